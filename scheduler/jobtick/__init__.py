@@ -1,0 +1,1 @@
+"""A job scheduler on Redis and RQ."""

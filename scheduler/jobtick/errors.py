@@ -1,0 +1,64 @@
+"""Every error that jobtick raises on purpose, and the pieces that their messages share."""
+
+from collections.abc import Iterable
+
+
+class JobtickError(Exception):
+    """The base of all errors that jobtick raises."""
+
+
+class ScheduleError(JobtickError, ValueError):
+    """A definition or other input is invalid. Nothing was stored."""
+
+
+class NotFoundError(JobtickError, LookupError):
+    """No schedule or run has this id."""
+
+
+class StateError(JobtickError):
+    """The run is not in a state that allows the request, such as a retry of a run that succeeded."""
+
+
+class StoreError(JobtickError):
+    """Redis, or the data in it, cannot be used, and trying again will not help."""
+
+
+class UnavailableError(StoreError, ConnectionError):
+    """Redis did not serve the request just now. It may or may not have been applied."""
+
+
+class MissingExtraError(JobtickError):
+    """A feature needs packages that are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f'{feature} needs the "{extra}" extra. In a clone of jobtick: pip install ".[{extra}]"')
+
+
+class PermanentError(Exception):
+    """Raise this in a task to fail its run with no retry."""
+
+
+def printable(text: str) -> str:
+    """Escape line breaks and control characters, so that text can forge no line and drive no terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shown(value: object) -> str:
+    """A user's value as a message shows it: on one line, cut short, and in quotes if it is text."""
+    try:
+        text = value if isinstance(value, str) else repr(value)
+    except (RecursionError, ValueError):
+        text = f"a {type(value).__name__} too large to show"
+    text = printable(text[:80]) + ("..." if len(text) > 80 else "")
+    return f'"{text}"' if isinstance(value, str) else text
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The sentence ` Did you mean "x"?` for the nearest known word, or nothing if none is near."""
+    import difflib
+
+    by_folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean {shown(by_folded[near[0]])}?" if near else ""
