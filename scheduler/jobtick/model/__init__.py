@@ -1,0 +1,1 @@
+"""Schedules, runs and their policies, as plain values."""

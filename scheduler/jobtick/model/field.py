@@ -1,0 +1,77 @@
+"""How a schedule's field is declared. Its validation, stored form, TOML key and flag all follow from that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Generic, Self, TypeVar, overload
+
+from jobtick.durations import format_duration, parse_duration
+from jobtick.model.values import check_choice, check_count, check_text, invalid
+from jobtick.timing.instants import format_time
+
+T = TypeVar("T")
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A type of value: `parse` checks a user's input, `dump` makes it JSON, and `load` undoes `dump`."""
+
+    metavar: str
+    parse: Callable[[Any, str], Any]
+    dump: Callable[[Any], Any] = _same
+    load: Callable[[Any], Any] = _same
+
+
+class Field(Generic[T]):
+    """A schedule holds only the values that were given. Reading any other finds its default here."""
+
+    name: str
+
+    def __init__(self, kind: Kind, default: T, help: str) -> None:
+        self.kind = kind
+        self.default = default
+        self.help = help
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> T: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        return self.default.copy() if isinstance(self.default, list | dict) else self.default
+
+
+def duration(least: str = "0s") -> Kind:
+    shortest = parse_duration(least, "least")
+
+    def parse(value: object, field: str) -> timedelta:
+        span = parse_duration(value, field)
+        if span < shortest:
+            raise invalid(field, format_duration(span), f"use {least} or more")
+        return span
+
+    return Kind("DURATION", parse, format_duration, lambda text: parse_duration(text, "duration"))
+
+
+def count(least: int, most: int) -> Kind:
+    return Kind("N", lambda value, field: check_count(value, field, least, most))
+
+
+def choice(*choices: str) -> Kind:
+    return Kind("|".join(choices), lambda value, field: check_choice(value, field, choices))
+
+
+def text(most: int) -> Kind:
+    return Kind("TEXT", lambda value, field: check_text(value, field, most))
+
+
+# A time can be read only once the schedule's zone is known, so the schedule parses it.
+TIME = Kind("TIME", lambda value, field: value, format_time, datetime.fromisoformat)

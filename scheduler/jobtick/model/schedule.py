@@ -1,0 +1,197 @@
+"""A schedule's definition: its fields, each declared once, and the rules between them."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any, NoReturn, Unpack
+
+from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.model import values
+from jobtick.model.field import TIME, Field, Kind, choice, count, duration, text
+from jobtick.model.keywords import Missed, Overlap, ScheduleKeywords, spelled_out
+from jobtick.timing.calendar import check_calendar
+from jobtick.timing.cron import check_cron
+from jobtick.timing.instants import HORIZON_MS, format_time, parse_time, to_ms
+from jobtick.timing.zones import zone
+
+TIMINGS = ("cron", "every", "at", "calendar")
+
+
+def _calendar(value: object, field: str) -> str | list[str]:
+    expressions = check_calendar(value)
+    return expressions[0] if len(expressions) == 1 else list(expressions)
+
+
+def _folder(value: object, field: str) -> str:
+    return values.check_argument(os.fspath(value) if isinstance(value, os.PathLike) else value, field)
+
+
+_NAME = Kind("NAME", values.check_name)
+_SWITCH = Kind("", values.check_switch)
+_SPAN = duration("1ms")
+
+
+class Schedule:
+    """What runs and when. Making one checks it and raises `ScheduleError`; it needs no Redis.
+
+    A field that is left out or `None` takes its default. Schedules are immutable, and equal when they
+    define the same thing.
+    """
+
+    id: str
+    cron = Field[str | None](
+        Kind("EXPRESSION", lambda value, field: check_cron(value)), None, "5 fields, or 6 with seconds first."
+    )
+    every = Field[timedelta | None](duration("100ms"), None, "A fixed interval, such as 5m.")
+    at = Field[datetime | None](TIME, None, "One slot. A time already past is due at once.")
+    calendar = Field[str | list[str] | None](
+        Kind("EXPRESSION", _calendar), None, "A systemd OnCalendar expression."
+    )
+    tz = Field(Kind("ZONE", lambda value, field: zone(value).key), "UTC", "An IANA time zone.")
+    task = Field[str | None](_NAME, None, "A @task name, or package.module:function. By default the id.")
+    args = Field[list[Any]](Kind("JSON", values.check_args), [], "The task's positional arguments.")
+    kwargs = Field[dict[str, Any]](Kind("JSON", values.check_kwargs), {}, "The task's keyword arguments.")
+    command = Field[str | list[str] | None](
+        Kind("LINE", values.check_command), None, "A line for /bin/sh, in place of a task."
+    )
+    env = Field[dict[str, str]](Kind("NAME=VALUE", values.check_env), {}, "A variable for the command.")
+    cwd = Field[str | None](Kind("FOLDER", _folder), None, "Where the command runs.")
+    stdin = Field[str | None](text(values.MAX_PAYLOAD), None, "The command's standard input.")
+    queue = Field[str | None](Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix.")
+    attempts = Field(count(1, 100), 5, "Tries in all.")
+    backoff = Field(duration(), timedelta(seconds=10), "The wait before the first retry; it then doubles.")
+    backoff_max = Field(duration(), timedelta(hours=1), "The longest wait before a retry.")
+    timeout = Field[timedelta | None](_SPAN, None, "Stop an attempt that takes longer.")
+    overlap = Field[Overlap](
+        choice("skip", "allow", "replace", "queue"), "skip", "What a slot does while a run is active."
+    )
+    lock = Field[str | None](_NAME, None, "Schedules that share this name never run together.")
+    missed = Field[Missed](choice("once", "skip", "all"), "once", "Which slots run after an outage.")
+    deadline = Field[timedelta | None](_SPAN, None, "A run that has not started this late is missed.")
+    jitter = Field[timedelta | None](duration(), None, "Delay each run by up to this much.")
+    start = Field[datetime | None](TIME, None, "No slot before this time.")
+    end = Field[datetime | None](TIME, None, "No slot after this time.")
+    limit = Field[int | None](count(1, 10**12), None, "Finish after this many runs.")
+    immediately = Field(_SWITCH, False, "Also run once when first created.")
+    forget_after = Field[timedelta | None](duration(), None, "Remove it this long after its last run succeeds.")
+    alert_after = Field[timedelta | None](_SPAN, None, "Overdue after this long with no success.")
+    ping_url = Field[str | None](Kind("URL", values.check_web_url), None, "Called on start, success and failure.")
+    keep_succeeded = Field(count(0, 1000), 10, "Successful runs kept in the history.")
+    keep_failed = Field(count(0, 1000), 20, "Failed runs kept in the history.")
+    paused = Field(_SWITCH, False, "Create it paused.")
+    description = Field[str | None](text(10_000), None, "Free text.")
+
+    # The fields that differ from their defaults.
+    _given: dict[str, Any]
+
+    @spelled_out(ScheduleKeywords)
+    def __init__(self, id: str, **fields: Unpack[ScheduleKeywords]) -> None:
+        given, faults = _read(id, fields)
+        if faults:
+            raise ScheduleError("\n".join(faults))
+        self._fill(id, given)
+
+    def _fill(self, id: str, given: dict[str, Any]) -> None:
+        vars(self).update(given, id=id, _given=given)
+        if "task" not in given and "command" not in given:
+            vars(self)["task"] = id
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as JSON values: `Schedule(id, **those)` is equal."""
+        given = self._given
+        return {name: FIELDS[name].kind.dump(given[name]) for name in sorted(given, key=_ORDER.__getitem__)}
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Schedule cannot be changed. Upsert a new one with the {name} that you want.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schedule) and self.id == other.id and self._given == other._given
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        fields = "".join(
+            f", {name}={'...' if name in ('env', 'ping_url') else repr(value)}"
+            for name, value in self.to_dict().items()
+        )
+        return f"{type(self).__name__}({self.id!r}{fields})"
+
+
+FIELDS: dict[str, Field[Any]] = {name: field for name, field in vars(Schedule).items() if isinstance(field, Field)}
+_ORDER = {name: place for place, name in enumerate(FIELDS)}
+
+
+def problems(id: object, fields: Mapping[str, object]) -> list[str]:
+    """Every fault of a definition, one sentence each."""
+    return _read(id, fields)[1]
+
+
+def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
+    given: dict[str, Any] = {}
+    faults = []
+    try:
+        values.check_name(id, "id")
+    except ScheduleError as error:
+        faults.append(str(error))
+    for name, value in fields.items():
+        field = FIELDS.get(name)
+        if field is None:
+            faults.append(f"Unknown field {shown(name)}.{suggestion(name, FIELDS)}")
+        elif value is not None:
+            try:
+                value = _time(value, name, fields) if field.kind is TIME else field.kind.parse(value, name)
+            except ScheduleError as error:
+                faults.append(str(error))
+                continue
+            if value != field.default:
+                given[name] = value
+    faults += _conflicts(fields, given)
+    if given.get("task") == id:
+        given.pop("task", None)
+    # A bad zone is met again by each time that is read in it.
+    return given, list(dict.fromkeys(faults)) if faults else faults
+
+
+def _time(value: object, name: str, fields: Mapping[str, object]) -> datetime:
+    moment = parse_time(value, name, zone(fields.get("tz") or "UTC").key)
+    if name != "end" and to_ms(moment) >= HORIZON_MS:
+        raise values.invalid(name, format_time(moment), "use a time before the year 3000")
+    return moment
+
+
+def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterator[str]:
+    timings = [name for name in TIMINGS if fields.get(name) is not None]
+    if not timings:
+        yield "No timing given. Set one of cron, every, at and calendar."
+    elif len(timings) > 1:
+        both = " and ".join(f"{name} {shown(fields[name])}" for name in timings)
+        yield f"More than one timing given: {both}. Keep only one."
+
+    if "start" in given or "end" in given:
+        for first, last in (("start", "end"), ("start", "at"), ("at", "end")):
+            if first in given and last in given and given[last] < given[first]:
+                fix = f"it is before {first}, {format_time(given[first])}; move one of them"
+                yield str(values.invalid(last, str(fields[last]), fix))
+                break
+
+    if fields.get("command") is not None:
+        for name in ("task", "args", "kwargs"):
+            if name in given:
+                yield f"Both command and {name} given. A command runs in place of a task, so remove one."
+    else:
+        for name in ("env", "cwd", "stdin"):
+            if name in given:
+                yield f"{name} is given with no command. It applies to commands only: remove it, or set command."
+
+    if given.get("missed") == "all" and given.get("overlap") == "replace":
+        yield 'missed "all" drops no run and overlap "replace" drops the older one. Change one of them.'
+
+    if "args" in given or "kwargs" in given:
+        size = sum(len(_compact(given[name]).encode()) for name in ("args", "kwargs") if name in given)
+        if size > values.MAX_PAYLOAD:
+            yield str(values.too_large("args and kwargs"))
+
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode

@@ -1,0 +1,45 @@
+"""A schedule as Redis holds it: its definition together with where it stands."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from jobtick.model.run import RunState
+from jobtick.model.schedule import Schedule
+
+Status = Literal["created", "updated", "unchanged"]
+
+
+class StoredSchedule(Schedule):
+    """A definition read back from Redis. `paused` and `queue` say what holds now.
+
+    `next` is the next slot, or `None` when the schedule is paused or finished. `last_run` and `last_success`
+    are the `scheduled_for` of the latest entry in the history and of the latest success. `failing` holds from
+    a failed or missed run until the next success. `totals` counts slots and manual runs by how they ended,
+    beyond what the history keeps.
+    """
+
+    created_at: datetime
+    next: datetime | None
+    last_state: RunState | None
+    last_run: datetime | None
+    last_success: datetime | None
+    failing: bool
+    group: str | None
+    totals: dict[RunState, int]
+    _counted: int  # runs that count towards `limit`
+
+
+@dataclass(frozen=True)
+class UpsertResult:
+    status: Status
+    schedule: Schedule
+    next: datetime | None
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A stored schedule that cannot be read. Upserting or removing it mends that."""
+
+    id: str
+    reason: str

@@ -1,0 +1,187 @@
+"""Checks for the single values that a definition is made of. Each returns the value in its stored form."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from jobtick.errors import ScheduleError, shown, suggestion
+
+MAX_NAME = 200
+MAX_PAYLOAD = 256 * 1024
+MAX_DEPTH = 32
+# Linux refuses to start a program with a longer argument or environment entry.
+MAX_ARGUMENT = 100_000
+
+_QUEUE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
+
+
+def invalid(field: str, value: object, fix: str) -> ScheduleError:
+    return ScheduleError(f"Invalid value for {field}: {shown(value)} ({fix})")
+
+
+def check_name(value: object, field: str) -> str:
+    if not isinstance(value, str):
+        raise invalid(field, value, "write it as text")
+    if len(value) > MAX_NAME or not value.strip():
+        raise invalid(field, value, f"use 1 to {MAX_NAME} characters, not only spaces")
+    if not value.isprintable():
+        raise invalid(field, value, "remove line breaks, tabs and other unprintable characters")
+    return value
+
+
+def check_group(value: object) -> str:
+    return check_name(value, "group")
+
+
+def check_queue(value: object, field: str = "queue") -> str:
+    if not isinstance(value, str) or not _QUEUE.fullmatch(value):
+        raise invalid(field, value, "use 1 to 100 letters, digits and _ . : -")
+    if value == "default":
+        raise invalid(field, value, "RQ workers that expect pickles may listen there; choose another name")
+    return value
+
+
+def check_prefix(value: object) -> str:
+    """A prefix also names the default queue."""
+    prefix = check_queue(value, "prefix")
+    if prefix.partition(":")[0] == "rq":
+        raise invalid("prefix", value, "RQ keeps its own keys there; choose another name")
+    return prefix
+
+
+def check_text(value: object, field: str, most: int) -> str:
+    if not isinstance(value, str):
+        raise invalid(field, value, "write it as text")
+    if len(value) > most or _size(value, field) > most:
+        raise invalid(field, value, f"shorten it to {most:,} bytes")
+    return value
+
+
+def check_argument(value: object, field: str) -> str:
+    text = check_text(value, field, MAX_ARGUMENT)
+    if "\0" in text:
+        raise invalid(field, value, "remove the NUL character")
+    return text
+
+
+def check_count(value: object, field: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise invalid(field, value, f"allowed: whole numbers {least}-{most}")
+    return value
+
+
+def check_switch(value: object, field: str) -> bool:
+    if not isinstance(value, bool):
+        raise invalid(field, value, "use true or false, with no quotes")
+    return value
+
+
+def check_choice(value: object, field: str, choices: tuple[str, ...]) -> str:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if word not in choices:
+        error = invalid(field, value, f"allowed: {', '.join(choices)}")
+        near = suggestion(word, choices)
+        raise ScheduleError(f"{error}.{near}") if near else error
+    return word
+
+
+def check_command(value: object, field: str) -> str | list[str]:
+    if isinstance(value, str) and value.strip():
+        return check_argument(value, field)
+    if not isinstance(value, list | tuple) or not value or not value[0]:
+        raise invalid(field, value, "give a shell line, or a list that starts with a program")
+    return [check_argument(word, field) for word in check_json(value, field)]
+
+
+def check_env(value: object, field: str) -> dict[str, str]:
+    # No message here shows a value: they are often secrets.
+    if not isinstance(value, Mapping):
+        raise ScheduleError(f"Invalid value for {field}: a {type(value).__name__} (give names with their values)")
+    for name, text in value.items():
+        if not isinstance(name, str) or not name or "=" in name or not name.isprintable():
+            raise invalid(field, str(name).partition("=")[0], "a name must be printable text with no =")
+        try:
+            check_argument(text, field)
+        except ScheduleError:
+            raise ScheduleError(
+                f"Invalid value for {field}: the value of {shown(name)} "
+                f"(write it as text, with no NUL, of {MAX_ARGUMENT:,} bytes at most)"
+            ) from None
+    return dict(check_json(value, field))
+
+
+def check_web_url(value: object, field: str) -> str:
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(value if isinstance(value, str) and len(value) <= 2000 else "")
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not (usable and isinstance(value, str) and value.isascii() and value.isprintable() and " " not in value):
+        raise ScheduleError(
+            f"Invalid value for {field}, not shown since it may hold a secret "
+            "(give an http:// or https:// URL, in ASCII with no spaces, of 2,000 characters at most)"
+        )
+    return value
+
+
+def check_args(value: object, field: str) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise invalid(field, value, 'give a list, such as [1, "two"]')
+    return check_json(value, field)  # type: ignore[no-any-return]
+
+
+def check_kwargs(value: object, field: str) -> dict[str, Any]:
+    if not isinstance(value, dict | Mapping):
+        raise invalid(field, value, 'give names with their values, such as {"user": 7}')
+    return check_json(value, field)  # type: ignore[no-any-return]
+
+
+def too_large(field: str) -> ScheduleError:
+    return ScheduleError(
+        f"Invalid value for {field}: more than {MAX_PAYLOAD // 1024} KiB as JSON "
+        "(store the data elsewhere and pass its id)"
+    )
+
+
+def check_json(value: object, field: str) -> Any:
+    """Copy a value that JSON carries unchanged. The work is bounded however large or circular it is."""
+    room = MAX_PAYLOAD
+
+    def copy(item: object, depth: int) -> Any:
+        nonlocal room
+        room -= len(item) + 2 if isinstance(item, str) else 1
+        if room < 0:
+            raise too_large(field)
+        if isinstance(item, str):
+            _size(item, field)
+            return item
+        if isinstance(item, int):
+            if item.bit_length() > 4000:
+                raise invalid(field, item, "pass a number this long as text")
+            return item
+        if item is None or (isinstance(item, float) and math.isfinite(item)):
+            return item
+        if depth >= MAX_DEPTH:
+            raise ScheduleError(f"Invalid value for {field}: nested more than {MAX_DEPTH} deep (flatten it)")
+        if isinstance(item, list | tuple):
+            return [copy(inner, depth + 1) for inner in item]
+        if isinstance(item, dict | Mapping):
+            return {name(key): copy(inner, depth + 1) for key, inner in item.items()}
+        raise invalid(field, item, "use JSON values: text, finite numbers, true, false, null, lists, objects")
+
+    def name(key: object) -> Any:
+        if not isinstance(key, str):
+            raise invalid(field, key, "keys in JSON are text")
+        return copy(key, 0)
+
+    return copy(value, 0)
+
+
+def _size(text: str, field: str) -> int:
+    try:
+        return len(text) if text.isascii() else len(text.encode())
+    except UnicodeEncodeError:
+        raise invalid(field, text, "it is not valid Unicode; check its encoding") from None

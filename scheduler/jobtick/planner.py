@@ -1,0 +1,152 @@
+"""Decides which slots run and which are missed. Pure: times are passed in, as milliseconds."""
+
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+from jobtick.timing.timeline import Timeline
+
+MINUTE = 60_000
+DAY = 1440 * MINUTE
+# The most slots that `missed="all"` keeps waiting, and the most that are counted one by one.
+MAX_BACKLOG = 1000
+# The most runs that one plan makes, which keeps each script short. The rest stay due for the next plan.
+MAX_RUNS = 100
+
+
+class Timing(NamedTuple):
+    """All that a ticker needs of a definition."""
+
+    timeline: Timeline
+    jitter: int = 0
+    missed: str = "once"
+    deadline: int = 0
+
+
+class Slot(NamedTuple):
+    at: int
+    due: int  # `at` plus its jitter
+
+
+class Gap(NamedTuple):
+    """Consecutive slots that will not run."""
+
+    first: int
+    last: int
+    slots: int
+    at_least: bool
+    reason: str
+
+
+class Plan(NamedTuple):
+    runs: list[Slot]
+    gap: Gap | None
+    next: Slot | None
+    overdue_at: int  # when the oldest of these slots will have gone too long with no success
+
+
+@lru_cache(maxsize=16384)
+def _after(timeline: Timeline, moment: int) -> int | None:
+    return timeline.after(moment)
+
+
+def with_jitter(id: str, timing: Timing, at: int) -> Slot:
+    """The slot with its delay: the same on every ticker, and short of the following slot."""
+    if not timing.jitter:
+        return Slot(at, at)
+    following = _after(timing.timeline, at)
+    room = timing.jitter + 1 if following is None else min(timing.jitter + 1, following - at)
+    return Slot(at, at + int.from_bytes(blake2b(f"{at} {id}".encode(), digest_size=8).digest()) % room)
+
+
+def slot_after(id: str, timing: Timing, moment: int) -> Slot | None:
+    at = _after(timing.timeline, moment)
+    return None if at is None else with_jitter(id, timing, at)
+
+
+def first_slot(id: str, timing: Timing, now: int, immediately: bool) -> Slot | None:
+    """The first slot of a schedule created at `now`."""
+    at = timing.timeline.at
+    if at is not None and at < now:
+        return Slot(at, now)
+    slot = slot_after(id, timing, now - 1)
+    return Slot(now, now) if immediately and (slot is None or slot.at != now) else slot
+
+
+def overdue_at(slot: Slot, following: int | None) -> int:
+    """A slot may go without success for two intervals, but for a minute at least and a day at most."""
+    patience = DAY if following is None else max(MINUTE, min(DAY, 2 * (following - slot.at)))
+    return slot.due + patience
+
+
+def plan(id: str, timing: Timing, slot: Slot, now: int) -> Plan:
+    """Sort the slots from `slot`, which is due, up to `now` into those to run and those missed."""
+    following = slot_after(id, timing, slot.at)
+    overdue = overdue_at(slot, following and following.at)
+    if following is None or following.due > now:
+        due = [slot]
+    else:
+        wanted = MAX_BACKLOG if timing.missed == "all" else 1
+        # One more than wanted, since jitter may still be holding the latest back.
+        latest = _latest(timing.timeline, slot.at, now, wanted + 1)
+        due = [slot if at == slot.at else with_jitter(id, timing, at) for at in latest]
+        due = [each for each in due if each.due <= now][-wanted:]
+        following = slot_after(id, timing, due[-1].at)
+
+    runs, reason = due, "no ticker enqueued it in time"
+    if timing.missed == "skip" and now - due[-1].due >= MINUTE:
+        runs = []
+    elif timing.deadline and now - due[0].due > timing.deadline:
+        runs = [each for each in due if now - each.due <= timing.deadline]
+        reason = "no ticker enqueued it before its deadline"
+
+    gap = None
+    if not runs or runs[0].at != slot.at:
+        gap = gap_between(timing.timeline, slot.at, runs[0].at - 1 if runs else due[-1].at, reason)
+    if len(runs) > MAX_RUNS:
+        runs, following = runs[:MAX_RUNS], runs[MAX_RUNS]
+    return Plan(runs, gap, following, overdue)
+
+
+def gap_between(timeline: Timeline, first: int, until: int, reason: str) -> Gap:
+    """The slot `first` and all that follow it up to `until`, at a bounded cost however many they are."""
+    last = _latest(timeline, first, until, 1)[0]
+    if timeline.every and last != first:
+        second = _after(timeline, first) or last  # `first` may be off the grid, from `immediately`
+        return Gap(first, last, 2 + (last - second) // timeline.every, False, reason)
+    counted = slots_between(timeline, first, last, MAX_BACKLOG)
+    return Gap(first, last, 1 + len(counted), bool(counted) and counted[-1] != last, reason)
+
+
+@lru_cache(maxsize=256)
+def slots_between(timeline: Timeline, after: int, until: int, most: int) -> tuple[int, ...]:
+    """The earliest slots later than `after` and no later than `until`."""
+    found: list[int] = []
+    while len(found) < most and (at := timeline.after(after)) is not None and at <= until:
+        found.append(after := at)
+    return tuple(found)
+
+
+@lru_cache(maxsize=256)
+def _latest(timeline: Timeline, first: int, until: int, wanted: int) -> tuple[int, ...]:
+    """The last slots from `first` to `until`, oldest first.
+
+    A timeline only looks forward, so this steps back in windows that widen while slots are scarce and narrow
+    where they crowd.
+    """
+    crowd = wanted + 16
+    found: tuple[int, ...] = ()
+    width = until - first
+    while until > first and len(found) < wanted:
+        edge = max(first, until - width)
+        window = slots_between(timeline, edge, until, crowd)
+        if len(window) == crowd:
+            width = max(1, min((until - edge) // 2, (window[-1] - window[0]) // 2))
+        else:
+            found, until, width = window + found, edge, width * 2
+    return ((first, *found) if len(found) < wanted else found)[-wanted:]
+
+
+def retry_wait(failures: int, backoff: int, backoff_max: int, chance: float) -> int:
+    """The wait after this many failures. `chance`, from 0 to 1, adds up to a tenth, to spread retries out."""
+    return round(min(backoff << min(failures - 1, 64), backoff_max) * (1 + chance / 10))
