@@ -1,0 +1,105 @@
+"""Fixtures: a real server for each test, a client on it, and the real program."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from redis import Redis
+
+from jobtick.embedded import EmbeddedServer
+from support.processes import JOBTICK, Processes, environment
+
+TESTS = Path(__file__).parent
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Show what a failed test's processes printed."""
+    report = yield
+    processes = getattr(item, "funcargs", {}).get("processes")
+    if report.failed and processes:
+        report.sections.append(("Output of processes", processes.report()))
+    return report
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """Keep the developer's own settings, and above all their own Redis, out of every test."""
+    for name in list(os.environ):
+        if name == "REDIS_URL" or (name.startswith("JOBS_") and name != "JOBS_REDIS_SERVER"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    with EmbeddedServer(tmp_path_factory.mktemp("server")) as server:
+        yield server
+
+
+@pytest.fixture
+def url(server):
+    return server.url
+
+
+@pytest.fixture
+def redis(url):
+    with Redis.from_url(url) as client:
+        yield client
+
+
+@pytest.fixture
+def jobs(url):
+    from jobtick import Scheduler
+
+    with Scheduler(url) as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def processes(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("output")) as processes:
+        yield processes
+
+
+@pytest.fixture
+def program_env(url):
+    """Points the program at this test's server, and lets it import from tests/support."""
+    return {"JOBS_REDIS_URL": url, "PYTHONPATH": f"{TESTS / 'support'}{os.pathsep}{TESTS}"}
+
+
+@pytest.fixture
+def spawn(program_env, processes, tmp_path):
+    """Start `jobtick *args` in the background. In `env`, None unsets a name."""
+
+    def spawn(*args, env=None):
+        return processes.jobtick(*args, env={**program_env, **(env or {})}, cwd=tmp_path)
+
+    return spawn
+
+
+@pytest.fixture
+def cli(program_env, tmp_path):
+    """Run `jobtick *args` to its end. In `env`, None unsets a name."""
+
+    def cli(*args, env=None, input=None):
+        return subprocess.run(
+            [JOBTICK, *map(str, args)],
+            env=environment({**program_env, **(env or {})}),
+            cwd=tmp_path,
+            input=input or "",
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    return cli
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference cases that may lie beside the repository."""
+    folder = TESTS.parent.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("there is no folder ../shared of reference cases beside the repository")
+    return folder

@@ -1,0 +1,165 @@
+"""Real processes for tests: started in the background, watched, and ended with all that they started."""
+
+import contextlib
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from support.waiting import wait_for
+
+BIN = Path(sys.executable).parent
+JOBTICK = BIN / "jobtick"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def alive(pid):
+    """Whether the process exists and is no zombie."""
+    if sys.platform != "linux":
+        return pid in _process_table()
+    return _read_stat(pid) is not None
+
+
+def environment(changes=None):
+    """This process's environment, with the venv's programs first on PATH. A value of None unsets a name."""
+    path = f"{BIN}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    merged = {**os.environ, "PATH": path, **(changes or {})}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+class Process:
+    """A program in a session of its own, with its stdout and stderr in one file."""
+
+    def __init__(self, argv, log, env, cwd):
+        self.argv = [str(word) for word in argv]
+        self.log = log
+        with log.open("ab") as file:
+            self._popen = subprocess.Popen(
+                self.argv,
+                env=environment(env),
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        self.pid = self._popen.pid
+        self._seen = set()
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    @property
+    def returncode(self):
+        """The exit status, or None while it runs."""
+        return self._popen.poll()
+
+    def wait_for_output(self, text, timeout=30):
+        """Wait until `text` has been printed, and return all the output so far."""
+
+        def printed():
+            ended = self.returncode is not None
+            output = self.output
+            assert text in output or not ended, f"Exited with {self.returncode} before printing {text!r}"
+            return text in output and output
+
+        return wait_for(printed, f"{text!r} from {shlex.join(self.argv)}", timeout)
+
+    def signal(self, number):
+        """Signal this process alone."""
+        self.descendants()  # Once it is dead, nothing else would tell whose they were.
+        self._popen.send_signal(number)
+
+    def wait(self, timeout=30):
+        return self._popen.wait(timeout)
+
+    def stop(self, timeout=30):
+        """Send SIGTERM and return the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.wait(timeout)
+
+    def descendants(self):
+        """The pids of its living children, their children and so on, nearest first."""
+        table = _process_table()
+        family = [self.pid] if self.returncode is None else []
+        for parent in family:
+            family.extend(pid for pid, (its_parent, _) in table.items() if its_parent == parent)
+        self._seen.update((pid, table[pid][1]) for pid in family[1:])
+        return family[1:]
+
+    def kill(self):
+        """End it and every descendant that it is known to have had."""
+        self.descendants()
+        table = _process_table()
+        # The start time tells a descendant from a stranger that has since been given its pid.
+        known = [pid for pid, started in self._seen if pid in table and table[pid][1] == started]
+        for number in (signal.SIGCONT, signal.SIGKILL):
+            if self.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self.pid, number)
+            for pid in known:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+        self.wait()
+
+
+class Processes:
+    """Starts programs, keeps their output in `folder`, and ends them all on `close`."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def start(self, *argv, env=None, cwd=None):
+        """Start any program. `env` holds changes to this process's environment."""
+        process = Process(argv, self._folder / f"process-{len(self.started)}.log", env, cwd)
+        self.started.append(process)
+        return process
+
+    def jobtick(self, *args, env=None, cwd=None):
+        return self.start(JOBTICK, *args, env=env, cwd=cwd)
+
+    def report(self):
+        """The end of what each process printed."""
+        return "\n".join(
+            f"$ {shlex.join(process.argv)}  (pid {process.pid}, exit status {process.returncode})\n"
+            + process.output[-6000:]
+            for process in self.started
+        )
+
+    def close(self):
+        for process in reversed(self.started):
+            process.kill()
+
+
+def _process_table():
+    """The parent and the start time of each living process, by pid."""
+    if sys.platform == "linux":
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return {pid: stat for pid in pids if (stat := _read_stat(pid))}
+    listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,state=,lstart="], text=True)
+    rows = (line.split(maxsplit=3) for line in listing.splitlines())
+    return {int(pid): (int(parent), started) for pid, parent, state, started in rows if state[0] != "Z"}
+
+
+def _read_stat(pid):
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return (int(fields[1]), fields[19]) if fields and fields[0] not in (b"Z", b"X") else None

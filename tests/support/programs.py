@@ -1,0 +1,25 @@
+"""Other people's programs that tests run."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from jobtick.embedded import conda_environment
+from jobtick.errors import JobtickError
+
+
+def program(name, conda_package):
+    """The program on PATH, else from conda-forge. Without it the test is skipped, or fails in CI."""
+    if found := shutil.which(name):
+        return Path(found)
+    try:
+        if found := shutil.which(name, path=conda_environment(conda_package) / "bin"):
+            return Path(found)
+        reason = f"conda-forge's {conda_package} has no program named {name}"
+    except JobtickError as error:
+        reason = f"{name} is not on PATH. {error}"
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
