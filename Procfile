@@ -1,0 +1,4 @@
+ticker: jobtick ticker
+worker: jobtick worker
+watchdog: jobtick watch
+web: jobtick web --port ${PORT:-8377}
