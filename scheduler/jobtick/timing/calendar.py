@@ -1,0 +1,133 @@
+"""systemd's OnCalendar expressions, read by oncalendar, under the same daylight-saving rule as cron."""
+
+import copy
+import re
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+from zoneinfo import ZoneInfo
+
+from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.timing.wallclock import HORIZON, elapsed_slot, fixed_slot
+from jobtick.timing.zones import zone
+
+if TYPE_CHECKING:
+    from oncalendar import BaseIterator
+
+MAX_EXPRESSIONS = 100
+MAX_LENGTH = 1000
+
+_WALL_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - oncalendar is given wall times only.
+_SECOND = timedelta(seconds=1)
+_EXAMPLE = 'Write it like "Mon..Fri 09:00" or "*-*-01 04:00:00".'
+_ALLOWED = {
+    "day-of-week": "Mon..Sun",
+    "year": "1970..2199",
+    "month": "1..12",
+    "day-of-month": "1..31, or ~1..28 from the end",
+    "hour": "0..23",
+    "minute": "0..59",
+    "second": "0..59, with no fraction",
+}
+_OTHER_SPELLINGS = dict.fromkeys(("semi-annually", "biannually", "bi-annually"), "semiannually")
+# oncalendar reads 5..5/2 as 5/2, which has no end.
+_ONE_VALUE_RANGE = re.compile(r"(?<![0-9])0*([0-9]+)\.\.0*\1/0*[1-9][0-9]*")
+
+
+def check_calendar(value: object) -> tuple[str, ...]:
+    """Refuse expressions that are invalid or match no date. Answers them with single spaces."""
+    expressions = [value] if isinstance(value, str) else value
+    if not isinstance(expressions, list | tuple) or not expressions:
+        raise _invalid(value, f"Use an expression or a list of them. {_EXAMPLE}")
+    if len(expressions) > MAX_EXPRESSIONS:
+        raise ScheduleError(
+            f"Invalid value for calendar: {len(expressions):,} expressions. The limit is {MAX_EXPRESSIONS}."
+        )
+    for expression in expressions:
+        if not isinstance(expression, str):
+            raise _invalid(expression, _EXAMPLE)
+        if len(expression) > MAX_LENGTH:
+            raise _invalid(expression, f"The limit is {MAX_LENGTH:,} characters.")
+    return tuple(_parse(expression).text for expression in expressions)
+
+
+class Calendar:
+    """The slots of some OnCalendar expressions. One that ends in a zone is read in that zone."""
+
+    __slots__ = ("_events", "_zone")
+
+    def __init__(self, expressions: tuple[str, ...], tz: str) -> None:
+        self._events = [_parse(expression) for expression in expressions]
+        self._zone = zone(tz)
+
+    def after(self, ms: int) -> int | None:
+        """The first slot strictly later than an instant."""
+        if ms >= HORIZON * 1000:
+            return None
+        slots = (
+            (elapsed_slot if event.elapsed else fixed_slot)(event.search, event.tz or self._zone, ms // 1000)
+            for event in self._events
+        )
+        return min((slot * 1000 for slot in slots if slot is not None), default=None)
+
+
+def own_zone(expression: str) -> str | None:
+    """The zone that a valid expression names at its end, if any."""
+    tz = _parse(expression).tz
+    return tz.key if tz else None
+
+
+class _Event(NamedTuple):
+    text: str
+    parsed: "BaseIterator"
+    tz: ZoneInfo | None
+    elapsed: bool
+
+    def search(self, wall: int) -> int | None:
+        """The first matching wall time, at or after this one."""
+        iterator = copy.copy(self.parsed)  # The cached one is shared between threads.
+        iterator.dt = _WALL_EPOCH + _SECOND * (wall - 1)
+        found = next(iterator, None)
+        return None if found is None else (found - _WALL_EPOCH) // _SECOND
+
+
+@lru_cache(maxsize=1024)
+def _parse(expression: str) -> _Event:
+    from oncalendar import SPECIALS, BaseIterator, OnCalendarError
+
+    words = expression.split()
+    text = " ".join(words)
+    tz = None
+    if len(words) > 1 and words[-1][0].isalpha():
+        try:
+            tz = zone(words.pop())
+        except ScheduleError as error:
+            reason = str(error).replace(" for tz:", "")
+            raise _invalid(text, f"The order is weekday, date, time, zone. {reason}") from None
+    body = " ".join(words)
+    body = SPECIALS.get(_OTHER_SPELLINGS.get(body.lower(), body.lower()), body)
+    try:
+        parsed = BaseIterator(_ONE_VALUE_RANGE.sub(r"\1", body), _WALL_EPOCH)
+    except OnCalendarError as error:
+        near = suggestion(body, SPECIALS) if body.isalpha() else ""
+        raise _invalid(text, near.strip() or _explain(str(error), body)) from None
+    clock = body.split()[-1].split(":")
+    event = _Event(text, parsed, tz, elapsed=len(clock) > 1 and "*" in clock[:2])
+    if event.search(0) is None:
+        raise _invalid(text, "It can never fire: no date matches. For a month's last day, write *-*~01.")
+    return event
+
+
+def _explain(complaint: str, body: str) -> str:
+    part = complaint.removeprefix("Bad ")
+    if len(body.split()) >= 5:
+        return f"If this is a cron expression, give it as cron. {_EXAMPLE}"
+    if "*/" in body:
+        return 'A step starts from a number: "*:0/15" is every 15 minutes.'
+    if part in _ALLOWED:
+        return f"Its {part} is wrong (allowed: {_ALLOWED[part]}). {_EXAMPLE}"
+    return _EXAMPLE
+
+
+def _invalid(value: object, fix: str) -> ScheduleError:
+    return ScheduleError(f"Invalid value for calendar: {shown(value)}. {fix}")

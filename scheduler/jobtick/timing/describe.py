@@ -1,0 +1,74 @@
+"""A timeline in plain English."""
+
+import re
+from datetime import timedelta
+from functools import lru_cache
+
+from jobtick.durations import spell_duration
+from jobtick.timing.calendar import own_zone
+from jobtick.timing.cron import six_fields
+from jobtick.timing.cron_fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, expand, number
+from jobtick.timing.instants import format_time, from_ms
+from jobtick.timing.timeline import Timeline
+
+_RANGE = re.compile(r"([0-9]+)-([0-9]+)(/?)")
+_OPEN_STEP = re.compile(r"(^|,)[0-9]+/")
+_ODD_ORDINAL = re.compile(r"\b([2-5][1-3])th\b")
+
+
+def describe(timeline: Timeline) -> str:
+    """Such as `At 03:30 every day (Asia/Tashkent)` or `Every 5 minutes`."""
+    if timeline.cron is not None:
+        text = f"{_cron_in_words(timeline.cron)} ({timeline.tz})"
+    elif timeline.calendar is not None:
+        text = "Calendar " + " and ".join(f'"{expression}"' for expression in timeline.calendar)
+        if not all(map(own_zone, timeline.calendar)):
+            text += f" ({timeline.tz})"
+    elif timeline.every is not None:
+        words = spell_duration(timedelta(milliseconds=timeline.every))
+        text = "Every " + (words.removeprefix("1 ") if words.count(" ") == 1 else words)
+    elif timeline.at is not None:
+        text = f"Once, at {format_time(from_ms(timeline.at))}"
+    else:
+        text = "Never"
+    for word, bound in (("from", timeline.start), ("until", timeline.end)):
+        if bound is not None:
+            text += f", {word} {format_time(from_ms(bound))}"
+    return text
+
+
+@lru_cache(maxsize=4096)
+def _cron_in_words(expression: str) -> str:
+    from cronsim.explain import explain
+
+    fields = ["*" if text in UNRESTRICTED else text for text in six_fields(expression.lower())]
+    fields[4:] = _numbered(MONTH, fields[4]), _numbered(WEEKDAY, fields[5])
+    if _cronsim_reads_otherwise(fields):
+        return f'Cron "{expression}"'
+    # cronsim writes "21th".
+    return _ODD_ORDINAL.sub(
+        lambda m: m[1] + ("st", "nd", "rd")[int(m[1]) % 10 - 1], explain(" ".join(fields))
+    )
+
+
+def _numbered(field: Field, text: str) -> str:
+    pattern = r"[a-z]+day|[a-z]{3}" if field is WEEKDAY else r"[a-z]+"
+    return re.sub(pattern, lambda name: str(number(field, name[0])), text)
+
+
+def _cronsim_reads_otherwise(fields: list[str]) -> bool:
+    day, weekday = fields[3], fields[5]
+    # It ANDs the two day fields if one starts with a star, and drops one that covers every day.
+    if "*" not in (day, weekday):
+        for field, text in ((DAY, day), (WEEKDAY, weekday)):
+            if text.startswith("*") or len(expand(field, text).values) == field.size:
+                return True
+    # It carries 1/2 on to Sunday, where croniter stops at Saturday.
+    if _OPEN_STEP.search(weekday):
+        return True
+    # It knows no range that wraps round, though "Friday through Monday" still reads true.
+    return any(
+        int(first) > int(last) and (stepped or column != 5)
+        for column, text in enumerate(fields)
+        for first, last, stepped in _RANGE.findall(text)
+    )
