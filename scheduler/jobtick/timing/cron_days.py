@@ -5,7 +5,7 @@ A day is a count from 1970-01-01. Asking term by term lets expressions share the
 """
 
 from datetime import date, datetime, time, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from jobtick.timing.cron_fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, alone, expand
 from jobtick.timing.wallclock import HORIZON
@@ -45,10 +45,20 @@ def _field_days(field: Field, text: str, first: int) -> int:
     if text in UNRESTRICTED:
         return 0
     values, relative = expand(field, text)
+    twin = _twin(_month_of(first)[2], first % 7 if field is WEEKDAY else 0)
     bits = 0
     for term in (*values, *relative):
-        bits |= _term_days(field, term, first)
+        bits |= _term_days(field, term, twin)
     return bits
+
+
+@cache
+def _twin(length: int, phase: int) -> int:
+    """The first day of one month that stands for all of this length that begin on this day of the week."""
+    first = 31
+    while first % 7 != phase or _month_of(first)[2] != length:
+        first += _month_of(first)[2]
+    return first
 
 
 @lru_cache(maxsize=8192)
