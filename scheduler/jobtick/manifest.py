@@ -1,0 +1,254 @@
+"""jobs.toml: schedules as a file, read and written."""
+
+import codecs
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from jobtick.errors import ScheduleError, printable, shown, suggestion
+from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
+from jobtick.model.values import MAX_DEPTH, check_group
+
+MAX_BYTES = 64 * 1024 * 1024
+MAX_FAULTS = 1000
+
+_SECTIONS = ("group", "defaults", "schedules")
+_JSON_FIELDS = ("args", "kwargs")
+_TASK_FIELDS = ("task", *_JSON_FIELDS)
+_COMMAND_FIELDS = ("command", "env", "cwd", "stdin")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_STRING_OR_COMMENT = re.compile(
+    r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?|#[^\n]*+'''
+    r"""|'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?""",
+    re.DOTALL,
+)
+_LONG_DOTTED_KEY = re.compile(r"(?:\.[^.,=\n]*+){100}")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a jobs.toml holds."""
+
+    group: str | None
+    schedules: tuple[Schedule, ...]
+
+
+def load_manifest(path: Path) -> Manifest:
+    """Read and check a whole file. The `ScheduleError` has a line for each fault."""
+    name = printable(str(path))
+    try:
+        document = _parse_toml(read_text(path, MAX_BYTES))
+    except ScheduleError as error:
+        raise ScheduleError(f"{name}: {error}") from None
+
+    faults = [f"{name}: {fault}" for fault in _outline_faults(document)]
+    defaults, wrong = _check_defaults(_table(document, "defaults"))
+    faults += [f"{name}, [defaults]: {fault}" for fault in wrong]
+    schedules = []
+    for id, table in _table(document, "schedules").items():
+        if len(faults) >= MAX_FAULTS:
+            faults.append(f"{name}: Stopped after {len(faults):,} errors. Fix these and check again.")
+            break
+        schedule, wrong = _read_schedule(id, table, defaults)
+        faults += [f"{name}, schedule {shown(id)}: {fault}" for fault in wrong]
+        if schedule:
+            schedules.append(schedule)
+    if faults:
+        raise ScheduleError("\n".join(faults))
+    return Manifest(document.get("group"), tuple(schedules))
+
+
+def dump_manifest(schedules: Iterable[Schedule], group: str | None = None) -> Iterator[str]:
+    """The text of a jobs.toml that loads as these schedules, in one piece for each."""
+    gap = ""
+    if group is not None:
+        yield tomli_w.dumps({"group": check_group(group)})
+        gap = "\n"
+    for schedule in schedules:
+        yield gap + _dump_schedule(schedule)
+        gap = "\n"
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a file of at most `limit` bytes. The caller adds the file's name to any error."""
+    try:
+        with path.open("rb") as file:
+            return decode_text(file.read(limit + 1), limit)
+    except OSError as error:
+        raise ScheduleError(f"Cannot read it: {error.strerror}. Check the path.") from None
+
+
+def decode_text(data: bytes, limit: int) -> str:
+    """Text with plain line feeds, from bytes as any editor saves them."""
+    if len(data) > limit:
+        raise ScheduleError(
+            f"It is larger than the limit of {limit // 2**20} MiB. Split it into several files."
+        )
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ScheduleError(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise ScheduleError("It holds NUL bytes, so it is binary, or UTF-16 with no BOM. Save it as UTF-8.")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    too_deep = ScheduleError(f"It is nested too deeply. Values may be nested {MAX_DEPTH} deep at most.")
+    # tomllib takes quadratic time over a dotted key, so that one long line could stall a deploy.
+    many_dots = any(line.count(".") >= 100 for line in text.split("\n"))
+    if many_dots and _LONG_DOTTED_KEY.search(_STRING_OR_COMMENT.sub("", text)):
+        raise too_deep
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except tomllib.TOMLDecodeError as error:
+        reason = str(error)
+        raise ScheduleError(
+            f"Not valid TOML: {printable(reason[:300])}.{_toml_advice(text, reason)}"
+        ) from None
+    except ValueError:
+        raise ScheduleError("It holds a number that is too long. Write it as text, in quotes.") from None
+
+
+def _toml_advice(text: str, reason: str) -> str:
+    place = re.search(r"at line (\d+), column \d+\)$", reason)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    if "twice" in reason or "overwrite" in reason:
+        return " Each id, and each key of a schedule, may appear only once."
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return " Replace the curly quotes with straight ones."
+    if re.search("[\xa0\u200b\u202f\ufeff]", line):
+        return " That line holds a no-break or invisible space: replace it with a plain one."
+    if line.lstrip().startswith("[") and "table declaration" in reason:
+        return ' An id with anything but letters, digits, - and _ needs quotes: [schedules."digest:42"].'
+    if "\\" in line:
+        return " Inside double quotes write a backslash twice, or use single quotes."
+    return ' Write key = value, with text in quotes, as in every = "5m".'
+
+
+def _table(document: dict[str, Any], section: str) -> dict[str, Any]:
+    value = document.get(section)
+    return value if isinstance(value, dict) else {}
+
+
+def _outline_faults(document: dict[str, Any]) -> Iterator[str]:
+    for key, value in list(document.items())[:MAX_FAULTS]:
+        if key == "group":
+            try:
+                check_group(value)
+            except ScheduleError as error:
+                yield str(error)
+        elif key in FIELDS:
+            yield f"Key {shown(key)} is outside any table. Move it under [defaults] or [schedules.ID]."
+        elif key not in _SECTIONS:
+            near = suggestion(key, _SECTIONS)
+            yield f"Unknown key {shown(key)}.{near or ' A file holds group, [defaults] and [schedules.ID].'}"
+        elif not isinstance(value, dict):
+            header = "[defaults]" if key == "defaults" else "[schedules.ID], one for each schedule"
+            yield f"{key} must be a table. Write {header}, in single brackets."
+
+
+def _check_defaults(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Faulty defaults are left out, so that each is reported once rather than for every schedule."""
+    defaults, faults = {}, []
+    for key, value in list(table.items())[:MAX_FAULTS]:
+        try:
+            if key not in FIELDS:
+                raise ScheduleError(_unknown_key(key, value))
+            decoded = _decode_json(key, value)
+            FIELDS[key].kind.parse(decoded, key)
+            defaults[key] = decoded
+        except ScheduleError as error:
+            faults.append(str(error))
+    return defaults, faults
+
+
+def _read_schedule(id: str, table: object, defaults: dict[str, Any]) -> tuple[Schedule | None, list[str]]:
+    if not isinstance(table, dict):
+        return None, ["It must be a table: write [schedules.ID], with the schedule's keys below it."]
+    own, faults = {}, []
+    for key, value in list(table.items())[:MAX_FAULTS]:
+        try:
+            if key not in FIELDS:
+                raise ScheduleError(_unknown_key(key, value))
+            own[key] = _decode_json(key, value)
+        except ScheduleError as error:
+            faults.append(str(error))
+    fields = _with_defaults(own, defaults) if defaults else own
+    try:
+        return Schedule(id, **fields), faults
+    except ScheduleError:
+        return None, faults + problems(id, fields)
+
+
+def _unknown_key(key: str, value: object) -> str:
+    advice = suggestion(key, FIELDS)
+    if key == "group":
+        advice = " Put it at the top of the file, above every table."
+    elif key == "id":
+        advice = " The id goes in the header: [schedules.ID]."
+    elif key.lower().replace("_", "") in ("timezone", "zone"):
+        advice = ' Did you mean "tz"?'
+    elif isinstance(value, dict) and value.keys() & set(TIMINGS):
+        advice = ' An id with a dot needs quotes: [schedules."reports.daily"].'
+    return f"Unknown key {shown(key)}.{advice or ' `jobtick upsert --help` lists the fields.'}"
+
+
+def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    is_command = "command" in own or ("command" in defaults and "task" not in own)
+    unfit: tuple[str, ...] = _TASK_FIELDS if is_command else _COMMAND_FIELDS
+    if own.keys() & set(TIMINGS):
+        unfit += TIMINGS
+    fields = {key: value for key, value in defaults.items() if key not in unfit}
+    for key, value in own.items():
+        both_tables = isinstance(value, dict) and isinstance(fields.get(key), dict)
+        fields[key] = fields[key] | value if both_tables else value
+    return fields
+
+
+def _decode_json(key: str, value: object) -> object:
+    """TOML has no null, so `args` and `kwargs` may be given as JSON text."""
+    if key not in _JSON_FIELDS or not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        example = '[1, "two"]' if key == "args" else "{ user = 7 }"
+        raise ScheduleError(
+            f"Invalid value for {key}: {shown(value)} (write {key} = {example}, or valid JSON in quotes)"
+        ) from None
+
+
+def _dump_schedule(schedule: Schedule) -> str:
+    fields = schedule.to_dict()
+    for key in _JSON_FIELDS:
+        if key in fields and _holds_null(fields[key]):
+            fields[key] = json.dumps(fields[key], ensure_ascii=False)
+    document = {"schedules": {schedule.id: fields}}
+    text = tomli_w.dumps(document)
+    if "\\n" in text and "\\r" not in text:  # A multi-line string would lose its carriage returns.
+        text = tomli_w.dumps(document, multiline_strings=True)
+    if text.isascii():
+        return text
+    return "".join(char if char.isascii() or char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+
+
+def _holds_null(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_null, value.values() if isinstance(value, dict) else value))
+    return value is None
