@@ -12,8 +12,10 @@ from typing import Any
 import tomli_w
 
 from jobtick.errors import ScheduleError, printable, shown, suggestion
+from jobtick.model.field import TIME
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.values import MAX_DEPTH, check_group
+from jobtick.timing.instants import parse_time
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_FAULTS = 1000
@@ -171,7 +173,8 @@ def _check_defaults(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             if key not in FIELDS:
                 raise ScheduleError(_unknown_key(key, value))
             decoded = _decode_json(key, value)
-            FIELDS[key].kind.parse(decoded, key)
+            check = parse_time if FIELDS[key].kind is TIME else FIELDS[key].kind.parse
+            check(decoded, key)
             defaults[key] = decoded
         except ScheduleError as error:
             faults.append(str(error))

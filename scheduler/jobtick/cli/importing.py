@@ -1,0 +1,66 @@
+"""`import`: crontabs, systemd timers and CronJobs to jobs.toml."""
+
+import sys
+
+import click
+
+from jobtick.errors import ScheduleError
+
+_FORMATS = ("crontab", "system-crontab", "anacrontab", "systemd", "kubernetes")
+
+
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.option(
+    "--tz", metavar="ZONE", help="The source's time zone, for entries that state none. [default: UTC]"
+)
+@click.option("--paused", is_flag=True, help="Create the schedules paused, while the originals still run.")
+@click.option("--group", metavar="NAME", help="Write this group into the file.")
+@click.option("--format", type=click.Choice(_FORMATS), help="By default it is told from each file's path.")
+@click.option("--instance", "instances", metavar="NAME", multiple=True, help="For a NAME@.timer. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print every entry as JSON, in place of jobs.toml.")
+def import_command(
+    paths: tuple[str, ...],
+    tz: str | None,
+    paused: bool,
+    group: str | None,
+    format: str | None,
+    instances: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Turn crontabs, systemd timers or CronJob YAML into jobs.toml.
+
+    A PATH is a file, a folder, or - for standard input. jobs.toml goes to standard output, and what
+    became of each entry to standard error. Exits 1 if some entry could not be carried. Needs no Redis.
+
+    \b
+    Examples:
+      crontab -l | jobtick import - --tz Europe/Berlin > jobs.toml
+      jobtick import /etc/cron.d /etc/systemd/system/report.timer --paused > jobs.toml
+      kubectl get cronjobs -A -o yaml | jobtick import - > jobs.toml
+    """
+    import json
+
+    from jobtick.importers import render
+    from jobtick.importers.entry import Options
+    from jobtick.importers.sources import import_paths
+    from jobtick.model.values import check_group
+    from jobtick.timing.zones import zone
+
+    options = Options(None if tz is None else zone(tz).key, paused, instances)
+    if group is not None:
+        check_group(group)
+    report = import_paths(paths, options, format, sys.stdin.buffer if sys.stdin else None)
+    if not report.entries:
+        raise ScheduleError(" ".join(["No crontab line, timer or CronJob was found there.", *report.notes]))
+    if sys.stdout.isatty():
+        report = render.for_a_screen(report)
+
+    if as_json:
+        click.echo(json.dumps(render.as_json(report), indent=2))
+    else:
+        # As bytes, since TOML is UTF-8 whatever the locale.
+        click.echo("".join(render.as_toml(report, group)).encode(), nl=False)
+    click.echo("\n".join(render.as_lines(report)), err=True)
+    if any(entry.schedule is None for entry in report.entries):
+        sys.exit(1)
