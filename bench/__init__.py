@@ -1,0 +1,1 @@
+"""Measures jobtick beside its peers. `python -m bench --help` lists the options."""

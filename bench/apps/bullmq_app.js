@@ -1,0 +1,36 @@
+// BullMQ's job schedulers. `serve` runs the jobs; `register ORDER` adds them (see bench/order.py).
+const fs = require("node:fs");
+const { Queue, Worker } = require("bullmq");
+
+const connection = { host: "127.0.0.1", port: Number(process.env.BENCH_PORT) };
+const BULK_IN_FLIGHT = 250;
+
+function serve() {
+  const ledger = fs.openSync(process.env.BENCH_LEDGER, "a");
+  const record = async (job) => {
+    const now = (performance.timeOrigin + performance.now()) / 1000;
+    fs.writeSync(ledger, `${now.toFixed(6).padStart(17)} ${String(job.data.user).padStart(9)}\n`);
+  };
+  new Worker("jobs", record, { connection, concurrency: 50 });
+}
+
+async function register(order) {
+  const queue = new Queue("jobs", { connection });
+  const upsert = (user) =>
+    queue.upsertJobScheduler(`digest:user:${user}`, { pattern: order.cron }, { name: "record", data: { user } });
+  const upsertRange = (next, end) => {
+    const lane = async () => {
+      while (next < end) await upsert(next++);
+    };
+    return Promise.all(Array.from({ length: order.bulk ? BULK_IN_FLIGHT : 1 }, lane));
+  };
+
+  await upsertRange(0, order.warm_up);
+  const started = performance.now();
+  await upsertRange(order.warm_up, order.count);
+  console.log((performance.now() - started) / 1000);
+  await queue.close();
+}
+
+if (process.argv[2] === "register") register(JSON.parse(process.argv[3]));
+else serve();

@@ -1,0 +1,130 @@
+"""What is measured, and how a target is judged from the medians."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Protocol
+
+OURS = "jobtick"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: str
+    reached: str
+    holds: bool
+
+
+class Target(Protocol):
+    def judge(self, metric: "Metric", medians: Mapping[str, float]) -> Verdict | None:
+        """None when the run left out something that the target needs."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    unit: str
+    target: Target | None = None
+    more_is_better: bool = False
+
+    def advantage(self, ours: float, theirs: float) -> float:
+        """How many times better `ours` is."""
+        return ours / theirs if self.more_is_better else theirs / ours
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One figure. Its subject is a system, or a number of schedules."""
+
+    metric: Metric
+    subject: str
+    value: float
+    note: str = ""
+
+
+@dataclass
+class Result:
+    metric: Metric
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+
+    def values(self, subject: str) -> list[float]:
+        return [sample.value for sample in self.samples[subject]]
+
+    @property
+    def medians(self) -> dict[str, float]:
+        return {subject: median(self.values(subject)) for subject in self.samples}
+
+    @property
+    def advantages(self) -> dict[str, float]:
+        """How many times better jobtick is than each other subject."""
+        others = self.medians
+        ours = others.pop(OURS, None)
+        return {name: self.metric.advantage(ours, theirs) for name, theirs in others.items()} if ours else {}
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.metric.target.judge(self.metric, self.medians) if self.metric.target else None
+
+
+@dataclass(frozen=True)
+class Beats:
+    """jobtick is `factor` times better than this peer, or than the best one."""
+
+    factor: float
+    peer: str | None = None
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
+        rivals = [name for name in medians if name != OURS and self.peer in (None, name)]
+        if OURS not in medians or not rivals:
+            return None
+        ratio, rival = min((metric.advantage(medians[OURS], medians[name]), name) for name in rivals)
+        target = f"{self.factor:g} times better than {self.peer or f'the best peer here, {rival}'}"
+        return Verdict(target, f"{ratio:.2f} times", ratio >= self.factor)
+
+
+@dataclass(frozen=True)
+class KeepsUp:
+    """This subject takes no longer than jobtick as it comes, give or take the noise."""
+
+    subject: str
+    tolerance: float = 1.1
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
+        if not {OURS, self.subject} <= medians.keys():
+            return None
+        ratio = medians[self.subject] / medians[OURS]
+        target = f"{self.subject} takes at most {self.tolerance:g} times as long as {OURS}"
+        return Verdict(target, f"{ratio:.2f} times", ratio <= self.tolerance)
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The figure does not grow with the number of schedules. Below `floor`, differences are noise."""
+
+    tolerance: float = 1.5
+    floor: float = 0.001
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
+        if len(medians) < 2:
+            return None
+        first, *later = (max(value, self.floor) for value in medians.values())
+        ratio = max(later) / first
+        target = f"at most {self.tolerance:g} times the figure at the smallest size"
+        return Verdict(target, f"{ratio:.2f} times", ratio <= self.tolerance)
+
+
+@dataclass(frozen=True)
+class AtMost:
+    limit: float
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict:
+        worst = max(medians.values())
+        return Verdict(
+            f"at most {self.limit:g} {metric.unit}", f"{worst:.1f} {metric.unit}", worst <= self.limit
+        )
+
+
+def figure(value: float) -> str:
+    """A number with about three digits that matter."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,39 @@
+"""The shape of a workload, and the settings that all of them share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from bench.metrics import Sample
+from bench.systems import System
+
+
+@dataclass(frozen=True)
+class Settings:
+    count: int
+    slots: int
+    sizes: tuple[int, ...]
+    varied_count: int
+    idle_seconds: float
+    appendonly: str
+
+    @property
+    def server_options(self) -> list[str]:
+        return [
+            *("--appendonly", self.appendonly),
+            # Each command's histogram would count as the memory of the schedules.
+            *("--latency-tracking", "no"),
+            *("--slowlog-log-slower-than", "1000"),
+            *("--slowlog-max-len", "100000"),
+        ]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    trial: Callable[[System, Settings], Iterable[Sample]]
+    systems: tuple[System, ...]
+    repeats: int = 3
+
+    @property
+    def summary(self) -> str:
+        return (self.trial.__doc__ or "").strip()
