@@ -30,8 +30,7 @@ _ALLOWED = {
     "second": "0..59, with no fraction",
 }
 _OTHER_SPELLINGS = dict.fromkeys(("semi-annually", "biannually", "bi-annually"), "semiannually")
-# oncalendar reads 5..5/2 as 5/2, which has no end.
-_ONE_VALUE_RANGE = re.compile(r"(?<![0-9])0*([0-9]+)\.\.0*\1/0*[1-9][0-9]*")
+_STEPPED_RANGE = re.compile(r"(?<![0-9])([0-9]+)\.\.([0-9]+)/([0-9]+)")
 
 
 def check_calendar(value: object) -> tuple[str, ...]:
@@ -107,7 +106,7 @@ def _parse(expression: str) -> _Event:
     body = " ".join(words)
     body = SPECIALS.get(_OTHER_SPELLINGS.get(body.lower(), body.lower()), body)
     try:
-        parsed = BaseIterator(_ONE_VALUE_RANGE.sub(r"\1", body), _WALL_EPOCH)
+        parsed = BaseIterator(_STEPPED_RANGE.sub(_trim_range, body), _WALL_EPOCH)
     except OnCalendarError as error:
         near = suggestion(body, SPECIALS) if body.isalpha() else ""
         raise _invalid(text, near.strip() or _explain(str(error), body)) from None
@@ -116,6 +115,20 @@ def _parse(expression: str) -> _Event:
     if event.search(0) is None:
         raise _invalid(text, "It can never fire: no date matches. For a month's last day, write *-*~01.")
     return event
+
+
+def _trim_range(found: re.Match[str]) -> str:
+    """Rewrite a range with a step so that oncalendar reads it as systemd does.
+
+    It would read 5..5/2 as 5/2, which has no end, and count ~1..6/2 from the 6.
+    """
+    first, last, step = map(int, found.groups())
+    if not step or first > last:
+        return found[0]
+    from_the_end = "~" in found.string[: found.start()].rpartition(" ")[2]
+    if from_the_end:
+        last -= (last - first) % step
+    return found[1] if first == last else f"{first}..{last}/{step}"
 
 
 def _explain(complaint: str, body: str) -> str:

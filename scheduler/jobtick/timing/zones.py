@@ -54,7 +54,9 @@ def _advice(folded: str) -> str:
 
     if _OFFSET.fullmatch(folded):
         return ' An offset knows no daylight saving: use an IANA name, such as "Europe/Berlin".'
-    by_city = {key.rpartition("/")[2]: official for key, official in _keys().items()}
+    # Where two zones share a city, as Asia/Istanbul and Europe/Istanbul do, the region that was typed wins.
+    keys = sorted(_keys(), key=lambda key: key[:3] == folded[:3])
+    by_city = {key.rpartition("/")[2]: _keys()[key] for key in keys}
     city = folded.replace(" ", "_").rpartition("/")[2]
     if near := difflib.get_close_matches(city, by_city, n=1, cutoff=0.8):
         return f' Did you mean "{by_city[near[0]]}"?'
