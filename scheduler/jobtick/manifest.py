@@ -105,6 +105,10 @@ def decode_text(data: bytes, limit: int) -> str:
         raise ScheduleError(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
     if "\0" in text:
         raise ScheduleError("It holds NUL bytes, so it is binary, or UTF-16 with no BOM. Save it as UTF-8.")
+    if text.startswith("```"):
+        raise ScheduleError("It starts with a Markdown fence. Remove the ``` lines.")
+    if re.search(r"^\x1b\[[0-9;]*m", text, re.MULTILINE):
+        raise ScheduleError("It holds a terminal's colour codes. Save it again with colour off.")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
