@@ -35,7 +35,7 @@ def program_name(line: str) -> str:
         words = [part for word in words for part in _unquoted(word) if not lock or word != lock.path]
         names = [PurePosixPath(word).name for word in words if not re.match(r"[-$`0-9]|\w+=", word)]
         names = [name for name in names if name and not _WRAPPER.fullmatch(name)]
-        if names:
+        if names and names[0] not in _PREAMBLES:
             name = re.sub(r"\.(sh|py|php|pl|rb|js)$", "", names[0])
             following = words[[PurePosixPath(word).name for word in words].index(names[0]) + 1 :]
             if following and re.fullmatch(r"[a-z][a-z_:-]{2,30}", following[0]):

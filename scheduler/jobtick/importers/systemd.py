@@ -151,6 +151,9 @@ def _carry_restart(draft: Draft, service: Unit) -> None:
 
 
 def _warn_of_the_rest(draft: Draft, unit: Unit) -> None:
+    for setting in unit.settings:
+        if re.search(r"\s#\s", setting.value) and len(draft.warnings) < 50:
+            draft.warn(f"systemd has no comments after a value, so the # in {setting.key} is part of it.")
     if unit.last("Unit", "OnFailure"):
         draft.warn(f"OnFailure starts no unit here: {WATCH}.")
     rest = [

@@ -124,13 +124,14 @@ def _explain(text: str, index: int, problem: str | None) -> ScheduleError:
     """The line itself is never shown: the file may hold Secrets."""
     lines = text.split("\n")
     line = lines[min(index, len(lines) - 1)]
-    if any("{{" in near for near in lines[max(index - 3, 0) : index + 2]):
+    nearby = "\n".join(lines[max(index - 3, 0) : index + 2])
+    if "{{" in nearby:
         return ScheduleError(HELM)
     advice = "Check its indentation and quotes."
     if "\t" in line:
         advice = "That line holds a tab: indent with spaces."
-    elif "\xa0" in line:
-        advice = "That line holds a no-break space: replace it with a plain one."
+    elif "\xa0" in nearby:
+        advice = "That line or one near it holds a no-break space: replace it with a plain one."
     elif line.partition(":")[2].lstrip().startswith(("*", "@")):
         advice = "Put a value that starts with * or @ in quotes."
     return ScheduleError(f"Not valid YAML at line {index + 1}: {problem}. {advice}")
