@@ -31,7 +31,9 @@ class MissingExtraError(JobtickError):
     """A feature needs packages that are not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f'{feature} needs the "{extra}" extra. In a clone of jobtick: pip install ".[{extra}]"')
+        super().__init__(
+            f'{feature} needs the "{extra}" extra. In a clone of jobtick: pip install ".[{extra}]"'
+        )
 
 
 class PermanentError(Exception):

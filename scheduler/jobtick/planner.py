@@ -145,8 +145,3 @@ def _latest(timeline: Timeline, first: int, until: int, wanted: int) -> tuple[in
         else:
             found, until, width = window + found, edge, width * 2
     return ((first, *found) if len(found) < wanted else found)[-wanted:]
-
-
-def retry_wait(failures: int, backoff: int, backoff_max: int, chance: float) -> int:
-    """The wait after this many failures. `chance`, from 0 to 1, adds up to a tenth, to spread retries out."""
-    return round(min(backoff << min(failures - 1, 64), backoff_max) * (1 + chance / 10))

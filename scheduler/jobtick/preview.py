@@ -29,9 +29,13 @@ def next_runs(
 
     With no `start`, an `every` grid begins at `after`.
     """
-    schedule = Schedule("preview", cron=cron, every=every, at=at, calendar=calendar, tz=tz, start=start, end=end)
+    schedule = Schedule(
+        "preview", cron=cron, every=every, at=at, calendar=calendar, tz=tz, start=start, end=end
+    )
     moment = to_ms(datetime.now(UTC) if after is None else parse_time(after, "after", schedule.tz))
-    slots = slots_between(timeline_of(schedule, moment), moment, HORIZON_MS, check_count(count, "count", 1, 10_000))
+    slots = slots_between(
+        timeline_of(schedule, moment), moment, HORIZON_MS, check_count(count, "count", 1, 10_000)
+    )
     return [from_ms(slot) for slot in slots]
 
 
@@ -42,7 +46,10 @@ def upcoming(schedule: StoredSchedule, count: int) -> list[datetime]:
     if schedule.limit is not None:
         count = min(count, schedule.limit - schedule._counted)
     timeline = timeline_of(schedule, to_ms(schedule.created_at))
-    return [schedule.next, *map(from_ms, slots_between(timeline, to_ms(schedule.next), HORIZON_MS, count - 1))]
+    return [
+        schedule.next,
+        *map(from_ms, slots_between(timeline, to_ms(schedule.next), HORIZON_MS, count - 1)),
+    ]
 
 
 def timeline_of(schedule: Schedule, created: int = 0) -> Timeline:

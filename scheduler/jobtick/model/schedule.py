@@ -58,7 +58,9 @@ class Schedule:
     env = Field[dict[str, str]](Kind("NAME=VALUE", values.check_env), {}, "A variable for the command.")
     cwd = Field[str | None](Kind("FOLDER", _folder), None, "Where the command runs.")
     stdin = Field[str | None](text(values.MAX_PAYLOAD), None, "The command's standard input.")
-    queue = Field[str | None](Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix.")
+    queue = Field[str | None](
+        Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix."
+    )
     attempts = Field(count(1, 100), 5, "Tries in all.")
     backoff = Field(duration(), timedelta(seconds=10), "The wait before the first retry; it then doubles.")
     backoff_max = Field(duration(), timedelta(hours=1), "The longest wait before a retry.")
@@ -74,9 +76,13 @@ class Schedule:
     end = Field[datetime | None](TIME, None, "No slot after this time.")
     limit = Field[int | None](count(1, 10**12), None, "Finish after this many runs.")
     immediately = Field(_SWITCH, False, "Also run once when first created.")
-    forget_after = Field[timedelta | None](duration(), None, "Remove it this long after its last run succeeds.")
+    forget_after = Field[timedelta | None](
+        duration(), None, "Remove it this long after its last run succeeds."
+    )
     alert_after = Field[timedelta | None](_SPAN, None, "Overdue after this long with no success.")
-    ping_url = Field[str | None](Kind("URL", values.check_web_url), None, "Called on start, success and failure.")
+    ping_url = Field[str | None](
+        Kind("URL", values.check_web_url), None, "Called on start, success and failure."
+    )
     keep_succeeded = Field(count(0, 1000), 10, "Successful runs kept in the history.")
     keep_failed = Field(count(0, 1000), 20, "Failed runs kept in the history.")
     paused = Field(_SWITCH, False, "Create it paused.")
@@ -119,7 +125,9 @@ class Schedule:
         return f"{type(self).__name__}({self.id!r}{fields})"
 
 
-FIELDS: dict[str, Field[Any]] = {name: field for name, field in vars(Schedule).items() if isinstance(field, Field)}
+FIELDS: dict[str, Field[Any]] = {
+    name: field for name, field in vars(Schedule).items() if isinstance(field, Field)
+}
 _ORDER = {name: place for place, name in enumerate(FIELDS)}
 
 

@@ -97,7 +97,9 @@ def check_command(value: object, field: str) -> str | list[str]:
 def check_env(value: object, field: str) -> dict[str, str]:
     # No message here shows a value: they are often secrets.
     if not isinstance(value, Mapping):
-        raise ScheduleError(f"Invalid value for {field}: a {type(value).__name__} (give names with their values)")
+        raise ScheduleError(
+            f"Invalid value for {field}: a {type(value).__name__} (give names with their values)"
+        )
     for name, text in value.items():
         if not isinstance(name, str) or not name or "=" in name or not name.isprintable():
             raise invalid(field, str(name).partition("=")[0], "a name must be printable text with no =")
@@ -119,7 +121,9 @@ def check_web_url(value: object, field: str) -> str:
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
-    if not (usable and isinstance(value, str) and value.isascii() and value.isprintable() and " " not in value):
+    if not (
+        usable and isinstance(value, str) and value.isascii() and value.isprintable() and " " not in value
+    ):
         raise ScheduleError(
             f"Invalid value for {field}, not shown since it may hold a secret "
             "(give an http:// or https:// URL, in ASCII with no spaces, of 2,000 characters at most)"

@@ -1,0 +1,87 @@
+"""Runs operations on a blocking redis-py client."""
+
+from typing import Any, TypeVar
+
+import redis
+
+from jobtick.store.address import choose_url, make_client
+from jobtick.store.scripts import Call, Info, Operation
+from jobtick.store.session import FAILURES, Session, parse_info
+
+T = TypeVar("T")
+
+
+class Link(Session):
+    """Safe to share between threads and across a fork, unless `pinned`.
+
+    A pinned link keeps one connection to itself, which spares each call a trip through the pool.
+    """
+
+    def __init__(
+        self, server: "str | redis.Redis | None" = None, prefix: str | None = None, *, pinned: bool = False
+    ):
+        owned = server is None or isinstance(server, str)
+        client = (
+            make_client(choose_url(server), redis) if server is None or isinstance(server, str) else server
+        )
+        super().__init__(client, prefix, owned)
+        self._pinned = pinned
+        self._connection: Any = None
+
+    def run(self, operation: Operation[T]) -> T:
+        answer = None
+        while True:
+            try:
+                request = operation.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            answer = self._serve(request)
+
+    def close(self) -> None:
+        """Close the connections, unless the client is the user's."""
+        if self._owned:
+            self.client.connection_pool.disconnect()
+
+    def _serve(self, request: Call | Info) -> Any:
+        pool = self.client.connection_pool
+        try:
+            connection = self._connection or pool.get_connection()
+            try:
+                return self._ask(connection, request)
+            except (redis.ConnectionError, redis.ReadOnlyError):
+                # A connection that broke while idle, or leads to a former master. Scripts are safe to send twice.
+                connection.disconnect()
+                connection.connect()
+                return self._ask(connection, request)
+            finally:
+                if self._pinned and connection.is_connected:
+                    self._connection = connection
+                else:
+                    self._connection = None
+                    pool.release(connection)
+        except FAILURES as error:
+            raise self.explain(error) from None
+
+    def _ask(self, connection: Any, request: Call | Info) -> Any:
+        if isinstance(request, Info):
+            try:
+                return parse_info(_exchange(connection, (b"INFO",)))
+            except redis.exceptions.NoPermissionError:
+                return {}
+        if not self._vetted:
+            self._vet(self._ask(connection, Info()))
+        try:
+            return self._answer(_exchange(connection, self._command(request, cached=True)))
+        except redis.exceptions.NoScriptError:
+            return self._answer(_exchange(connection, self._command(request, cached=False)))
+
+
+def _exchange(connection: Any, command: tuple[bytes, ...]) -> Any:
+    try:
+        connection.send_command(*command)
+        return connection.read_response(disable_decoding=True)
+    except redis.ResponseError:
+        raise
+    except BaseException:
+        connection.disconnect()  # or its answer, should it come, would be taken for the next request's
+        raise

@@ -1,0 +1,6 @@
+-- Says that a process has stopped on purpose. Safe to send twice.
+-- Takes:   name
+--@include presence
+
+report_gone(request.name)
+return '{}'

@@ -1,0 +1,28 @@
+-- Opens every script: the request, the clock, the keys and the format check.
+-- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; then raw texts.
+-- A script answers with one JSON text. docs/architecture.md lists what each key holds.
+local call, encode, decode = redis.call, cjson.encode, cjson.decode
+local prefix, request = ARGV[1], decode(ARGV[3])
+
+local now = tonumber(ARGV[2])
+if not now then
+  local time = call('TIME')
+  now = time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local P = prefix .. ':'
+local FORMAT = '1'
+local format = call('HGET', P .. 'meta', 'format')
+if format and format ~= FORMAT then
+  return redis.error_reply('JOBTICK_FORMAT ' .. format)
+end
+
+-- Scores in the due set for schedules that have no next slot. No real time comes near them.
+local PAUSED, FINISHED = '1000000000000000', '2000000000000000'
+
+-- The table in a stored JSON text, or nil if the text is absent or damaged.
+local function parse(text)
+  if not text then return nil end
+  local ok, value = pcall(decode, text)
+  if ok and type(value) == 'table' then return value end
+end

@@ -1,0 +1,46 @@
+-- Turns due slots into runs and advances their schedules, in one step.
+-- A plan is applied only while its schedule still has the revision and next slot that it was made from, so a
+-- stale or resent one changes nothing, and tickers need no leader.
+-- Takes:   plans (id, rev, seen, runs as slot and due, next, due, overdue_at, gap); broken (id, rev, reason)
+-- Answers: an entry (schedule, run, state, reason, slots) for each run made and each skip or miss recorded
+--@include admission
+
+local entries = {}
+local function tell(run)
+  entries[#entries + 1] = { run.schedule, run.id, run.state, run.reason, run.slots }
+end
+
+local function apply(id, state, plan)
+  local rules = policy(state)
+  local overlap = rules.overlap or 'skip'
+  if rules.missed == 'all' and overlap ~= 'allow' then overlap = 'all' end
+  if not rules.alert_after then call('ZADD', P .. 'watched', 'NX', plan.overdue_at, id) end
+  if plan.gap then tell(record_gap(id, state, 'missed', plan.gap)) end
+  for _, slot in ipairs(plan.runs) do
+    if at_limit(state) then return set_next(id, state, slot[1], slot[2]) end
+    tell(admit(id, state, run_id(id, slot[1]), slot[1], slot[2], overlap))
+  end
+  set_next(id, state, plan.next, plan.due)
+  if not state.next then settle(id, state) end
+end
+
+local any_broken = call('EXISTS', P .. 'broken') == 1
+for _, plan in ipairs(request.plans) do
+  local state = load_schedule(plan.id)
+  if state and state.rev == plan.rev and state.next == plan.seen then
+    if any_broken then call('HDEL', P .. 'broken', plan.id) end
+    apply(plan.id, state, plan)
+  end
+end
+
+-- It is looked at again each minute: a ticker with a newer tzdata may be able to read it.
+for _, broken in ipairs(request.broken) do
+  local state = load_state(broken.id)
+  if (state and state.rev or 0) == broken.rev and call('ZSCORE', P .. 'due', broken.id) then
+    call('HSET', P .. 'broken', broken.id, broken.reason)
+    call('ZADD', P .. 'due', now + 60000, broken.id)
+  end
+end
+
+wake = false -- the ticker that sent this reads the due set next
+return answer({ entries = entries })

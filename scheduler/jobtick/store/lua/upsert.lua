@@ -1,0 +1,36 @@
+-- Creates the schedules that are absent and compares the rest. Safe to send twice.
+-- Takes:   schedules (id, definition, policy, paused, next, due); group; `created`, the client's estimate of
+--          the time, from which it worked out the first slots; `slack`, how far behind that may be
+-- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see change.lua) or
+--          'clock' (the estimate is off; plan again from `now`)
+--@include definitions
+--@include slots
+
+local timely = request.created <= now and now - request.created <= request.slack
+local results = {}
+
+for index, new in ipairs(request.schedules) do
+  local id = new.id
+  local definition = call('HGET', P .. 'definitions', id)
+  local state = definition and load_schedule(id)
+  if state and definition == new.definition then
+    results[index] = { status = 'unchanged', next = state.next, group = state.group }
+  elseif state then
+    results[index] = { status = 'differs', definition = definition, state = state }
+  elseif not timely then
+    results[index] = { status = 'clock' }
+  else
+    local earlier = load_state(id)
+    if earlier then count_on_queue(earlier, -1) end
+    if earlier or definition then call('HDEL', P .. 'broken', id) end
+    state = { rev = new_revision(), created = request.created, policy = new.policy, paused = new.paused,
+      group = request.group, open = earlier and earlier.open }
+    call('HSET', P .. 'definitions', id, new.definition)
+    if request.group then call('SADD', P .. 'group:' .. request.group, id) end
+    set_next(id, state, new.next, new.due)
+    if policy(state).alert_after then rewatch(id, state) end
+    results[index] = { status = 'created' }
+  end
+end
+
+return answer({ results = results })
