@@ -1,1 +1,70 @@
-"""A job scheduler on Redis and RQ."""
+"""A job scheduler on Redis and RQ. The names here and in `jobtick.testing` are the public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jobtick.async_client import AsyncScheduler
+    from jobtick.client import Scheduler, upsert_schedule
+    from jobtick.errors import (
+        JobtickError,
+        NotFoundError,
+        PermanentError,
+        ScheduleError,
+        StateError,
+        StoreError,
+        UnavailableError,
+    )
+    from jobtick.health import Problem
+    from jobtick.model.run import Attempt, CurrentRun, Run, RunState
+    from jobtick.model.schedule import Schedule
+    from jobtick.model.stored import StoredSchedule, UpsertResult
+    from jobtick.preview import next_runs
+    from jobtick.sync import SyncResult
+    from jobtick.tasks import around_attempt, current_run, on_final_failure, on_worker_start, task
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncScheduler",
+    "Attempt",
+    "CurrentRun",
+    "JobtickError",
+    "NotFoundError",
+    "PermanentError",
+    "Problem",
+    "Run",
+    "RunState",
+    "Schedule",
+    "ScheduleError",
+    "Scheduler",
+    "StateError",
+    "StoreError",
+    "StoredSchedule",
+    "SyncResult",
+    "UnavailableError",
+    "UpsertResult",
+    "around_attempt",
+    "current_run",
+    "next_runs",
+    "on_final_failure",
+    "on_worker_start",
+    "task",
+    "upsert_schedule",
+]
+
+# Names are loaded at first use, lightest module first, so that `jobs --help` imports no Redis client.
+_HOMES = ("errors", "model.run", "tasks", "model.stored", "preview", "client", "async_client")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in __all__:
+            for home in _HOMES:
+                if value := getattr(import_module(f"jobtick.{home}"), name, None):
+                    globals()[name] = value
+                    return value
+        raise AttributeError(f"module 'jobtick' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,78 @@
+"""Tasks and hooks, as an application declares them, and what a running task can ask."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
+
+from jobtick.errors import ScheduleError, StateError, shown
+from jobtick.model.run import CurrentRun, Run
+from jobtick.model.values import check_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+Start = TypeVar("Start", bound=Callable[[], Awaitable[object] | object])
+Around = TypeVar("Around", bound=Callable[[CurrentRun], Iterator[object] | AbstractContextManager[object]])
+Failure = TypeVar("Failure", bound=Callable[[Run, BaseException | None], Awaitable[object] | object])
+
+
+@dataclass
+class Registry:
+    tasks: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    on_start: list[Callable[[], object]] = field(default_factory=list)
+    around: list[Callable[[CurrentRun], AbstractContextManager[object]]] = field(default_factory=list)
+    on_failure: list[Callable[[Run, BaseException | None], object]] = field(default_factory=list)
+    # A process has one attempt at a time, so a task's threads can see this too.
+    current: CurrentRun | None = None
+
+
+registry = Registry()
+
+
+@overload
+def task(name: F) -> F: ...
+@overload
+def task(name: str | None = None) -> Callable[[F], F]: ...
+def task(name: Any = None) -> Any:
+    """Register a function, plain or async, under a name; by default its own. It stays an ordinary function."""
+
+    def register(function: F) -> F:
+        key = check_name(function.__name__ if name is None or callable(name) else name, "task")
+        earlier = registry.tasks.get(key, function)
+        if _origin(earlier) != _origin(function):
+            raise ScheduleError(
+                f"Task {shown(key)} is already {_origin(earlier)}. Give {_origin(function)} another name."
+            )
+        registry.tasks[key] = function
+        return function
+
+    return register(name) if callable(name) else register
+
+
+def _origin(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{getattr(function, '__qualname__', type(function).__qualname__)}"
+
+
+def current_run() -> CurrentRun:
+    """The run that this task is an attempt of."""
+    if registry.current is None:
+        raise StateError("current_run() was called outside a run. In a test, use jobtick.testing.run_task.")
+    return registry.current
+
+
+def on_worker_start(hook: Start) -> Start:
+    """Call `hook()` in each worker process after its fork and before its first run. Open connections here."""
+    registry.on_start.append(hook)
+    return hook
+
+
+def around_attempt(hook: Around) -> Around:
+    """Wrap each attempt in `hook(run)`: a generator that yields once, or a function that gives a context manager."""
+    registry.around.append(contextmanager(hook) if inspect.isgeneratorfunction(hook) else hook)  # type: ignore[arg-type]
+    return hook
+
+
+def on_final_failure(hook: Failure) -> Failure:
+    """Call `hook(run, error)` when a run has failed for good. `error` is what the task raised, if it raised."""
+    registry.on_failure.append(hook)
+    return hook

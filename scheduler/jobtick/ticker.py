@@ -1,0 +1,112 @@
+"""The ticker: turns due slots into runs, and recovers runs that were lost. Any number may run at once."""
+
+import time
+from contextlib import suppress
+
+from jobtick import planner
+from jobtick.errors import StoreError
+from jobtick.events import EventLog
+from jobtick.lifetime import Outage, Stop
+from jobtick.model.stored import Broken
+from jobtick.store import codec, ticking
+from jobtick.store.doorbell import Doorbell
+from jobtick.store.link import Link
+from jobtick.store.presence import Process, leave
+from jobtick.store.reading import server_time
+
+BATCH = 250
+SWEEP_EVERY = 1.0
+# A ticker that has not swept for this many ms counts as gone.
+PATIENCE = 15_000
+# Planning after an outage can be slow. A batch is cut short here, so that sweeps keep their pace.
+PLANNING_TIME = 0.2
+
+
+class Ticker:
+    def __init__(self, link: Link, log: EventLog | None) -> None:
+        self._link = link
+        self._log = log
+        self.process = Process.this("ticker", PATIENCE)
+
+    def tick(self) -> ticking.Reading:
+        """Enqueue one batch of what is due, and answer the reading that it was planned from."""
+        reading = self._link.run(ticking.read_due(self.process.name, BATCH))
+        if not reading.schedules:
+            return reading
+        plans, broken = plan_batch(reading)
+        entries = self._link.run(ticking.apply_plans(plans, broken))
+        if log := self._log:
+            with log.together():
+                for schedule, run, state, reason, slots in entries:
+                    if state == "queued":
+                        log("enqueued", schedule=schedule, run=run)
+                    else:
+                        log(state, "warning", schedule=schedule, run=run, slots=slots, reason=reason)
+                for _, fault in broken:
+                    log("broken", "error", schedule=fault.id, reason=fault.reason)
+        return reading
+
+    def sweep(self) -> bool:
+        """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""
+        chores, more = self._link.run(ticking.sweep(self.process))
+        if log := self._log:
+            for what, schedule, run in chores:
+                log(
+                    what,
+                    "info" if what in ("requeued", "forgotten") else "warning",
+                    schedule=schedule,
+                    run=run,
+                )
+        return more
+
+    def step(self, sweep_at: float) -> tuple[float, float]:
+        """Answers how long to sleep, and when to sweep next."""
+        if time.monotonic() >= sweep_at:
+            sweep_at = time.monotonic() + (0 if self.sweep() else SWEEP_EVERY)
+        now, schedules, slot_at, timer_at = self.tick()
+        if timer_at is not None and timer_at <= now:
+            sweep_at = 0
+        soonest = min(moment for moment in (slot_at, timer_at, now + 1000) if moment is not None)
+        return 0 if schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
+
+
+def plan_batch(
+    reading: ticking.Reading,
+) -> tuple[list[tuple[ticking.Due, planner.Plan]], list[tuple[ticking.Due, Broken]]]:
+    plans, broken, runs = [], [], 0
+    cutoff = time.monotonic() + PLANNING_TIME
+    for due in reading.schedules:
+        try:
+            if due.slot is None:
+                raise ValueError("its state is damaged")
+            plan = planner.plan(due.id, codec.timing_of(due.timing, due.created), due.slot, reading.now)
+        except codec.DAMAGE as error:
+            broken.append((due, codec.damage(due.id, error)))
+            continue
+        plans.append((due, plan))
+        runs += len(plan.runs) + (plan.gap is not None)
+        if runs >= BATCH or time.monotonic() > cutoff:
+            break
+    return plans, broken
+
+
+def run_ticker(url: str | None, prefix: str | None, log: EventLog, stop: Stop) -> None:
+    """Tick until asked to stop. Redis must answer at the start; after that, any outage is ridden out."""
+    link = Link(url, prefix, pinned=True)
+    link.run(server_time())
+    ticker, doorbell, outage = Ticker(link, log), Doorbell.for_changes(link), Outage(log)
+    log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
+    sweep_at = 0.0
+    while not stop.requests:
+        try:
+            wait, sweep_at = ticker.step(sweep_at)
+        except StoreError as error:
+            doorbell.close()
+            stop.sleep(outage.failed(error))
+            continue
+        outage.over()
+        if wait > 0:
+            doorbell.wait(wait, stop.descriptor)
+    with suppress(StoreError):
+        link.run(leave(ticker.process))
+    log("stopped")
