@@ -1,0 +1,1 @@
+"""Alerts: what they say, and the routes that carry them."""
