@@ -1,0 +1,152 @@
+"""Helpers for an application's own tests. They use a real server and the real scripts.
+
+For the `scheduler` fixture, put `pytest_plugins = ["jobtick.testing"]` in conftest.py.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from jobtick.client import Scheduler
+from jobtick.embedded import EmbeddedServer
+from jobtick.model.keywords import Time
+from jobtick.model.run import CurrentRun, Run
+from jobtick.model.schedule import Schedule
+from jobtick.model.values import invalid
+from jobtick.store import codec, runs, working
+from jobtick.store.link import Link
+from jobtick.store.presence import unique_name
+from jobtick.store.reading import server_time
+from jobtick.store.surveying import survey
+from jobtick.tasks import registry
+from jobtick.ticker import Ticker
+from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
+from jobtick_workers.attempt import Performer
+
+__all__ = ["run_task", "run_until", "set_time"]
+
+T = TypeVar("T")
+
+
+def run_task(
+    task: str | Callable[..., Any],
+    *,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    id: str = "test-run",
+    schedule_id: str = "test",
+    scheduled_for: Time | None = None,
+    attempt: int = 1,
+    lateness: timedelta = timedelta(0),
+    last_success: Time | None = None,
+) -> Any:
+    """Call a task, by name or as a function, with this `current_run()`. It needs no Redis.
+
+    The arguments pass through JSON and the `around_attempt` hooks apply, as on a worker. What the task returns
+    or raises reaches the caller.
+    """
+    name = task if isinstance(task, str) else "task"
+    schedule = Schedule(schedule_id, every="1d", task=name, args=args, kwargs=kwargs)
+    run = CurrentRun(
+        id=id,
+        schedule_id=schedule_id,
+        scheduled_for=parse_time(scheduled_for or datetime.now(UTC), "scheduled_for"),
+        attempt=attempt,
+        lateness=lateness,
+        last_success=None if last_success is None else parse_time(last_success, "last_success"),
+    )
+    stored = codec.decode_work(schedule_id, codec.encode(schedule)[0])
+    with closing(Performer()) as performer:
+        return _off_the_loop(lambda: performer.call(stored, run, None if isinstance(task, str) else task))
+
+
+def set_time(scheduler: Scheduler, time: Time) -> None:
+    """Stop this scheduler's clock at a time, running nothing. Use it before registering, or to act out an outage."""
+    scheduler._link.fixed_time = to_ms(parse_time(time, "time"))
+
+
+def run_until(scheduler: Scheduler, time: Time) -> list[Run]:
+    """Move the scheduler's clock to a time, and run in this process each slot and retry that falls due on the way.
+
+    Answers the runs that were attempted, in order, as they stand after their last attempt. The clock then
+    stays at `time`. An attempt takes no time on it, so `timeout` never applies, and no `ping_url` is called.
+    """
+    link, until = scheduler._link, to_ms(parse_time(time, "time"))
+    now = link.run(server_time())
+    if until < now:
+        raise invalid(
+            "time", str(time), f"the clock is at {format_time(from_ms(now))}; use set_time to go back"
+        )
+    with closing(Performer()) as performer:
+        return _off_the_loop(lambda: _advance(link, performer, now, until))
+
+
+def _advance(link: Link, performer: Performer, now: int, until: int) -> list[Run]:
+    ticker, holder = Ticker(link, None), unique_name()
+    attempted: dict[str, Run] = {}
+    while True:
+        link.fixed_time = now
+        while ticker.sweep() or ticker.tick().schedules:
+            pass
+        worked = False
+        for run in _work(link, performer, holder):
+            attempted[run.id], worked = run, True
+        if not worked:
+            reading = ticker.tick()
+            now = min(
+                moment for moment in (reading.slot_at, reading.timer_at, until + 1) if moment is not None
+            )
+            if now > until:
+                link.fixed_time = until
+                return list(attempted.values())
+
+
+def _work(link: Link, performer: Performer, holder: str) -> Iterator[Run]:
+    queues = [queue.name for queue in link.run(survey()).queues]
+    while (reply := link.run(working.exchange(holder, 15_000, None, queues))).work or reply.more:
+        if isinstance(reply.work, working.PlainJob):
+            aside = reply.work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
+            link.run(working.exchange(holder, 15_000, aside, ()))
+        elif isinstance(reply.work, working.Assignment):
+            current = reply.work.run
+            outcome, error = performer.perform(
+                codec.decode_work(current.schedule_id, reply.work.definition), current
+            )
+            if isinstance(error, KeyboardInterrupt):
+                raise error
+            ended = link.run(working.exchange(holder, 15_000, working.Report(current, outcome), ()))
+            if isinstance(ended.work, working.Notice):
+                for hook in registry.on_failure:
+                    performer.caller.call(hook, ended.work.run, error)
+            if run := link.run(runs.get_run(current.id)):
+                yield run
+
+
+def _off_the_loop(work: Callable[[], T]) -> T:
+    """Async tasks get a loop of their own, which cannot start on a thread whose loop is running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(work).result()
+    return work()
+
+
+if find_spec("pytest"):
+    import pytest
+
+    @pytest.fixture
+    def scheduler(
+        tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
+    ) -> Iterator[Scheduler]:
+        """A `Scheduler` on a private embedded server, which `JOBS_REDIS_URL` names for the length of the test."""
+        with EmbeddedServer(tmp_path_factory.mktemp("jobtick"), options=["--appendonly", "no"]) as server:
+            monkeypatch.setenv("JOBS_REDIS_URL", server.url)
+            with Scheduler(server.url) as jobs:
+                yield jobs

@@ -1,0 +1,29 @@
+"""The function that each of our RQ jobs names. Queued jobs hold its path, so it must never move."""
+
+from rq import get_current_job
+
+from jobtick.errors import JobtickError
+from jobtick.events import EventLog
+from jobtick.lifetime import Stop
+from jobtick_workers.settings import Settings
+from jobtick_workers.supervisor import Supervisor
+
+
+def perform(prefix: str, run_id: str) -> None:
+    """Make one attempt at a run, for a stock RQ worker that has popped its job.
+
+    A supervisor with a single child does the work, so leases, timeouts and output are as on our own worker.
+    The history, not RQ, has the outcome: RQ sees a job that finished.
+    """
+    job = get_current_job()
+    if job is None:
+        raise JobtickError("This function is for RQ workers to call.")
+    settings = Settings(
+        server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=run_id
+    )
+    log, stop = EventLog("worker"), Stop()
+    try:
+        Supervisor(settings, log, stop).run()
+    finally:
+        log.close()
+        stop.close()

@@ -1,0 +1,82 @@
+"""Process groups: signalling them, and making sure that they die with their owner."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+# Remembers the last line that it was sent, and acts on it when its input ends.
+_GUARD = """
+trap '' HUP INT TERM
+while read -r line; do groups=$line; done
+for group in $groups; do kill -s KILL -- "-$group"; done
+"""
+
+
+class Guard:
+    """A small process that kills the given groups when its owner dies, however that happens."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lifeline = -1
+
+    def watch(self, groups: Iterable[int]) -> None:
+        """These groups, in place of any earlier ones."""
+        line = " ".join(map(str, groups)).encode() + b"\n"
+        if self._process is None or self._process.poll() is not None:
+            self.disown()
+            reader, self._lifeline = os.pipe()
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD],
+                stdin=reader,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            os.close(reader)
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, line)
+
+    def disown(self) -> None:
+        """A forked process calls this, or it would hide the owner's death."""
+        if self._lifeline >= 0:
+            os.close(self._lifeline)
+        self._lifeline = -1
+
+    def close(self) -> None:
+        self.disown()
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+        self._process = None
+
+
+def signal_group(group: int, number: int) -> bool:
+    """Answers whether the group still had a member. The signal 0 only asks."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def die_with_parent() -> None:
+    """On Linux this covers a guard that was killed along with its owner."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL, 0, 0, 0)  # PR_SET_PDEATHSIG
+
+
+def adopt_orphans() -> None:
+    """A container may have no init to reap them, and an unreaped process keeps its group alive."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER

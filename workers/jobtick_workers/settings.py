@@ -1,0 +1,19 @@
+"""What a worker is asked to do."""
+
+from dataclasses import dataclass
+
+import redis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    server: "str | redis.Redis"
+    prefix: str
+    queues: tuple[str, ...]
+    concurrency: int = 4
+    lease: int = 15_000  # ms
+    max_runs: int | None = None
+    max_memory: int | None = None  # bytes
+    show_output: bool = False
+    # The one run to attempt, for a stock RQ worker that has popped its job.
+    claim: str | None = None
