@@ -1,0 +1,3 @@
+from jobtick.cli import main
+
+main(prog_name="jobtick")

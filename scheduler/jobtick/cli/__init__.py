@@ -1,0 +1,60 @@
+"""The command line. Commands import what is heavy only when they run."""
+
+import sys
+from typing import Any
+
+import click
+
+from jobtick import __version__
+from jobtick.cli import dev, files, history, importing, monitoring, runs, schedules, services, shell
+from jobtick.cli.options import server_options
+from jobtick.errors import JobtickError, ScheduleError
+
+_SECTIONS = {
+    "Schedules": [
+        schedules.upsert,
+        schedules.next_command,
+        schedules.list_command,
+        schedules.show,
+        schedules.pause,
+        schedules.resume,
+        schedules.remove,
+    ],
+    "Runs": [runs.trigger, history.runs, history.logs, runs.cancel, runs.retry, runs.backfill],
+    "Files": [files.sync, files.export, importing.import_command],
+    "Processes": [dev.dev, services.ticker, services.worker, monitoring.watch],
+    "Other": [monitoring.check, shell.shell_init],
+}
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JobtickError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, ScheduleError) else 1)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:10}", each.get_short_help_str(66)) for each in commands])
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="jobtick", message="%(prog)s %(version)s")
+@server_options
+def main(url: str | None, prefix: str | None) -> None:
+    """Schedule jobs on Redis, and run them with RQ.
+
+    Exit status: 0 done, 1 failed or unhealthy, 2 bad input.
+
+    \b
+    Example:
+      jobtick upsert orphan-files --cron "30 3 * * *"
+    """
+
+
+for _commands in _SECTIONS.values():
+    for _command in _commands:
+        main.add_command(_command)

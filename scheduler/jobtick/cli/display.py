@@ -1,0 +1,112 @@
+"""Printing for people and for programs. Results go to stdout, all else to stderr."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import chain, islice
+
+import click
+
+from jobtick.errors import printable
+from jobtick.timing.zones import zone
+
+_COLOURS = {"succeeded": "green", "failed": "red", "missed": "red", "retrying": "yellow", "running": "cyan"}
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_json_array(items: Iterable[object]) -> None:
+    """One array, written as its items come."""
+    opening = "[\n"
+    for item in items:
+        sys.stdout.write(opening + json.dumps(item))
+        opening = ",\n"
+    click.echo("[]" if opening == "[\n" else "\n]")
+
+
+def say(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def warn(text: str) -> None:
+    say(f"{click.style('Warning:', fg='yellow')} {text}")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
+    """Columns fit the first rows, so that a long listing streams. Answers whether there was any row."""
+    from rich.cells import cell_len
+
+    safe = ([printable(cell) for cell in row] for row in rows)
+    first = list(islice(safe, 500))
+    if not first:
+        return False
+    top = [list(headings)] if headings else []
+    widths = [max(map(cell_len, column)) for column in zip(*top, *first, strict=True)]
+    coloured = [heading in ("STATE", "RESULT") for heading in headings] or [False] * len(widths)
+    for number, row in enumerate(chain(top, first, safe)):
+        cells = [
+            (click.style(cell, fg=_COLOURS[cell]) if colour and cell in _COLOURS else cell)
+            + " " * (width - cell_len(cell))
+            for cell, width, colour in zip(row, widths, coloured, strict=True)
+        ]
+        line = "  ".join(cells).rstrip()
+        click.echo(click.style(line, bold=True) if top and number == 0 else line)
+    return True
+
+
+def print_output(text: str) -> None:
+    """What a job printed. On a terminal its control characters are escaped."""
+    if sys.stdout.isatty():
+        lines = text.replace("\r\n", "\n").split("\n")
+        text = "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)
+    click.echo(text.encode(), nl=False)
+
+
+def local(moment: datetime | None, tz: str) -> str:
+    return "-" if moment is None else f"{moment.astimezone(zone(tz)):%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def roughly(span: timedelta) -> str:
+    """The two largest units, as in `3h 5m`."""
+    seconds = span.total_seconds()
+    if seconds < 10:
+        return f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
+    parts: list[str] = []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        whole, seconds = divmod(seconds, size)
+        if whole or parts:
+            parts.append(f"{whole:.0f}{unit}")
+    return " ".join(part for part in parts[:2] if part[0] != "0")
+
+
+def relative(moment: datetime | None) -> str:
+    if moment is None:
+        return "-"
+    span = moment - datetime.now(UTC)
+    if abs(span) < timedelta(seconds=1):
+        return "now"
+    return f"in {roughly(span)}" if span > timedelta(0) else f"{roughly(-span)} ago"
+
+
+def print_slots(slots: Sequence[datetime], tz: str) -> None:
+    zones = dict.fromkeys((tz, "UTC"))
+    print_table((), (["", *(local(slot, each) for each in zones), relative(slot)] for slot in slots))
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the count done. A bar shows only for long work, on a terminal."""
+    if total < 2000 or not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(what, total=total)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,126 @@
+"""Commands between jobs.toml and Redis."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtick.cli.display import print_json, print_json_array, progress, warn
+from jobtick.cli.options import connect, json_option, server_options
+from jobtick.errors import printable, shown
+from jobtick.views import hidden
+
+if TYPE_CHECKING:
+    from jobtick.sync import SyncResult
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.option("--prune", is_flag=True, help="Remove what the group created and the file no longer has.")
+@click.option("--group", metavar="NAME", help="In place of the file's group.")
+@click.option("--dry-run", is_flag=True, help="Print the diff and change nothing.")
+@click.option("--check", is_flag=True, help="Only validate the file, with no Redis.")
+@click.option("--force", is_flag=True, help="Let a file with no schedules prune its whole group.")
+@json_option
+@server_options
+def sync(
+    file: Path,
+    prune: bool,
+    group: str | None,
+    dry_run: bool,
+    check: bool,
+    force: bool,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Make Redis match a jobs.toml, and print the diff.
+
+    The whole file is validated before anything is written.
+
+    \b
+    Examples:
+      jobtick sync jobs.toml --prune
+      jobtick sync jobs.toml --check
+    """
+    from jobtick import sync as syncing
+    from jobtick.manifest import load_manifest
+
+    manifest = load_manifest(file)
+    schedules, group = list(manifest.schedules), manifest.group if group is None else group
+    syncing.check_request(schedules, group, prune, force)
+    if check:
+        if as_json:
+            print_json({"valid": True, "schedules": len(schedules)})
+        else:
+            click.echo(
+                f"{printable(str(file))} is valid: {len(schedules):,} schedule{'s' * (len(schedules) != 1)}."
+            )
+        return
+    link = connect(url, prefix)._link
+    with progress("Syncing", len(schedules)) as advance:
+        result = link.run(
+            syncing.sync(
+                link, schedules, group=group, prune=prune, dry_run=dry_run, force=force, on_progress=advance
+            )
+        )
+    changes = {
+        id: {name: [hidden(name, value) for value in pair] for name, pair in fields.items()}
+        for id, fields in result.changes.items()
+    }
+    if as_json:
+        print_json({**vars(result), "changes": changes, "dry_run": dry_run})
+    else:
+        _print_diff(result, changes, dry_run)
+    if result.foreign:
+        some = ", ".join(map(shown, result.foreign[:10]))
+        warn(
+            f"group {shown(group)} did not create {some}, and will never prune them. To adopt one, remove it and sync."
+        )
+
+
+def _print_diff(result: "SyncResult", changes: dict[str, dict[str, list[object]]], dry_run: bool) -> None:
+    for id in result.created:
+        click.secho(f"+ {id}", fg="green")
+    for id, fields in changes.items():
+        click.secho(f"~ {id}", fg="yellow")
+        for name, pair in fields.items():
+            old, new = (
+                "(default)" if value is None else json.dumps(value, ensure_ascii=False)[:200]
+                for value in pair
+            )
+            click.echo(printable(f"    {name}: {old} -> {new}"))
+    for id in result.removed:
+        click.secho(f"- {id}", fg="red")
+    counts = ", ".join(
+        f"{len(getattr(result, what)):,} {what}" for what in ("created", "updated", "unchanged", "removed")
+    )
+    click.echo(f"Dry run, so nothing was changed. It would be: {counts}." if dry_run else f"{counts}.")
+
+
+@click.command()
+@click.option("--group", metavar="NAME", help="Only this group's schedules.")
+@json_option
+@server_options
+def export(group: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Print the stored schedules as a jobs.toml.
+
+    Values of env are printed whole. Exits 1 if some schedule could not be read.
+
+    \b
+    Example:
+      jobtick export > jobs.toml
+    """
+    from jobtick.cli.listing import Listing
+    from jobtick.manifest import dump_manifest
+
+    listing = Listing(connect(url, prefix), group=group)
+    if as_json:
+        print_json_array({"id": schedule.id, **schedule.to_dict()} for schedule in listing)
+    else:
+        for chunk in dump_manifest(listing, group):
+            sys.stdout.buffer.write(chunk.encode())  # TOML is UTF-8 whatever the locale
+    if listing.unreadable:
+        sys.exit(1)

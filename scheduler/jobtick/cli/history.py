@@ -1,0 +1,126 @@
+"""Commands that read the history."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtick.cli.display import local, print_json, print_json_array, print_table, roughly, say
+from jobtick.cli.following import follow
+from jobtick.cli.options import connect, json_option, server_options
+from jobtick.errors import NotFoundError, StoreError, shown
+from jobtick.model.run import Run
+from jobtick.views import run_json
+
+if TYPE_CHECKING:
+    from jobtick.client import Scheduler
+
+
+@click.command()
+@click.argument("id")
+@click.option("-n", "--limit", type=int, default=5000, help="Show only this many.")
+@json_option
+@server_options
+def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Show what became of each slot, newest first.
+
+    ID names a schedule, or a task that has been enqueued.
+
+    \b
+    Example:
+      jobtick runs orphan-files
+    """
+    jobs = connect(url, prefix)
+    history = _history(jobs, id, limit)
+    if as_json:
+        print_json_array(map(run_json, history))
+        return
+    try:
+        schedule = jobs.get_schedule(id)
+    except StoreError:
+        schedule = None  # the history of an unreadable schedule is still worth seeing
+    rows = (_row(run, schedule.tz if schedule else "UTC") for run in history)
+    if not print_table(("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE"), rows):
+        say("No runs yet.")
+
+
+def _history(jobs: "Scheduler", id: str, limit: int = 5000) -> list[Run]:
+    from jobtick.store.reading import not_found
+    from jobtick.store.runs import history
+
+    found = jobs._link.run(history(id, limit))
+    if found is None:
+        raise jobs._link.run(not_found(id))
+    return found
+
+
+def _row(run: Run, tz: str) -> list[str]:
+    last = run.attempts[-1] if run.attempts else None
+    notes = (
+        run.manual and f"manual ({run.origin})",
+        run.slots > 1 and f"{'at least ' * run.at_least}{run.slots:,} slots, to {local(run.last_slot, tz)}",
+        run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
+        run.reason,
+        last and last.error and (last.error if len(last.error) <= 160 else last.error[:157] + "..."),
+    )
+    took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
+    return [
+        local(run.scheduled_for, tz),
+        run.state,
+        str(len(run.attempts) or "-"),
+        took,
+        run.id,
+        "; ".join(note for note in notes if isinstance(note, str)),
+    ]
+
+
+@click.command()
+@click.argument("id")
+@click.option("--run", "run_id", metavar="RUN", help="This run. [default: the latest that started]")
+@click.option("--attempt", type=click.IntRange(1), help="This attempt alone.")
+@click.option("-f", "--follow", "wait", is_flag=True, help="Go on printing until the run ends.")
+@json_option
+@server_options
+def logs(
+    id: str,
+    run_id: str | None,
+    attempt: int | None,
+    wait: bool,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Print what a run's attempts printed.
+
+    \b
+    Example:
+      jobtick logs orphan-files --follow
+    """
+    jobs = connect(url, prefix)
+    run = _choose(jobs, id, run_id, wait)
+    if attempt and not (wait and run.state.active):
+        jobs.logs(run.id, attempt)  # refuses an attempt that the run never had
+    run = follow(jobs, run, only=attempt, wait=wait, quiet=as_json) or run
+    if as_json:
+        entries = [each for each in run_json(run)["attempts"] if attempt in (None, each["number"])]
+        print_json([{"run": run.id, **each, "output": jobs.logs(run.id, each["number"])} for each in entries])
+    elif not run.attempts:
+        say(f"Run {run.id} has not started: it is {run.state}.")
+
+
+def _choose(jobs: "Scheduler", id: str, run_id: str | None, wait: bool) -> Run:
+    if (run := jobs.get_run(run_id or id)) and id in (run.schedule_id, run.id):
+        return run
+    if run_id:
+        raise NotFoundError(f"{shown(id)} has no run {shown(run_id)}. `jobtick runs` shows those on record.")
+    while True:
+        history = _history(jobs, id)
+        started = [run for run in history if run.attempts]
+        latest = max(started, key=lambda run: run.attempts[-1].started_at, default=None)
+        if wait and not (latest and latest.state.active):
+            latest = next((run for run in reversed(history) if run.state.active), latest)
+        if latest:
+            return latest
+        if not wait:
+            raise NotFoundError(f"No run of {shown(id)} has started yet.")
+        time.sleep(0.5)

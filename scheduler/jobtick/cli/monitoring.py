@@ -1,0 +1,135 @@
+"""The health check and the watchdog."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtick.cli.display import print_json_array, say
+from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
+from jobtick.errors import ScheduleError, StoreError, printable
+from jobtick.events import EventLog, LogFormat
+from jobtick.model.values import check_web_url
+
+if TYPE_CHECKING:
+    from jobtick.alerts.routes import Route
+    from jobtick.store.presence import Role
+
+
+@click.command()
+@click.option(
+    "--role",
+    type=click.Choice(["ticker", "worker", "watchdog"]),
+    help="Only whether one of these is making progress.",
+)
+@click.option("--here", is_flag=True, help="With --role: one on this host. For a container's probe.")
+@json_option
+@server_options
+def check(role: "Role | None", here: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Print a line for each problem, and exit 1 if there is one.
+
+    Advice, such as turning on persistence, leaves the status 0.
+
+    \b
+    Examples:
+      jobtick check
+      jobtick check --role worker --here
+    """
+    from jobtick import health
+
+    if here and role is None:
+        raise ScheduleError("--here needs a role. Add --role ticker, worker or watchdog.")
+    link = connect(url, prefix)._link
+    try:
+        findings = link.run(health.check(role, here))
+    except StoreError as error:
+        findings = [health.Problem("redis-down", str(error))]
+    healthy = all(each.severity == "advice" for each in findings)
+    if as_json:
+        print_json_array(map(vars, findings))
+    else:
+        if healthy:
+            click.echo("ok")
+        for each in findings:
+            click.echo(f"{each.kind if each.severity == 'problem' else 'advice'}: {printable(each.message)}")
+    sys.exit(0 if healthy else 1)
+
+
+@click.command()
+@click.option(
+    "--notify",
+    "urls",
+    metavar="URL",
+    multiple=True,
+    envvar="JOBS_NOTIFY",
+    show_envvar=True,
+    help="An http(s):// webhook, or an Apprise URL such as slack://... Repeatable.",
+)
+@click.option(
+    "--command",
+    "commands",
+    metavar="LINE",
+    multiple=True,
+    help="A shell line that gets each alert as JSON on its input, and in JOBS_ALERT_* variables. Repeatable.",
+)
+@click.option("--interval", metavar="DURATION", default="10s", show_default=True, help="How often to look.")
+@click.option(
+    "--ping",
+    metavar="URL",
+    envvar="JOBS_PING",
+    show_envvar=True,
+    help="Called each round, so that its silence tells.",
+)
+@click.option("--test", is_flag=True, help="Send a test alert on each route, and exit.")
+@log_option
+@server_options
+def watch(
+    urls: tuple[str, ...],
+    commands: tuple[str, ...],
+    interval: str,
+    ping: str | None,
+    test: bool,
+    log_format: LogFormat,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Check again and again, and send alerts.
+
+    It needs no ticker or worker alive. Watchdogs that share a Redis and a route send each alert once.
+
+    \b
+    Example:
+      jobtick watch --notify https://ops.example.com/hooks/jobs --test
+    """
+    from jobtick.alerts.routes import command_route, url_route
+    from jobtick.lifetime import Stop
+    from jobtick.store.link import Link
+    from jobtick.watchdog import Watchdog
+
+    routes = [*map(url_route, dict.fromkeys(urls)), *map(command_route, dict.fromkeys(commands))]
+    pace = seconds(interval, "interval", "100ms")
+    ping = check_web_url(ping, "ping") if ping else None
+    if test:
+        sys.exit(0 if _test(routes) else 1)
+    log = EventLog("watchdog", log_format)
+    if not routes:
+        log("no-route", "warning", hint="alerts are only logged; add --notify URL")
+    Watchdog(Link(url, prefix), routes, pace, ping, log).run(Stop.on_signals())
+
+
+def _test(routes: "list[Route]") -> bool:
+    from jobtick.alerts.http import DeliveryError
+    from jobtick.watchdog import own_alert
+
+    if not routes:
+        raise ScheduleError("--test needs a route. Add --notify URL or --command LINE.")
+    delivered = 0
+    for route in routes:
+        try:
+            route.send(own_alert("test", "This is a test of jobtick's alerts. Nothing is wrong."))
+        except DeliveryError as error:
+            say(f"not delivered to {route.label}: {error}")
+        else:
+            delivered += 1
+            click.echo(f"delivered to {route.label}")
+    return delivered == len(routes)

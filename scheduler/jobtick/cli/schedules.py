@@ -1,0 +1,263 @@
+"""Commands that define and show schedules."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jobtick.cli.display import (
+    local,
+    print_json,
+    print_json_array,
+    print_slots,
+    print_table,
+    relative,
+    say,
+    warn,
+)
+from jobtick.cli.options import connect, field_options, json_option, read_fields, server_options
+from jobtick.errors import printable, shown, suggestion
+from jobtick.model.schedule import Schedule
+from jobtick.model.stored import StoredSchedule
+from jobtick.preview import next_runs, upcoming
+from jobtick.views import hidden, in_words, schedule_json, time_json
+
+if TYPE_CHECKING:
+    from jobtick.client import Scheduler
+
+
+@click.command()
+@click.argument("id")
+@field_options()
+@json_option
+@server_options
+def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags: Any) -> None:
+    """Create a schedule, or replace its whole definition.
+
+    Give one of --cron, --every, --at and --calendar. The same definition again changes nothing.
+
+    \b
+    Examples:
+      jobtick upsert orphan-files --cron "30 3 * * *" --tz Asia/Tashkent
+      jobtick upsert backup --every 6h --command "pg_dump app > app.sql" --timeout 30m
+    """
+    definition = Schedule(id, **read_fields(flags))
+    jobs = connect(url, prefix)
+    status = jobs.upsert_schedules([definition])[0].status
+    schedule = _require(jobs, id)
+    if as_json:
+        print_json({"status": status, **schedule_json(schedule)})
+    else:
+        click.echo(f"{status} {id}: {in_words(schedule)}")
+        _print_upcoming(schedule)
+    _warn_if_it_cannot_run(jobs, schedule)
+
+
+def _warn_if_it_cannot_run(jobs: "Scheduler", schedule: StoredSchedule) -> None:
+    from jobtick.store.surveying import survey
+
+    found = jobs._link.run(survey(schedule.queue))
+    if not any(process.role == "ticker" for process in found.processes):
+        warn("no ticker is alive, so nothing will be enqueued. Start `jobtick ticker`, or `jobtick dev`.")
+    known = {
+        task for process in found.processes if schedule.queue in process.queues for task in process.tasks
+    }
+    module, colon, function = (schedule.task or "").partition(":")
+    importable = (
+        colon and f"{module}{function}".replace(".", "").isidentifier() and not function[:1].isdigit()
+    )
+    if not any(queue.workers for queue in found.queues if queue.name == schedule.queue):
+        warn(
+            f"no worker is alive for queue {shown(schedule.queue)}. Start `jobtick worker {schedule.queue}`."
+        )
+    elif schedule.task and not importable and schedule.task not in known:
+        fix = (
+            suggestion(schedule.task, known) or " Start one with --import MODULE, or set --task or --command."
+        )
+        warn(f"no worker on queue {shown(schedule.queue)} knows the task {shown(schedule.task)}.{fix}")
+
+
+@click.command("next")
+@field_options(("cron", "every", "at", "calendar", "tz", "start", "end"))
+@click.option("--after", metavar="TIME", help="Show the slots later than this. [default: now]")
+@click.option("-n", "--count", type=int, default=5, show_default=True, help="How many.")
+@json_option
+def next_command(after: str | None, count: int, as_json: bool, **flags: Any) -> None:
+    """Preview the slots of a timing, with no Redis.
+
+    \b
+    Example:
+      jobtick next --cron "*/15 9-17 * * 1-5" --tz Asia/Tashkent -n 10
+    """
+    fields = read_fields(flags)
+    slots = next_runs(**fields, after=after, count=count)
+    if as_json:
+        print_json_array(map(time_json, slots))
+        return
+    schedule = Schedule("preview", **fields)
+    click.echo(in_words(schedule))
+    print_slots(slots, schedule.tz)
+    if not slots:
+        click.echo("  No slot remains.")
+
+
+@click.command("list")
+@click.option(
+    "--failed", is_flag=True, help="Only those that have failed or missed a run since their last success."
+)
+@click.option("--group", metavar="NAME", help="Only those that this group's sync created.")
+@json_option
+@server_options
+def list_command(failed: bool, group: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """List schedules, with their last run and next slot.
+
+    \b
+    Example:
+      jobtick list --failed
+    """
+    from jobtick.cli.listing import Listing
+
+    listing = Listing(connect(url, prefix), failing=failed, group=group)
+    if as_json:
+        print_json_array(map(schedule_json, listing))
+    elif not print_table(("ID", "NEXT", "LEFT", "LAST", "PASSED", "RESULT", "TIMING"), map(_row, listing)):
+        say("No schedule is failing." if failed else "No schedules. Add one with `jobtick upsert`.")
+    if listing.enqueued and group is None:
+        warn(
+            f"enqueued runs failed for: {', '.join(map(shown, listing.enqueued[:20]))}. See `jobtick runs TASK`."
+        )
+    if listing.unreadable:
+        sys.exit(1)
+
+
+def _row(schedule: StoredSchedule) -> list[str]:
+    timing = schedule.to_dict()
+    name = next(name for name in ("cron", "every", "at", "calendar") if name in timing)
+    written = " | ".join(timing[name]) if isinstance(timing[name], list) else timing[name]
+    return [
+        schedule.id,
+        local(schedule.next, schedule.tz) if schedule.next else "paused" if schedule.paused else "finished",
+        relative(schedule.next),
+        local(schedule.last_run, schedule.tz),
+        relative(schedule.last_run),
+        schedule.last_state or "-",
+        written if name == "cron" else f"{name} {written}",
+    ]
+
+
+@click.command()
+@click.argument("id")
+@json_option
+@server_options
+def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Show a schedule's definition and where it stands.
+
+    Values of env and the secret part of ping_url are masked; --json has them whole.
+
+    \b
+    Example:
+      jobtick show orphan-files
+    """
+    schedule = _require(connect(url, prefix), id)
+    if as_json:
+        print_json(schedule_json(schedule))
+        return
+    click.echo(f"{id}: {in_words(schedule)}")
+    facts = {
+        **{name: hidden(name, value) for name, value in schedule.to_dict().items()},
+        "task": schedule.task,
+        "queue": schedule.queue,
+        "attempts": schedule.attempts,
+        "overlap": schedule.overlap,
+        "missed": schedule.missed,
+        "group": schedule.group,
+        "last run": schedule.last_state
+        and f"{schedule.last_state}, for {local(schedule.last_run, schedule.tz)}",
+        "last success": local(schedule.last_success, schedule.tz) if schedule.last_success else "never",
+        "totals": ", ".join(f"{count:,} {state}" for state, count in sorted(schedule.totals.items())) or None,
+    }
+    text = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in facts.items()
+        if value is not None
+    }
+    print_table((), (("", name, value) for name, value in text.items()))
+    _print_upcoming(schedule)
+
+
+@click.command()
+@click.argument("id")
+@json_option
+@server_options
+def pause(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Stop a schedule's slots, and cancel its waiting runs.
+
+    A running attempt finishes, with no retry. A pause survives every upsert.
+
+    \b
+    Example:
+      jobtick pause orphan-files
+    """
+    schedule = connect(url, prefix).pause(id)
+    if as_json:
+        print_json(schedule_json(schedule))
+    else:
+        click.echo(f"paused {id}")
+
+
+@click.command()
+@click.argument("id")
+@json_option
+@server_options
+def resume(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Let a paused schedule go on from now.
+
+    \b
+    Example:
+      jobtick resume orphan-files
+    """
+    schedule = connect(url, prefix).resume(id)
+    if as_json:
+        print_json(schedule_json(schedule))
+    else:
+        click.echo(f"resumed {id}")
+        _print_upcoming(schedule)
+
+
+@click.command()
+@click.argument("id")
+@json_option
+@server_options
+def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Remove a schedule, and cancel its waiting runs.
+
+    A running attempt finishes, with no retry. Exits 1 if there is no such schedule.
+
+    \b
+    Example:
+      jobtick remove orphan-files
+    """
+    from jobtick.store.reading import not_found
+
+    jobs = connect(url, prefix)
+    if not jobs.remove_schedule(id):
+        raise jobs._link.run(not_found(id))
+    if as_json:
+        print_json({"id": id, "removed": True})
+    else:
+        click.echo(f"removed {printable(id)}")
+
+
+def _require(jobs: "Scheduler", id: str) -> StoredSchedule:
+    from jobtick.store.reading import require_schedule
+
+    return jobs._link.run(require_schedule(jobs._link, id))
+
+
+def _print_upcoming(schedule: StoredSchedule) -> None:
+    if schedule.next is None:
+        click.echo("It is paused." if schedule.paused else "No slot remains.")
+    else:
+        click.echo("Next:")
+        print_slots(upcoming(schedule, 3), schedule.tz)

@@ -1,0 +1,103 @@
+"""The ticker and the worker."""
+
+import os
+import re
+
+import click
+
+from jobtick.cli.options import import_option, log_option, seconds, server_options
+from jobtick.events import EventLog, LogFormat
+from jobtick.model.values import check_queue, invalid
+
+
+@click.command()
+@log_option
+@server_options
+def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
+    """Enqueue due runs and retries, and recover lost ones.
+
+    Run two or more, on different machines: each slot is still enqueued once.
+
+    \b
+    Example:
+      jobtick ticker --log-format json
+    """
+    from jobtick.lifetime import Stop
+    from jobtick.ticker import run_ticker
+
+    run_ticker(url, prefix, EventLog("ticker", log_format), Stop.on_signals())
+
+
+@click.command()
+@click.argument("queues", metavar="[QUEUE]...", nargs=-1)
+@import_option
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=4,
+    show_default=True,
+    envvar="JOBS_CONCURRENCY",
+    show_envvar=True,
+    help="How many processes run tasks.",
+)
+@click.option("--max-runs", type=click.IntRange(1), help="Replace a process after this many runs.")
+@click.option("--max-memory", metavar="SIZE", help="Replace a process that has grown to this, such as 512MB.")
+@click.option(
+    "--lease",
+    metavar="DURATION",
+    default="15s",
+    show_default=True,
+    help="How long a silent worker keeps its runs.",
+)
+@click.option("--show-output", is_flag=True, help="Also log each line that tasks print.")
+@log_option
+@server_options
+def worker(
+    queues: tuple[str, ...],
+    modules: tuple[str, ...],
+    concurrency: int,
+    max_runs: int | None,
+    max_memory: str | None,
+    lease: str,
+    show_output: bool,
+    log_format: LogFormat,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Run tasks and commands from the queues.
+
+    Earlier queues come first; the default is the key prefix. SIGTERM lets running attempts finish. A second
+    one stops them, and they are retried.
+
+    \b
+    Example:
+      jobtick worker --import app.tasks --concurrency 8
+    """
+    from jobtick.lifetime import Stop
+    from jobtick.store.address import choose_prefix, choose_url
+    from jobtick_workers.settings import Settings
+    from jobtick_workers.supervisor import Supervisor, import_tasks
+
+    prefix = choose_prefix(prefix)
+    settings = Settings(
+        server=choose_url(url),
+        prefix=prefix,
+        queues=tuple(dict.fromkeys(map(check_queue, queues))) or (prefix,),
+        concurrency=concurrency,
+        lease=int(seconds(lease, "lease", "2s") * 1000),
+        max_runs=max_runs,
+        max_memory=None if max_memory is None else _size(max_memory),
+        show_output=show_output,
+    )
+    if url:
+        os.environ["JOBS_REDIS_URL"] = url  # so that a task's own Scheduler() reaches the same server
+    os.environ["JOBS_PREFIX"] = prefix
+    import_tasks(modules)
+    Supervisor(settings, EventLog("worker", log_format), Stop.on_signals()).run()
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MG])(?:I?B)?", text.strip().upper())
+    if not match or not float(match[1]):
+        raise invalid("max-memory", text, "give a size with its unit, such as 512MB or 2GB")
+    return int(float(match[1]) * (1 << (20 if match[2] == "M" else 30)))
