@@ -1,0 +1,21 @@
+-- Finds the `env` of schedules as they are now and of runs as they were made, while what it reads stays small.
+-- Takes:   subjects, each with a `schedule` or a `run`
+-- Answers: for each, its definition if that sets `env`, or else false
+--@include definitions
+
+local definitions, bytes = {}, 0
+for index, subject in ipairs(request.subjects) do
+  local definition = ''
+  if subject.run then
+    local text = call('HGET', P .. 'runs', subject.run)
+    local run = parse(text)
+    bytes = bytes + (text and #text or 0)
+    if run and run.rev then definition = definition_of(run, state_of(run)) end
+  else
+    definition = call('HGET', P .. 'definitions', subject.schedule) or ''
+  end
+  definitions[index] = string.find(definition, '"env":', 1, true) and definition or false
+  bytes = bytes + 500 + #definition
+  if bytes > 200000 then break end
+end
+return encode({ definitions = definitions })

@@ -1,0 +1,44 @@
+-- The newest entries of several histories, for as long as the records read stay small.
+-- Takes:   ids, of schedules or of enqueued tasks; count
+-- Answers: for each id, its entries, newest first, and the id of its latest failed run
+--@include history
+
+local histories, bytes = {}, 0
+
+-- The next readable record of a list of run ids, which is kept as the list's head.
+local function advance(list)
+  list.head = nil
+  while not list.head and list.at < #list.ids do
+    list.at = list.at + 1
+    local text = call('HGET', P .. 'runs', list.ids[list.at])
+    local run = parse(text)
+    bytes = bytes + 200 + (text and #text or 0)
+    if run and type(run.last or run.slot) == 'number' then
+      list.head = { id = run.id, state = run.state, at = run.last or run.slot, slots = run.slots or 1 }
+    end
+  end
+  return list
+end
+
+for index, name in ipairs(request.ids) do
+  local id, last = call('HEXISTS', P .. 'definitions', name) == 1 and name or enqueued(name), request.count - 1
+  local lists, entries = {}, {}
+  for _, set in ipairs({ 'active', 'waiting' }) do
+    lists[#lists + 1] = advance({ at = 0, ids = call('ZREVRANGE', P .. set .. ':' .. id, 0, last) })
+  end
+  for _, shelf in ipairs(SHELVES) do
+    lists[#lists + 1] = advance({ at = 0, ids = call('LRANGE', P .. shelf .. ':' .. id, 0, last) })
+  end
+  while #entries < request.count do
+    local newest
+    for _, list in ipairs(lists) do
+      if list.head and (not newest or list.head.at > newest.head.at) then newest = list end
+    end
+    if not newest then break end
+    entries[#entries + 1] = newest.head
+    advance(newest)
+  end
+  histories[index] = { entries = entries, failed = call('LINDEX', P .. 'failed:' .. id, 0) }
+  if bytes > 150000 then break end
+end
+return encode({ histories = histories })
