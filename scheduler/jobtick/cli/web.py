@@ -1,0 +1,70 @@
+"""The command that serves the dashboard."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtick.cli.options import log_option, server_options
+
+if TYPE_CHECKING:
+    from jobtick.events import LogFormat
+
+
+@click.command("web")
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    envvar="JOBS_WEB_HOST",
+    show_default=True,
+    show_envvar=True,
+    help="Where to listen. Any address but loopback needs a token.",
+)
+@click.option(
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    default=8377,
+    show_default=True,
+    help="The port; 0 takes a free one.",
+)
+@click.option(
+    "--token",
+    metavar="SECRET",
+    envvar="JOBS_WEB_TOKEN",
+    show_envvar=True,
+    help="The password for browsers, and the bearer token for programs.",
+)
+@click.option("--read-only", is_flag=True, help="Remove pause, resume, trigger, cancel and retry.")
+@click.option(
+    "--base-path", metavar="PATH", default="", help="Also answer under this path, for a proxy that keeps it."
+)
+@server_options
+@log_option
+def web_command(
+    host: str,
+    port: int,
+    token: str | None,
+    read_only: bool,
+    base_path: str,
+    url: str | None,
+    prefix: str | None,
+    log_format: "LogFormat",
+) -> None:
+    """Serve the dashboard, the JSON API and Prometheus metrics.
+
+    \b
+    Example:
+      jobtick web
+      JOBS_WEB_TOKEN=$(openssl rand -hex 24) jobtick web --host 0.0.0.0 --read-only
+    """
+    from jobtick.events import EventLog
+    from jobtick.web import create_app
+
+    # Unlike None, an empty token keeps the app from looking in the environment again.
+    token = (token or "").strip()
+    app = create_app(url, prefix, token=token, read_only=read_only)
+
+    from jobtick.web.server import serve
+
+    serve(app, host, port, base_path, guarded=bool(token), log=EventLog("web", log_format))

@@ -1,0 +1,39 @@
+"""The dashboard, the JSON API and the metrics, as one WSGI application."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+from wsgiref.types import WSGIApplication, WSGIEnvironment
+
+from jobtick.errors import MissingExtraError
+
+if TYPE_CHECKING:
+    import redis
+
+__all__ = ["create_app"]
+
+
+def create_app(
+    url: "str | redis.Redis | None" = None,
+    prefix: str | None = None,
+    *,
+    token: str | None = None,
+    read_only: bool = False,
+    authorize: Callable[[WSGIEnvironment], bool] | None = None,
+) -> WSGIApplication:
+    """The application, which works under any path. `url` and `prefix` are as for `Scheduler`.
+
+    A request gets in if it carries `token` (by default `JOBS_WEB_TOKEN`), or if `authorize` answers `True` for
+    its WSGI environment. With neither set, only a browser or program on this machine does, and none through a
+    proxy. `read_only` removes the actions. Nothing connects to Redis until the first request.
+    """
+    if not all(map(find_spec, ("flask", "waitress", "prometheus_client"))):
+        raise MissingExtraError("The dashboard", "web")
+
+    from jobtick.store.link import Link
+    from jobtick.web.access import Gate
+    from jobtick.web.app import assemble
+
+    gate = Gate(os.environ.get("JOBS_WEB_TOKEN", "") if token is None else token, authorize)
+    return assemble(Link(url, prefix), gate, read_only)

@@ -1,0 +1,71 @@
+"""The routes for programs: the JSON API, the metrics and the probe."""
+
+from typing import Any
+
+from flask import Blueprint, Response
+
+from jobtick import metrics
+from jobtick.errors import StoreError
+from jobtick.store.link import Link
+from jobtick.store.reading import server_time
+from jobtick.web import actions, asking, details
+from jobtick.web.forecast import forecast
+from jobtick.web.listing import listing
+from jobtick.web.status import status
+
+Json = dict[str, Any]
+
+
+def routes(link: Link, read_only: bool) -> Blueprint:
+    api = Blueprint("api", __name__)
+
+    @api.get("/api/", strict_slashes=False)
+    def index() -> Json:
+        return {
+            "get": ["status", "schedules", "schedule?id=", "runs?id=", "run?id=", "forecast"],
+            "post": []
+            if read_only
+            else ["pause?id=", "resume?id=", "trigger?id=", "cancel?id=", "retry?id="],
+        }
+
+    @api.get("/api/status")
+    def system() -> Json:
+        return link.run(status())
+
+    @api.get("/api/schedules")
+    def schedules() -> Json:
+        return link.run(listing(link, asking.view(), asking.search(), asking.paging()))
+
+    @api.get("/api/schedule")
+    def schedule() -> Json:
+        return link.run(details.schedule(link, asking.id()))
+
+    @api.get("/api/runs")
+    def runs() -> Json:
+        return link.run(details.history(asking.id(), asking.paging()))
+
+    @api.get("/api/run")
+    def run() -> Json:
+        return link.run(details.run(asking.id(), asking.number("attempt", 10**6)))
+
+    @api.get("/api/forecast")
+    def next_day() -> Json:
+        return link.run(forecast(link))
+
+    @api.post("/api" + actions.ROUTE)
+    def act(action: str) -> Json:
+        return actions.perform(link, action, asking.id(), read_only)
+
+    @api.get("/metrics")
+    def prometheus() -> Response:
+        return Response(metrics.exposition(link), content_type=metrics.CONTENT_TYPE)
+
+    @api.get("/healthz")
+    def probe() -> Response:
+        try:
+            link.run(server_time())
+        except StoreError:
+            return Response("unavailable\n", 503, mimetype="text/plain")
+        return Response("ok\n", mimetype="text/plain")
+
+    return api

@@ -1,0 +1,118 @@
+"""The report on the next 24 hours: how many schedules start a run in each minute."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from jobtick import planner, preview
+from jobtick.durations import to_millis
+from jobtick.model.stored import StoredSchedule
+from jobtick.store import browsing, reading
+from jobtick.store.scripts import Operation
+from jobtick.store.session import Session
+from jobtick.timing.instants import format_time, from_ms, to_ms
+from jobtick.timing.timeline import Timeline
+from jobtick.views import in_words
+
+MINUTE = 60_000
+MINUTES = 24 * 60
+MOST_SCHEDULES = 1000
+# The sample also ends once this many slots have been worked out.
+MOST_SLOTS = 60_000
+MOST_LANES = 30
+_CROWDS = 6
+_NAMED = 4
+_CHUNK = 100
+
+
+class _Starts(NamedTuple):
+    id: str
+    timing: str
+    minutes: tuple[int, ...]
+
+
+def forecast(session: Session) -> Operation[dict[str, Any]]:
+    sample = yield from browsing.sample_due(MINUTES * MINUTE, MOST_SCHEDULES)
+    start = sample.now // MINUTE * MINUTE
+    # In an order that has nothing to do with time, so that a sample which ends early is still fair.
+    ids = sorted(sample.ids, key=lambda id: crc32(id.encode()))
+    calculator, found, seen = _Calculator(sample.now, start), [], 0
+    while seen < len(ids) and calculator.slots < MOST_SLOTS:
+        chunk = ids[seen : seen + _CHUNK]
+        stored = {each.id: each for each in (yield from reading.read_schedules(session, chunk))}
+        for id in chunk:
+            if calculator.slots >= MOST_SLOTS:
+                break
+            seen += 1
+            if isinstance(each := stored.get(id), StoredSchedule) and (minutes := calculator.minutes(each)):
+                found.append(_Starts(id, in_words(each), minutes))
+
+    scale = sample.total / seen if seen else 1
+    lanes: dict[tuple[str, tuple[int, ...]], list[str]] = defaultdict(list)
+    for starts in sorted(found):
+        lanes[starts.timing, starts.minutes].append(starts.id)
+    counts = Counter[int]()
+    for (_, minutes), names in lanes.items():
+        counts.update(dict.fromkeys(minutes, len(names)))
+    # The rarer a timing, the more it says about one particular minute.
+    by_rarity = sorted(lanes.items(), key=lambda lane: len(lane[0][1]))
+    crowded = sorted((each for each in counts if counts[each] > 1), key=lambda each: (-counts[each], each))
+    return {
+        "now": format_time(from_ms(sample.now)),
+        "start": format_time(from_ms(start)),
+        "schedules": sample.total,
+        "sampled": seen,
+        "minutes": [round(counts[minute] * scale) for minute in range(MINUTES)],
+        "crowds": [
+            {
+                "at": format_time(from_ms(start + minute * MINUTE)),
+                "count": round(counts[minute] * scale),
+                "ids": [id for (_, minutes), names in by_rarity if minute in minutes for id in names][
+                    :_NAMED
+                ],
+            }
+            for minute in crowded[:_CROWDS]
+        ],
+        "lane_count": len(lanes),
+        "lanes": [
+            {"timing": timing, "count": round(len(names) * scale), "ids": names[:_NAMED], "minutes": minutes}
+            for (timing, minutes), names in sorted(by_rarity, key=lambda lane: -len(lane[1]))[:MOST_LANES]
+        ],
+    }
+
+
+class _Calculator:
+    """Finds the minutes in which a schedule starts runs, once for each timing, and counts its own work."""
+
+    def __init__(self, now: int, start: int) -> None:
+        self.slots = 0
+        self._now, self._start, self._end = now, start, start + MINUTES * MINUTE
+        self._known: dict[tuple[Timeline, int], list[int]] = {}
+
+    def minutes(self, schedule: StoredSchedule) -> tuple[int, ...]:
+        if schedule.next is None:
+            return ()
+        timeline = preview.timeline_of(schedule, to_ms(schedule.created_at))
+        key = timeline, to_ms(schedule.next)
+        if key not in self._known:
+            self._known[key] = list(self._one_a_minute(*key))
+            self.slots += len(self._known[key])
+        slots = self._known[key]
+        if schedule.limit is not None:
+            left = preview.upcoming(schedule, MINUTES)
+            self.slots += len(left)
+            if len(left) < MINUTES:
+                slots = [slot for slot in slots if left and slot <= to_ms(left[-1])]
+        if schedule.jitter:
+            timing = planner.Timing(timeline, to_millis(schedule.jitter), schedule.missed, 0)
+            slots = [planner.with_jitter(schedule.id, timing, slot).due for slot in slots]
+            self.slots += len(slots)
+        # A slot that is overdue runs as soon as it can.
+        return tuple(sorted({max(slot - self._start, 0) // MINUTE for slot in slots if slot < self._end}))
+
+    def _one_a_minute(self, timeline: Timeline, first: int) -> Iterator[int]:
+        slot: int | None = first
+        while slot is not None and slot < self._end:
+            yield slot
+            slot = timeline.after(max(slot, self._now) // MINUTE * MINUTE + MINUTE - 1)

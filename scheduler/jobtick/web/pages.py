@@ -1,0 +1,52 @@
+"""The routes for people. Each renders the same reports that the API gives."""
+
+from flask import Blueprint, redirect, render_template
+from werkzeug import Response
+
+from jobtick.store import runs
+from jobtick.store.link import Link
+from jobtick.web import actions, asking, details
+from jobtick.web.forecast import forecast
+from jobtick.web.links import link_to
+from jobtick.web.listing import listing
+from jobtick.web.status import status
+
+
+def routes(link: Link, read_only: bool) -> Blueprint:
+    pages = Blueprint("pages", __name__)
+
+    @pages.get("/")
+    def overview() -> str:
+        view, text, paging = asking.view(), asking.search(), asking.paging()
+        system = link.run(status())
+        found = link.run(listing(link, view, text, paging))
+        return render_template(
+            "overview.html", now=system["now"], system=system, listing=found, view=view, text=text
+        )
+
+    @pages.get("/schedule")
+    def schedule() -> str:
+        report = link.run(details.schedule(link, asking.id()))
+        history = link.run(details.history(asking.id(), asking.paging()))
+        return render_template("schedule.html", **report, history=history)
+
+    @pages.get("/run")
+    def run() -> str:
+        report = link.run(details.run(asking.id(), asking.number("attempt", 10**6)))
+        return render_template("run.html", now=report["now"], run=report)
+
+    @pages.get("/forecast")
+    def next_day() -> str:
+        report = link.run(forecast(link))
+        return render_template("forecast.html", now=report["now"], forecast=report)
+
+    @pages.post(actions.ROUTE)
+    def act(action: str) -> Response:
+        id = asking.id()
+        result = actions.perform(link, action, id, read_only)
+        if action in ("trigger", "retry"):
+            return redirect(link_to("run", id=result["id"]), 303)
+        is_run = action == "cancel" and link.run(runs.get_run(id))
+        return redirect(link_to("run" if is_run else "schedule", id=id), 303)
+
+    return pages

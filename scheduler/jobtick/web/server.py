@@ -1,0 +1,85 @@
+"""Serves the application with waitress until a signal ends it."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+from wsgiref.types import WSGIApplication
+
+from waitress.server import create_server
+
+from jobtick.errors import JobtickError, ScheduleError, shown
+from jobtick.events import EventLog
+from jobtick.model.values import invalid
+from jobtick.web.access import is_loopback
+from jobtick.web.app import MOST_BODY_BYTES
+
+
+def serve(
+    app: WSGIApplication, host: str, port: int, base_path: str, *, guarded: bool, log: EventLog
+) -> None:
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", base_path, re.ASCII):
+        raise invalid("base-path", base_path, "write it like /jobs")
+    base_path = base_path.rstrip("/")
+    listener = _listen(host, port, guarded)
+    _send_logging_to(log)
+    server = create_server(
+        app,
+        sockets=[listener],
+        threads=8,
+        ident="jobtick",
+        url_prefix=base_path,
+        max_request_body_size=MOST_BODY_BYTES,
+        # Nothing trusts these headers, but the gate must see them to know that there is a proxy.
+        clear_untrusted_proxy_headers=False,
+    )
+    address, port = listener.getsockname()[:2]
+    with suppress(SystemExit):
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, _stop)
+        log("started", address=f"http://{f'[{address}]' if ':' in address else address}:{port}{base_path}/")
+        server.run()
+    listener.close()
+    log("stopped")
+
+
+def _stop(*details: object) -> NoReturn:
+    """On SystemExit, waitress leaves its loop and waits for its threads."""
+    raise SystemExit
+
+
+def _listen(host: str, port: int, guarded: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    except (OSError, ValueError):
+        raise invalid("host", host, "use an address of this machine, such as 127.0.0.1 or 0.0.0.0") from None
+    family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+    if not guarded and not is_loopback(str(address[0])):
+        raise ScheduleError(
+            f"Other machines can reach {shown(host)}, so the dashboard needs a token. "
+            "Set JOBS_WEB_TOKEN to a long random secret, or pass --token."
+        )
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise JobtickError(
+            f"Cannot listen on port {port} of {shown(host)}: {reason}. Choose another --port or --host."
+        ) from None
+
+
+def _send_logging_to(log: EventLog) -> None:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            fields = getattr(record, "fields", None) or {"message": record.getMessage()}
+            if record.exc_info:
+                fields["traceback"] = "".join(traceback.format_exception(*record.exc_info))
+            log(getattr(record, "event", "server"), record.levelname.lower(), **fields)
+
+    logging.getLogger().addHandler(Handler())
+    logging.getLogger("jobtick.web").setLevel(logging.INFO)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)

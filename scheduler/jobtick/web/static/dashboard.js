@@ -1,0 +1,137 @@
+// Keeps a page fresh and shows its times in the viewer's zone. Every page also works without this script.
+
+const main = document.querySelector("main");
+const outage = document.querySelector("#outage");
+const live = document.querySelector("#live");
+const DAYS = "Sun Mon Tue Wed Thu Fri Sat".split(" ");
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const PATIENCE_MS = 20000;
+
+let timer;
+let loading = false;
+let stopped = false;
+let updated = new Date();
+
+function written(time, style) {
+  const two = (number) => String(number).padStart(2, "0");
+  const hour = `${two(time.getHours())}:${two(time.getMinutes())}`;
+  const day = `${DAYS[time.getDay()]} ${two(time.getDate())} ${MONTHS[time.getMonth()]}`;
+  if (style === "hour") return hour;
+  if (style === "short") return `${day}, ${hour}`;
+  return `${day} ${time.getFullYear()}, ${hour}:${two(time.getSeconds())}`;
+}
+
+function localise(root) {
+  for (const element of root.querySelectorAll("[data-at]")) {
+    element.textContent = written(new Date(element.dataset.at), element.dataset.style);
+  }
+  for (const element of root.querySelectorAll("[data-zone]")) {
+    element.textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  }
+}
+
+// Changes only what differs, so that focus, selection, scrolling and open sections survive a refresh.
+function patch(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
+    else old.data = fresh.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  const [olds, news] = [[...old.childNodes], [...fresh.childNodes]];
+  news.forEach((node, index) => (olds[index] ? patch(olds[index], node) : old.append(node)));
+  olds.slice(news.length).forEach((node) => node.remove());
+}
+
+function followOutput(change) {
+  const before = document.querySelector("#output");
+  const atEnd = !before || before.scrollHeight - before.scrollTop - before.clientHeight < 8;
+  change();
+  if (atEnd) showEndOfOutput();
+}
+
+function showEndOfOutput() {
+  const output = document.querySelector("#output");
+  if (output) output.scrollTop = output.scrollHeight;
+}
+
+function report(trouble) {
+  const text = trouble ? `${trouble} What you see is from ${written(updated, "short")}.` : "";
+  if (outage.textContent !== text) {
+    outage.replaceChildren(...(text ? [Object.assign(document.createElement("p"), { textContent: text })] : []));
+  }
+  document.body.classList.toggle("stale", Boolean(trouble));
+  if (!live) return;
+  const down = trouble || document.querySelector("#failure");
+  live.hidden = !Number(main.dataset.refresh);
+  live.textContent = stopped ? "Not refreshing" : down ? "Retrying" : "Live";
+  live.classList.toggle("on", !stopped && !down);
+}
+
+async function refresh() {
+  if (loading || stopped || document.hidden || !Number(main.dataset.refresh)) return;
+  loading = true;
+  const started = performance.now();
+  try {
+    // Not location.href, which fetch refuses if it holds a password.
+    const address = location.origin + location.pathname + location.search;
+    const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const fresh = page.querySelector("main[data-refresh]");
+    const failure = page.querySelector("#failure");
+    if (!fresh) {
+      report(`The dashboard did not answer (status ${response.status}).`);
+    } else if (failure && !document.querySelector("#failure")) {
+      const words = (selector) => failure.querySelector(selector).textContent.replace(/\.?$/, ".");
+      report(`${words("h1")} ${words("p")}`);
+    } else {
+      localise(fresh);
+      followOutput(() => patch(main, fresh));
+      document.title = page.title;
+      updated = new Date();
+      report("");
+    }
+  } catch {
+    report("The dashboard does not answer.");
+  }
+  loading = false;
+  plan(performance.now() - started);
+}
+
+// A costly page, such as a search among a million ids, waits longer.
+function plan(cost = 0) {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, Math.max(main.dataset.refresh * 1000, Math.min(cost * 5, 30000)));
+}
+
+document.addEventListener("visibilitychange", refresh);
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && event.target !== search && !event.ctrlKey && !event.metaKey) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+live?.addEventListener("click", () => {
+  stopped = !stopped;
+  report("");
+  refresh();
+});
+
+localise(document);
+showEndOfOutput();
+report("");
+plan();
