@@ -77,8 +77,8 @@ def plan_batch(
     cutoff = time.monotonic() + PLANNING_TIME
     for due in reading.schedules:
         try:
-            if due.slot is None:
-                raise ValueError("its state is damaged")
+            if due.slot is None or not due.timing:
+                raise ValueError(f"its {'state' if due.timing else 'definition'} is damaged")
             plan = planner.plan(due.id, codec.timing_of(due.timing, due.created), due.slot, reading.now)
         except codec.DAMAGE as error:
             broken.append((due, codec.damage(due.id, error)))

@@ -12,6 +12,10 @@ from jobtick_workers.groups import Guard
 from jobtick_workers.python_task import Caller, find_task, outcome_of
 
 
+class Stopped(BaseException):
+    """Raised in a task that is being stopped, so that its `finally` blocks run. Catching it changes nothing."""
+
+
 class CommandError(Exception):
     """Shows a command's failure to the hooks around its attempt."""
 
@@ -35,7 +39,9 @@ class Performer:
         except CommandError as error:
             return error.outcome, error
         except BaseException as error:
-            return outcome_of(error), error
+            # The traceback of a stopped task shows where it hung. A stopped command's would show only us.
+            silent = isinstance(error, Stopped) and schedule.command is not None
+            return Outcome("interrupted") if silent else outcome_of(error), error
         return Outcome("succeeded", exit_code=None if schedule.command is None else 0), None
 
     def call(

@@ -22,15 +22,11 @@ from jobtick.store.doorbell import Doorbell, wait_readable
 from jobtick.store.link import Link
 from jobtick.store.working import Assignment, Exchange, Notice, Outcome, PlainJob, Report
 from jobtick.tasks import registry
-from jobtick_workers.attempt import Performer
+from jobtick_workers.attempt import Performer, Stopped
 from jobtick_workers.board import Board
 from jobtick_workers.capture import Capture, flush_streams
 from jobtick_workers.pings import Pinger
 from jobtick_workers.settings import Settings
-
-
-class Stopped(BaseException):
-    """Raised in a task that is being stopped, so that its `finally` blocks run. Catching it changes nothing."""
 
 
 class _Stoppable:

@@ -89,9 +89,10 @@ class Seat:
                 self.hung_up = True
                 break
             underway = self.board.underway()
-            if underway:
+            # What an attempt started may go on printing, as it cleans up, after the child has left.
+            if kept := underway or self._standing_verdict():
                 self._output.add(data)
-            if self._settings.show_output or not underway:
+            if self._settings.show_output or not kept:
                 for line in data.decode(errors="replace").splitlines():
                     self._log("output", run=underway and underway.attempt[0], line=line)
         self.board.has_output = self._output.size > 0
@@ -103,7 +104,8 @@ class Seat:
                 self.read_output()
                 self._handed_over = (self.board.serial, self._output.text())
                 self.board.put_output(self._handed_over[1])
-                self._output, self._sent, self.board.has_output = Output(), 0, False
+                if self.board.stop_serial != self.board.serial:
+                    self._output, self._sent, self.board.has_output = Output(), 0, False
                 os.write(self.control, b"=")
                 return
         self.hung_up = True
@@ -140,7 +142,7 @@ class Seat:
         outcome = Outcome("interrupted", "Stopped because its worker was shutting down.")
         if underway := self.board.underway():
             self._stop(underway, outcome)
-        elif self._verdict is None or self._verdict[0] < self.board.serial - 1:
+        elif not self._standing_verdict():
             self._verdict, self._kill_at = (self.board.serial, outcome), time.monotonic() + 1
 
     def enforce(self) -> None:
@@ -167,6 +169,10 @@ class Seat:
         kill_at = time.monotonic() + grace
         self._kill_at = min(kill_at, self._kill_at or kill_at)
 
+    def _standing_verdict(self) -> Outcome | None:
+        """Why the latest attempt was stopped, if it was."""
+        return self._verdict[1] if self._verdict and self._verdict[0] >= self.board.serial - 1 else None
+
     def groups(self) -> list[int]:
         """A command's group is the child's own concern until the child is being stopped."""
         command = self.board.command_group if self._verdict or self.status is not None else 0
@@ -184,7 +190,7 @@ class Seat:
         if self.status is None:
             return None
         serial = self.board.serial
-        verdict = self._verdict[1] if self._verdict and self._verdict[0] >= serial - 1 else None
+        verdict = self._standing_verdict()
         if verdict and self._kill_at and time.monotonic() < self._kill_at:
             if any(signal_group(group, 0) for group in self.groups()):
                 return None

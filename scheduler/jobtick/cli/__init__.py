@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jobtick import __version__
-from jobtick.cli import dev, files, history, importing, monitoring, runs, schedules, services, shell
+from jobtick.cli import dev, files, history, importing, monitoring, runs, schedules, services, shell, web
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
@@ -22,7 +22,7 @@ _SECTIONS = {
     ],
     "Runs": [runs.trigger, history.runs, history.logs, runs.cancel, runs.retry, runs.backfill],
     "Files": [files.sync, files.export, importing.import_command],
-    "Processes": [dev.dev, services.ticker, services.worker, monitoring.watch],
+    "Processes": [dev.dev, services.ticker, services.worker, monitoring.watch, web.web_command],
     "Other": [monitoring.check, shell.shell_init],
 }
 

@@ -105,6 +105,9 @@ def decode_schedule(
         timing, rest = definition.split("\n")
         state = json.loads(state_text)
         given = _load(timing) | _load(rest)
+        _timing(timing).timeline.after(state["created"])  # meets an expression or zone that cannot be used
+        if not isinstance(state.get("policy", {}), dict):
+            raise ValueError("its state is damaged")
         if state.get("paused"):
             given["paused"] = True
         schedule = StoredSchedule.__new__(StoredSchedule)

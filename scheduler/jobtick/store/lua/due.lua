@@ -2,7 +2,8 @@
 -- In a burst, tickers that read the same batch only repeat each other's work, so the one that reads a full
 -- batch has the next 300 ms to itself. That saves work and nothing more: tick.lua decides what is enqueued.
 -- Takes:   ticker (its name), most
--- Answers: schedules (id, rev, created, next, due, timing); `slot_at` and `timer_at`, when to look again
+-- Answers: schedules (id, rev, created, next, due, timing, which is '' if the definition is damaged);
+--          `slot_at` and `timer_at`, when to look again
 --@include records
 
 local function earliest(key)
@@ -27,9 +28,9 @@ if #ids == request.most then call('HSET', P .. 'meta', 'turn', request.ticker, '
 local texts, bytes = call('HMGET', P .. 'states', unpack(ids)), 0
 for index, id in ipairs(ids) do
   local state, definition = parse_state(texts[index]) or NO_POLICY, call('HGET', P .. 'definitions', id) or ''
-  local break_at = string.find(definition, '\n', 1, true) or 1
-  reply.schedules[index] =
-    { id, state.rev or 0, state.created or 0, state.next or false, state.due or false, string.sub(definition, 1, break_at - 1) }
+  local break_at = string.find(definition, '\n', 1, true)
+  local timing = break_at and parse(string.sub(definition, break_at)) and string.sub(definition, 1, break_at - 1)
+  reply.schedules[index] = { id, state.rev or 0, state.created or 0, state.next or false, state.due or false, timing or '' }
   bytes = bytes + #definition
   if bytes > 4000000 then break end
 end

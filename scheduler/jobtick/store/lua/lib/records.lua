@@ -4,9 +4,17 @@ local NO_POLICY = {}
 local states, runs, changed_states, changed_runs = {}, {}, {}, {}
 local wake = false
 
+-- A script cannot undo its writes, so a state that would make it fail halfway counts as absent.
+local TYPES = { policy = 'table', open = 'table', totals = 'table', spare = 'table', next = 'number', due = 'number',
+  count = 'number', users = 'number', success = 'number', fresh = 'number', group = 'string' }
+
 local function parse_state(text)
   local state = parse(text)
-  if state and type(state.rev) == 'number' and type(state.created) == 'number' then return state end
+  if not (state and type(state.rev) == 'number' and type(state.created) == 'number') then return nil end
+  for name, value in pairs(state) do
+    if TYPES[name] and type(value) ~= TYPES[name] then return nil end
+  end
+  return state
 end
 
 local function load_state(id)
