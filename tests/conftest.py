@@ -8,7 +8,10 @@ import pytest
 from redis import Redis
 
 from jobtick.embedded import EmbeddedServer
+from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
+from support.rig import Rig
+from support.webhook import Webhook
 
 TESTS = Path(__file__).parent
 
@@ -94,6 +97,46 @@ def cli(program_env, tmp_path):
         )
 
     return cli
+
+
+@pytest.fixture
+def worker(spawn):
+    """Start a worker that knows the sample tasks, and wait until it is up."""
+
+    def worker(*args, concurrency=1, env=None):
+        process = spawn("worker", "--import", "sample_tasks", "--concurrency", concurrency, *args, env=env)
+        process.wait_for_output("started")
+        return process
+
+    return worker
+
+
+@pytest.fixture
+def ticker(spawn):
+    """Start a ticker, and wait until it is up."""
+
+    def ticker(*args, env=None):
+        process = spawn("ticker", *args, env=env)
+        process.wait_for_output("started")
+        return process
+
+    return ticker
+
+
+@pytest.fixture
+def rig(jobs):
+    return Rig(jobs)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path)
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as webhook:
+        yield webhook
 
 
 @pytest.fixture(scope="session")

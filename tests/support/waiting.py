@@ -14,3 +14,15 @@ def wait_for(condition, what="", timeout=30):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def wait_for_state(jobs, run, state, timeout=30):
+    """Wait until this run is in that state, and return it as it then stands."""
+    __tracebackhide__ = True
+
+    def reached():
+        now = jobs.get_run(run.id)
+        assert now is None or now.state == state or now.state.active, f"Wanted {state}, but it ended as {now}"
+        return now if now and now.state == state else None
+
+    return wait_for(reached, f"run {run.id} to be {state}", timeout)

@@ -1,0 +1,70 @@
+import json
+import signal
+
+import pytest
+
+from support.processes import alive, free_port
+from support.waiting import wait_for
+
+FILE = '[schedules.%s]\nevery = "300ms"\ncommand = "echo hello"\n'
+UNSET = {"JOBS_REDIS_URL": None}
+
+
+@pytest.fixture
+def dev(processes, tmp_path):
+    def dev(*args):
+        return processes.jobtick("dev", "--concurrency", "1", "--port", free_port(), *args, cwd=tmp_path)
+
+    return dev
+
+
+def test_other_commands_find_it_ctrl_c_leaves_nothing_and_its_data_lasts(dev, cli):
+    process = dev()
+    process.wait_for_output("dashboard address=http://127.0.0.1:")
+    assert (
+        cli("upsert", "a", "--every", "1h", "--command", "true", "--queue", "other", env=UNSET).returncode
+        == 0
+    )
+    process.wait_for_output("worker succeeded schedule=a")
+    process.wait_for_output("watchdog started")
+    process.wait_for_output("web started")
+    family = process.descendants()
+    process.signal(signal.SIGINT)
+    assert process.wait() == 0
+    wait_for(lambda: not any(map(alive, family)), timeout=2)
+
+    dev().wait_for_output("ticker started")
+    assert json.loads(cli("show", "a", "--json", env=UNSET).stdout)["last_state"] == "succeeded"
+
+
+def test_nothing_outlives_a_killed_dev(dev):
+    process = dev()
+    process.wait_for_output("worker started")
+    family = process.descendants()
+    process.signal(signal.SIGKILL)
+    wait_for(lambda: not any(map(alive, family)))
+
+
+def test_the_file_is_synced_again_when_it_changes_and_a_bad_edit_is_survived(dev, tmp_path):
+    file = tmp_path / "jobs.toml"
+    file.write_text(FILE % "first")
+    process = dev("jobs.toml")
+    process.wait_for_output("worker succeeded schedule=first")
+    file.write_text("[schedules.x]\nevery = 5\n")
+    process.wait_for_output("not-synced")
+    file.write_text(FILE % "second")
+    assert "dev removed schedule=first" in process.wait_for_output("worker succeeded schedule=second")
+
+
+def test_it_can_end_by_itself(dev):
+    process = dev("--for", "1s")
+    assert process.wait() == 0
+    assert "Traceback" not in process.output
+
+
+def test_a_module_that_cannot_be_imported_stops_it_with_the_cause(dev, tmp_path):
+    (tmp_path / "tasks.py").write_text("\nimport no_such_thing\n")
+    process = dev("--import", "tasks")
+    assert process.wait() == 1
+    assert "No module named 'no_such_thing'" in process.output
+    assert "tasks.py, line 2" in process.output

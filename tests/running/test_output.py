@@ -1,0 +1,68 @@
+import json
+import random
+
+import pytest
+
+from jobtick.cli.following import unseen
+from jobtick_workers.output import HEAD, TAIL, Output
+from support.waiting import wait_for, wait_for_state
+
+
+def test_every_kind_of_output_is_kept_with_its_own_attempt(jobs, worker):
+    process = worker()
+    runs = [jobs.enqueue(name) for name in ("chatty", "record", "chatty")]
+    wait_for_state(jobs, runs[-1], "succeeded")
+    expected = "on stdout\non stderr\nINFO billing: through logging\n??\0 binary\nfrom a subprocess\n"
+    assert [jobs.logs(run.id) for run in runs] == [expected, "", expected]
+    assert "on stdout" not in process.output
+
+
+def test_output_can_be_read_while_the_task_runs(jobs, worker, spawn, tmp_path):
+    worker()
+    run = jobs.enqueue("gated")
+    wait_for(lambda: jobs.logs(run.id) == "waiting at the gate\n")
+    follower = spawn("logs", "gated", "--follow")
+    follower.wait_for_output("waiting at the gate")
+    (tmp_path / "gate").touch()
+    assert follower.wait() == 0
+    assert follower.output.count("waiting at the gate\nthrough the gate\n") == 1
+
+
+def test_output_before_a_crash_is_kept(jobs, worker, tmp_path):
+    (tmp_path / "doomed.py").write_text("import os\ndef go():\n    print('last words')\n    os._exit(7)\n")
+    worker()
+    run = wait_for_state(jobs, jobs.enqueue("doomed:go", attempts=1), "failed")
+    assert (jobs.logs(run.id), run.attempts[0].error) == (
+        "last words\n",
+        "The worker process exited with status 7.",
+    )
+
+
+@pytest.mark.parametrize("format", ["text", "json"])
+def test_each_event_is_one_log_line_whatever_a_user_wrote(jobs, ticker, worker, format):
+    processes = [ticker("--log-format", format), worker("--log-format", format, "--show-output")]
+    hostile = 'a b="c"\n2027-01-01T00:00:00.000Z worker forged \x1b[2J'
+    jobs.upsert_schedule('x" y=z', every="1h", task="sys:exit", args=[hostile], attempts=1)
+    processes[1].wait_for_output('attempt":1,"error' if format == "json" else "worker failed")
+    assert [each.stop() for each in processes] == [0, 0]
+    lines = "".join(each.output for each in processes).splitlines()
+    events = [json.loads(line)["event"] if format == "json" else line.split()[2] for line in lines]
+    assert [each for each in events if each != "output"] == [
+        *("started", "enqueued", "stopped"),
+        *("started", "running", "failed", "draining", "stopped"),
+    ]
+    assert all(line.isprintable() for line in lines)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_following_prints_each_byte_once_or_says_how_many_it_lost(seed):
+    dice, output, whole, printed, shown = random.Random(seed), Output(), "", 0, ""
+    for number in range(30):
+        piece = f"{number}:" + "x" * dice.choice([0, 10, HEAD, TAIL - 10]) + "\n"
+        whole += piece
+        output.add(piece.encode())
+        news, printed = unseen(output.text(), printed)
+        shown += news
+    assert shown == whole
+    output.add(b"y" * (TAIL + 5))
+    assert unseen(output.text(), printed)[0] == "\n[... 5 bytes left out ...]\n" + "y" * TAIL

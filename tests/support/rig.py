@@ -1,0 +1,80 @@
+"""A ticker and workers worked by hand, on a clock that the test moves, against the real scripts."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+
+from jobtick.durations import parse_duration
+from jobtick.store import working
+from jobtick.testing import set_time
+from jobtick.ticker import Ticker
+
+MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
+LEASE = 15_000
+
+
+def after(span):
+    """The instant this long after the rig's clock starts."""
+    return MONDAY + parse_duration(span, "span")
+
+
+class Rig:
+    def __init__(self, jobs):
+        self.jobs = jobs
+        self.link = jobs._link
+        self.ticker = Ticker(self.link, None)
+        self._names = (f"hand-{number}" for number in itertools.count())
+        self.set(MONDAY)
+
+    def set(self, moment):
+        self.now = moment
+        set_time(self.jobs, moment)
+
+    def sleep(self, span):
+        """Let time pass with no ticker."""
+        self.set(self.now + (span if isinstance(span, timedelta) else parse_duration(span, "span")))
+
+    def tick(self, after="0s", times=1):
+        for _ in range(times):
+            self.sleep(after)
+            while self.ticker.sweep() or self.ticker.tick().schedules:
+                pass
+
+    def take(self, queues=("jobs",)):
+        """Start the next attempt on a new worker, if there is one to start."""
+        holder = next(self._names)
+        work = self.link.run(working.exchange(holder, LEASE, None, queues)).work
+        return work and Hand(self, holder, work)
+
+    def work(self, result="succeeded"):
+        """Finish all that can start, and give the attempts in order."""
+        done = []
+        while hand := self.take():
+            hand.finish(result)
+            done.append(hand.run)
+        return done
+
+    def history(self, id):
+        """Oldest first: each entry's state, and how many slots it stands for."""
+        return [(run.state, run.slots) for run in reversed(self.jobs.runs(id))]
+
+    def states(self, id):
+        return [state for state, _ in self.history(id)]
+
+
+class Hand:
+    """A worker in the middle of an attempt."""
+
+    def __init__(self, rig, holder, assignment):
+        self.rig, self.holder = rig, holder
+        self.run, self.definition = assignment
+
+    def finish(self, result="succeeded", output=""):
+        outcome = working.Outcome(result, None if result == "succeeded" else "boom")
+        return self.rig.link.run(
+            working.exchange(self.holder, LEASE, working.Report(self.run, outcome, output), ())
+        )
+
+    def renew(self):
+        return self.rig.link.run(working.renew(None, (), LEASE, [working.Holder(self.holder, 1)])).get(
+            self.holder
+        )

@@ -1,0 +1,90 @@
+import asyncio
+import inspect
+
+import pytest
+import redis.asyncio
+
+from jobtick import AsyncScheduler, NotFoundError, Schedule, Scheduler, UnavailableError
+
+
+def test_it_has_the_same_methods_with_the_same_parameters():
+    def methods(kind):
+        found = inspect.getmembers(kind, inspect.isfunction)
+        return {name: inspect.signature(method).parameters for name, method in found if name[0] != "_"}
+
+    assert methods(AsyncScheduler) == methods(Scheduler)
+
+
+def test_every_method_works_on_the_same_data(url, jobs, worker):
+    worker()
+
+    async def ended(client, run):
+        async with asyncio.timeout(30):
+            while (run := await client.get_run(run.id)).state.active:
+                await asyncio.sleep(0.01)
+        return run
+
+    async def main():
+        async with AsyncScheduler(url) as client:
+            results = await asyncio.gather(
+                *(client.upsert_schedule("chatty", cron="@daily") for _ in range(20))
+            )
+            assert sorted(result.status for result in results) == ["created"] + ["unchanged"] * 19
+            assert await client.get_schedule("chatty") == jobs.get_schedule("chatty")
+            await client.upsert_schedules([Schedule("b", cron="@daily", queue="idle")])
+            assert (await client.sync([Schedule("c", every="1h")], group="g")).created == ["c"]
+            assert [each.id async for each in client.get_schedules()] == ["b", "c", "chatty"]
+            assert [(await client.pause("b")).paused, (await client.resume("b")).paused] == [True, False]
+
+            run = await ended(client, await client.trigger("chatty"))
+            assert "on stdout" in await client.logs(run.id)
+            assert await client.runs("chatty") == [run]
+            await ended(client, await client.enqueue("hopeless"))
+            assert "failed" in [each.kind for each in await client.check()]
+            assert len((await ended(client, await client.retry("hopeless"))).attempts) == 2
+            assert (
+                len(await client.backfill("b", "2024-01-01", "2024-01-02"))
+                == len(await client.cancel("b"))
+                == 2
+            )
+            assert await client.remove_schedule("b")
+            with pytest.raises(NotFoundError):
+                await client.trigger("b")
+
+    asyncio.run(main())
+
+
+def test_a_cancelled_call_does_not_hand_its_answer_to_the_next(url, jobs):
+    jobs.upsert_schedules(Schedule(id, every="1h") for id in "ab")
+
+    async def main():
+        async with AsyncScheduler(url) as client:
+            for steps in range(12):
+                call = asyncio.create_task(client.get_schedule("a"))
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                call.cancel()
+                await asyncio.wait([call])
+                assert (await client.get_schedule("b")).id == "b"
+
+    asyncio.run(main())
+
+
+def test_it_reports_an_outage_and_goes_on_after_it(server):
+    async def main():
+        async with AsyncScheduler(server.url) as client:
+            await client.upsert_schedule("a", every="1h")
+            server.stop()
+            with pytest.raises(UnavailableError):
+                await client.get_schedule("a")
+            server.start()
+            assert await client.get_schedule("a")
+
+    asyncio.run(main())
+
+
+def test_a_client_of_the_wrong_kind_is_refused(url):
+    with pytest.raises(TypeError, match="AsyncScheduler"):
+        Scheduler(redis.asyncio.from_url(url))
+    with pytest.raises(TypeError, match="Give it to Scheduler"):
+        AsyncScheduler(redis.from_url(url))
