@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.installed
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALLED := .venv/.installed
+READY := .venv/.tools
 
 .PHONY: help demo test test-full lint bench chaos
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
-demo: $(READY) ## Run example schedules on an embedded server; FOR=10s ends it by itself
+demo: $(INSTALLED) ## Run example schedules on an embedded server; FOR=10s ends it by itself
 	cd examples/demo && exec ../../$(BIN)/jobtick dev jobs.toml --import tasks $(if $(FOR),--for $(FOR))
 
 test: $(READY) ## Run the tests, but for the slow ones
@@ -28,8 +30,12 @@ bench: $(READY) ## Measure jobtick beside its peers; ARGS=--help lists the optio
 chaos: $(READY) ## Soak tickers and workers in faults and check the guarantees
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
-$(READY): pyproject.toml
+$(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jobtick needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(PIP) --editable ".[all]"
+	touch $@
+
+$(READY): $(INSTALLED) tests/requirements.txt
+	$(PIP) --requirement tests/requirements.txt
 	touch $@
