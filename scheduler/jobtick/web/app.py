@@ -33,7 +33,7 @@ _ERRORS = (
 )
 _FILTERS = (
     *(formats.span, formats.relative, formats.seconds_between, formats.clock, formats.count),
-    *(formats.prose, formats.plain, formats.field),
+    *(formats.unnamed, formats.prose, formats.plain, formats.field),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
 

@@ -24,7 +24,10 @@ class Paging(NamedTuple):
 
 
 def id() -> str:
-    body = request.get_json(silent=True) if request.method == "POST" else None
+    try:
+        body = request.get_json(silent=True) if request.method == "POST" else None
+    except RecursionError:
+        body = None
     given = request.values.get("id", body.get("id") if isinstance(body, dict) else None)
     if given is None:
         raise ScheduleError("No id given. Add ?id=ID to the address, with the id percent-encoded.")

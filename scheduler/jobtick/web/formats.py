@@ -8,6 +8,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from jobtick.errors import shown
+
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _LONGEST_VALUE = 4000
@@ -43,6 +45,14 @@ def clock(time: str, pattern: str = "%a %d %b %Y, %H:%M:%S") -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unnamed(message: str, id: str | None) -> str:
+    """A problem's message for a place where the schedule's id and the kind of problem already stand."""
+    if id is None or not message.startswith(shown(id)):
+        return message
+    rest = message.removeprefix(shown(id)).lstrip().removeprefix("is overdue: ")
+    return rest[:1].upper() + rest[1:]
 
 
 def prose(message: str) -> Markup:

@@ -10,12 +10,13 @@ MASK = "***"
 # A shorter value, such as 1 or true, would blot out innocent text, unless its name says that it is a secret.
 _SHORTEST_VALUE = 6
 _SHORTEST_SECRET = 3
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30}://)([^\s\"<>]+)")
+# The scheme may already be masked, as the value of a variable.
+_URL = re.compile(r"([A-Za-z*][A-Za-z0-9+.*-]{0,30}://)([^\s\"<>]+)")
 _HOST_AND_REST = re.compile(r"([^/?#]*)([^?#]*)(.*)")
 _PORTS = re.compile(r"(?:\[[^\]]*\]|[^:]*)(?::[0-9]*(?:,[^:]*)?)*")
 _WORDS = re.compile(r"[\w%+=:~-]{16,}")
 _PARAMETER = re.compile(r"([?#&;])([\w.\[\]-]{1,40}=(?=[^&;#=]))?[^&;#]+")
-_SECRET_PATH = re.compile(r"hook|ping|ntfy|uptime|snitch|cronitor|healthchecks", re.IGNORECASE)
+_SECRET_PATH = re.compile(r"hook|\bping\b|ntfy|uptime|snitch|cronitor|healthchecks", re.IGNORECASE)
 # In other schemes, such as those of Apprise, the host itself is often a token.
 _PLAIN_HOST = re.compile(r"http|ws|s?ftp|ssh|git|rsync|file|unix|s3|gs|redis|postgres|mysql|mongo|amqp|smtp")
 

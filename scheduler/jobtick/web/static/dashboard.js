@@ -61,16 +61,25 @@ function showEndOfOutput() {
   if (output) output.scrollTop = output.scrollHeight;
 }
 
-function report(trouble) {
-  const text = trouble ? `${trouble} What you see is from ${written(updated, "short")}.` : "";
-  if (outage.textContent !== text) {
-    outage.replaceChildren(...(text ? [Object.assign(document.createElement("p"), { textContent: text })] : []));
+function report(trouble, detail = "") {
+  const text = trouble ? `${trouble}. What you see is from ${written(updated, "short")}. ` : "";
+  // A screen reader announces each change.
+  if (outage.textContent !== text + detail) {
+    outage.replaceChildren();
+    if (trouble) {
+      const headline = Object.assign(document.createElement("strong"), { textContent: text });
+      outage.appendChild(document.createElement("p")).append(headline, detail);
+    }
   }
   document.body.classList.toggle("stale", Boolean(trouble));
+  showLiveness();
+}
+
+function showLiveness() {
   if (!live) return;
-  const down = trouble || document.querySelector("#failure");
+  const down = outage.textContent || document.querySelector("#failure");
   live.hidden = !Number(main.dataset.refresh);
-  live.textContent = stopped ? "Not refreshing" : down ? "Retrying" : "Live";
+  live.textContent = stopped ? "Frozen" : down ? "Retrying" : "Live";
   live.classList.toggle("on", !stopped && !down);
 }
 
@@ -86,10 +95,9 @@ async function refresh() {
     const fresh = page.querySelector("main[data-refresh]");
     const failure = page.querySelector("#failure");
     if (!fresh) {
-      report(`The dashboard did not answer (status ${response.status}).`);
+      report("The dashboard does not answer", `Status ${response.status}.`);
     } else if (failure && !document.querySelector("#failure")) {
-      const words = (selector) => failure.querySelector(selector).textContent.replace(/\.?$/, ".");
-      report(`${words("h1")} ${words("p")}`);
+      report(failure.querySelector("h1").textContent, failure.querySelector("p").textContent);
     } else {
       localise(fresh);
       followOutput(() => patch(main, fresh));
@@ -98,7 +106,7 @@ async function refresh() {
       report("");
     }
   } catch {
-    report("The dashboard does not answer.");
+    report("The dashboard does not answer");
   }
   loading = false;
   plan(performance.now() - started);
@@ -127,11 +135,11 @@ document.addEventListener("keydown", (event) => {
 
 live?.addEventListener("click", () => {
   stopped = !stopped;
-  report("");
+  showLiveness();
   refresh();
 });
 
 localise(document);
 showEndOfOutput();
-report("");
+showLiveness();
 plan();
