@@ -1,0 +1,61 @@
+"""Fixtures: the application in this process, the real server, and a real browser."""
+
+import os
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from jobtick.web import create_app
+
+
+@pytest.fixture
+def client(url):
+    return create_app(url).test_client()
+
+
+@pytest.fixture
+def serve(spawn):
+    """Start `jobtick web` on a free port. The process has the dashboard's `address`."""
+
+    def serve(*args, env=None):
+        process = spawn("web", "--port", "0", *args, env=env)
+        process.address = re.search(r"http://[^\s\"]+", process.wait_for_output("started"))[0]
+        return process
+
+    return serve
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: while Playwright is open, no other test can start an event loop."""
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        reason = "the browser tests need chromium on PATH"
+        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open a page whose `errors` collects what its console shows. Any left at the end fail the test."""
+    pages = []
+
+    def open_page(address, **settings):
+        page = browser.new_page(**settings)
+        pages.append(page)
+        page.errors = []
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.goto(address)
+        return page
+
+    yield open_page
+    errors = [error for page in pages for error in page.errors]
+    for page in pages:
+        page.close()
+    assert errors == []

@@ -1,0 +1,108 @@
+"""The real program in a real Chromium."""
+
+from datetime import UTC, datetime, timedelta
+
+from playwright.sync_api import expect
+
+from jobtick.testing import run_until, set_time
+from support.waiting import wait_for
+
+YEARLY = "0 0 1 1 *"
+
+
+def test_following_a_failure_to_its_output_and_retrying_it(jobs, spawn, serve, open_page, tmp_path):
+    command = "test -e mended || { echo 'disk <b>full</b>'; exit 3; }; echo all done"
+    jobs.upsert_schedule("backup", cron=YEARLY, command=command, cwd=str(tmp_path), attempts=1)
+    spawn("ticker")
+    spawn("worker", "--concurrency", "1")
+    address = serve().address
+    run = jobs.trigger("backup")
+    wait_for(lambda: jobs.get_run(run.id).state == "failed")
+
+    page = open_page(address)
+    page.get_by_role("link", name="See output").click()
+    expect(page.locator("#output")).to_contain_text("disk <b>full</b>")
+    expect(page.get_by_text("Exit status 3.")).to_be_visible()
+
+    (tmp_path / "mended").touch()
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#outcome")).to_contain_text("Succeeded")
+    expect(page.locator("#output")).to_contain_text("all done")
+    page.get_by_role("link", name="Attempt 1").click()
+    expect(page.locator("#output")).to_contain_text("disk <b>full</b>")
+
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("All is well")
+
+
+def test_pausing_and_resuming_by_keyboard_with_a_token_under_a_path(jobs, serve, open_page):
+    id = "reports/../<b>Şubat</b> 100%?#"
+    jobs.upsert_schedule(id, cron=YEARLY, task="report")
+    jobs.upsert_schedule("other", cron=YEARLY)
+    address = serve("--base-path", "/ops/jobs", env={"JOBS_WEB_TOKEN": "open sesame"}).address
+    page = open_page(address.rstrip("/"), http_credentials={"username": "me", "password": "open sesame"})
+
+    page.keyboard.press("/")
+    page.keyboard.type("REPORTS/")
+    page.keyboard.press("Enter")
+    expect(page.locator(".schedules .name")).to_have_text([id])
+    page.get_by_role("link", name=id).press("Enter")
+
+    page.get_by_role("button", name="Pause").press("Enter")
+    expect(page.get_by_text("It has none while it is paused.")).to_be_visible()
+    assert jobs.get_schedule(id).paused
+    page.get_by_role("button", name="Resume").press("Enter")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+    assert not jobs.get_schedule(id).paused
+    assert page.url.startswith(address)
+
+
+def test_output_arrives_while_the_run_goes_on_until_it_is_cancelled(jobs, spawn, serve, open_page, tmp_path):
+    command = "echo first; until test -e go; do sleep 0.05; done; echo second; sleep 600"
+    jobs.upsert_schedule("slow", cron=YEARLY, command=command, cwd=str(tmp_path))
+    spawn("worker", "--concurrency", "1")
+    page = open_page(serve().address + "schedule?id=slow")
+
+    page.get_by_role("button", name="Run now").click()
+    expect(page.locator("#output")).to_have_text("first")
+    page.locator("#output").focus()
+    (tmp_path / "go").touch()
+    expect(page.locator("#output")).to_contain_text("second")
+    expect(page.locator("#output")).to_be_focused()
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Cancel run").click()
+    expect(page.locator("#outcome")).to_contain_text("Cancelled")
+
+
+def test_an_open_page_says_that_redis_is_down_and_recovers(jobs, server, serve, open_page):
+    jobs.upsert_schedule("report", cron=YEARLY)
+    page = open_page(serve().address)
+    come_back_to_the_tab = "document.dispatchEvent(new Event('visibilitychange'))"
+
+    server.stop()
+    page.evaluate(come_back_to_the_tab)
+    expect(page.get_by_role("alert")).to_contain_text("Redis is unreachable")
+    expect(page.get_by_role("link", name="report")).to_be_visible()
+
+    server.start()
+    jobs.upsert_schedule("newcomer", cron=YEARLY)
+    page.evaluate(come_back_to_the_tab)
+    expect(page.get_by_role("link", name="newcomer")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_text("")
+    page.errors = [error for error in page.errors if "503" not in error]
+
+
+def test_pages_fit_a_phone_and_show_the_viewers_zone(jobs, serve, open_page):
+    now, id = datetime.now(UTC), "x" * 200
+    set_time(jobs, now - timedelta(hours=12))
+    jobs.upsert_schedule(id, every="1h", task="math:sqrt", args=["y" * 300], attempts=1)
+    jobs.upsert_schedule("launch", at="2100-03-01T09:00", tz="Asia/Tashkent")
+    run = run_until(jobs, now)[-1]
+    address = serve().address
+    page = open_page(address, viewport={"width": 360, "height": 700}, timezone_id="America/Lima")
+
+    for path in ("", "forecast", f"schedule?id={id}", f"run?id={run.id}", "schedule?id=launch"):
+        assert page.goto(address + path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    expect(page.locator(".slots td")).to_have_text(["Mon 01 Mar 2100, 09:00:00", "Sun 28 Feb 2100, 23:00:00"])

@@ -1,0 +1,173 @@
+from datetime import UTC, datetime, timedelta
+from html import escape
+from html.parser import HTMLParser
+from urllib.parse import urljoin
+
+import pytest
+
+from jobtick import Schedule
+from jobtick.testing import run_until, set_time
+
+YEARLY = "0 0 1 1 *"
+FAILS = {"task": "math:sqrt", "args": ["<script>alert(1)</script>"], "attempts": 1}
+AWKWARD = ["a/b", "/", "..", " a b ", "<img src=x onerror=alert(1)>", "çay ☕ 日本", "100%25 ?&#+\"'\\", "0"]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.links, self.forms, self.title, self._tag = [], [], "", None
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self._tag, given = tag, dict(attributes)
+        assert "onerror" not in given and (tag != "script" or "src" in given)
+        if tag == "a" and not given["href"].startswith("#"):
+            self.links.append(given["href"])
+        if tag == "form" and given.get("method") == "post":
+            self.forms.append(given["action"])
+
+    def handle_data(self, data):
+        if self._tag == "title" and not self.title:
+            self.title = data.removesuffix(" · jobtick")
+
+
+def crawl(client):
+    """Every page that links lead to from the overview."""
+    pages, waiting = {}, ["http://localhost/"]
+    while waiting:
+        if (address := waiting.pop()) not in pages:
+            answer = client.get(address)
+            assert answer.status_code == 200, address
+            pages[address] = Page(answer.text if answer.mimetype == "text/html" else "")
+            waiting += (urljoin(address, link).partition("#")[0] for link in pages[address].links)
+    return pages
+
+
+@pytest.fixture
+def now(jobs):
+    """The present. The scheduler's clock starts three hours before it."""
+    now = datetime.now(UTC).replace(microsecond=0)
+    set_time(jobs, now - timedelta(hours=3))
+    return now
+
+
+def test_awkward_ids_work_in_every_link_and_button(client, jobs, now):
+    jobs.upsert_schedules(Schedule(id, every="2h", description="<script>", **FAILS) for id in AWKWARD)
+    run_until(jobs, now)
+    pages = crawl(client)
+    assert {page.title for page in pages.values()} >= {*AWKWARD, *(f"Failed: {id}" for id in AWKWARD)}
+    for address, page in pages.items():
+        if page.title in AWKWARD:
+            pause, _ = page.forms
+            landing = urljoin(address, client.post(urljoin(address, pause)).location)
+            assert landing == address
+            assert jobs.get_schedule(page.title).paused
+
+
+def test_an_enqueued_task_has_pages_though_it_has_no_schedule(client, jobs, now):
+    run = jobs.enqueue("math:sqrt", args=[-1], attempts=1)
+    run_until(jobs, now)
+    assert {"math:sqrt", "Failed: math:sqrt"} <= {page.title for page in crawl(client).values()}
+    (row,) = client.get("/api/schedules?state=failing").json["schedules"]
+    assert (row["id"], row["kind"], row["recent"][0]["id"]) == ("math:sqrt", "task", run.id)
+
+
+def test_problems_put_causes_first_and_lead_to_the_latest_failure(client, jobs, now):
+    jobs.upsert_schedule("report", every="1h", keep_failed=2, **FAILS)
+    latest = run_until(jobs, now)[-1]
+    status = client.get("/api/status").json
+    assert [each["kind"] for each in status["problems"]][-3:] == ["no-worker", "failed", "overdue"]
+    assert status["problems"][-2]["run"] == latest.id
+    assert status["problems"][-2]["error"].startswith("TypeError")
+    assert not status["healthy"]
+
+
+def test_missed_and_skipped_slots_are_shown_with_their_reasons(client, jobs, now):
+    jobs.upsert_schedule("report", every="10m", task="os:getpid")
+    set_time(jobs, now - timedelta(minutes=1))
+    run_until(jobs, now - timedelta(minutes=1))
+    set_time(jobs, now)
+    jobs.pause("report")
+    runs = jobs.runs("report")
+    assert [run.state for run in runs] == ["skipped", "succeeded", "missed"]
+
+    page = client.get("/schedule?id=report").text
+    assert "17 slots" in page and escape(runs[0].reason) in page and escape(runs[2].reason) in page
+    (row,) = client.get("/api/schedules").json["schedules"]
+    assert [each["id"] for each in row["recent"]] == [run.id for run in runs]
+    assert [page.forms for page in crawl(client).values() if page.title == "Missed: report"] == [[]]
+    second = client.get("/api/runs?id=report&per_page=2&page=2").json
+    assert ([run["state"] for run in second["runs"]], second["more"]) == (["missed"], False)
+
+
+def test_searching_filtering_and_paging(client, jobs):
+    jobs.upsert_schedules(Schedule(f"User:{n:03}", cron=YEARLY, paused=n % 40 == 0) for n in range(120))
+    jobs.upsert_schedule("a[*]", cron=YEARLY)
+
+    def ids(query):
+        return [row["id"] for row in client.get(f"/api/schedules?{query}").json["schedules"]]
+
+    assert ids("per_page=2") == ["a[*]", "User:000"]
+    assert ids("page=3") == ids("page=99") == [f"User:{n:03}" for n in range(99, 120)]
+    assert ids("state=paused") == ["User:000", "User:040", "User:080"]
+    assert ids("state=paused&q=user:04") == ["User:040"]
+    assert len(ids("state=active&q=user:04")) == 9
+    assert ids("q=[*") == ["a[*]"]
+    assert ids("state=finished") == ids("state=failing&q=user") == []
+    assert "./?page=2&state=active&q=user" in Page(client.get("/?state=active&q=user").text).links
+
+
+def test_thousands_of_schedules_come_by_next_slot_and_a_broad_search_says_that_it_stopped(client, jobs):
+    jobs.upsert_schedules(
+        Schedule(f"n{n}", at=datetime(2900 - n % 700, 1, 1, tzinfo=UTC)) for n in range(2100)
+    )
+    found = client.get("/api/schedules").json
+    assert (found["total"], found["pages"], found["order"]) == (2100, 42, "next slot")
+    assert found["schedules"][0]["next"] == "2201-01-01T00:00:00Z"
+    assert "More than 2,000 match" in client.get("/?q=n").text
+
+
+def test_a_damaged_schedule_hides_no_other(client, jobs, redis):
+    jobs.upsert_schedules([Schedule("damaged", every="1h"), Schedule("sound", every="1h")])
+    redis.hset("jobs:definitions", "damaged", '{"env": nonsense')
+    assert {"damaged", "sound"} <= {page.title for page in crawl(client).values()}
+    assert "cannot be read" in client.get("/schedule?id=damaged").text
+
+
+def test_actions_through_the_api(client, jobs):
+    jobs.upsert_schedule("report", cron=YEARLY)
+    assert client.post("/api/pause", json={"id": "report"}).json["paused"] is True
+    assert client.post("/api/resume", data={"id": "report"}).json["paused"] is False
+    run = client.post("/api/trigger?id=report").json
+    assert (run["state"], run["manual"]) == ("queued", True)
+    assert client.post(f"/api/retry?id={run['id']}").status_code == 409
+    assert client.post("/api/cancel?id=report").json == {"cancelled": [run["id"]]}
+    assert client.post(f"/api/retry?id={run['id']}").json["state"] == "queued"
+    assert client.post("/api/trigger?id=new", json={"command": "true"}).status_code == 404
+    assert [schedule.id for schedule in jobs.get_schedules()] == ["report"]
+
+
+def test_bad_requests_get_a_clear_error(client, jobs):
+    jobs.upsert_schedule("report", cron=YEARLY)
+    run = jobs.trigger("report")
+    for path, status, words in (
+        ("/api/schedules?page=0", 400, "whole number"),
+        ("/api/schedules?page=²", 400, "whole number"),
+        ("/api/schedules?per_page=" + "9" * 5000, 400, "1 to 200"),
+        ("/api/schedules?state=odd", 400, "failing"),
+        ("/api/schedule", 400, "No id given"),
+        ("/api/schedule?id=a%0Ab", 400, "line breaks"),
+        ("/api/schedule?id=reprot", 404, 'Did you mean "report"'),
+        ("/api/runs?id=%ff", 404, "No schedule"),
+        ("/api/run?id=gone", 404, "left the history"),
+        (f"/api/run?id={run.id}&attempt=2", 404, "no attempt 2"),
+        ("/api/nothing/here", 404, "Nothing"),
+    ):
+        answer = client.get(path)
+        assert answer.status_code == status, path
+        assert words in answer.json["error"]
+    assert client.post("/api/pause", json={"id": 7}).status_code == 400
+    assert client.post("/api/pause", data="[" * 5000, content_type="application/json").status_code == 400
+    assert "<b>" not in client.get("/schedule?id=<b>").text + client.get("/?q=<b>").text
+    assert 'href="../../static/' in client.get("/no/such/page").text
