@@ -39,7 +39,9 @@ def task(name: Any = None) -> Any:
     def register(function: F) -> F:
         key = check_name(function.__name__ if name is None or callable(name) else name, "task")
         earlier = registry.tasks.get(key, function)
-        if _origin(earlier) != _origin(function):
+        # A script that is also imported by its name defines each of its tasks twice.
+        twice = earlier.__module__ in ("__main__", "__mp_main__")
+        if _origin(earlier) != _origin(function) and not twice:
             raise ScheduleError(
                 f"Task {shown(key)} is already {_origin(earlier)}. Give {_origin(function)} another name."
             )

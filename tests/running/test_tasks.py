@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from itertools import pairwise
 
 import pytest
@@ -145,3 +146,8 @@ def test_a_task_stays_a_plain_function_and_its_name_is_its_own():
         task("tests-double")(lambda: None)
     with pytest.raises(StateError, match="outside a run"):
         current_run()
+
+
+def test_a_script_that_imports_itself_may_define_tasks(processes, tmp_path):
+    (tmp_path / "app.py").write_text("import jobtick\n@jobtick.task\ndef go(): ...\nimport app\n")
+    assert processes.start(sys.executable, "app.py", cwd=tmp_path).wait() == 0

@@ -51,6 +51,8 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
     else:
         click.echo(f"{status} {id}: {in_words(schedule)}")
         _print_upcoming(schedule)
+    if definition.paused and not schedule.paused:
+        warn("--paused applies only at creation. Use `jobtick pause` for a schedule that exists.")
     _warn_if_it_cannot_run(jobs, schedule)
 
 
