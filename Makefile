@@ -3,8 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed
 READY := .venv/.tools
+EXAMPLE := examples/tasks-api
 
-.PHONY: help demo test test-full lint bench chaos
+.PHONY: help demo example test test-full test-example test-newest lint bench chaos
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -12,11 +13,24 @@ help: ## List the targets
 demo: $(INSTALLED) ## Run example schedules on an embedded server; FOR=10s ends it by itself
 	cd examples/demo && exec ../../$(BIN)/jobtick dev jobs.toml --import tasks $(if $(FOR),--for $(FOR))
 
+example: $(EXAMPLE)/.venv/.installed ## Run the example service, with PostgreSQL and an S3 server
+	exec $(EXAMPLE)/.venv/bin/python $(EXAMPLE)/run.py
+
 test: $(READY) ## Run the tests, but for the slow ones
 	$(BIN)/pytest -n 4 -m "not slow" $(ARGS)
 
-test-full: $(READY) ## Run all the tests
+test-full: $(READY) ## Run all the tests, then the example's, then the quick ones on the newest Python
 	$(BIN)/pytest -n 4 $(ARGS)
+	$(MAKE) test-example test-newest
+
+test-example: $(EXAMPLE)/.venv/.installed
+	cd $(EXAMPLE) && .venv/bin/python -m pytest test_service.py
+
+test-newest: $(INSTALLED)
+	"$$($(BIN)/python -c 'import jobtick.embedded as e; print(e.conda_environment("python"))')/bin/python3" -m venv .venv/newest
+	.venv/newest/bin/python -m pip install --quiet --editable ".[all]" --requirement tests/requirements.txt
+	.venv/newest/bin/python --version
+	.venv/newest/bin/pytest -n 4 -m "not slow"
 
 lint: $(READY) ## Check style, types and the order of the layers
 	$(BIN)/ruff check .
@@ -38,4 +52,10 @@ $(INSTALLED): pyproject.toml
 
 $(READY): $(INSTALLED) tests/requirements.txt
 	$(PIP) --requirement tests/requirements.txt
+	touch $@
+
+# The example has an environment of its own, so that its dependencies never mix with the product's.
+$(EXAMPLE)/.venv/.installed: pyproject.toml $(EXAMPLE)/requirements.txt
+	$(PYTHON) -m venv $(EXAMPLE)/.venv
+	$(EXAMPLE)/$(PIP) --editable ".[embedded,web]" --requirement $(EXAMPLE)/requirements.txt
 	touch $@

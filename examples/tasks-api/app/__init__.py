@@ -1,0 +1,1 @@
+"""A small to-do service whose background work runs on jobtick."""
