@@ -16,7 +16,8 @@ from jobtick.embedded import find_dev_server
 
 def main() -> int:
     os.chdir(Path(__file__).parent)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     for name in ("JOBS_REDIS_URL", "REDIS_URL"):
         os.environ.pop(name, None)  # the service is to find the `jobtick dev` in this folder
     print("Starting PostgreSQL and SeaweedFS. The first start downloads them.", flush=True)

@@ -31,7 +31,7 @@ def dev(
     prefix: str | None,
     log_format: LogFormat,
 ) -> None:
-    """Run a private Redis, a ticker, a worker, a watchdog and the dashboard.
+    """Run a private Redis, ticker, worker, watchdog and dashboard.
 
     Data is kept in .jobtick/, and other commands in this folder find the server. FILE is a jobs.toml, synced
     again whenever it changes.

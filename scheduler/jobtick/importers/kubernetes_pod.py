@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from jobtick import secrecy
 from jobtick.errors import ScheduleError, shown
-from jobtick.importers import secrets
 from jobtick.importers.entry import Draft
 from jobtick.importers.kubernetes_values import items, left_over, table, text
 from jobtick.importers.words import SHELL_NAME, Variable, Word, as_argv, as_shell, check_size, literal
@@ -91,7 +91,7 @@ def _environment(draft: Draft, container: dict[str, Any]) -> dict[str, Word]:
         name, value = text(variable, "name"), text(variable, "value")
         if origin := table(variable, "valueFrom"):
             draft.warn(f"{name} came from a {', '.join(origin)}. Set it in the worker's environment.")
-        elif secrets.is_secret(name, value):
+        elif secrecy.is_secret(name, value):
             hidden.append(name)
         else:
             env[name] = _expand_all([value], env)[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from jobtick.importers import secrets
+from jobtick import secrecy
 from jobtick.importers.entry import Entry, Report
 from jobtick.manifest import dump_manifest
 from jobtick.model.schedule import Schedule
@@ -58,7 +58,7 @@ def for_a_screen(report: Report) -> Report:
     entries = [_hide(entry) for entry in report.entries]
     if entries == report.entries:
         return report
-    note = f"A terminal shows {secrets.HIDDEN} for a secret in a command. Redirect the output to a file."
+    note = f"A terminal shows {secrecy.HIDDEN} for a secret in a command. Redirect the output to a file."
     return Report(entries, [*report.notes, note])
 
 
@@ -67,5 +67,5 @@ def _hide(entry: Entry) -> Entry:
         return entry
     fields = entry.schedule.to_dict()
     for key in fields.keys() & {"command", "stdin"}:
-        fields[key] = secrets.masked_command(fields[key])
+        fields[key] = secrecy.masked_command(fields[key])
     return replace(entry, schedule=Schedule(entry.schedule.id, **fields))

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from jobtick.importers import secrets
+from jobtick import secrecy
 from jobtick.importers.entry import Draft
 
 _TOKEN = re.compile(r"""(?<!\S)#.*|[0-9]?[<>]+&?\s*[^\s;&|]*|[;&|]+|(?:'[^']*'|"[^"]*"|[^\s;&|<>])+""")
@@ -53,7 +53,7 @@ def without_leading_secrets(draft: Draft, line: str) -> str:
     """Drop `PGPASSWORD=x` from the front of a line. The command then inherits the worker's own."""
     kept, names, position = "", [], 0
     while assignment := _ASSIGNMENT.match(line, position):
-        if secrets.is_secret(assignment[1], assignment[2]):
+        if secrecy.is_secret(assignment[1], assignment[2]):
             names.append(assignment[1])
         else:
             kept += assignment[0]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jobtick.importers import secrets
+from jobtick import secrecy
 
 MASK = "***"
 # A shorter value, such as 1 or true, would blot out innocent text, unless its name says that it is a secret.
@@ -30,19 +30,19 @@ class Masker:
             for env in environments
             for name, value in env.items()
             for part in map(str.strip, (value, *value.splitlines()))
-            if len(part) >= (_SHORTEST_SECRET if secrets.is_secret(name, value) else _SHORTEST_VALUE)
+            if len(part) >= (_SHORTEST_SECRET if secrecy.is_secret(name, value) else _SHORTEST_VALUE)
         }
         self._values = sorted(values, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
-        return secrets.masked(_URL.sub(_masked_url, text)).replace(secrets.HIDDEN, MASK)
+        return secrecy.masked(_URL.sub(_masked_url, text)).replace(secrecy.HIDDEN, MASK)
 
     def value(self, value: Any, name: str = "") -> Any:
         """Any JSON value. Text under a name such as `password` is masked whole."""
         if isinstance(value, str):
-            return MASK if value and secrets.is_secret(name, "x") else self.text(value)
+            return MASK if value and secrecy.is_secret(name, "x") else self.text(value)
         if isinstance(value, list | tuple):
             # A word after one such as --password is its value.
             flags = (each if isinstance(each, str) and _is_flag(each) else name for each in ("", *value))
