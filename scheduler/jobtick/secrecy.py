@@ -2,6 +2,9 @@
 
 import re
 from functools import lru_cache
+from urllib.parse import urlsplit
+
+from jobtick.errors import printable
 
 HIDDEN = "(hidden)"
 
@@ -44,3 +47,14 @@ def masked_command(command: str | list[str]) -> str | list[str]:
     if not in_command(command):
         return command
     return masked(command if isinstance(command, str) else " ".join(command))
+
+
+def url_outline(url: str) -> str:
+    """Enough of a URL to recognise it by. Outside HTTP even the host may be a token."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and "@" not in parts.path + parts.query + parts.fragment:
+            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/***")
+    except ValueError:
+        return "***"
+    return f"{parts.scheme}://***" if "://" in url else "***"

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from jobtick.alerts.http import masked
 from jobtick.model.run import Run
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule
 from jobtick.preview import timeline_of
+from jobtick.secrecy import url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 
@@ -24,7 +24,7 @@ def hidden(name: str, value: Any) -> Any:
     """A field's JSON value with what is often a secret masked."""
     if name == "env" and value:
         return dict.fromkeys(value, "***")
-    return masked(value) if name == "ping_url" and value else value
+    return url_outline(value) if name == "ping_url" and value else value
 
 
 def schedule_json(schedule: StoredSchedule) -> dict[str, Any]:

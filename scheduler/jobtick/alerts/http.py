@@ -35,14 +35,3 @@ def post(url: str, body: bytes, content_type: str, timeout: float = 10) -> None:
         raise DeliveryError(printable(str(getattr(fault, "reason", fault)))) from None
     except (HTTPException, ValueError) as fault:
         raise DeliveryError(type(fault).__name__) from None
-
-
-def masked(url: str) -> str:
-    """Enough of a URL to recognise it by. Outside HTTP even the host may be a token."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and "@" not in parts.path + parts.query + parts.fragment:
-            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/***")
-    except ValueError:
-        return "***"
-    return f"{parts.scheme}://***" if "://" in url else "***"

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from jobtick.alerts.alert import Alert
-from jobtick.alerts.http import DeliveryError, masked, post
+from jobtick.alerts.http import DeliveryError, post
 from jobtick.errors import MissingExtraError, ScheduleError
 from jobtick.model.values import check_web_url
+from jobtick.secrecy import url_outline
 
 COMMAND_SECONDS = 20
 
@@ -39,19 +40,19 @@ def url_route(url: str) -> Route:
     def send(alert: Alert) -> None:
         post(url, json.dumps(alert.to_json()).encode(), "application/json")
 
-    return Route(_key(url), masked(url), send)
+    return Route(_key(url), url_outline(url), send)
 
 
 def _apprise_route(url: str) -> Route:
     try:
         import apprise
     except ImportError:
-        raise MissingExtraError(f"The route {masked(url)}", "notify") from None
+        raise MissingExtraError(f"The route {url_outline(url)}", "notify") from None
     logging.getLogger("apprise").disabled = True  # its warnings can repeat parts of the URL
     service = apprise.Apprise()
     if not service.add(url):
         raise ScheduleError(
-            f"Invalid value for notify: {masked(url)} (give an http(s):// webhook, or a URL that Apprise knows, "
+            f"Invalid value for notify: {url_outline(url)} (give an http(s):// webhook, or a URL that Apprise knows, "
             "such as slack://, tgram:// or mailto://)"
         )
 
@@ -61,7 +62,7 @@ def _apprise_route(url: str) -> Route:
         if not service.notify(alert.message, alert.title, kind, body_format=apprise.NotifyFormat.TEXT):
             raise DeliveryError("the service did not accept it")
 
-    return Route(_key(url), masked(url), send)
+    return Route(_key(url), url_outline(url), send)
 
 
 def command_route(command: str) -> Route:
