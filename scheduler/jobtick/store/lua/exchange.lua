@@ -6,6 +6,7 @@
 -- Answers: `ended` (the run's new state, or 'stale' if the lease had passed on) and `retry_at`; then one of
 --          `attempt`, `job` (a plain RQ job) and `notice` (a run that failed for good), or none
 --@include attempts
+--@include full
 
 local holder, outcome, reply = request.holder, request.outcome, {}
 local run, job_queue, job = held_by(holder)
@@ -64,6 +65,7 @@ end
 
 if run or job then
   -- The answer that handed this out was lost.
+  go_on_when_full()
   call('ZADD', P .. 'leases', now + request.lease, holder)
 elseif request.claim then
   local candidate = load_run(request.claim)

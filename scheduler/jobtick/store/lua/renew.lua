@@ -4,7 +4,9 @@
 -- Answers: for each holder that has a run: its id and attempt, and `stop`, the reason, if it is to be stopped
 --@include attempts
 --@include presence
+--@include full
 
+go_on_when_full()
 local holding = {}
 if request.process then report_alive(request.process) end
 

@@ -84,10 +84,10 @@ end
 local function end_attempt(run, outcome, output)
   local state, try, result = state_of(run), run.tries[#run.tries], outcome.result
   try.finished, try.error, try.traceback, try.exit_code = now, outcome.error, outcome.traceback, outcome.exit_code
+  let_go(try.worker) -- first, so that a full server takes the outcome: see full.lua
   if output and output ~= '' then save_output(run, output) end
   run.lease = nil
   observe('duration', now - try.started)
-  let_go(try.worker)
   call('DEL', job_key(job_of(run)))
   release_lock(run)
 

@@ -2,6 +2,7 @@
 -- under the same id cannot overlap that attempt. Until all else is cleared the id stays in `forget`, where a
 -- ticker finds it if the client goes away.
 --@include endings
+--@include full
 
 local function clear_history(id, state, keep_a_trace)
   local room = 200
@@ -19,6 +20,7 @@ end
 
 -- Answers true if there is more to clear.
 local function remove(id, keep_a_trace)
+  go_on_when_full()
   local state = load_state(id) or { rev = 0, created = now, open = { failed = true, missed = true, late = true } }
   if not state.removed then
     count_on_queue(state, -1)
