@@ -17,10 +17,13 @@ local function ripe(key, time, most)
   return ids
 end
 
--- A pause in the sweeps may be an outage of Redis, during which no worker could renew its lease.
-local meta = call('HMGET', P .. 'meta', 'swept', 'back')
-local back = now - (tonumber(meta[1]) or 0) > 3000 and now or tonumber(meta[2]) or now
-call('HSET', P .. 'meta', 'swept', now, 'back', back)
+-- A pause in the sweeps may be an outage of Redis, during which no worker could renew its lease. `back` is
+-- when the last long pause ended; `blink` counts brief ones too, which only a short lease would not survive.
+local meta = call('HMGET', P .. 'meta', 'swept', 'back', 'blink')
+local pause = now - (tonumber(meta[1]) or 0)
+local back = pause > 3000 and now or tonumber(meta[2]) or now
+local blink = pause > 1500 and now or tonumber(meta[3]) or now
+call('HSET', P .. 'meta', 'swept', now, 'back', back, 'blink', blink)
 if request.process then report_alive(request.process) end
 for _, name in ipairs(ripe('alive', now, MOST)) do report_gone(name) end
 
@@ -40,7 +43,8 @@ end
 
 for _, holder in ipairs(ripe('leases', now, MOST)) do
   local run = held_by(holder)
-  local grace = back + (run and run.lease or 15000)
+  local lease = run and run.lease or 15000
+  local grace = (lease < 6000 and blink or back) + lease
   if grace > now then
     call('ZADD', P .. 'leases', grace, holder)
   elseif abandon(holder, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }) then
