@@ -33,17 +33,18 @@ def run_command(
     )
     env = {**os.environ, **schedule.env, **_facts(run)}
     cwd = os.path.expanduser(schedule.cwd) if schedule.cwd else None
-    guard.watch([])
     try:
-        with _input(schedule.stdin) as stdin:
-            process = subprocess.Popen(argv, stdin=stdin, cwd=cwd, env=env, start_new_session=True)
+        with _input(schedule.stdin) as stdin, guard.enlisting() as enlist:
+            process = subprocess.Popen(
+                argv, stdin=stdin, cwd=cwd, env=env, start_new_session=True, preexec_fn=enlist
+            )
     except OSError as error:
+        guard.watch([])
         if cwd is not None and error.filename == cwd:
             return Outcome("failed", f"Cannot enter the folder {shown(cwd)}: {error.strerror}. Check cwd.")
         status = 127 if error.errno == errno.ENOENT else 126
         return Outcome("failed", f"Cannot start {shown(argv[0])}. {_explain(status, env)}", exit_code=status)
 
-    guard.watch([process.pid])
     try:
         with waiting(process.pid):
             status = process.wait()

@@ -5,8 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 # Remembers the last line that it was sent, and acts on it when its input ends.
 _GUARD = """
@@ -23,10 +23,14 @@ class Guard:
         self._process: subprocess.Popen[bytes] | None = None
         self._lifeline = -1
 
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def watch(self, groups: Iterable[int]) -> None:
         """These groups, in place of any earlier ones."""
         line = " ".join(map(str, groups)).encode() + b"\n"
-        if self._process is None or self._process.poll() is not None:
+        if not self.alive:
             self.disown()
             reader, self._lifeline = os.pipe()
             self._process = subprocess.Popen(
@@ -39,6 +43,19 @@ class Guard:
             os.close(reader)
         with suppress(BrokenPipeError):
             os.write(self._lifeline, line)
+
+    @contextmanager
+    def enlisting(self) -> Iterator[Callable[[], object]]:
+        """Gives a function for a new group's leader to call between fork and exec, so as to be watched.
+
+        The owner could die before it has learnt that pid, by when the program may be well under way.
+        """
+        self.watch([])
+        lifeline = os.dup(self._lifeline)  # a fork disowns the original
+        try:
+            yield lambda: os.write(lifeline, b"%d\n" % os.getpid())
+        finally:
+            os.close(lifeline)
 
     def disown(self) -> None:
         """A forked process calls this, or it would hide the owner's death."""

@@ -105,7 +105,8 @@ class Supervisor:
                 self._begin_heartbeat()
         for seat in self._seats:
             seat.enforce()
-        if (groups := [group for seat in self._seats for group in seat.groups()]) != self._guarded:
+        groups = [group for seat in self._seats for group in seat.groups()]
+        if groups != self._guarded or not self._guard.alive:
             self._guard.watch(groups)
             self._guarded = groups
         if self._seats or self._wants_children():
