@@ -1,6 +1,7 @@
 """The function that each of our RQ jobs names. Queued jobs hold its path, so it must never move."""
 
 from rq import get_current_job
+from rq.job import JobStatus
 
 from jobtick.errors import JobtickError
 from jobtick.events import EventLog
@@ -27,3 +28,5 @@ def perform(prefix: str, run_id: str) -> None:
     finally:
         log.close()
         stop.close()
+    # The end of the attempt deleted the job, and RQ files one with no status among the failed, for a year.
+    job.set_status(JobStatus.STARTED)
