@@ -9,11 +9,11 @@ import time
 
 import redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError, NoSuchJobError
+from rq.exceptions import DeserializationError
 from rq.serializers import JSONSerializer
 
 from jobtick.durations import format_duration
-from jobtick.errors import StoreError
+from jobtick.errors import StoreError, shown
 from jobtick.events import EventLog
 from jobtick.lifetime import Outage
 from jobtick.model.schedule import Schedule
@@ -232,13 +232,15 @@ class Child(SimpleWorker):
             job.func_name  # noqa: B018 - reads the job's data, as JSON
             queue = Queue(plain.queue, connection=self.connection, serializer=self.serializer)
             self.execute_job(job, queue)
-        except (DeserializationError, NoSuchJobError, ValueError):
+        except DeserializationError:
             reason = (
                 "jobtick did not run this job: its data is not JSON, and jobtick never unpickles. "
                 "Enqueue it with RQ's JSON serializer, or on a queue that only RQ's own workers read."
             )
         except redis.RedisError as error:
             reason = f"The job may or may not have run. {self._link.explain(error)}"
+        except Exception as error:  # not the job's own, which RQ catches and records
+            reason = f"RQ cannot use this job's record: {type(error).__name__}: {shown(str(error))}"
         else:
             self._events(
                 "rq-job", queue=plain.queue, job=plain.id, status=job.get_status(refresh=False).value
