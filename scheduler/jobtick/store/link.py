@@ -40,7 +40,10 @@ class Link(Session):
     def close(self) -> None:
         """Close the connections, unless the client is the user's."""
         if self._owned:
-            self.client.connection_pool.disconnect()
+            pool = self.client.connection_pool
+            pool.disconnect()
+            for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
+                sentinel.close()
 
     def _serve(self, request: Call | Info) -> Any:
         pool = self.client.connection_pool
