@@ -1,0 +1,56 @@
+"""The command behind `make chaos`."""
+
+import argparse
+import secrets
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from chaos import memory
+from chaos.soak import soak
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="make chaos ARGS=", description="Check the guarantees under faults."
+    )
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: a random one")
+    parser.add_argument("--slots", type=int, default=10_000, help="how many must run (default: %(default)s)")
+    parser.add_argument("--faults", type=int, default=50, help="default: %(default)s")
+    parser.add_argument("--rate", type=int, default=300, help="slots a second (default: %(default)s)")
+    parser.add_argument(
+        "--break-cas", action="store_true", help="break the compare-and-set, to see the check fail"
+    )
+    parser.add_argument(
+        "--memory", type=float, metavar="SECONDS", help="no faults: watch memory at full speed"
+    )
+    options = parser.parse_args()
+
+    folder = Path(tempfile.mkdtemp(prefix="jobtick-chaos-"))
+    if options.memory:
+        problems = memory.measure(folder, options.memory)
+    else:
+        problems = soak(
+            folder,
+            seed=options.seed,
+            slots=options.slots,
+            fault_count=options.faults,
+            rate=options.rate,
+            broken=options.break_cas,
+        )
+    if not problems:
+        shutil.rmtree(folder)
+        print("PASSED")
+        return 0
+    kinds = Counter(problem.partition(":")[0] for problem in problems)
+    for kind in kinds:
+        print(*[problem for problem in problems if problem.startswith(kind)][:3], sep="\n")
+    print(
+        f"FAILED: {', '.join(f'{count} {kind}' for kind, count in kinds.items())}. The logs are in {folder}"
+    )
+    return 1
+
+
+sys.exit(main())

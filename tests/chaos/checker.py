@@ -1,0 +1,123 @@
+"""Judges a soak by its ledger. Redis is believed only about the slots that it says were skipped or missed."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+from chaos.workload import LEASE
+
+
+class Spell(NamedTuple):
+    """A time in which a worker was frozen or cut off."""
+
+    worker: str
+    kind: str
+    since: float
+    until: float
+
+
+@dataclass
+class Life:
+    """An attempt, from its first sign of life to its last."""
+
+    schedule: str
+    slot: int
+    run: str
+    attempt: int
+    worker: str
+    first: float
+    last: float
+    ended: bool = False
+
+
+@dataclass
+class Verdict:
+    problems: list = field(default_factory=list)
+    slots_run: int = 0
+    slots_passed_over: int = 0
+    cut_short: int = 0
+    excused: int = 0
+
+
+def read_lives(lines):
+    lives, latest = [], {}
+    for line in lines:
+        event, schedule, slot, run, attempt, worker, time = line.split()
+        key = (run, attempt, worker)
+        if event == "start":
+            latest[key] = Life(schedule, int(slot), run, int(attempt), worker, float(time), float(time))
+            lives.append(latest[key])
+        latest[key].last, latest[key].ended = float(time), event == "end"
+    return lives
+
+
+def check(loads, lives, totals, spells):
+    """`totals` has each schedule's count of slots by ending, from the history."""
+    verdict = Verdict(cut_short=sum(not life.ended for life in lives))
+    by_slot = defaultdict(lambda: defaultdict(list))
+    for life in lives:
+        by_slot[life.schedule][life.slot].append(life)
+    for load in loads:
+        id = load.schedule.id
+        _check_slots(verdict, load, by_slot[id], totals[id])
+        for slot, attempts in by_slot[id].items():
+            _check_attempts(verdict, f"{id} at {slot}", attempts, spells)
+    locked = {load.schedule.id for load in loads if load.schedule.lock}
+    _check_lock(verdict, [life for life in lives if life.schedule in locked], spells)
+    return verdict
+
+
+def _check_slots(verdict, load, seen, totals):
+    id, due = load.schedule.id, set(load.slots)
+    done = {slot for slot, attempts in seen.items() if any(life.ended for life in attempts)}
+    passed_over = 0 if load.runs_all else totals.get("skipped", 0) + totals.get("missed", 0)
+    verdict.slots_run += len(done)
+    verdict.slots_passed_over += passed_over
+    if strays := seen.keys() - due:
+        verdict.problems.append(f"no such slot: {id} ran for {min(strays)}")
+    if len(due - done) > passed_over:
+        verdict.problems.append(f"lost: {len(due - done) - passed_over} slots of {id}")
+    if totals.get("succeeded", 0) != len(done) or sum(totals.values()) != len(due):
+        counts = {str(ending): count for ending, count in totals.items()}
+        verdict.problems.append(
+            f"history differs: {id} ran {len(done)} of {len(due)} slots, and has {counts}"
+        )
+
+
+def _check_attempts(verdict, where, attempts, spells):
+    if len({life.run for life in attempts}) > 1 or len({life.attempt for life in attempts}) < len(attempts):
+        verdict.problems.append(
+            f"enqueued twice: {where}, as {[(life.run, life.attempt) for life in attempts]}"
+        )
+        return
+    for earlier, later in combinations(sorted(attempts, key=lambda life: life.attempt), 2):
+        if (met := _meeting(earlier, later)) is None:
+            continue
+        if _troubled(earlier.worker, met, spells, ("frozen", "cut off")):
+            verdict.excused += 1
+        else:
+            verdict.problems.append(f"alive together: {earlier} and {later}")
+
+
+def _check_lock(verdict, lives, spells):
+    """Being cut off is no excuse here: a lock's holder stops in time by itself."""
+    for one, other in combinations(lives, 2):
+        met = _meeting(one, other)
+        if met is not None and not any(
+            _troubled(life.worker, met, spells, ("frozen",)) for life in (one, other)
+        ):
+            verdict.problems.append(f"lock shared: {one} and {other}")
+
+
+def _meeting(one, other):
+    """When both were first alive, if ever."""
+    since = max(one.first, other.first)
+    return since if since <= min(one.last, other.last) else None
+
+
+def _troubled(worker, moment, spells, kinds):
+    return any(
+        spell.worker == worker and spell.kind in kinds and spell.since <= moment <= spell.until + LEASE
+        for spell in spells
+    )

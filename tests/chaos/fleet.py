@@ -1,0 +1,85 @@
+"""The soak's tickers and workers, each behind a proxy of its own, and started again when they die."""
+
+import os
+import re
+import signal
+from contextlib import suppress
+
+from chaos import launcher
+from chaos.workload import LEASE
+from support.proxy import Proxy
+
+ARGUMENTS = {"ticker": [], "worker": ["--concurrency", 4, "--lease", f"{LEASE}s"]}
+
+
+class Member:
+    def __init__(self, role, number, server, processes, folder, broken):
+        self.role, self.name = role, f"{role}-{number}"
+        self.proxy = Proxy(server.url)
+        self.skew = 0
+        self.busy = False  # with a fault that has yet to be undone
+        self.problems = []
+        self._processes, self._folder, self._broken = processes, folder, broken
+        self._frozen = []
+        self._start()
+
+    def _start(self):
+        self._doomed = self._up = False
+        self.process = launcher.start(
+            self._processes,
+            self.role,
+            *ARGUMENTS[self.role],
+            url=self.proxy.url,
+            cwd=self._folder,
+            skew=self.skew,
+            broken=self._broken,
+            env={"CHAOS_WORKER": self.name},
+        )
+
+    @property
+    def up(self):
+        self._up = self._up or f"{self.role} started" in self.process.output
+        return self._up and not self._doomed and self.process.returncode is None
+
+    def revive(self):
+        """Start it again if it has ended. Only one that was killed, or found no Redis at its start, may have."""
+        if self.process.returncode is not None:
+            if not self._doomed and f"{self.role} started" in self.process.output:
+                self.problems.append(f"gave up: {self.name}, see {self.process.log.name}")
+            self._start()
+
+    def children(self):
+        """The forks that run tasks, without their commands."""
+        return [pid for pid in self.process.descendants() if b"chaos.launcher" in _command_line(pid)]
+
+    def kill(self, with_children=False):
+        self._doomed = True
+        signal_all([self.process.pid, *(self.children() if with_children else [])], signal.SIGKILL)
+
+    def freeze(self):
+        self._frozen = [self.process.pid, *self.process.descendants()]
+        signal_all(self._frozen, signal.SIGSTOP)
+
+    def thaw(self):
+        signal_all(self._frozen, signal.SIGCONT)
+
+
+def crashes(processes):
+    """Signs in the logs that jobtick's own code raised."""
+    return [
+        f"crashed: see {process.log.name}"
+        for process in processes.started
+        if re.search(r"^Traceback|^Exception in thread| child-failed ", process.output, re.MULTILINE)
+    ]
+
+
+def signal_all(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def _command_line(pid):
+    with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return file.read()
+    return b""

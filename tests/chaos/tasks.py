@@ -1,0 +1,53 @@
+"""The soak's tasks. Each sign of life is one line in the ledger, timed by a clock that no skew reaches."""
+
+import os
+import time
+from datetime import datetime
+
+from jobtick import current_run
+
+LEDGER = "ledger.txt"
+BEAT = 0.1
+
+
+def now():
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+def live(schedule, slot, run, attempt, seconds):
+    """Show signs of life for this long."""
+    who = f"{schedule} {round(slot.timestamp() * 1000)} {run} {attempt} {os.environ['CHAOS_WORKER']}"
+    with open(LEDGER, "ab", buffering=0) as ledger:
+
+        def note(event):
+            ledger.write(f"{event} {who} {now():.6f}\n".encode())
+
+        note("start")
+        until = now() + seconds
+        while now() < until:
+            time.sleep(BEAT)
+            note("beat")
+        note("end")
+
+
+def work(seconds=0, failures=0):
+    run = current_run()
+    if run.attempt <= failures:
+        raise RuntimeError("a failure that the soak asked for")
+    live(run.schedule_id, run.scheduled_for, run.id, run.attempt, seconds)
+
+
+def nothing():
+    pass
+
+
+if __name__ == "__main__":
+    facts = os.environ
+    slot = datetime.fromisoformat(facts["JOBS_SCHEDULED_FOR"])
+    live(
+        facts["JOBS_SCHEDULE_ID"],
+        slot,
+        facts["JOBS_RUN_ID"],
+        facts["JOBS_ATTEMPT"],
+        float(facts["SECONDS_TO_LIVE"]),
+    )

@@ -1,0 +1,62 @@
+import pytest
+
+from chaos import memory
+from chaos.checker import Life, Spell, check
+from chaos.soak import soak
+from chaos.workload import Load
+from jobtick import Schedule
+
+LOAD = Load(Schedule("a", every="1s", lock="db"), range(0, 2000, 1000), runs_all=True)
+
+
+def life(slot, first, last, *, attempt=1, run=None, worker="w1", ended=True):
+    return Life("a", slot, run or f"a-{slot}", attempt, worker, first, last, ended)
+
+
+def kinds(problems):
+    return {problem.partition(":")[0] for problem in problems}
+
+
+def judged(*lives, spells=()):
+    return kinds(check([LOAD], lives, {"a": {"succeeded": 2}}, spells).problems)
+
+
+@pytest.mark.slow
+def test_a_short_soak_keeps_the_guarantees(tmp_path):
+    assert soak(tmp_path, seed=1, slots=1500, fault_count=23, rate=100) == []
+
+
+@pytest.mark.slow
+def test_the_soak_notices_a_broken_compare_and_set(tmp_path):
+    assert "enqueued twice" in kinds(soak(tmp_path, seed=1, slots=500, fault_count=5, rate=100, broken=True))
+
+
+def test_the_checker_notices_a_lost_slot():
+    assert judged(life(0, 0, 1), life(1000, 2, 3)) == set()
+    assert "lost" in judged(life(0, 0, 1))
+    assert "lost" in judged(life(0, 0, 1), life(1000, 2, 3, ended=False))
+
+
+@pytest.mark.parametrize("second", [{}, {"run": "a-0x", "attempt": 2}])
+def test_the_checker_notices_a_slot_that_ran_as_two_runs(second):
+    assert judged(life(0, 0, 1), life(0, 4, 5, **second), life(1000, 2, 3)) == {"enqueued twice"}
+
+
+@pytest.mark.parametrize(
+    ("spell", "expected"),
+    [
+        (Spell("w1", "frozen", 11, 14), set()),
+        (Spell("w1", "cut off", 11, 14), {"lock shared"}),
+        (Spell("w3", "frozen", 11, 14), {"alive together", "lock shared"}),
+        (Spell("w1", "frozen", 1, 4), {"alive together", "lock shared"}),
+    ],
+)
+def test_only_the_workers_own_trouble_at_the_time_excuses_an_overlap(spell, expected):
+    lives = [life(0, 10, 15), life(0, 13, 16, attempt=2, worker="w2"), life(1000, 20, 21)]
+    assert judged(*lives, spells=[spell]) == expected
+
+
+def test_the_memory_check_tells_growth_from_noise():
+    noisy = [30e6 + number % 2 * 2e6 for number in range(80)]
+    leaking = [30e6 + number * 50e3 for number in range(80)]
+    assert memory.judge({"noisy": noisy, "leaking": leaking}) == ["grew: leaking"]

@@ -1,0 +1,47 @@
+"""The soak's schedules, and the slots that each must account for."""
+
+import sys
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from jobtick import Schedule
+
+LEASE = 3  # seconds
+# Longer than the lease, so that an attempt that outlived its worker would meet its own retry.
+LONG = LEASE + 1.5
+
+
+@dataclass(frozen=True)
+class Load:
+    schedule: Schedule
+    slots: range  # in ms
+    runs_all: bool  # otherwise the history may account for a slot as skipped or missed
+
+
+def workload(start, slots, rate):
+    """Loads from `start` (ms) with at least this many slots that must run, at about `rate` a second."""
+    quick = max(1, rate // 2)
+    span = -(-slots // quick) * 500
+
+    def load(id, every, offset=0, runs_all=True, **fields):
+        due = range(start + offset, start + offset + span, every)
+        if runs_all:
+            fields |= {"missed": "all", "overlap": "allow"}
+        if "command" not in fields:
+            fields["task"] = "chaos.tasks:work"
+        timing = {"every": timedelta(milliseconds=every), "start": _time(due[0]), "end": _time(due[-1])}
+        retries = {"attempts": 100, "backoff": "100ms", "backoff_max": "500ms"}
+        return Load(Schedule(id, **timing, **retries, **fields), due, runs_all)
+
+    command = {"command": [sys.executable, "-m", "chaos.tasks"], "env": {"SECONDS_TO_LIVE": str(LONG)}}
+    return [
+        *(load(f"quick-{n}", 500, n % 10 * 50, jitter="200ms" if n % 4 == 3 else None) for n in range(quick)),
+        load("flaky", 1000, kwargs={"failures": 1}),
+        *(load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": LONG}) for n in range(3)),
+        load("command", 1000, runs_all=False, **command),
+        *(load(f"locked-{n}", 1000, runs_all=False, lock="one", kwargs={"seconds": 1}) for n in range(3)),
+    ]
+
+
+def _time(ms):
+    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=ms)
