@@ -1,0 +1,110 @@
+"""Data that an earlier release wrote stays usable, and data from a later one is left alone."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from faults.observing import contents
+from fixtures.keyspace import restore
+from jobtick import StoreError
+from jobtick.store import codec, watching
+from jobtick.store.scripts import Call
+from support.rig import after
+
+TESTS = Path(__file__).parents[1]
+SCRIPTS = TESTS.parent / "scheduler" / "jobtick" / "store" / "lua"
+
+
+@pytest.fixture
+def sample(redis, rig):
+    restore(redis, json.loads((TESTS / "fixtures" / "format-1.json").read_text()))
+    rig.set(after("3m1s"))
+
+
+def test_the_samples_schedules_are_read(jobs, sample):
+    with pytest.warns(RuntimeWarning, match="broken"):
+        schedules = {each.id: each for each in jobs.get_schedules()}
+    cron, calendar, paused = schedules["cron"], schedules["calendar"], schedules["paused"]
+    assert (cron.tz, cron.kwargs, cron.group, cron.next) == (
+        "Asia/Tashkent",
+        {"days": 7},
+        "app",
+        after("30m"),
+    )
+    assert (list(calendar.command), calendar.env, calendar.next) == (
+        ["backup", "--all"],
+        {"LEVEL": "9"},
+        after("1h"),
+    )
+    assert (paused.paused, paused.next, paused.description) == (True, None, "Größe")
+    assert [each.id for each in jobs.get_schedules(failing=True)] == ["failed", "missed"]
+    again = jobs.upsert_schedule(
+        "cron", cron="30 5 * * *", tz="Asia/Tashkent", task="app:clean", kwargs={"days": 7}
+    )
+    assert again.status == "unchanged"
+
+
+def test_the_samples_history_and_alerts_are_read(jobs, rig, sample):
+    for state in ("succeeded", "failed", "retrying", "running", "cancelled"):
+        assert rig.states(state) == [state]
+    assert rig.states("queued") == ["queued", "queued", "skipped"]
+    assert rig.history("missed") == [("missed", 2), ("queued", 1)]
+    assert rig.states("removed") == ["cancelled"]
+    assert jobs.runs("locked-out")[0].reason == "waiting for its lock"
+    assert jobs.logs(jobs.runs("succeeded")[0].id) == "all done\n"
+    assert jobs.runs("failed")[0].attempts[0].error == "The worker process exited with status 3."
+    assert {"failed", "missed", "broken"} <= {problem.kind for problem in jobs.check()}
+    view = rig.link.run(watching.use_route("sample", "another", 0, after="0-0"))
+    assert [each.incident.kind for each in view.announcements] == ["failed", "missed", "no-worker"]
+
+
+def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
+    def work():
+        done = []
+        while hand := rig.take(["jobs", "retrying", "running", "locked-out", "queued", "enqueued"]):
+            args = codec.decode_work(hand.run.schedule_id, hand.definition).args
+            done.append((hand.run.schedule_id, hand.run.attempt, list(args)))
+            assert hand.finish().ended == "succeeded"
+        return sorted(done)
+
+    assert work() == [("app:report", 1, [7]), ("queued", 1, ["old"]), ("queued", 1, ["old"])]
+    rig.tick("1s", times=20)
+    assert work() == [("locked-out", 1, []), ("running", 2, [])]
+    rig.tick("2h")
+    assert work() == [("calendar", 1, []), ("cron", 1, []), ("retrying", 2, [])]
+    assert jobs.get_schedule("succeeded") is None
+
+
+def test_every_script_refuses_a_newer_format(redis, rig, sample):
+    def call(script):
+        yield Call(script, {})
+
+    redis.hset("jobs:meta", "format", 2)
+    before, scripts = contents(redis), [file.stem for file in SCRIPTS.glob("*.lua")]
+    assert "tick" in scripts
+    for script in scripts:
+        with pytest.raises(StoreError, match="is in format 2"):
+            rig.link.run(call(script))
+    assert contents(redis) == before
+
+
+def test_no_process_starts_on_a_newer_format(redis, sample, cli):
+    redis.hset("jobs:meta", "format", 2)
+    before = contents(redis)
+    for command in (["ticker"], ["worker", "queued"], ["upsert", "a", "--every", "1h"]):
+        result = cli(*command)
+        assert result.returncode == 1
+        assert "Upgrade jobtick" in result.stderr
+    assert contents(redis) == before
+
+
+def test_running_processes_stop_writing_when_the_format_moves_on(jobs, redis, ticker, worker, ledger):
+    members = [ticker(), worker()]
+    jobs.upsert_schedule("a", every="100ms", task="record")
+    ledger.wait()
+    redis.hset("jobs:meta", "format", 2)
+    before = {key: value for key, value in contents(redis).items() if key.startswith(b"jobs:")}
+    for process in members:
+        process.wait_for_output("Upgrade jobtick")
+    assert before.items() <= contents(redis).items()

@@ -1,0 +1,201 @@
+"""jobtick beside RQ's own worker, commands and classes."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from rq import Queue, Retry, Worker
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from faults.observing import wait_until_dead
+from support.processes import BIN, environment
+from support.waiting import wait_for, wait_for_state
+
+JSON = ("--serializer", "json")
+
+
+@pytest.fixture
+def stock_worker(url, processes, program_env, tmp_path):
+    def start(*options):
+        argv = (BIN / "rq", "worker", "--url", url, *JSON, *options, "jobs")
+        process = processes.start(*argv, env={"PYTHONPATH": program_env["PYTHONPATH"]}, cwd=tmp_path)
+        process.wait_for_output("Listening on")
+        return process
+
+    return start
+
+
+@pytest.fixture
+def rq(url):
+    def rq(command, *args):
+        argv = [BIN / "rq", command, "--url", url, *args]
+        return subprocess.run(argv, env=environment(), capture_output=True, text=True, check=True).stdout
+
+    return rq
+
+
+@pytest.fixture
+def queue(redis):
+    return Queue("jobs", connection=redis, serializer=JSONSerializer)
+
+
+@pytest.mark.parametrize("options", [(), ("--worker-class", "rq.SimpleWorker")], ids=["forking", "simple"])
+def test_a_stock_worker_runs_tasks_and_commands_with_history(jobs, redis, stock_worker, ledger, options):
+    process = stock_worker(*options)
+    jobs.upsert_schedule("a", every="1h", command="echo $JOBS_SCHEDULE_ID; exit 3", attempts=1)
+    task, command = jobs.enqueue("sample_tasks:record", kwargs={"user": 7}), jobs.trigger("a")
+    wait_for_state(jobs, task, "succeeded")
+    assert [(entry["run"], entry["kwargs"]) for entry in ledger.entries()] == [(task.id, {"user": 7})]
+    assert wait_for_state(jobs, command, "failed").attempts[0].exit_code == 3
+    assert jobs.logs(command.id) == "a\n"
+    wait_for(lambda: process.output.count("Job OK") == 2)
+    wait_for(lambda: not redis.keys("rq:job:*"), "RQ's jobs to be deleted")
+    assert redis.zcard("rq:failed:jobs") == 0
+
+
+def test_a_stock_worker_with_no_scheduler_retries_after_a_backoff(jobs, ticker, stock_worker):
+    ticker()
+    stock_worker()
+    run = jobs.enqueue("sample_tasks:flaky", args=[2], backoff="300ms")
+    first, second, _ = wait_for_state(jobs, run, "succeeded").attempts
+    assert (second.started_at - first.finished_at).total_seconds() >= 0.3
+
+
+def test_overlap_is_skipped_on_stock_workers(jobs, ticker, stock_worker, ledger):
+    ticker()
+    stock_worker()
+    jobs.upsert_schedule("a", every="200ms", task="sample_tasks:gated")
+    [entry] = ledger.wait()
+    reason = f"run {entry['run']} was still running"
+    wait_for(lambda: any(run.reason == reason for run in jobs.runs("a")))
+
+
+def test_a_stock_worker_keeps_timeouts_locks_and_cancels(jobs, redis, stock_worker, ledger):
+    stock_worker()
+    stock_worker()
+    holder = jobs.enqueue("sample_tasks:gated", lock="db")
+    ledger.wait()
+    waiter = jobs.enqueue("sample_tasks:slow", args=[600], lock="db", timeout="300ms", attempts=1)
+    wait_for(lambda: jobs.get_run(waiter.id).reason == "waiting for its lock")
+    jobs.cancel(holder.id)
+    wait_for_state(jobs, holder, "cancelled")
+    assert wait_for_state(jobs, waiter, "failed").attempts[0].error == "Timed out after 300ms."
+    wait_for(lambda: not redis.keys("rq:job:*"), "RQ's jobs to be deleted")
+
+
+@pytest.mark.slow
+def test_a_run_whose_work_horse_is_killed_is_retried(jobs, ticker, stock_worker, ledger):
+    ticker()
+    process = stock_worker()
+    run = jobs.enqueue("faults.tasks:hangs_once")
+    [entry] = ledger.wait()
+    os.kill(process.descendants()[0], signal.SIGKILL)
+    wait_until_dead(entry["pid"], entry["subprocess"])
+    assert len(wait_for_state(jobs, run, "succeeded", 60).attempts) == 2
+
+
+def test_rq_info_shows_our_queues_and_workers(jobs, redis, worker, rq, ledger):
+    process = worker(concurrency=2)
+    jobs.enqueue("gated")
+    jobs.enqueue("record", queue="reports")
+    [entry] = ledger.wait()
+    wait_for(lambda: sorted(each.get_state() for each in Worker.all(redis)) == ["busy", "idle"])
+    shown = rq("info", "--raw")
+    assert "queue reports 1" in shown
+    assert f"-{entry['pid']}-" in shown
+    assert "2 workers, 2 queues" in rq("info")
+    process.signal(signal.SIGTERM)
+    jobs.cancel(entry["run"])
+    assert process.wait() == 0
+    assert Worker.all(redis) == []
+
+
+def test_job_fetch_reads_our_jobs(jobs, redis, rig, queue):
+    run = jobs.enqueue("record")
+    job = Job.fetch(run.id, redis, serializer=JSONSerializer)
+    assert (job.func_name, list(job.args)) == ("jobtick_workers.entry.perform", ["jobs", run.id])
+    assert (job.origin, job.get_status(), job.enqueued_at) == ("jobs", "queued", rig.now)
+    assert queue.job_ids == [run.id]
+    rig.take()
+    assert job.get_status() == "started"
+
+
+def test_our_worker_runs_plain_json_jobs(worker, queue):
+    worker()
+    failing = queue.enqueue("faults.tasks.plain_failure", retry=Retry(max=1))
+    job = queue.enqueue("faults.tasks.add", 2, other=3)
+    dependent = queue.enqueue("faults.tasks.add", 4, 5, depends_on=job)
+    wait_for(lambda: dependent.get_status() == "finished" and failing.get_status() == "failed")
+    assert (job.return_value(), dependent.return_value()) == (5, 9)
+    assert "the plain job failed" in failing.latest_result().exc_string
+    assert queue.failed_job_registry.get_job_ids() == [failing.id]
+
+
+def test_a_plain_job_whose_process_dies_is_among_the_failed(worker, queue, tmp_path):
+    worker()
+    job = queue.enqueue("faults.tasks.plain_hang")
+    file = tmp_path / "pid"
+    os.kill(int(wait_for(lambda: file.exists() and file.read_text())), signal.SIGKILL)
+    wait_for(lambda: job.get_status() == "failed")
+    assert queue.failed_job_registry.get_job_ids() == [job.id]
+
+
+class Tripwire:
+    """Makes a folder if it is ever unpickled."""
+
+    def __init__(self, path):
+        self._path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self._path,)
+
+
+def test_a_pickled_job_is_set_aside_unread(jobs, redis, worker, tmp_path):
+    tripwire, pickling = Tripwire(tmp_path / "unpickled"), Queue("jobs", connection=redis)
+    job = pickling.enqueue("builtins.print", tripwire, meta={"also": tripwire})
+    data = redis.hmget(job.key, "data", "meta")
+    process = worker()
+    wait_for_state(jobs, jobs.enqueue("record"), "succeeded")
+    assert not (tmp_path / "unpickled").exists()
+    assert redis.hmget(job.key, "data", "meta") == data
+    assert redis.ttl(job.key) == -1
+    assert pickling.failed_job_registry.get_job_ids() == [job.id]
+    assert b"never unpickles" in redis.hget(job.key, "exc_info")
+    assert "set-aside" in process.output
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"data": "[]"}, {"data": '["os.getpid",null,7,7]'}, {"timeout": "soon"}, {"created_at": "then"}],
+)
+def test_a_malformed_job_fails_and_costs_no_process(jobs, redis, worker, queue, damage):
+    job = queue.enqueue("os.getpid")
+    redis.hset(job.key, mapping=damage)
+    process = worker()
+    wait_for_state(jobs, jobs.enqueue("record"), "succeeded")
+    assert queue.failed_job_registry.get_job_ids() == [job.id]
+    assert "child-" not in process.output
+
+
+def test_a_run_survives_rq_empty_and_later_slots_run(jobs, redis, rig, rq):
+    jobs.upsert_schedule("a", every="1m")
+    rig.tick()
+    [run] = jobs.runs("a")
+    rq("empty", "jobs")
+    assert redis.llen("rq:queue:jobs") == 0
+    rig.tick("5s")
+    assert [each.id for each in rig.work()] == [run.id]
+    rig.tick("55s")
+    rig.work()
+    assert rig.states("a") == ["succeeded", "succeeded"]
+
+
+@pytest.mark.slow
+def test_real_processes_recover_from_rq_empty(jobs, ticker, worker, rq):
+    runs = [jobs.enqueue("record") for _ in range(3)]
+    assert "3 jobs removed" in rq("empty", "jobs")
+    ticker()
+    worker()
+    assert [len(wait_for_state(jobs, run, "succeeded").attempts) for run in runs] == [1, 1, 1]
