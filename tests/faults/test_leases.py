@@ -55,6 +55,7 @@ def test_a_result_from_a_worker_that_was_cut_off_is_refused(jobs, ticker, worker
     assert jobs.get_run(run.id) == failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outage", [2.5, 4])
 def test_a_worker_gets_its_lease_back_after_an_outage(
     server, jobs, ticker, worker, proxy, ledger, tmp_path, outage

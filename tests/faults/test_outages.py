@@ -63,6 +63,7 @@ def test_a_flushed_script_cache(redis, fleet, ledger):
     fleet.recovers()
 
 
+@pytest.mark.slow
 class TestLoading:
     @pytest.fixture
     def server(self, start_server):
