@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import cache, partial
 
 from jobtick import planner
 from jobtick.errors import StoreError
@@ -14,11 +15,13 @@ from jobtick.store.link import Link
 from jobtick.store.presence import Process, leave
 from jobtick.store.reading import server_time
 
-BATCH = 250
+# How many due schedules are read at once, and how many runs one script makes.
+READING = 600
+BATCH = 100
 SWEEP_EVERY = 1.0
 # A ticker that has not swept for this many ms counts as gone.
 PATIENCE = 15_000
-# Planning after an outage can be slow. A batch is cut short here, so that sweeps keep their pace.
+# Planning after an outage can be slow. A tick is cut short here, so that sweeps keep their pace.
 PLANNING_TIME = 0.2
 
 
@@ -29,12 +32,22 @@ class Ticker:
         self.process = Process.this("ticker", PATIENCE)
 
     def tick(self) -> ticking.Reading:
-        """Enqueue one batch of what is due, and answer the reading that it was planned from."""
-        reading = self._link.run(ticking.read_due(self.process.name, BATCH))
-        if not reading.schedules:
-            return reading
-        plans, broken = plan_batch(reading)
-        entries = self._link.run(ticking.apply_plans(plans, broken))
+        """Enqueue some of what is due, and answer the reading that it was planned from.
+
+        Each batch is planned while Redis applies the one before.
+        """
+        reading = rest = self._link.run(ticking.read_due(self.process.name, READING))
+        cutoff = time.monotonic() + PLANNING_TIME
+        plans, broken = plan_batch(rest)
+        while plans or broken:
+            done = len(plans) + len(broken) if time.monotonic() < cutoff else READING
+            rest = rest._replace(schedules=rest.schedules[done:])
+            following = cache(partial(plan_batch, rest))
+            self._tell(self._link.run(ticking.apply_plans(plans, broken, following)), broken)
+            plans, broken = following()
+        return reading
+
+    def _tell(self, entries: list[ticking.Entry], broken: list[tuple[ticking.Due, Broken]]) -> None:
         if log := self._log:
             with log.together():
                 for schedule, run, state, reason, slots in entries:
@@ -44,7 +57,6 @@ class Ticker:
                         log(state, "warning", schedule=schedule, run=run, slots=slots, reason=reason)
                 for _, fault in broken:
                     log("broken", "error", schedule=fault.id, reason=fault.reason)
-        return reading
 
     def sweep(self) -> bool:
         """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""

@@ -123,6 +123,8 @@ def test_repr_hides_secrets():
         ({"kwargs": {1: 2}}, "keys in JSON are text"),
         ({"args": nested(100_000)}, "nested more than 32 deep"),
         ({"args": ["x" * 300_000]}, "more than 256 KiB"),
+        ({"args": ["\x01" * 50_000]}, "more than 256 KiB"),
+        ({"args": [-1.2345678901234567e-300] * 11_000}, "more than 256 KiB"),
         ({"args": [[[0] * 1000] * 1000] * 1000}, "more than 256 KiB"),
         ({"args": ["x" * 200_000], "kwargs": {"x": "x" * 200_000}}, "more than 256 KiB"),
         ({"immediately": "yes"}, "true or false"),

@@ -136,9 +136,9 @@ class World:
         self.rig.sleep(timedelta(seconds=seconds))
 
     def tick(self):
-        plans, _ = plan_batch(self.rig.link.run(ticking.read_due("ticker", 100)))
-        self.rig.link.run(ticking.apply_plans(plans))
-        self.old_plans.append(plans)
+        while plans := plan_batch(self.rig.link.run(ticking.read_due("ticker", 100)))[0]:
+            self.rig.link.run(ticking.apply_plans(plans))
+            self.old_plans.append(plans)
         for model in self.models.values():
             model.tick(self.now)
 

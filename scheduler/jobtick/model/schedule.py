@@ -1,6 +1,5 @@
 """A schedule's definition: its fields, each declared once, and the rules between them."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -174,8 +173,8 @@ def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterat
     if not timings:
         yield "No timing given. Set one of cron, every, at and calendar."
     elif len(timings) > 1:
-        both = " and ".join(f"{name} {shown(fields[name])}" for name in timings)
-        yield f"More than one timing given: {both}. Keep only one."
+        clash = " and ".join(f"{name} {shown(fields[name])}" for name in timings)
+        yield f"More than one timing given: {clash}. Keep only one."
 
     if "start" in given or "end" in given:
         for first, last in (("start", "end"), ("start", "at"), ("at", "end")):
@@ -196,10 +195,6 @@ def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterat
     if given.get("missed") == "all" and given.get("overlap") == "replace":
         yield 'missed "all" drops no run and overlap "replace" drops the older one. Change one of them.'
 
-    if "args" in given or "kwargs" in given:
-        size = sum(len(_compact(given[name]).encode()) for name in ("args", "kwargs") if name in given)
-        if size > values.MAX_PAYLOAD:
-            yield str(values.too_large("args and kwargs"))
-
-
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+    both = "args" in given and "kwargs" in given
+    if both and values.json_size(given["args"]) + values.json_size(given["kwargs"]) > values.MAX_PAYLOAD:
+        yield str(values.too_large("args and kwargs"))

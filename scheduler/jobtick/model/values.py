@@ -1,5 +1,6 @@
 """Checks for the single values that a definition is made of. Each returns the value in its stored form."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ MAX_DEPTH = 32
 # Linux refuses to start a program with a longer argument or environment entry.
 MAX_ARGUMENT = 100_000
 
+_MOST_BYTES_A_UNIT = 26  # a float and its comma
 _QUEUE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -138,7 +140,7 @@ def check_args(value: object, field: str) -> list[Any]:
 
 
 def check_kwargs(value: object, field: str) -> dict[str, Any]:
-    if not isinstance(value, dict | Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise invalid(field, value, 'give names with their values, such as {"user": 7}')
     return check_json(value, field)  # type: ignore[no-any-return]
 
@@ -150,38 +152,48 @@ def too_large(field: str) -> ScheduleError:
     )
 
 
+def json_size(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
+
+
 def check_json(value: object, field: str) -> Any:
     """Copy a value that JSON carries unchanged. The work is bounded however large or circular it is."""
-    room = MAX_PAYLOAD
+    weight = [0]
+    copy = _copy(value, field, 0, weight)
+    if weight[0] * _MOST_BYTES_A_UNIT > MAX_PAYLOAD and json_size(copy) > MAX_PAYLOAD:
+        raise too_large(field)
+    return copy
 
-    def copy(item: object, depth: int) -> Any:
-        nonlocal room
-        room -= len(item) + 2 if isinstance(item, str) else 1
-        if room < 0:
-            raise too_large(field)
-        if isinstance(item, str):
+
+def _copy(item: object, field: str, depth: int, weight: list[int]) -> Any:
+    """`weight` gathers a floor on the size as JSON, which spares most values an exact count."""
+    weight[0] += 1
+    if isinstance(item, str):
+        weight[0] += len(item)
+    elif isinstance(item, int):
+        if item.bit_length() > 4000:
+            raise invalid(field, item, "pass a number this long as text")
+        weight[0] += item.bit_length() >> 2
+    if weight[0] > MAX_PAYLOAD:
+        raise too_large(field)
+    if isinstance(item, str):
+        if not item.isascii():
             _size(item, field)
-            return item
-        if isinstance(item, int):
-            if item.bit_length() > 4000:
-                raise invalid(field, item, "pass a number this long as text")
-            return item
-        if item is None or (isinstance(item, float) and math.isfinite(item)):
-            return item
-        if depth >= MAX_DEPTH:
-            raise ScheduleError(f"Invalid value for {field}: nested more than {MAX_DEPTH} deep (flatten it)")
-        if isinstance(item, list | tuple):
-            return [copy(inner, depth + 1) for inner in item]
-        if isinstance(item, dict | Mapping):
-            return {name(key): copy(inner, depth + 1) for key, inner in item.items()}
+        return item
+    if isinstance(item, int) or item is None or (isinstance(item, float) and math.isfinite(item)):
+        return item
+    if depth >= MAX_DEPTH:
+        raise ScheduleError(f"Invalid value for {field}: nested more than {MAX_DEPTH} deep (flatten it)")
+    if isinstance(item, (list, tuple)):
+        return [_copy(inner, field, depth + 1, weight) for inner in item]
+    if not isinstance(item, (dict, Mapping)):
         raise invalid(field, item, "use JSON values: text, finite numbers, true, false, null, lists, objects")
-
-    def name(key: object) -> Any:
+    copy = {}
+    for key, inner in item.items():
         if not isinstance(key, str):
             raise invalid(field, key, "keys in JSON are text")
-        return copy(key, 0)
-
-    return copy(value, 0)
+        copy[_copy(key, field, 0, weight)] = _copy(inner, field, depth + 1, weight)
+    return copy
 
 
 def _size(text: str, field: str) -> int:

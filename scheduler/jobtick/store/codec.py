@@ -34,15 +34,21 @@ _dump = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=F
 
 def encode(schedule: Schedule) -> tuple[str, dict[str, Any] | None]:
     """The definition, and the policy: a copy of the few fields that scripts decide by."""
-    timing, rest, policy = {}, {}, {}
+    timing: dict[str, Any] = {}
+    rest, policy = {}, {}
     for name, value in schedule._given.items():
         if name in _FOR_SCRIPTS:
             policy[name] = to_millis(value) if isinstance(value, timedelta) else value
         if name in _FOR_TICKERS:
-            timing[name] = FIELDS[name].kind.dump(value)
+            timing[name] = tuple(value) if isinstance(value, list) else FIELDS[name].kind.dump(value)
         elif name != "paused":
             rest[name] = FIELDS[name].kind.dump(value)
-    return f"{_dump(timing)}\n{_dump(rest)}", policy or None
+    return f"{_timing_line(tuple(timing.items()))}\n{_dump(rest)}", policy or None
+
+
+@lru_cache(maxsize=4096)
+def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
+    return _dump(dict(fields))
 
 
 def _load(line: str) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Runs operations on a blocking redis-py client."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import redis
+from hiredis import pack_command
 
 from jobtick.store.address import choose_url, make_client
 from jobtick.store.scripts import Call, Info, Operation
@@ -74,14 +76,16 @@ class Link(Session):
         if not self._vetted:
             self._vet(self._ask(connection, Info()))
         try:
-            return self._answer(_exchange(connection, self._command(request, cached=True)))
+            return self._answer(_exchange(connection, self._command(request, cached=True), request.meanwhile))
         except redis.exceptions.NoScriptError:
             return self._answer(_exchange(connection, self._command(request, cached=False)))
 
 
-def _exchange(connection: Any, command: tuple[bytes, ...]) -> Any:
+def _exchange(connection: Any, command: Any, meanwhile: Callable[[], object] | None = None) -> Any:
     try:
-        connection.send_command(*command)
+        connection.send_packed_command([pack_command(command)])
+        if meanwhile:
+            meanwhile()
         return connection.read_response(disable_decoding=True)
     except redis.ResponseError:
         raise

@@ -1,13 +1,16 @@
 """The Lua scripts, and the requests that operations yield."""
 
 import re
-from collections.abc import Generator
+from collections import Counter
+from collections.abc import Callable, Generator
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
+
+_FUNCTION = re.compile(r"^local function (\w+)\(.*?^end$", re.MULTILINE | re.DOTALL)
 
 
 class Call(NamedTuple):
@@ -16,6 +19,8 @@ class Call(NamedTuple):
     script: str
     request: dict[str, Any]
     texts: tuple[str, ...] = ()
+    # Work for the client to do while the server runs the script. It may be called any number of times, or never.
+    meanwhile: Callable[[], object] | None = None
 
 
 class Info:
@@ -45,7 +50,14 @@ def source(script: str) -> str:
         included.add(name)
         return expand((folder / "lib" / f"{name}.lua").read_text("utf-8"))
 
-    return include("prelude") + expand((folder / f"{script}.lua").read_text("utf-8"))
+    return _without_unused(include("prelude") + expand((folder / f"{script}.lua").read_text("utf-8")))
+
+
+def _without_unused(text: str) -> str:
+    """Redis builds each of a script's functions anew on every call, so those that it never names are dropped."""
+    names = Counter(re.findall(r"\w+", re.sub(r"^\s*--.*", "", text, flags=re.MULTILINE)))
+    lean = _FUNCTION.sub(lambda match: match[0] if names[match[1]] > 1 else "", text)
+    return text if lean == text else _without_unused(lean)
 
 
 @cache

@@ -15,6 +15,7 @@ OLDEST_SERVER = (6, 2)
 FAILURES = (exceptions.RedisError, OSError)
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
 _NO_CLUSTER = "jobtick cannot use Redis Cluster, and neither can RQ. Use a single server, or Sentinel."
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
@@ -42,7 +43,7 @@ class Session:
     def _command(self, call: Call, cached: bool) -> tuple[bytes, ...]:
         name, script = (b"EVALSHA", digest(call.script)) if cached else (b"EVAL", source(call.script))
         fixed = b"" if self.fixed_time is None else b"%d" % self.fixed_time
-        texts = (text.encode(errors="replace") for text in call.texts)
+        texts = [text.encode(errors="replace") for text in call.texts]
         return (
             name,
             script.encode(),
@@ -54,7 +55,7 @@ class Session:
         )
 
     def _answer(self, raw: bytes) -> Any:
-        answer = json.loads(raw.decode(errors="replace"))
+        answer, _ = _decode(raw.decode(errors="replace"))
         if "now" in answer:
             self._offset = answer["now"] - time.monotonic() * 1000
         return answer
@@ -90,6 +91,10 @@ class Session:
         if "unknown command" in text and "HELLO" in text.upper():
             # The server's reply repeats the arguments, and a password is among them.
             return StoreError(f"Redis at {self.address} is older than version 6. Upgrade it to 6.2 or later.")
+        if "DB index is out of range" in text:
+            return StoreError(
+                f"The server at {self.address} has no such database. A cluster has only 0. {_NO_CLUSTER}"
+            )
         if "not allowed in cluster mode" in text:
             return StoreError(f"The server at {self.address} is part of a cluster. {_NO_CLUSTER}")
         if hasattr(self.client.connection_pool, "sentinel_manager") and "No master found" in text:

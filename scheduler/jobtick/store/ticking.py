@@ -1,6 +1,6 @@
 """A ticker's operations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jobtick.model.stored import Broken
@@ -51,7 +51,9 @@ def read_due(ticker: str, most: int) -> Operation[Reading]:
 
 
 def apply_plans(
-    plans: Sequence[tuple[Due, Plan]], broken: Sequence[tuple[Due, Broken]] = ()
+    plans: Sequence[tuple[Due, Plan]],
+    broken: Sequence[tuple[Due, Broken]] = (),
+    meanwhile: Callable[[], object] | None = None,
 ) -> Operation[list[Entry]]:
     requests = []
     for due, plan in plans:
@@ -68,7 +70,7 @@ def apply_plans(
             request["gap"] = plan.gap._asdict()
         requests.append(request)
     faults = [{"id": due.id, "rev": due.rev, "reason": fault.reason} for due, fault in broken]
-    answer = yield Call("tick", {"plans": requests, "broken": faults})
+    answer = yield Call("tick", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
     return [Entry(*entry) for entry in answer["entries"]]
 
 

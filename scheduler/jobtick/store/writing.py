@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from jobtick import planner
@@ -21,6 +22,9 @@ BATCH_BYTES = 500_000
 TRIES = 100
 
 
+_time = lru_cache(maxsize=256)(codec.time_or_none)
+
+
 class _Entry(NamedTuple):
     schedule: Schedule
     definition: str
@@ -36,10 +40,14 @@ def upsert_all(
     """Every schedule is made, and so checked, before the first is written."""
     schedules = require_schedules(schedules)
     results: list[UpsertResult] = []
-    for batch in _batches(schedules):
-        results += yield from _upsert_batch(session, batch, group)
+    batches = _batches(schedules)
+    batch = next(batches, None)
+    while batch:
+        following = cache(partial(next, batches, None))  # encoded while Redis stores this one
+        results += yield from _upsert_batch(session, batch, group, following)
         if on_progress:
             on_progress(len(results))
+        batch = following()
     return results
 
 
@@ -71,18 +79,20 @@ def _batches(schedules: Sequence[Schedule]) -> Iterator[list[_Entry]]:
         yield list(batch.values())
 
 
-def _upsert_batch(session: Session, batch: list[_Entry], group: str | None) -> Operation[list[UpsertResult]]:
+def _upsert_batch(
+    session: Session, batch: list[_Entry], group: str | None, meanwhile: Callable[[], object] | None = None
+) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
 
     def settle(entry: _Entry, status: Status, next: int | None) -> None:
-        results[entry.schedule.id] = UpsertResult(status, entry.schedule, codec.time_or_none(next))
+        results[entry.schedule.id] = UpsertResult(status, entry.schedule, _time(next))
 
     pending = batch
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
         news = [_creation(entry, now) for entry in pending]
         request = present(schedules=news, group=group, created=now, slack=250 << min(tries, 8))
-        answer = yield Call("upsert", request)
+        answer = yield Call("upsert", request, meanwhile=meanwhile)
         changing, changes = [], []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             if result["status"] == "created":

@@ -24,6 +24,10 @@ local function apply(id, state, plan)
   if not state.next then settle(id, state) end
 end
 
+local ids = {}
+for index, plan in ipairs(request.plans) do ids[index] = plan.id end
+load_states(ids)
+
 local any_broken = call('EXISTS', P .. 'broken') == 1
 for _, plan in ipairs(request.plans) do
   local state = load_schedule(plan.id)

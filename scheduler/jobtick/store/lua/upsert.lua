@@ -7,11 +7,15 @@
 --@include slots
 
 local timely = request.created <= now and now - request.created <= request.slack
-local results = {}
+local CREATED = { status = 'created' }
+local results, ids, added, first_revision = {}, {}, {}, nil
+
+for index, new in ipairs(request.schedules) do ids[index] = new.id end
+local definitions = call('HMGET', P .. 'definitions', unpack(ids))
+load_states(ids)
 
 for index, new in ipairs(request.schedules) do
-  local id = new.id
-  local definition = call('HGET', P .. 'definitions', id)
+  local id, definition = new.id, definitions[index]
   local state = definition and load_schedule(id)
   if state and definition == new.definition then
     results[index] = { status = 'unchanged', next = state.next, group = state.group }
@@ -23,14 +27,16 @@ for index, new in ipairs(request.schedules) do
     local earlier = load_state(id)
     if earlier then count_on_queue(earlier, -1) end
     if earlier or definition then call('HDEL', P .. 'broken', id) end
-    state = { rev = new_revision(), created = request.created, policy = new.policy, paused = new.paused,
+    first_revision = first_revision or new_revision(#ids)
+    state = { rev = first_revision + index - 1, created = request.created, policy = new.policy, paused = new.paused,
       group = request.group, open = earlier and earlier.open }
-    call('HSET', P .. 'definitions', id, new.definition)
+    added[#added + 1], added[#added + 2] = id, new.definition
     if request.group then call('SADD', P .. 'group:' .. request.group, id) end
     set_next(id, state, new.next, new.due)
     if policy(state).alert_after then rewatch(id, state) end
-    results[index] = { status = 'created' }
+    results[index] = CREATED
   end
 end
 
+if first_revision then call('HSET', P .. 'definitions', unpack(added)) end
 return answer({ results = results })

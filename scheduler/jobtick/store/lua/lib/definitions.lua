@@ -2,9 +2,10 @@
 -- replaced moves to `retired` and stays there while any run on record refers to it.
 --@include records
 
-local function new_revision()
+-- The first of `count` revisions that nothing else has.
+local function new_revision(count)
   stamp_format()
-  return call('HINCRBY', P .. 'meta', 'revision', 1)
+  return call('HINCRBY', P .. 'meta', 'revision', count or 1) - (count or 1) + 1
 end
 
 local function retire(rev, definition, users)

@@ -22,6 +22,12 @@ local function load_state(id)
   return states[id] or nil
 end
 
+-- For the start of a script, before it has loaded any.
+local function load_states(ids)
+  if #ids == 0 then return end
+  for index, text in ipairs(call('HMGET', P .. 'states', unpack(ids))) do states[ids[index]] = parse_state(text) or false end
+end
+
 local function save_state(id, state)
   states[id], changed_states[id] = state, state
 end
