@@ -17,12 +17,14 @@ from jobtick.store.reading import server_time
 
 # How many due schedules are read at once, and how many runs one script makes.
 READING = 600
-BATCH = 100
+BATCH = 150
 SWEEP_EVERY = 1.0
 # A ticker that has not swept for this many ms counts as gone.
 PATIENCE = 15_000
 # Planning after an outage can be slow. A tick is cut short here, so that sweeps keep their pace.
 PLANNING_TIME = 0.2
+
+Batch = tuple[list[tuple[ticking.Due, planner.Plan]], list[tuple[ticking.Due, Broken]]]
 
 
 class Ticker:
@@ -34,20 +36,33 @@ class Ticker:
     def tick(self) -> ticking.Reading:
         """Enqueue some of what is due, and answer the reading that it was planned from.
 
-        Each batch is planned while Redis applies the one before.
+        While Redis applies a batch, the one before is logged and the one after is planned.
         """
         reading = rest = self._link.run(ticking.read_due(self.process.name, READING))
         cutoff = time.monotonic() + PLANNING_TIME
+        untold: list[ticking.Entry] = []
+
+        def meanwhile(rest: ticking.Reading) -> Batch:
+            self._tell(untold)
+            return plan_batch(rest)
+
         plans, broken = plan_batch(rest)
-        while plans or broken:
-            done = len(plans) + len(broken) if time.monotonic() < cutoff else READING
-            rest = rest._replace(schedules=rest.schedules[done:])
-            following = cache(partial(plan_batch, rest))
-            self._tell(self._link.run(ticking.apply_plans(plans, broken, following)), broken)
-            plans, broken = following()
+        try:
+            while plans or broken:
+                done = len(plans) + len(broken) if time.monotonic() < cutoff else READING
+                rest = rest._replace(schedules=rest.schedules[done:])
+                following = cache(partial(meanwhile, rest))
+                untold += self._link.run(ticking.apply_plans(plans, broken, following))
+                if log := self._log:
+                    for _, fault in broken:
+                        log("broken", "error", schedule=fault.id, reason=fault.reason)
+                plans, broken = following()
+        finally:
+            self._tell(untold)
         return reading
 
-    def _tell(self, entries: list[ticking.Entry], broken: list[tuple[ticking.Due, Broken]]) -> None:
+    def _tell(self, entries: list[ticking.Entry]) -> None:
+        """Log these and empty the list."""
         if log := self._log:
             with log.together():
                 for schedule, run, state, reason, slots in entries:
@@ -55,8 +70,7 @@ class Ticker:
                         log("enqueued", schedule=schedule, run=run)
                     else:
                         log(state, "warning", schedule=schedule, run=run, slots=slots, reason=reason)
-                for _, fault in broken:
-                    log("broken", "error", schedule=fault.id, reason=fault.reason)
+        entries.clear()
 
     def sweep(self) -> bool:
         """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""
@@ -82,9 +96,7 @@ class Ticker:
         return 0 if schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
 
 
-def plan_batch(
-    reading: ticking.Reading,
-) -> tuple[list[tuple[ticking.Due, planner.Plan]], list[tuple[ticking.Due, Broken]]]:
+def plan_batch(reading: ticking.Reading) -> Batch:
     plans, broken, runs = [], [], 0
     cutoff = time.monotonic() + PLANNING_TIME
     for due in reading.schedules:

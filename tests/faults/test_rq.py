@@ -115,7 +115,7 @@ def test_rq_info_shows_our_queues_and_workers(jobs, redis, worker, rq, ledger):
 def test_job_fetch_reads_our_jobs(jobs, redis, rig, queue):
     run = jobs.enqueue("record")
     job = Job.fetch(run.id, redis, serializer=JSONSerializer)
-    assert (job.func_name, list(job.args)) == ("jobtick_workers.entry.perform", ["jobs", run.id])
+    assert (job.id, job.func_name, list(job.args)) == (run.id, "jobtick_workers.entry.perform", ["jobs"])
     assert (job.origin, job.get_status(), job.enqueued_at) == ("jobs", "queued", rig.now)
     assert queue.job_ids == [run.id]
     rig.take()

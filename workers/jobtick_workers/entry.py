@@ -10,7 +10,7 @@ from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor import Supervisor
 
 
-def perform(prefix: str, run_id: str) -> None:
+def perform(prefix: str) -> None:
     """Make one attempt at a run, for a stock RQ worker that has popped its job.
 
     A supervisor with a single child does the work, so leases, timeouts and output are as on our own worker.
@@ -19,6 +19,7 @@ def perform(prefix: str, run_id: str) -> None:
     job = get_current_job()
     if job is None:
         raise JobtickError("This function is for RQ workers to call.")
+    run_id = job.id.partition("_")[0]  # a retry's job has a number after the run's id
     settings = Settings(
         server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=run_id
     )

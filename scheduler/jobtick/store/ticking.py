@@ -62,7 +62,7 @@ def apply_plans(
             "rev": due.rev,
             "seen": due.slot and due.slot.at,
             "runs": plan.runs,
-            "overdue_at": plan.overdue_at,
+            "overdue_at": str(plan.overdue_at),  # Lua only passes it on, and is slow to print a number
         }
         if plan.next:
             request["next"], request["due"] = plan.next

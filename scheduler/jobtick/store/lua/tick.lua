@@ -14,7 +14,6 @@ local function apply(id, state, plan)
   local rules = policy(state)
   local overlap = rules.overlap or 'skip'
   if rules.missed == 'all' and overlap ~= 'allow' then overlap = 'all' end
-  if not rules.alert_after then call('ZADD', P .. 'watched', 'NX', plan.overdue_at, id) end
   if plan.gap then tell(record_gap(id, state, 'missed', plan.gap)) end
   for _, slot in ipairs(plan.runs) do
     if at_limit(state) then return set_next(id, state, slot[1], slot[2]) end
@@ -28,13 +27,20 @@ local ids = {}
 for index, plan in ipairs(request.plans) do ids[index] = plan.id end
 load_states(ids)
 
-local any_broken = call('EXISTS', P .. 'broken') == 1
+local current, watch = {}, {}
 for _, plan in ipairs(request.plans) do
   local state = load_schedule(plan.id)
   if state and state.rev == plan.rev and state.next == plan.seen then
-    if any_broken then call('HDEL', P .. 'broken', plan.id) end
-    apply(plan.id, state, plan)
+    current[#current + 1] = plan
+    if not policy(state).alert_after then watch[#watch + 1], watch[#watch + 2] = plan.overdue_at, plan.id end
   end
+end
+if watch[1] then call('ZADD', P .. 'watched', 'NX', unpack(watch)) end
+
+local any_broken = call('EXISTS', P .. 'broken') == 1
+for _, plan in ipairs(current) do
+  if any_broken then call('HDEL', P .. 'broken', plan.id) end
+  apply(plan.id, load_schedule(plan.id), plan)
 end
 
 -- It is looked at again each minute: a ticker with a newer tzdata may be able to read it.

@@ -6,8 +6,9 @@ local SHELVES = { 'succeeded', 'failed', 'skipped', 'missed', 'cancelled' }
 
 -- The same schedule and slot give the same id, in the characters that RQ allows.
 local function run_id(id, ending)
-  local words = string.gsub(string.match(string.sub(id, 1, 32), '^[^A-Za-z0-9]*(.-)[^A-Za-z0-9]*$'), '[^A-Za-z0-9]+', '-')
-  return (words == '' and 'run' or words) .. '-' .. string.sub(redis.sha1hex(P .. id), 1, 16) .. '-' .. ending
+  local words = string.gsub(string.match(string.sub(id, 1, 32), '[A-Za-z0-9].*') or 'run', '[^A-Za-z0-9]+', '-')
+  if string.byte(words, -1) == 45 then words = string.sub(words, 1, -2) end -- a dash
+  return words .. '-' .. string.sub(redis.sha1hex(P .. id), 1, 16) .. '-' .. ending
 end
 
 -- A schedule that is removed and made again can meet a slot whose run is still on record.

@@ -47,10 +47,9 @@ local function push(run, to_front)
   end
   run.state, run.wait, run.pushes = 'queued', nil, (run.pushes or 0) + 1
   local job = job_of(run)
-  call('HSET', job_key(job),
-    'data', '["jobtick_workers.entry.perform",null,["' .. prefix .. '","' .. run.id .. '"],{}]',
-    'origin', queue, 'status', 'queued', 'enqueued_at', rq_now(), 'description', run.id,
-    'timeout', '-1', 'result_ttl', '0')
+  -- Values of up to 64 bytes let Redis keep the hash in its compact form, so the run is named by the job's id alone.
+  call('HSET', job_key(job), 'data', '["jobtick_workers.entry.perform",null,["' .. prefix .. '"],{}]',
+    'origin', queue, 'status', 'queued', 'enqueued_at', rq_now(), 'description', 'jobtick', 'timeout', '-1', 'result_ttl', '0')
   call(to_front and 'LPUSH' or 'RPUSH', queue_key(queue), job)
   call('ZADD', P .. 'queued:' .. queue, now, run.id)
   save_run(run)
