@@ -16,8 +16,8 @@ from jobtick.store.presence import Process, leave
 from jobtick.store.reading import server_time
 
 # How many due schedules are read at once, and how many runs one script makes.
-READING = 600
-BATCH = 150
+READING = 500
+BATCH = 100
 SWEEP_EVERY = 1.0
 # A ticker that has not swept for this many ms counts as gone.
 PATIENCE = 15_000
