@@ -116,7 +116,8 @@ class Watchdog:
                 f"Redis at {self._link.address} has lost its data: it had {before.schedules:,} schedules and has "
                 f"{found.schedules:,}. Register them again, and check `appendonly` and `maxmemory-policy`."
             )
-        elif found.schedules:
+        # A prefix that has been written to again may have had its schedules back between two looks.
+        elif found.schedules or (before and before.born != found.born):
             self._emptied = None
         return self._emptied
 

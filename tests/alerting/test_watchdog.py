@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobtick import Schedule, Scheduler
+from jobtick.events import EventLog
+from jobtick.store.surveying import survey
+from jobtick.watchdog import Watchdog
 from support.rig import Rig
 from support.waiting import wait_for
 
@@ -217,3 +220,18 @@ def test_routes_can_be_tried_with_no_redis_and_no_secret_shown(cli, webhook, ser
     assert "answered 302" in shown
     assert "t0ken" not in shown
     assert "hunter2" not in shown
+
+
+def test_a_watchdog_that_missed_the_recovery_does_not_tell_of_the_emptying_again(jobs, redis):
+    watchdog = Watchdog(jobs._link, [], 1, None, EventLog("watchdog"))
+
+    def look():
+        return watchdog._notice_emptying(jobs._link.run(survey()))
+
+    jobs.upsert_schedule("a", cron="@yearly")
+    assert look() is None
+    redis.flushall()
+    assert all("has lost its data" in look() for _ in range(2))
+    jobs.upsert_schedule("a", cron="@yearly")
+    jobs.remove_schedule("a")
+    assert look() is None
