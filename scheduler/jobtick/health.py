@@ -8,6 +8,7 @@ from typing import Literal
 from jobtick.durations import format_duration
 from jobtick.errors import shown
 from jobtick.store.presence import Role, host_name
+from jobtick.store.reading import unreadable
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.surveying import Incident, Overdue, Survey, survey
 
@@ -59,10 +60,7 @@ def conditions(found: Survey) -> Iterator[Problem]:
     for overdue in found.overdue:
         yield Problem("overdue", _overdue(overdue), overdue.schedule)
     for broken in found.broken:
-        message = (
-            f"Schedule {shown(broken.id)} cannot be read ({broken.reason}). Upsert it again, or remove it."
-        )
-        yield Problem("broken", message, broken.id)
+        yield Problem("broken", str(unreadable(broken)), broken.id)
 
 
 def advice(found: Survey, info: dict[str, str]) -> Iterator[Problem]:

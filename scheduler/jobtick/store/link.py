@@ -22,11 +22,10 @@ class Link(Session):
     def __init__(
         self, server: "str | redis.Redis | None" = None, prefix: str | None = None, *, pinned: bool = False
     ):
-        owned = server is None or isinstance(server, str)
-        client = (
-            make_client(choose_url(server), redis) if server is None or isinstance(server, str) else server
-        )
-        super().__init__(client, prefix, owned)
+        if server is None or isinstance(server, str):
+            super().__init__(make_client(choose_url(server), redis), prefix, owned=True)
+        else:
+            super().__init__(server, prefix, owned=False)
         self._pinned = pinned
         self._connection: Any = None
 
