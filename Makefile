@@ -27,7 +27,7 @@ test-example: $(EXAMPLE)/.venv/.installed
 	cd $(EXAMPLE) && .venv/bin/python -m pytest test_service.py
 
 test-newest: $(INSTALLED)
-	"$$($(BIN)/python -c 'import jobtick.embedded as e; print(e.conda_environment("python"))')/bin/python3" -m venv .venv/newest
+	"$$($(BIN)/python -c 'import jobtick.runtime.embedded as e; print(e.conda_environment("python"))')/bin/python3" -m venv .venv/newest
 	.venv/newest/bin/python -m pip install --quiet --editable ".[all]" --requirement tests/requirements.txt
 	.venv/newest/bin/python --version
 	.venv/newest/bin/pytest -n 4 -m "not slow"

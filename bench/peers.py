@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench.rig import BenchError, Command
-from jobtick.embedded import cache_folder
+from jobtick.runtime.embedded import cache_folder
 
 PYTHON_PINS = {"apscheduler": "3.11.3", "celery": "5.7.0", "celery-redbeat": "2.4.2"}
 NODE_PINS = {"bullmq": "6.9.0", "ioredis": "6.2.0"}

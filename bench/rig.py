@@ -14,7 +14,7 @@ from typing import Any
 from redis import Redis
 
 from bench import procfs
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 
 APPS = Path(__file__).parent / "apps"
 Command = Sequence[str | Path]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
 from support.rig import Rig

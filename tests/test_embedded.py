@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from jobtick.embedded import DEV_FOLDER, EmbeddedServer, find_dev_server, server_program
 from jobtick.errors import JobtickError, MissingExtraError
+from jobtick.runtime.embedded import DEV_FOLDER, EmbeddedServer, find_dev_server, server_program
 from support.processes import alive, free_port
 from support.waiting import wait_for
 
 OWNER = """
 import os, signal, sys
 from pathlib import Path
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 
 server = EmbeddedServer(Path(sys.argv[1]))
 server.start()
@@ -162,7 +162,7 @@ def test_without_a_server_or_rattler_the_error_names_the_extra(no_server_install
 def test_several_processes_can_install_the_server_at_once(no_server_installed, processes, tmp_path):
     script = """
 import subprocess, sys
-from jobtick.embedded import server_program
+from jobtick.runtime.embedded import server_program
 subprocess.run([server_program(), "--version"], check=True)
 assert "rattler" not in sys.modules
 """

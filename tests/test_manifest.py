@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from jobtick.errors import ScheduleError
-from jobtick.manifest import MAX_BYTES, Manifest, dump_manifest, load_manifest
+from jobtick.formats.jobs_toml import MAX_BYTES, Manifest, dump_manifest, load_manifest
 from jobtick.model.schedule import Schedule
 
 CLEAN = '''\

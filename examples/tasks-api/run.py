@@ -11,7 +11,7 @@ from pathlib import Path
 from servers import postgres, running, seaweedfs, wait_until
 
 from jobtick import Scheduler
-from jobtick.embedded import find_dev_server
+from jobtick.runtime.embedded import find_dev_server
 
 
 def main() -> int:

@@ -19,7 +19,7 @@ import psycopg
 from botocore.config import Config
 
 # Internal to jobtick, and borrowed because this example lives in its repository.
-from jobtick.embedded import conda_environment
+from jobtick.runtime.embedded import conda_environment
 
 
 def free_ports(count: int) -> list[int]:

@@ -17,7 +17,7 @@ import pytest
 from servers import free_ports, postgres, running, seaweedfs, wait_until
 
 from jobtick import Scheduler
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 
 HERE = Path(__file__).parent
 

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jobtick.async_client import AsyncScheduler
-    from jobtick.client import Scheduler, upsert_schedule
+    from jobtick.client.asynchronous import AsyncScheduler
+    from jobtick.client.blocking import Scheduler, upsert_schedule
+    from jobtick.client.sync import SyncResult
     from jobtick.errors import (
         JobtickError,
         NotFoundError,
@@ -15,13 +16,12 @@ if TYPE_CHECKING:
         StoreError,
         UnavailableError,
     )
-    from jobtick.health import Problem
+    from jobtick.model.preview import next_runs
+    from jobtick.model.registry import around_attempt, current_run, on_final_failure, on_worker_start, task
     from jobtick.model.run import Attempt, CurrentRun, Run, RunState
     from jobtick.model.schedule import Schedule
     from jobtick.model.stored import StoredSchedule, UpsertResult
-    from jobtick.preview import next_runs
-    from jobtick.sync import SyncResult
-    from jobtick.tasks import around_attempt, current_run, on_final_failure, on_worker_start, task
+    from jobtick.monitoring.health import Problem
 
 __version__ = "0.1.0"
 
@@ -54,7 +54,15 @@ __all__ = [
 ]
 
 # Names are loaded at first use, lightest module first, so that `jobs --help` imports no Redis client.
-_HOMES = ("errors", "model.run", "tasks", "model.stored", "preview", "client", "async_client")
+_HOMES = (
+    "errors",
+    "model.run",
+    "model.registry",
+    "model.stored",
+    "model.preview",
+    "client.blocking",
+    "client.asynchronous",
+)
 
 if not TYPE_CHECKING:
 

@@ -11,19 +11,21 @@ from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from jobtick.client import Scheduler
-from jobtick.embedded import EmbeddedServer
+from jobtick.client.blocking import Scheduler
 from jobtick.model.keywords import Time
+from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.values import invalid
-from jobtick.store import codec, runs, working
-from jobtick.store.link import Link
-from jobtick.store.presence import unique_name
-from jobtick.store.reading import server_time
-from jobtick.store.surveying import survey
-from jobtick.tasks import registry
-from jobtick.ticker import Ticker
+from jobtick.runtime.embedded import EmbeddedServer
+from jobtick.services.ticker import Ticker
+from jobtick.store import attempts as working
+from jobtick.store import definitions as codec
+from jobtick.store import runs
+from jobtick.store.catalog import server_time
+from jobtick.store.connection.link import Link
+from jobtick.store.processes import unique_name
+from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
 from jobtick_workers.attempt import Performer
 

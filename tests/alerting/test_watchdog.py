@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobtick import Schedule, Scheduler
-from jobtick.events import EventLog
-from jobtick.store.surveying import survey
-from jobtick.watchdog import Watchdog
+from jobtick.runtime.log import EventLog
+from jobtick.services.watchdog import Watchdog
+from jobtick.store.survey import survey
 from support.rig import Rig
 from support.waiting import wait_for
 

@@ -33,7 +33,8 @@ def skew_clocks(seconds):
 
 def break_compare_and_set():
     """Have tick.lua apply a plan whether or not its slot is still the schedule's next."""
-    from jobtick.store import scripts, session
+    from jobtick.store import scripts
+    from jobtick.store.connection import session
 
     sound = scripts.source
     if COMPARISON not in sound("tick"):

@@ -10,7 +10,7 @@ from redis import Redis
 
 from chaos import launcher
 from jobtick import Schedule, Scheduler
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 from support.processes import Processes, alive
 
 SAMPLES = 100

@@ -9,7 +9,7 @@ from chaos.fleet import Member, crashes
 from chaos.tasks import LEDGER, now
 from chaos.workload import workload
 from jobtick import Scheduler
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 from support.processes import Processes
 from support.waiting import wait_for
 

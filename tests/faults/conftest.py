@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from jobtick.embedded import EmbeddedServer
+from jobtick.runtime.embedded import EmbeddedServer
 from support.proxy import Proxy
 
 

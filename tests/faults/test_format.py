@@ -8,7 +8,8 @@ import pytest
 from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
-from jobtick.store import codec, watching
+from jobtick.store import alerts as watching
+from jobtick.store import definitions as codec
 from jobtick.store.scripts import Call
 from support.rig import after
 

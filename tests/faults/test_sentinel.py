@@ -7,7 +7,7 @@ import pytest
 from redis import Redis
 
 from jobtick import AsyncScheduler, Schedule, Scheduler, StoreError, UnavailableError
-from jobtick.embedded import server_program
+from jobtick.runtime.embedded import server_program
 from support.processes import free_port
 from support.waiting import wait_for
 

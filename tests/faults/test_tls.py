@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from jobtick import Scheduler, UnavailableError
-from jobtick.embedded import server_program
+from jobtick.runtime.embedded import server_program
 from support.processes import free_port
 from support.programs import program
 from support.waiting import wait_for

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from jobtick.manifest import load_manifest
+from jobtick.formats.jobs_toml import load_manifest
 from support.processes import JOBTICK
 from support.waiting import wait_for
 

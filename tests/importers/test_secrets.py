@@ -1,8 +1,8 @@
 import pytest
 
-from jobtick.importers import render
-from jobtick.importers.entry import Options
-from jobtick.importers.sources import import_paths
+from jobtick.formats.importers import render
+from jobtick.formats.importers.entry import Options
+from jobtick.formats.importers.sources import import_paths
 
 
 def everything_printed(report):

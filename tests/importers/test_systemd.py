@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from jobtick.importers.entry import Options
-from jobtick.importers.sources import import_paths
+from jobtick.formats.importers.entry import Options
+from jobtick.formats.importers.sources import import_paths
 
 
 @pytest.fixture

@@ -4,7 +4,9 @@ from support.waiting import wait_for, wait_for_state
 
 HOOKS = """
 import os
-from jobtick import around_attempt, on_final_failure, on_worker_start
+from jobtick import around_attempt
+from jobtick import on_final_failure
+from jobtick import on_worker_start
 
 def tell(text):
     with open("told", "a") as file:

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import pytest
 
-from jobtick.store import ticking
-from jobtick.ticker import plan_batch
+from jobtick.services.ticker import plan_batch
+from jobtick.store import slots as ticking
 from support.rig import MONDAY
 
 ATTEMPTS = 2

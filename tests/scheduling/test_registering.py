@@ -8,8 +8,8 @@ import pytest
 
 import jobtick
 from jobtick import NotFoundError, Schedule, ScheduleError, Scheduler
-from jobtick.store import ticking
-from jobtick.ticker import plan_batch
+from jobtick.services.ticker import plan_batch
+from jobtick.store import slots as ticking
 from support.rig import MONDAY, after
 
 

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from jobtick import planner
+from jobtick.model import planner
 from jobtick.timing.timeline import Timeline
 from support.rig import MONDAY, after
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from jobtick.embedded import conda_environment
 from jobtick.errors import JobtickError
+from jobtick.runtime.embedded import conda_environment
 
 
 def program(name, conda_package):

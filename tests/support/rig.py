@@ -3,10 +3,10 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from jobtick.durations import parse_duration
-from jobtick.store import working
+from jobtick.services.ticker import Ticker
+from jobtick.store import attempts as working
 from jobtick.testing import set_time
-from jobtick.ticker import Ticker
+from jobtick.timing.durations import parse_duration
 
 MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 LEASE = 15_000

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from jobtick.durations import format_duration, parse_duration, to_millis
 from jobtick.errors import ScheduleError
+from jobtick.timing.durations import format_duration, parse_duration, to_millis
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from jobtick import Schedule
-from jobtick.store.link import Link
+from jobtick.store.connection.link import Link
 from jobtick.testing import set_time
 from jobtick.web.forecast import forecast
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtick.web.masking import Masker
+from jobtick.runtime.masking import Masker
 from support.waiting import wait_for
 
 

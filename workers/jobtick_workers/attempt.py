@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
+from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
-from jobtick.store.working import Outcome
-from jobtick.tasks import registry
+from jobtick.store.attempts import Outcome
 from jobtick_workers.command import run_command
 from jobtick_workers.groups import Guard
 from jobtick_workers.python_task import Caller, find_task, outcome_of

@@ -12,16 +12,17 @@ from rq import Queue, SimpleWorker
 from rq.exceptions import DeserializationError
 from rq.serializers import JSONSerializer
 
-from jobtick.durations import format_duration
 from jobtick.errors import StoreError, shown
-from jobtick.events import EventLog
-from jobtick.lifetime import Outage
+from jobtick.model.registry import registry
 from jobtick.model.schedule import Schedule
-from jobtick.store import codec, working
-from jobtick.store.doorbell import Doorbell, wait_readable
-from jobtick.store.link import Link
-from jobtick.store.working import Assignment, Exchange, Notice, Outcome, PlainJob, Report
-from jobtick.tasks import registry
+from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import Outage
+from jobtick.store import attempts as working
+from jobtick.store import definitions as codec
+from jobtick.store.attempts import Assignment, Exchange, Notice, Outcome, PlainJob, Report
+from jobtick.store.connection.link import Link
+from jobtick.store.connection.wakeup import Doorbell, wait_readable
+from jobtick.timing.durations import format_duration
 from jobtick_workers.attempt import Performer, Stopped
 from jobtick_workers.board import Board
 from jobtick_workers.capture import Capture, flush_streams

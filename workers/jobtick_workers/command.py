@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from jobtick.errors import shown
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
-from jobtick.store.working import Outcome
+from jobtick.store.attempts import Outcome
 from jobtick.timing.instants import format_time
 from jobtick_workers.groups import Guard, signal_group, signal_name
 

@@ -4,8 +4,8 @@ from rq import get_current_job
 from rq.job import JobStatus
 
 from jobtick.errors import JobtickError
-from jobtick.events import EventLog
-from jobtick.lifetime import Stop
+from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import Stop
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor import Supervisor
 

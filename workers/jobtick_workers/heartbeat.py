@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from jobtick.errors import StoreError
 from jobtick.model.run import Run
-from jobtick.store import working
-from jobtick.store.link import Link
-from jobtick.store.presence import Process
-from jobtick.store.working import Holding, Outcome
+from jobtick.store import attempts as working
+from jobtick.store.attempts import Holding, Outcome
+from jobtick.store.connection.link import Link
+from jobtick.store.processes import Process
 from jobtick_workers.seat import Seat
 from jobtick_workers.settings import Settings
 

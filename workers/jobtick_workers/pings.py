@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from jobtick.alerts.http import DeliveryError, post
-from jobtick.events import EventLog
+from jobtick.monitoring.alerts.http import DeliveryError, post
+from jobtick.runtime.log import EventLog
 
 
 class Pinger:

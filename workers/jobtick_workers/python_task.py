@@ -11,8 +11,8 @@ from functools import cache, reduce
 from typing import Any
 
 from jobtick.errors import PermanentError, shown, suggestion
-from jobtick.store.working import Outcome
-from jobtick.tasks import registry
+from jobtick.model.registry import registry
+from jobtick.store.attempts import Outcome
 
 MAX_ERROR = 1000
 MAX_TRACEBACK = 8000

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from jobtick.durations import format_duration
-from jobtick.events import EventLog
-from jobtick.store.presence import host_name
-from jobtick.store.working import Holder, Holding, Outcome
+from jobtick.runtime.log import EventLog
+from jobtick.store.attempts import Holder, Holding, Outcome
+from jobtick.store.processes import host_name
+from jobtick.timing.durations import format_duration
 from jobtick_workers.board import Board, Underway
 from jobtick_workers.capture import Capture, flush_streams
 from jobtick_workers.child import Child

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from jobtick.errors import JobtickError, StoreError, shown
-from jobtick.events import EventLog
-from jobtick.lifetime import Outage, Stop
-from jobtick.store.doorbell import wait_readable
-from jobtick.store.link import Link
-from jobtick.store.presence import Process, leave
-from jobtick.store.reading import server_time
-from jobtick.tasks import registry
+from jobtick.model.registry import registry
+from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import Outage, Stop
+from jobtick.store.catalog import server_time
+from jobtick.store.connection.link import Link
+from jobtick.store.connection.wakeup import wait_readable
+from jobtick.store.processes import Process, leave
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.heartbeat import Departure, Heartbeat
 from jobtick_workers.seat import Seat

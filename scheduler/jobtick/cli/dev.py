@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from jobtick.cli.options import import_option, log_option, seconds
-from jobtick.events import LogFormat
+from jobtick.runtime.log import LogFormat
 
 
 @click.command()
@@ -41,7 +41,7 @@ def dev(
       jobtick dev jobs.toml --import tasks
     """
     from jobtick.cli.stack import Stack
-    from jobtick.store.address import choose_prefix
+    from jobtick.store.connection.address import choose_prefix
 
     outer = context.find_root().params
     if outer.get("url"):

@@ -10,10 +10,10 @@ import click
 from jobtick.cli.display import print_json, print_json_array, progress, warn
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
-from jobtick.views import hidden
+from jobtick.formats.json_views import hidden
 
 if TYPE_CHECKING:
-    from jobtick.sync import SyncResult
+    from jobtick.client.sync import SyncResult
 
 
 @click.command()
@@ -45,8 +45,8 @@ def sync(
       jobtick sync jobs.toml --prune
       jobtick sync jobs.toml --check
     """
-    from jobtick import sync as syncing
-    from jobtick.manifest import load_manifest
+    from jobtick.client import sync as syncing
+    from jobtick.formats.jobs_toml import load_manifest
 
     manifest = load_manifest(file)
     schedules, group = list(manifest.schedules), manifest.group if group is None else group
@@ -114,7 +114,7 @@ def export(group: str | None, as_json: bool, url: str | None, prefix: str | None
       jobtick export > jobs.toml
     """
     from jobtick.cli.listing import Listing
-    from jobtick.manifest import dump_manifest
+    from jobtick.formats.jobs_toml import dump_manifest
 
     listing = Listing(connect(url, prefix), group=group)
     if as_json:

@@ -9,7 +9,7 @@ from jobtick.errors import NotFoundError, printable
 from jobtick.model.run import Attempt, Run
 
 if TYPE_CHECKING:
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
 _CUT = re.compile(r"\n\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n")
 

@@ -9,11 +9,11 @@ from jobtick.cli.display import local, print_json, print_json_array, print_table
 from jobtick.cli.following import follow
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import NotFoundError, StoreError, shown
+from jobtick.formats.json_views import run_json
 from jobtick.model.run import Run
-from jobtick.views import run_json
 
 if TYPE_CHECKING:
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
 
 @click.command()
@@ -45,7 +45,7 @@ def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None
 
 
 def _history(jobs: "Scheduler", id: str, limit: int = 5000) -> list[Run]:
-    from jobtick.store.reading import not_found
+    from jobtick.store.catalog import not_found
     from jobtick.store.runs import history
 
     found = jobs._link.run(history(id, limit))

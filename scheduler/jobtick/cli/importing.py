@@ -41,9 +41,9 @@ def import_command(
     """
     import json
 
-    from jobtick.importers import render
-    from jobtick.importers.entry import Options
-    from jobtick.importers.sources import import_paths
+    from jobtick.formats.importers import render
+    from jobtick.formats.importers.entry import Options
+    from jobtick.formats.importers.sources import import_paths
     from jobtick.model.values import check_group
     from jobtick.timing.zones import zone
 

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 
 from jobtick.cli.display import progress, warn
-from jobtick.client import Scheduler
+from jobtick.client.blocking import Scheduler
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import reading
+from jobtick.store import catalog as reading
 
 
 class Listing:

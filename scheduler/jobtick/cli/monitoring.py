@@ -8,12 +8,12 @@ import click
 from jobtick.cli.display import print_json_array, say
 from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
 from jobtick.errors import ScheduleError, StoreError, printable
-from jobtick.events import EventLog, LogFormat
 from jobtick.model.values import check_web_url
+from jobtick.runtime.log import EventLog, LogFormat
 
 if TYPE_CHECKING:
-    from jobtick.alerts.routes import Route
-    from jobtick.store.presence import Role
+    from jobtick.monitoring.alerts.routes import Route
+    from jobtick.store.processes import Role
 
 
 @click.command()
@@ -35,7 +35,7 @@ def check(role: "Role | None", here: bool, as_json: bool, url: str | None, prefi
       jobtick check
       jobtick check --role worker --here
     """
-    from jobtick import health
+    from jobtick.monitoring import health
 
     if here and role is None:
         raise ScheduleError("--here needs a role. Add --role ticker, worker or watchdog.")
@@ -101,10 +101,10 @@ def watch(
     Example:
       jobtick watch --notify https://ops.example.com/hooks/jobs --test
     """
-    from jobtick.alerts.routes import command_route, url_route
-    from jobtick.lifetime import Stop
-    from jobtick.store.link import Link
-    from jobtick.watchdog import Watchdog
+    from jobtick.monitoring.alerts.routes import command_route, url_route
+    from jobtick.services.lifetime import Stop
+    from jobtick.services.watchdog import Watchdog
+    from jobtick.store.connection.link import Link
 
     routes = [*map(url_route, dict.fromkeys(urls)), *map(command_route, dict.fromkeys(commands))]
     pace = seconds(interval, "interval", "100ms")
@@ -118,8 +118,8 @@ def watch(
 
 
 def _test(routes: "list[Route]") -> bool:
-    from jobtick.alerts.http import DeliveryError
-    from jobtick.watchdog import own_alert
+    from jobtick.monitoring.alerts.http import DeliveryError
+    from jobtick.services.watchdog import own_alert
 
     if not routes:
         raise ScheduleError("--test needs a route. Add --notify URL or --command LINE.")

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from jobtick.durations import format_duration, parse_duration
 from jobtick.errors import ScheduleError
 from jobtick.model.field import Field
 from jobtick.model.schedule import FIELDS
 from jobtick.model.values import MAX_DEPTH, invalid
+from jobtick.timing.durations import format_duration, parse_duration
 
 if TYPE_CHECKING:
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,7 +77,7 @@ def import_option(function: F) -> F:
 
 
 def connect(url: str | None, prefix: str | None) -> "Scheduler":
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
     return click.get_current_context().with_resource(Scheduler(url, prefix))
 

@@ -10,11 +10,11 @@ from jobtick.cli.display import print_json, print_json_array, say, warn
 from jobtick.cli.following import follow
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
+from jobtick.formats.json_views import run_json
 from jobtick.model.run import Run
-from jobtick.views import run_json
 
 if TYPE_CHECKING:
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
 _wait_option = click.option("--wait", is_flag=True, help="Print its output, and exit 0 only if it succeeds.")
 

@@ -18,13 +18,13 @@ from jobtick.cli.display import (
 )
 from jobtick.cli.options import connect, field_options, json_option, read_fields, server_options
 from jobtick.errors import printable, shown, suggestion
+from jobtick.formats.json_views import hidden, in_words, schedule_json, time_json
+from jobtick.model.preview import next_runs, upcoming
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
-from jobtick.preview import next_runs, upcoming
-from jobtick.views import hidden, in_words, schedule_json, time_json
 
 if TYPE_CHECKING:
-    from jobtick.client import Scheduler
+    from jobtick.client.blocking import Scheduler
 
 
 @click.command()
@@ -57,7 +57,7 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
 
 
 def _warn_if_it_cannot_run(jobs: "Scheduler", schedule: StoredSchedule) -> None:
-    from jobtick.store.surveying import survey
+    from jobtick.store.survey import survey
 
     found = jobs._link.run(survey(schedule.queue))
     if not any(process.role == "ticker" for process in found.processes):
@@ -240,7 +240,7 @@ def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     Example:
       jobtick remove orphan-files
     """
-    from jobtick.store.reading import not_found
+    from jobtick.store.catalog import not_found
 
     jobs = connect(url, prefix)
     if not jobs.remove_schedule(id):
@@ -252,7 +252,7 @@ def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
 
 
 def _require(jobs: "Scheduler", id: str) -> StoredSchedule:
-    from jobtick.store.reading import require_schedule
+    from jobtick.store.catalog import require_schedule
 
     return jobs._link.run(require_schedule(jobs._link, id))
 

@@ -6,8 +6,8 @@ import re
 import click
 
 from jobtick.cli.options import import_option, log_option, seconds, server_options
-from jobtick.events import EventLog, LogFormat
 from jobtick.model.values import check_queue, invalid
+from jobtick.runtime.log import EventLog, LogFormat
 
 
 @click.command()
@@ -22,8 +22,8 @@ def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
     Example:
       jobtick ticker --log-format json
     """
-    from jobtick.lifetime import Stop
-    from jobtick.ticker import run_ticker
+    from jobtick.services.lifetime import Stop
+    from jobtick.services.ticker import run_ticker
 
     run_ticker(url, prefix, EventLog("ticker", log_format), Stop.on_signals())
 
@@ -73,8 +73,8 @@ def worker(
     Example:
       jobtick worker --import app.tasks --concurrency 8
     """
-    from jobtick.lifetime import Stop
-    from jobtick.store.address import choose_prefix, choose_url
+    from jobtick.services.lifetime import Stop
+    from jobtick.store.connection.address import choose_prefix, choose_url
     from jobtick_workers.settings import Settings
     from jobtick_workers.supervisor import Supervisor, import_tasks
 

@@ -10,13 +10,13 @@ from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from jobtick.client import Scheduler
-from jobtick.embedded import DEV_FOLDER, EmbeddedServer
+from jobtick.client.blocking import Scheduler
 from jobtick.errors import JobtickError, MissingExtraError, ScheduleError, StoreError
-from jobtick.events import EventLog, LogFormat
-from jobtick.lifetime import Stop
-from jobtick.manifest import Manifest, load_manifest
-from jobtick.store.surveying import survey
+from jobtick.formats.jobs_toml import Manifest, load_manifest
+from jobtick.runtime.embedded import DEV_FOLDER, EmbeddedServer
+from jobtick.runtime.log import EventLog, LogFormat
+from jobtick.services.lifetime import Stop
+from jobtick.store.survey import survey
 from jobtick_workers.groups import Guard
 
 # The group of a file that names none, so that a schedule deleted from the file goes here too.

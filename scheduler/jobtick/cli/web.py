@@ -7,7 +7,7 @@ import click
 from jobtick.cli.options import log_option, server_options
 
 if TYPE_CHECKING:
-    from jobtick.events import LogFormat
+    from jobtick.runtime.log import LogFormat
 
 
 @click.command("web")
@@ -58,7 +58,7 @@ def web_command(
       jobtick web
       JOBS_WEB_TOKEN=$(openssl rand -hex 24) jobtick web --host 0.0.0.0 --read-only
     """
-    from jobtick.events import EventLog
+    from jobtick.runtime.log import EventLog
     from jobtick.web import create_app
 
     # Unlike None, an empty token keeps the app from looking in the environment again.

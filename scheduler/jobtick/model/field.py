@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Generic, Self, TypeVar, overload
 
-from jobtick.durations import format_duration, parse_duration
 from jobtick.model.values import check_choice, check_count, check_text, invalid
+from jobtick.timing.durations import format_duration, parse_duration
 from jobtick.timing.instants import format_time
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobtick.model.run import RunState
-from jobtick.store import codec
-from jobtick.store.reading import View
+from jobtick.store import definitions as codec
+from jobtick.store.catalog import View
 from jobtick.store.scripts import Call, Operation
 from jobtick.timing.instants import from_ms
 

@@ -5,16 +5,16 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from jobtick import planner
 from jobtick.errors import NotFoundError, ScheduleError, StateError, shown, suggestion
+from jobtick.model import planner
 from jobtick.model.keywords import RunKeywords, Time
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.values import check_count, check_name, invalid
-from jobtick.store import codec
-from jobtick.store.reading import not_found, require_schedule
+from jobtick.store import definitions as codec
+from jobtick.store.catalog import not_found, require_schedule
+from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Call, Operation, present
-from jobtick.store.session import Session
 from jobtick.timing.instants import parse_time, to_ms
 
 MOST_RUNS = 5000

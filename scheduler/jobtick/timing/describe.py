@@ -4,10 +4,10 @@ import re
 from datetime import timedelta
 from functools import lru_cache
 
-from jobtick.durations import spell_duration
 from jobtick.timing.calendar import own_zone
 from jobtick.timing.cron import six_fields
 from jobtick.timing.cron_fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, expand, number
+from jobtick.timing.durations import spell_duration
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.timing.timeline import Timeline
 

@@ -31,7 +31,7 @@ def create_app(
     if not all(map(find_spec, ("flask", "waitress", "prometheus_client"))):
         raise MissingExtraError("The dashboard", "web")
 
-    from jobtick.store.link import Link
+    from jobtick.store.connection.link import Link
     from jobtick.web.access import Gate
     from jobtick.web.app import assemble
 

@@ -6,8 +6,9 @@ from typing import Any
 from flask import request
 from werkzeug.exceptions import Forbidden
 
-from jobtick.store import runs, writing
-from jobtick.store.link import Link
+from jobtick.store import runs
+from jobtick.store import schedules as writing
+from jobtick.store.connection.link import Link
 from jobtick.web import details
 
 ROUTE = "/<any(pause, resume, trigger, cancel, retry):action>"

@@ -4,11 +4,12 @@ from typing import Any
 
 from flask import Blueprint, Response
 
-from jobtick import metrics
 from jobtick.errors import StoreError
-from jobtick.store.link import Link
-from jobtick.store.reading import server_time
-from jobtick.web import actions, asking, details
+from jobtick.monitoring import metrics
+from jobtick.store.catalog import server_time
+from jobtick.store.connection.link import Link
+from jobtick.web import actions, details
+from jobtick.web import params as asking
 from jobtick.web.forecast import forecast
 from jobtick.web.listing import listing
 from jobtick.web.status import status

@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
 from jobtick.model.schedule import FIELDS
-from jobtick.store.link import Link
+from jobtick.store.connection.link import Link
 from jobtick.web import api, charts, formats, links, pages
 from jobtick.web.access import Gate
 

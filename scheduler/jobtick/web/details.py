@@ -3,21 +3,22 @@
 from contextlib import suppress
 from typing import Any
 
-from jobtick import preview
 from jobtick.errors import NotFoundError, shown
+from jobtick.formats.json_views import hidden, in_words, run_json, schedule_json
+from jobtick.model import preview
 from jobtick.model.run import Run
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import browsing, reading, runs
+from jobtick.runtime.masking import Masker
+from jobtick.store import browsing, runs
+from jobtick.store import catalog as reading
+from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
-from jobtick.store.session import Session
-from jobtick.store.surveying import survey
+from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.timing.zones import zone
-from jobtick.views import hidden, in_words, run_json, schedule_json
 from jobtick.web import status
-from jobtick.web.asking import Paging
 from jobtick.web.listing import kind_of
-from jobtick.web.masking import Masker
+from jobtick.web.params import Paging
 
 UPCOMING = 5
 _FREE_TEXT = ("args", "kwargs", "command", "stdin", "description")

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from jobtick import planner, preview
-from jobtick.durations import to_millis
+from jobtick.formats.json_views import in_words
+from jobtick.model import planner, preview
 from jobtick.model.stored import StoredSchedule
-from jobtick.store import browsing, reading
+from jobtick.store import browsing
+from jobtick.store import catalog as reading
+from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
-from jobtick.store.session import Session
+from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import format_time, from_ms, to_ms
 from jobtick.timing.timeline import Timeline
-from jobtick.views import in_words
 
 MINUTE = 60_000
 MINUTES = 24 * 60

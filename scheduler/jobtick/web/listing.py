@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from jobtick.formats.json_views import in_words, time_json
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import browsing, reading
-from jobtick.store.reading import View
+from jobtick.store import browsing
+from jobtick.store import catalog as reading
+from jobtick.store.catalog import View
+from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
-from jobtick.store.session import Session
-from jobtick.views import in_words, time_json
-from jobtick.web.asking import Paging
+from jobtick.web.params import Paging
 
 # Up to this many are sorted by id, so that rows stay put. Beyond it a page must cost the same at any size.
 MOST_SORTED = 2000

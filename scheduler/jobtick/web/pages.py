@@ -4,8 +4,9 @@ from flask import Blueprint, redirect, render_template
 from werkzeug import Response
 
 from jobtick.store import runs
-from jobtick.store.link import Link
-from jobtick.web import actions, asking, details
+from jobtick.store.connection.link import Link
+from jobtick.web import actions, details
+from jobtick.web import params as asking
 from jobtick.web.forecast import forecast
 from jobtick.web.links import link_to
 from jobtick.web.listing import listing

@@ -13,8 +13,8 @@ from wsgiref.types import WSGIApplication
 from waitress.server import create_server
 
 from jobtick.errors import JobtickError, ScheduleError, shown
-from jobtick.events import EventLog
 from jobtick.model.values import invalid
+from jobtick.runtime.log import EventLog
 from jobtick.web.access import is_loopback
 from jobtick.web.app import MOST_BODY_BYTES
 

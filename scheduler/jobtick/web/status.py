@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from jobtick import health
 from jobtick.model.run import Run
+from jobtick.monitoring import health
+from jobtick.runtime.masking import Masker
 from jobtick.store import browsing, runs
 from jobtick.store.scripts import Info, Operation
-from jobtick.store.surveying import Incident, Survey, survey
+from jobtick.store.survey import Incident, Survey, survey
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web.masking import Masker
 
 MOST_PROBLEMS = 50
 # Causes come before their effects: with no ticker, everything is soon overdue.

@@ -1,0 +1,118 @@
+"""The client for asyncio. It runs the same operations as `Scheduler`, whose docstrings describe the methods."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Self, Unpack
+
+import redis.asyncio
+
+from jobtick.client import sync
+from jobtick.client.blocking import Scheduler, readable
+from jobtick.client.sync import SyncResult
+from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
+from jobtick.model.run import Run
+from jobtick.model.schedule import Schedule
+from jobtick.model.stored import StoredSchedule, UpsertResult
+from jobtick.monitoring import health
+from jobtick.monitoring.health import Problem
+from jobtick.store import catalog as reading
+from jobtick.store import runs
+from jobtick.store import schedules as writing
+from jobtick.store.connection.async_link import AsyncLink
+
+
+class AsyncScheduler:
+    """`Scheduler` on redis.asyncio, with the same methods to await. Use each one on a single event loop."""
+
+    def __init__(self, url: "str | redis.asyncio.Redis | None" = None, prefix: str | None = None) -> None:
+        if url is not None and not isinstance(url, str) and not hasattr(url, "aclose"):
+            raise TypeError("This client blocks. Give it to Scheduler, or use one from redis.asyncio.")
+        self._link = AsyncLink(url, prefix)
+
+    @spelled_out(ScheduleKeywords)
+    async def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
+        return await self._link.run(writing.upsert_one(self._link, Schedule(id, **fields)))
+
+    async def upsert_schedules(
+        self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
+    ) -> list[UpsertResult]:
+        return await self._link.run(writing.upsert_all(self._link, schedules, None, on_progress))
+
+    async def sync(
+        self,
+        schedules: Iterable[Schedule],
+        *,
+        group: str | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> SyncResult:
+        operation = sync.sync(self._link, schedules, group=group, prune=prune, dry_run=dry_run, force=force)
+        return await self._link.run(operation)
+
+    async def get_schedule(self, id: str) -> StoredSchedule | None:
+        return await self._link.run(reading.get_schedule(self._link, id))
+
+    async def get_schedules(
+        self, *, failing: bool = False, group: str | None = None
+    ) -> AsyncIterator[StoredSchedule]:
+        ids = await self._link.run(reading.all_ids(failing=failing, group=group))
+        for offset in range(0, len(ids), reading.PAGE):
+            page = await self._link.run(
+                reading.read_schedules(self._link, ids[offset : offset + reading.PAGE])
+            )
+            for schedule in readable(page, failing):
+                yield schedule
+
+    async def remove_schedule(self, id: str) -> bool:
+        return await self._link.run(writing.remove(id))
+
+    async def pause(self, id: str) -> StoredSchedule:
+        return await self._link.run(writing.set_paused(self._link, id, True))
+
+    async def resume(self, id: str) -> StoredSchedule:
+        return await self._link.run(writing.set_paused(self._link, id, False))
+
+    async def trigger(self, id: str, *, force: bool = False) -> Run:
+        return await self._link.run(runs.trigger(id, force))
+
+    @spelled_out(RunKeywords)
+    async def enqueue(self, task: str, **fields: Unpack[RunKeywords]) -> Run:
+        return await self._link.run(runs.enqueue(task, **fields))
+
+    async def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
+        return await self._link.run(runs.backfill(self._link, id, start, end))
+
+    async def cancel(self, id: str) -> list[str]:
+        return await self._link.run(runs.cancel(id))
+
+    async def retry(self, id: str) -> Run:
+        return await self._link.run(runs.retry(id))
+
+    async def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
+        return await self._link.run(runs.history(id, limit)) or []
+
+    async def get_run(self, run_id: str) -> Run | None:
+        return await self._link.run(runs.get_run(run_id))
+
+    async def logs(self, run_id: str, attempt: int | None = None) -> str:
+        return await self._link.run(runs.output(run_id, attempt))
+
+    async def check(self) -> list[Problem]:
+        return await self._link.run(health.check())
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<AsyncScheduler {self._link.prefix!r} at {self._link.address}>"
+
+
+for _name, _method in vars(AsyncScheduler).items():
+    if not _name.startswith("_"):
+        _method.__doc__ = getattr(Scheduler, _name).__doc__

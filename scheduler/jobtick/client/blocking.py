@@ -1,0 +1,153 @@
+"""The blocking client."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Self, Unpack
+
+import redis
+
+from jobtick.client import sync
+from jobtick.client.sync import SyncResult
+from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
+from jobtick.model.run import Run
+from jobtick.model.schedule import Schedule
+from jobtick.model.stored import Broken, StoredSchedule, UpsertResult
+from jobtick.monitoring import health
+from jobtick.monitoring.health import Problem
+from jobtick.store import catalog as reading
+from jobtick.store import runs
+from jobtick.store import schedules as writing
+from jobtick.store.connection.address import choose_prefix, choose_url
+from jobtick.store.connection.link import Link
+
+
+class Scheduler:
+    """Schedules and runs under one key prefix. Safe to share between threads, and across a fork.
+
+    `url` is a URL or your own redis-py client, which is then never closed here. With none, it is
+    `JOBS_REDIS_URL`, else `REDIS_URL`, else the `jobtick dev` running in this folder, else localhost. With no
+    `prefix`, it is `JOBS_PREFIX`, else "jobs". Nothing connects until the first call.
+    """
+
+    def __init__(self, url: "str | redis.Redis | None" = None, prefix: str | None = None) -> None:
+        if hasattr(url, "aclose"):
+            raise TypeError("This client is from redis.asyncio. Give it to AsyncScheduler.")
+        self._link = Link(url, prefix)
+
+    @spelled_out(ScheduleKeywords)
+    def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
+        """Create the schedule or replace its whole definition. The same definition again changes nothing."""
+        return self._link.run(writing.upsert_one(self._link, Schedule(id, **fields)))
+
+    def upsert_schedules(
+        self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
+    ) -> list[UpsertResult]:
+        """Upsert many, in batches. If one is invalid, none is stored. `on_progress` gets the count so far."""
+        return self._link.run(writing.upsert_all(self._link, schedules, None, on_progress))
+
+    def sync(
+        self,
+        schedules: Iterable[Schedule],
+        *,
+        group: str | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> SyncResult:
+        """Upsert these, and with `prune` remove the others that `group` created: all of them only with `force`."""
+        return self._link.run(
+            sync.sync(self._link, schedules, group=group, prune=prune, dry_run=dry_run, force=force)
+        )
+
+    def get_schedule(self, id: str) -> StoredSchedule | None:
+        """The schedule with where it stands, or `None`."""
+        return self._link.run(reading.get_schedule(self._link, id))
+
+    def get_schedules(self, *, failing: bool = False, group: str | None = None) -> Iterator[StoredSchedule]:
+        """Schedules in order of id, read a page at a time. One that cannot be read gives a warning."""
+        ids = self._link.run(reading.all_ids(failing=failing, group=group))
+        for offset in range(0, len(ids), reading.PAGE):
+            page = self._link.run(reading.read_schedules(self._link, ids[offset : offset + reading.PAGE]))
+            yield from readable(page, failing)
+
+    def remove_schedule(self, id: str) -> bool:
+        """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
+        return self._link.run(writing.remove(id))
+
+    def pause(self, id: str) -> StoredSchedule:
+        """Give it no slots until it is resumed, and cancel its waiting runs. A pause survives upserts."""
+        return self._link.run(writing.set_paused(self._link, id, True))
+
+    def resume(self, id: str) -> StoredSchedule:
+        """Go on from now."""
+        return self._link.run(writing.set_paused(self._link, id, False))
+
+    def trigger(self, id: str, *, force: bool = False) -> Run:
+        """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""
+        return self._link.run(runs.trigger(id, force))
+
+    @spelled_out(RunKeywords)
+    def enqueue(self, task: str, **fields: Unpack[RunKeywords]) -> Run:
+        """Run a task once, now, with retries. Its history is under the task's name."""
+        return self._link.run(runs.enqueue(task, **fields))
+
+    def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
+        """Run the past slots from `start` to `end`, inclusive, that have no run on record, oldest first."""
+        return self._link.run(runs.backfill(self._link, id, start, end))
+
+    def cancel(self, id: str) -> list[str]:
+        """Cancel a run, or all the active runs of a schedule. Answers their ids."""
+        return self._link.run(runs.cancel(id))
+
+    def retry(self, id: str) -> Run:
+        """Try a run again, or a schedule's latest failed run, with the same id and fresh attempts."""
+        return self._link.run(runs.retry(id))
+
+    def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
+        """The history of a schedule, or of an enqueued task, newest first."""
+        return self._link.run(runs.history(id, limit)) or []
+
+    def get_run(self, run_id: str) -> Run | None:
+        """The run, or `None` if it is not on record."""
+        return self._link.run(runs.get_run(run_id))
+
+    def logs(self, run_id: str, attempt: int | None = None) -> str:
+        """What an attempt has printed so far; by default the run's latest."""
+        return self._link.run(runs.output(run_id, attempt))
+
+    def check(self) -> list[Problem]:
+        """What is wrong now, then advice."""
+        return self._link.run(health.check())
+
+    def close(self) -> None:
+        """Close the connections. A later call opens new ones."""
+        self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Scheduler {self._link.prefix!r} at {self._link.address}>"
+
+
+def readable(page: list[StoredSchedule | Broken], failing: bool) -> Iterator[StoredSchedule]:
+    for schedule in page:
+        if isinstance(schedule, Broken):
+            warnings.warn(str(reading.unreadable(schedule)), RuntimeWarning, stacklevel=3)
+        elif schedule.failing or not failing:
+            yield schedule
+
+
+@spelled_out(ScheduleKeywords)
+def upsert_schedule(id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
+    """`Scheduler().upsert_schedule`, on the server and prefix that the environment names."""
+    return _shared(choose_url(), choose_prefix()).upsert_schedule(id, **fields)
+
+
+@lru_cache(maxsize=4)
+def _shared(url: str, prefix: str) -> Scheduler:
+    return Scheduler(url, prefix)

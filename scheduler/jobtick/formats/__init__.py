@@ -1,0 +1,1 @@
+"""Schedules and runs as files and as JSON."""

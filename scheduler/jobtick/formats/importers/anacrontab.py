@@ -1,0 +1,63 @@
+"""anacrontab: jobs that run once in a period of days, whenever the machine is on."""
+
+import re
+
+from jobtick.errors import ScheduleError, shown
+from jobtick.formats.importers import shell_line
+from jobtick.formats.importers.cron_env import carry_command, read_setting
+from jobtick.formats.importers.entry import Draft, Options, Report
+from jobtick.formats.importers.lines import joined_lines
+
+_DAYS = {
+    "1": "* * *",
+    "@daily": "* * *",
+    "7": "* * 0",
+    "@weekly": "* * 0",
+    "@monthly": "1 * *",
+    "@yearly": "1 1 *",
+    "@annually": "1 1 *",
+}
+
+
+def import_anacrontab(report: Report, source: str, text: str, options: Options) -> None:
+    """Add an entry for each job."""
+    settings: dict[str, str] = {}
+    for number, line in joined_lines(text, comments="#", glue=""):
+        try:
+            if not read_setting(line, settings):
+                report.carry(_read_job(Draft(source, number), line, settings), options)
+        except ScheduleError as error:
+            report.refuse(source, number, error)
+
+
+def _read_job(draft: Draft, line: str, settings: dict[str, str]) -> Draft:
+    words = line.split(maxsplit=3)
+    if len(words) < 4 or not re.match(r"[0-9@]", line):
+        raise ScheduleError("A job needs a period in days, a delay in minutes, a name and a command.")
+    period, delay, draft.id, command = words
+    if not re.fullmatch(r"[0-9]{1,5}", delay):
+        raise ScheduleError(f"Invalid delay: {shown(delay)}. Give a number of minutes.")
+    _carry_period(draft, period.lower().lstrip("0"), int(delay), settings.get("START_HOURS_RANGE"))
+    draft.fields["attempts"] = 1
+    command = shell_line.without_leading_secrets(draft, command)
+    carry_command(draft, command, settings)
+    draft.warn_of_user(settings.get("LOGNAME") or "root")
+    shell_line.warn_of_habits(draft, command)
+    return draft
+
+
+def _carry_period(draft: Draft, period: str, delay: int, hours: str | None) -> None:
+    window = re.fullmatch(r"([0-9]{1,2})\s*-\s*[0-9]{1,2}", hours or "0-24")
+    if not window:
+        raise ScheduleError(f'Invalid START_HOURS_RANGE: {shown(hours)}. Write it like "3-22".')
+    if period in _DAYS:
+        hour, minute = divmod((int(window[1]) * 60 + delay) % 1440, 60)
+        draft.fields["cron"] = f"{minute} {hour} {_DAYS[period]}"
+        draft.warn(f"anacron fixes no day or time, so {hour:02}:{minute:02} was chosen. Change cron to suit.")
+    elif re.fullmatch(r"[0-9]{1,5}", period):
+        draft.fields["every"] = f"{period}d"
+        draft.warn("Its first run is due at once, and the rest at that time of day. Set start to choose it.")
+    else:
+        raise ScheduleError(f"Invalid period: {shown(period or '0')}. Give a number of days, or @monthly.")
+    if hours:
+        draft.warn("START_HOURS_RANGE does not hold back a late run. Set deadline for that.")

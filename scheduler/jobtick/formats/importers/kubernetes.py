@@ -1,0 +1,129 @@
+"""Kubernetes CronJobs, from manifests or from `kubectl get -o yaml`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.formats.importers.cron_times import within_steps
+from jobtick.formats.importers.entry import Draft, Options, Report
+from jobtick.formats.importers.kubernetes_pod import carry_pod
+from jobtick.formats.importers.kubernetes_values import count, left_over, switch, table, text
+from jobtick.formats.importers.yaml_tree import HELM, Mapping, load_documents
+from jobtick.timing.cron import check_cron
+from jobtick.timing.durations import parse_duration
+
+_OVERLAP = {"Allow": "allow", "Forbid": "skip", "Replace": "replace"}
+_HISTORY = {"successfulJobsHistoryLimit": "keep_succeeded", "failedJobsHistoryLimit": "keep_failed"}
+_SPEC_KEYS = (
+    f"schedule timeZone concurrencyPolicy startingDeadlineSeconds suspend jobTemplate {' '.join(_HISTORY)}"
+)
+_JOB_KEYS = "template backoffLimit activeDeadlineSeconds ttlSecondsAfterFinished"
+
+
+def import_cronjobs(report: Report, source: str, content: str, options: Options) -> None:
+    """Add an entry for each CronJob. Objects of other kinds are passed over."""
+    for cronjob in _cronjobs(load_documents(content)):
+        draft = Draft(source, cronjob.line)
+        try:
+            _read_cronjob(draft, cronjob)
+        except ScheduleError as error:
+            report.refuse(source, draft.line, f"{draft.id[:200]}: {error}" if draft.id else error)
+        else:
+            report.carry(draft, options)
+
+
+def _cronjobs(documents: list[Any]) -> Iterator[Mapping]:
+    pending = documents[::-1]
+    while pending:
+        document = pending.pop()
+        if isinstance(document, list):
+            pending += reversed(document)
+        elif isinstance(document, Mapping):
+            spec = document.get("spec")
+            # The items of a CronJobList state no kind.
+            unnamed = "kind" not in document and isinstance(spec, dict) and "jobTemplate" in spec
+            kind = document.get("kind")
+            if unnamed or (isinstance(kind, str) and kind.strip().lower() == "cronjob"):
+                yield document
+            else:
+                pending.append(document.get("items"))
+
+
+def _read_cronjob(draft: Draft, cronjob: Mapping) -> None:
+    metadata, spec = table(cronjob, "metadata"), table(cronjob, "spec")
+    name, namespace = text(metadata, "name").strip(), text(metadata, "namespace").strip()
+    if "{{" in name + namespace + text(spec, "schedule"):
+        raise ScheduleError(HELM)
+    if not name:
+        raise ScheduleError("The CronJob has no metadata.name. Give it one.")
+    draft.id = f"{namespace}/{name}" if namespace else name
+
+    _carry_timing(draft, spec)
+    _carry_policies(draft, spec)
+    job = table(table(spec, "jobTemplate"), "spec")
+    _carry_limits(draft, job)
+    carry_pod(draft, table(job, "template"), name)
+    singles = " ".join(key for key in ("parallelism", "completions") if job.get(key) == "1")
+    if rest := left_over(spec, _SPEC_KEYS) + left_over(job, f"{_JOB_KEYS} {singles}"):
+        draft.warn(
+            f"Left behind: {', '.join(rest)}.{suggestion(rest[0], f'{_SPEC_KEYS} {_JOB_KEYS}'.split())}"
+        )
+
+
+def _carry_timing(draft: Draft, spec: dict[str, Any]) -> None:
+    words = text(spec, "schedule").split()
+    if words and (prefix := re.fullmatch(r"(?:CRON_)?TZ=(.+)", words[0])):
+        draft.fields["tz"] = prefix[1]
+        del words[0]
+    if tz := text(spec, "timeZone").strip():
+        draft.fields["tz"] = tz
+    if words[:1] == ["@every"]:
+        draft.fields["every"] = parse_duration(" ".join(words[1:]), "@every")
+        draft.warn("@every became every, whose first run is due at once. Set start to put it off.")
+    elif len(words) == 5 and len(" ".join(words)) <= 1000:
+        draft.fields["cron"] = " ".join(within_steps(draft, [word.replace("?", "*") for word in words]))
+    elif words and words[0].startswith("@"):
+        draft.fields["cron"] = check_cron(" ".join(words))
+    else:
+        raise ScheduleError(
+            f'Invalid value for schedule: {shown(" ".join(words))} (use 5 fields: "0 4 * * *")'
+        )
+
+
+def _carry_policies(draft: Draft, spec: dict[str, Any]) -> None:
+    policy = text(spec, "concurrencyPolicy").strip() or "Allow"
+    if policy.capitalize() not in _OVERLAP:
+        raise ScheduleError(
+            f"Invalid value for concurrencyPolicy: {shown(policy)} (allowed: Allow, Forbid, Replace)"
+        )
+    draft.fields["overlap"] = _OVERLAP[policy.capitalize()]
+    if draft.fields["overlap"] == "skip":
+        draft.warn(
+            'Forbid may start a slot late, once the earlier run ends. "skip" drops it; "queue" would not.'
+        )
+    if (deadline := count(spec, "startingDeadlineSeconds")) is not None:
+        draft.fields["deadline"] = f"{max(deadline, 1)}s"
+    draft.fields["paused"] = switch(spec, "suspend")
+    for key, field in _HISTORY.items():
+        if (kept := count(spec, key)) is not None:
+            draft.fields[field] = _at_most(draft, field, kept, 1000)
+
+
+def _carry_limits(draft: Draft, job: dict[str, Any]) -> None:
+    retries = count(job, "backoffLimit")
+    draft.fields["attempts"] = _at_most(draft, "attempts", 7 if retries is None else retries + 1, 100)
+    if retries != 0:
+        draft.fields["backoff_max"] = "6m"
+    whole = count(job, "activeDeadlineSeconds")
+    each = count(table(table(job, "template"), "spec"), "activeDeadlineSeconds")
+    if limits := [limit for limit in (whole, each) if limit]:
+        draft.fields["timeout"] = f"{min(limits)}s"
+    if whole and retries != 0:
+        draft.warn("activeDeadlineSeconds covers all attempts together. timeout applies to each one.")
+
+
+def _at_most(draft: Draft, field: str, value: int, most: int) -> int:
+    if value > most:
+        draft.warn(f"{field} would be {value:,}, and is cut to the limit of {most:,}.")
+    return min(value, most)

@@ -1,0 +1,108 @@
+"""Judges a survey: what is wrong, in words. It goes by outcomes and progress, not by what processes exist."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from jobtick.errors import shown
+from jobtick.store.catalog import unreadable
+from jobtick.store.processes import Role, host_name
+from jobtick.store.scripts import Info, Operation
+from jobtick.store.survey import Incident, Overdue, Survey, survey
+from jobtick.timing.durations import format_duration
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A finding of `check`. One with the severity "advice" does not make the system unhealthy."""
+
+    kind: str
+    message: str
+    schedule: str | None = None
+    severity: Literal["problem", "advice"] = "problem"
+    queue: str | None = None
+
+
+def check(role: Role | None = None, here: bool = False) -> Operation[list[Problem]]:
+    found = yield from survey()
+    if role is not None:
+        return list(_role_problems(found, role, here))
+    return [*problems(found), *advice(found, (yield Info()))]
+
+
+def problems(found: Survey) -> list[Problem]:
+    listed = [
+        *conditions(found),
+        *(Problem(each.kind, tell(each), each.schedule) for each in found.incidents),
+    ]
+    if unlisted := found.incident_count - len(found.incidents):
+        listed.append(
+            Problem("more", f"{unlisted:,} more failed, missed or late. `jobtick list --failed` has them.")
+        )
+    return listed
+
+
+def conditions(found: Survey) -> Iterator[Problem]:
+    """The troubles that no script can announce, because they consist in nothing happening."""
+    in_use = (
+        found.schedules > found.paused + found.finished or found.running or any(q.depth for q in found.queues)
+    )
+    if in_use:
+        yield from _role_problems(found, "ticker", here=False)
+    for queue in found.queues:
+        if not queue.workers and (queue.schedules > 0 or queue.oldest_wait is not None):
+            waiting = f", where {queue.depth:,} {'job waits' if queue.depth == 1 else 'jobs wait'}" * bool(
+                queue.depth
+            )
+            message = f"No worker is alive for queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
+            yield Problem("no-worker", message, queue=queue.name)
+    for overdue in found.overdue:
+        yield Problem("overdue", _overdue(overdue), overdue.schedule)
+    for broken in found.broken:
+        yield Problem("broken", str(unreadable(broken)), broken.id)
+
+
+def advice(found: Survey, info: dict[str, str]) -> Iterator[Problem]:
+    if info.get("aof_enabled") == "0":
+        message = "Redis has no append-only file, so a restart loses recent schedules and runs. Set `appendonly yes`."
+        yield Problem("no-persistence", message, severity="advice")
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        message = f"Redis may evict keys when full ({policy}). Set `maxmemory-policy noeviction`."
+        yield Problem("eviction", message, severity="advice")
+    if not any(process.role == "watchdog" for process in found.processes):
+        message = (
+            "No watchdog is alive, so nobody would hear of a failure. Start `jobtick watch --notify URL`."
+        )
+        yield Problem("no-watchdog", message, severity="advice")
+
+
+def tell(incident: Incident) -> str:
+    if incident.message:
+        return incident.message
+    name = shown(incident.schedule)
+    if incident.kind == "failed":
+        return f"{name} failed ({incident.reason}), in run {incident.run}: {incident.error}"
+    if incident.kind == "missed":
+        slots = "a slot" if incident.slots == 1 else f"{incident.slots:,} slots"
+        return f"{name} missed {slots}: {incident.reason}."
+    late = format_duration(timedelta(minutes=(incident.lateness or 0) // 60_000))
+    return f"{name} started {late} late, in run {incident.run}."
+
+
+def _overdue(overdue: Overdue) -> str:
+    if overdue.run:
+        cause = f"run {overdue.run} is still {overdue.run_state}"
+    else:
+        cause = (
+            "no ticker has enqueued its slot" if overdue.unticked else "it has had no success for too long"
+        )
+    return f"{shown(overdue.schedule)} is overdue: {cause}."
+
+
+def _role_problems(found: Survey, role: Role, here: bool) -> Iterator[Problem]:
+    host = host_name()
+    if not any(each.role == role and (not here or each.host == host) for each in found.processes):
+        command = "watch" if role == "watchdog" else role
+        where = f" on {host}" if here else ""
+        yield Problem(f"no-{role}", f"No {role}{where} has made progress lately. Start `jobtick {command}`.")

@@ -1,0 +1,141 @@
+"""Prometheus metrics. Every figure comes from Redis, so any replica of the dashboard gives the same answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from jobtick.errors import StoreError
+from jobtick.model.run import RunState
+from jobtick.model.stored import StoredSchedule
+from jobtick.monitoring import health
+from jobtick.store import catalog as reading
+from jobtick.store.connection.link import Link
+from jobtick.store.processes import Role
+from jobtick.store.scripts import Operation
+from jobtick.store.survey import BUCKETS, Histogram, Survey, survey
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# The caps on label values, which docs/metrics.md states.
+MOST_SCHEDULES = 1000
+MOST_QUEUES = 100
+_KINDS = ("failed", "missed", "late", "overdue", "broken", "no-ticker", "no-worker")
+
+
+def exposition(link: Link) -> bytes:
+    """The text that Prometheus scrapes. While Redis is down it holds `jobs_redis_up 0` alone."""
+    registry = CollectorRegistry()
+    registry.register(_Collector(link))
+    return generate_latest(registry)
+
+
+class _Collector(Collector):
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def collect(self) -> Iterator[Metric]:
+        up = "Whether Redis answered this scrape."
+        try:
+            found = self._link.run(survey())
+            schedules = self._link.run(_labelled(self._link))
+        except StoreError:
+            yield GaugeMetricFamily("jobs_redis_up", up, 0)
+            return
+        yield GaugeMetricFamily("jobs_redis_up", up, 1)
+        yield from _runs(found)
+        yield from _system(found)
+        yield from _queues(found)
+        yield from _schedules(found, schedules)
+
+
+def _labelled(link: Link) -> Operation[list[StoredSchedule]]:
+    """The failing ones first. The rest come from a scan, whose order does not move with the slots."""
+    failing, _ = yield from reading.page_ids("failing", 0, MOST_SCHEDULES // 2)
+    others = yield from reading.all_ids(most=MOST_SCHEDULES)
+    ids = list(dict.fromkeys([*failing, *others]))[:MOST_SCHEDULES]
+    found = yield from reading.read_schedules(link, sorted(ids))
+    return [each for each in found if isinstance(each, StoredSchedule)]
+
+
+def _runs(found: Survey) -> Iterator[Metric]:
+    runs = CounterMetricFamily("jobs_runs", "Slots and manual runs, by how they ended.", labels=["outcome"])
+    for state in RunState:
+        if not state.active:
+            runs.add_metric([state.value], found.endings.get(state, 0))
+    yield runs
+    yield _histogram("jobs_run_lateness_seconds", "From when a run was due to its start.", found.lateness)
+    yield _histogram("jobs_attempt_duration_seconds", "How long attempts took.", found.duration)
+    yield GaugeMetricFamily("jobs_attempts_running", "Attempts that workers hold now.", found.running)
+
+
+def _system(found: Survey) -> Iterator[Metric]:
+    roles = Counter(process.role for process in found.processes)
+    yield _gauge(
+        "jobs_processes", "Live processes.", "role", ((each, roles[each]) for each in get_args(Role))
+    )
+    active = found.schedules - found.paused - found.finished
+    states = {"active": active, "paused": found.paused, "finished": found.finished}
+    yield _gauge("jobs_schedules", "Schedules, by state.", "state", states.items())
+    yield GaugeMetricFamily(
+        "jobs_failing", "Schedules and enqueued tasks with no success since a failure or miss.", found.failing
+    )
+    kinds = Counter(dict.fromkeys(_KINDS, 0))
+    kinds.update(problem.kind for problem in health.problems(found) if problem.kind != "more")
+    yield _gauge("jobs_problems", "What `jobtick check` reports, by kind.", "kind", kinds.items())
+
+
+def _queues(found: Survey) -> Iterator[Metric]:
+    queues = sorted(found.queues, key=lambda queue: -queue.depth)[:MOST_QUEUES]
+    yield _gauge("jobs_queue_depth", "Jobs that wait.", "queue", ((q.name, q.depth) for q in queues))
+    yield _gauge(
+        "jobs_queue_oldest_wait_seconds",
+        "How long the oldest queued run has waited.",
+        "queue",
+        ((q.name, (q.oldest_wait or 0) / 1000) for q in queues),
+    )
+    yield _gauge(
+        "jobs_queue_workers", "Worker processes that listen.", "queue", ((q.name, q.workers) for q in queues)
+    )
+
+
+def _schedules(found: Survey, schedules: list[StoredSchedule]) -> Iterator[Metric]:
+    yield _gauge(
+        "jobs_schedule_last_success_timestamp_seconds",
+        "The slot of the latest run that succeeded.",
+        "schedule",
+        ((each.id, each.last_success.timestamp()) for each in schedules if each.last_success),
+    )
+    yield _gauge(
+        "jobs_schedule_next_slot_timestamp_seconds",
+        "The next slot.",
+        "schedule",
+        ((each.id, each.next.timestamp()) for each in schedules if each.next),
+    )
+    yield _gauge(
+        "jobs_schedule_failing",
+        "1 from a failed or missed run until the next success.",
+        "schedule",
+        ((each.id, each.failing) for each in schedules),
+    )
+    yield GaugeMetricFamily(
+        "jobs_schedules_unlabelled",
+        f"Schedules with no series of their own: unreadable, or beyond the cap of {MOST_SCHEDULES}.",
+        max(found.schedules - len(schedules), 0),
+    )
+
+
+def _gauge(name: str, help: str, label: str, samples: Iterable[tuple[str, float]]) -> Metric:
+    gauge = GaugeMetricFamily(name, help, labels=[label])
+    for value, number in samples:
+        gauge.add_metric([value], number)
+    return gauge
+
+
+def _histogram(name: str, help: str, histogram: Histogram) -> Metric:
+    bounds = [*(str(bound / 1000) for bound in BUCKETS), "+Inf"]
+    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
+    return HistogramMetricFamily(name, help, buckets=buckets, sum_value=histogram.total / 1000)

@@ -1,0 +1,1 @@
+"""What any process needs: its log, the masking of secrets, and a private server."""

@@ -1,0 +1,1 @@
+"""The ticker and the watchdog, and what every long-lived process needs."""

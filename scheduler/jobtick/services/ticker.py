@@ -1,0 +1,137 @@
+"""The ticker: turns due slots into runs, and recovers runs that were lost. Any number may run at once."""
+
+import time
+from contextlib import suppress
+from functools import cache, partial
+
+from jobtick.errors import StoreError
+from jobtick.model import planner
+from jobtick.model.stored import Broken
+from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import Outage, Stop
+from jobtick.store import definitions as codec
+from jobtick.store import slots as ticking
+from jobtick.store.catalog import server_time
+from jobtick.store.connection.link import Link
+from jobtick.store.connection.wakeup import Doorbell
+from jobtick.store.processes import Process, leave
+
+# How many due schedules are read at once, and how many runs one script makes.
+READING = 500
+BATCH = 100
+SWEEP_EVERY = 1.0
+# A ticker that has not swept for this many ms counts as gone.
+PATIENCE = 15_000
+# Planning after an outage can be slow. A tick is cut short here, so that sweeps keep their pace.
+PLANNING_TIME = 0.2
+
+Batch = tuple[list[tuple[ticking.Due, planner.Plan]], list[tuple[ticking.Due, Broken]]]
+
+
+class Ticker:
+    def __init__(self, link: Link, log: EventLog | None) -> None:
+        self._link = link
+        self._log = log
+        self.process = Process.this("ticker", PATIENCE)
+
+    def tick(self) -> ticking.Reading:
+        """Enqueue some of what is due, and answer the reading that it was planned from.
+
+        While Redis applies a batch, the one before is logged and the one after is planned.
+        """
+        reading = rest = self._link.run(ticking.read_due(self.process.name, READING))
+        cutoff = time.monotonic() + PLANNING_TIME
+        untold: list[ticking.Entry] = []
+
+        def meanwhile(rest: ticking.Reading) -> Batch:
+            self._tell(untold)
+            return plan_batch(rest)
+
+        plans, broken = plan_batch(rest)
+        try:
+            while plans or broken:
+                done = len(plans) + len(broken) if time.monotonic() < cutoff else READING
+                rest = rest._replace(schedules=rest.schedules[done:])
+                following = cache(partial(meanwhile, rest))
+                untold += self._link.run(ticking.apply_plans(plans, broken, following))
+                if log := self._log:
+                    for _, fault in broken:
+                        log("broken", "error", schedule=fault.id, reason=fault.reason)
+                plans, broken = following()
+        finally:
+            self._tell(untold)
+        return reading
+
+    def _tell(self, entries: list[ticking.Entry]) -> None:
+        """Log these and empty the list."""
+        if log := self._log:
+            with log.together():
+                for schedule, run, state, reason, slots in entries:
+                    if state == "queued":
+                        log("enqueued", schedule=schedule, run=run)
+                    else:
+                        log(state, "warning", schedule=schedule, run=run, slots=slots, reason=reason)
+        entries.clear()
+
+    def sweep(self) -> bool:
+        """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""
+        chores, more = self._link.run(ticking.sweep(self.process))
+        if log := self._log:
+            for what, schedule, run in chores:
+                log(
+                    what,
+                    "info" if what in ("requeued", "forgotten") else "warning",
+                    schedule=schedule,
+                    run=run,
+                )
+        return more
+
+    def step(self, sweep_at: float) -> tuple[float, float]:
+        """Answers how long to sleep, and when to sweep next."""
+        if time.monotonic() >= sweep_at:
+            sweep_at = time.monotonic() + (0 if self.sweep() else SWEEP_EVERY)
+        now, schedules, slot_at, timer_at = self.tick()
+        if timer_at is not None and timer_at <= now:
+            sweep_at = 0
+        soonest = min(moment for moment in (slot_at, timer_at, now + 1000) if moment is not None)
+        return 0 if schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
+
+
+def plan_batch(reading: ticking.Reading) -> Batch:
+    plans, broken, runs = [], [], 0
+    cutoff = time.monotonic() + PLANNING_TIME
+    for due in reading.schedules:
+        try:
+            if due.slot is None or not due.timing:
+                raise ValueError(f"its {'state' if due.timing else 'definition'} is damaged")
+            plan = planner.plan(due.id, codec.timing_of(due.timing, due.created), due.slot, reading.now)
+        except codec.DAMAGE as error:
+            broken.append((due, codec.damage(due.id, error)))
+            continue
+        plans.append((due, plan))
+        runs += len(plan.runs) + (plan.gap is not None)
+        if runs >= BATCH or time.monotonic() > cutoff:
+            break
+    return plans, broken
+
+
+def run_ticker(url: str | None, prefix: str | None, log: EventLog, stop: Stop) -> None:
+    """Tick until asked to stop. Redis must answer at the start; after that, any outage is ridden out."""
+    link = Link(url, prefix, pinned=True)
+    link.run(server_time())
+    ticker, doorbell, outage = Ticker(link, log), Doorbell.for_changes(link), Outage(log)
+    log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
+    sweep_at = 0.0
+    while not stop.requests:
+        try:
+            wait, sweep_at = ticker.step(sweep_at)
+        except StoreError as error:
+            doorbell.close()
+            stop.sleep(outage.failed(error))
+            continue
+        outage.over()
+        if wait > 0:
+            doorbell.wait(wait, stop.descriptor)
+    with suppress(StoreError):
+        link.run(leave(ticker.process))
+    log("stopped")

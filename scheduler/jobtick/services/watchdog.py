@@ -1,0 +1,157 @@
+"""The watchdog: looks again and again, and sends alerts. It needs no ticker or worker alive."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from jobtick.errors import StoreError
+from jobtick.monitoring import health
+from jobtick.monitoring.alerts.alert import Alert
+from jobtick.monitoring.alerts.delivery import Courier
+from jobtick.monitoring.alerts.http import DeliveryError, post
+from jobtick.monitoring.alerts.routes import LOG_ROUTE, Route
+from jobtick.monitoring.health import Problem
+from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import Outage, Stop
+from jobtick.store.alerts import reconcile
+from jobtick.store.connection.link import Link
+from jobtick.store.processes import Process, leave
+from jobtick.store.scripts import present
+from jobtick.store.survey import MOST, Survey, survey
+from jobtick.timing.instants import format_time
+
+# These come and go in any deploy, so they count only once two rounds in a row have seen them.
+_FLEETING = ("no-ticker", "no-worker")
+
+
+class Watchdog:
+    def __init__(
+        self, link: Link, routes: Sequence[Route], interval: float, ping: str | None, log: EventLog
+    ) -> None:
+        self._link = link
+        self._log = log
+        self._interval = interval
+        self._ping = ping
+        self._process = Process.this("watchdog", int(max(15, interval * 3) * 1000))
+        self._couriers = [Courier(route, link, self._process.name, log) for route in routes or [LOG_ROUTE]]
+        # A thread for each route, so that a slow one delays neither the others nor the next look.
+        self._threads = ThreadPoolExecutor(len(self._couriers) + 1)
+        self._errands: dict[object, Future[None]] = {}
+        self._outage = Outage(log)
+        self._failed_rounds = 0
+        self._down: Alert | None = None
+        self._suspected: set[str] = set()
+        self._before: Survey | None = None
+        self._emptied: str | None = None
+
+    def run(self, stop: Stop) -> None:
+        routes = ",".join(courier.route.label for courier in self._couriers)
+        self._log("started", name=self._process.name, redis=self._link.address, routes=routes)
+        while not stop.requests:
+            started = time.monotonic()
+            self._round()
+            stop.sleep(self._interval - (time.monotonic() - started))
+        self._threads.shutdown()
+        with suppress(StoreError):
+            self._link.run(leave(self._process))
+        self._log("stopped")
+
+    def _round(self) -> None:
+        try:
+            self._look()
+        except StoreError as error:
+            self._outage.failed(error)
+            self._suspected.clear()
+            self._failed_rounds += 1
+            if self._failed_rounds == 2:
+                self._down = own_alert("redis-down", str(error))
+                self._post(self._down)
+        else:
+            self._outage.over()
+            self._failed_rounds = 0
+            if self._down:
+                message = f"Redis at {self._link.address} is serving again."
+                self._post(
+                    replace(own_alert("redis-down", message), state="resolved", incident=self._down.incident)
+                )
+                self._down = None
+        for courier in self._couriers:
+            if self._free(courier):
+                self._errands[courier] = self._threads.submit(self._deliver, courier, not self._failed_rounds)
+        # A watchdog that cannot deliver is as good as dead, so it falls silent too.
+        if self._ping and self._free("ping") and not all(courier.failing for courier in self._couriers):
+            self._errands["ping"] = self._threads.submit(self._send_ping, self._ping)
+
+    def _look(self) -> None:
+        found = self._link.run(survey())
+        seen = {f"{each.kind}:{each.schedule or each.queue or ''}": each for each in health.conditions(found)}
+        fresh = {key for key, each in seen.items() if each.kind in _FLEETING and key not in self._suspected}
+        # Another watchdog may have been seeing these for longer, so what is only suspected is not closed either.
+        unsure = {seen[key].kind for key in fresh}
+        self._suspected = set(seen)
+        if not found.overdue_complete:
+            unsure.add("overdue")
+        if found.broken_count >= MOST:
+            unsure.add("broken")
+        if emptied := self._notice_emptying(found):
+            seen["emptied:"] = Problem("emptied", emptied)
+        elif not found.schedules:
+            unsure.add("emptied")
+        firing = {
+            key: present(kind=each.kind, schedule=each.schedule, message=each.message)
+            for key, each in seen.items()
+            if key not in fresh
+        }
+        self._link.run(reconcile(self._process, found.now, firing, unsure))
+
+    def _notice_emptying(self, found: Survey) -> str | None:
+        """Only a watchdog's memory can tell an emptied server from a new one. It is over once a schedule is back."""
+        before, self._before = self._before, found
+        if before and before.born != found.born and found.schedules < before.schedules:
+            self._emptied = (
+                f"Redis at {self._link.address} has lost its data: it had {before.schedules:,} schedules and has "
+                f"{found.schedules:,}. Register them again, and check `appendonly` and `maxmemory-policy`."
+            )
+        # A prefix that has been written to again may have had its schedules back between two looks.
+        elif found.schedules or (before and before.born != found.born):
+            self._emptied = None
+        return self._emptied
+
+    def _post(self, alert: Alert) -> None:
+        for courier in self._couriers:
+            courier.own.append(alert)
+
+    def _free(self, errand: object) -> bool:
+        future = self._errands.get(errand)
+        if future and future.done():
+            future.result()  # a bug on a thread must end the watchdog, loudly, not silence a route
+        return future is None or future.done()
+
+    def _deliver(self, courier: Courier, redis_is_up: bool) -> None:
+        courier.deliver_own()
+        if redis_is_up:
+            with suppress(StoreError):  # the next round tells of it
+                courier.deliver_shared()
+
+    def _send_ping(self, url: str) -> None:
+        try:
+            post(url, b"", "text/plain")
+        except DeliveryError as error:
+            self._log("ping-failed", "warning", error=str(error))
+
+
+def own_alert(kind: str, message: str) -> Alert:
+    """An alert that does not pass through Redis."""
+    at = format_time(datetime.now(UTC))
+    return Alert(
+        kind=kind,
+        state="firing",
+        schedule=None,
+        message=message,
+        at=at,
+        incident=f"{kind}-{secrets.token_hex(6)}",
+    )

@@ -1,0 +1,86 @@
+"""Operations that read schedules."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from jobtick.errors import NotFoundError, StoreError, shown, suggestion
+from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.model.values import check_name
+from jobtick.store import definitions as codec
+from jobtick.store.connection.session import Session
+from jobtick.store.scripts import Call, Operation, present
+
+PAGE = 500
+View = Literal["all", "active", "paused", "finished", "failing"]
+
+
+def server_time() -> Operation[int]:
+    return int((yield Call("read_schedules", {"ids": []}))["now"])
+
+
+def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[StoredSchedule | Broken]]:
+    """Those of the schedules that exist, in the order of `ids`."""
+    found: list[StoredSchedule | Broken] = []
+    done = 0
+    while done < len(ids):
+        asked = ids[done : done + PAGE]
+        answer = yield Call("read_schedules", {"ids": asked})
+        for id, (definition, state) in zip(asked, answer["schedules"], strict=False):
+            if definition or (state and '"removed":true' not in state):
+                found.append(codec.decode_schedule(id, definition, state, session.prefix))
+            done += 1
+    return found
+
+
+def get_schedule(session: Session, id: str) -> Operation[StoredSchedule | None]:
+    for schedule in (yield from read_schedules(session, [check_name(id, "id")])):
+        if isinstance(schedule, Broken):
+            raise unreadable(schedule)
+        return schedule
+    return None
+
+
+def require_schedule(session: Session, id: str) -> Operation[StoredSchedule]:
+    schedule = yield from get_schedule(session, id)
+    if schedule is None:
+        raise (yield from not_found(id))
+    return schedule
+
+
+def unreadable(broken: Broken) -> StoreError:
+    return StoreError(
+        f"Schedule {shown(broken.id)} cannot be read ({broken.reason}). Upsert it again, or remove it."
+    )
+
+
+def not_found(id: str, what: str = "schedule") -> Operation[NotFoundError]:
+    some, _ = yield from page_ids("all", 0, 1000)
+    return NotFoundError(
+        f"No {what} {shown(id)}.{suggestion(id, some) or ' `jobtick list` shows the schedules.'}"
+    )
+
+
+def all_ids(
+    *, failing: bool = False, group: str | None = None, containing: str = "", most: int | None = None
+) -> Operation[list[str]]:
+    """Ids in order, found in short steps. With `most`, the scan ends once it has that many."""
+    letters = (
+        f"[{char.lower()}{char.upper()}]" if char.isascii() and char.isalpha() else char
+        for char in containing
+    )
+    pattern = "".join(re.sub(r"^[][*?\\]$", r"\\\g<0>", each) for each in letters)
+    request = present(failing=failing or None, group=group, pattern=f"*{pattern}*" if pattern else None)
+    ids: set[str] = set()
+    cursor = "0"
+    while True:
+        answer = yield Call("scan_ids", {**request, "cursor": cursor})
+        ids.update(map(codec.public_id, answer["ids"]))
+        if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
+            return sorted(ids)
+
+
+def page_ids(view: View, offset: int, count: int) -> Operation[tuple[list[str], int]]:
+    """Some ids of a view, by next slot or newest failure, and how many it has in all."""
+    answer = yield Call("page_ids", {"view": view, "offset": offset, "count": count})
+    return [codec.public_id(id) for id in answer["ids"]], answer["total"]

@@ -1,0 +1,1 @@
+"""Reaching a server, and running operations on it."""

@@ -1,0 +1,69 @@
+"""Runs operations on a redis.asyncio client."""
+
+from typing import Any, TypeVar
+
+import redis.asyncio
+
+from jobtick.store.connection.address import choose_url, make_client
+from jobtick.store.connection.session import FAILURES, Session, parse_info
+from jobtick.store.scripts import Call, Info, Operation
+
+T = TypeVar("T")
+
+
+class AsyncLink(Session):
+    def __init__(self, server: "str | redis.asyncio.Redis | None" = None, prefix: str | None = None) -> None:
+        if server is None or isinstance(server, str):
+            super().__init__(make_client(choose_url(server), redis.asyncio), prefix, owned=True)
+        else:
+            super().__init__(server, prefix, owned=False)
+
+    async def run(self, operation: Operation[T]) -> T:
+        answer = None
+        while True:
+            try:
+                request = operation.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            answer = await self._serve(request)
+
+    async def close(self) -> None:
+        if self._owned:
+            pool = self.client.connection_pool
+            await pool.disconnect()
+            for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
+                await sentinel.aclose()
+
+    async def _serve(self, request: Call | Info) -> Any:
+        pool = self.client.connection_pool
+        try:
+            connection = await pool.get_connection()
+            try:
+                return await self._ask(connection, request)
+            except (redis.ConnectionError, redis.ReadOnlyError):
+                await connection.disconnect()
+                await connection.connect()
+                return await self._ask(connection, request)
+            finally:
+                await pool.release(connection)
+        except FAILURES as error:
+            raise self.explain(error) from None
+
+    async def _ask(self, connection: Any, request: Call | Info) -> Any:
+        if isinstance(request, Info):
+            try:
+                return parse_info(await _exchange(connection, (b"INFO",)))
+            except redis.exceptions.NoPermissionError:
+                return {}
+        if not self._vetted:
+            self._vet(await self._ask(connection, Info()))
+        try:
+            return self._answer(await _exchange(connection, self._command(request, cached=True)))
+        except redis.exceptions.NoScriptError:
+            return self._answer(await _exchange(connection, self._command(request, cached=False)))
+
+
+async def _exchange(connection: Any, command: tuple[bytes, ...]) -> Any:
+    # redis-py drops the connection itself when either step is cancelled.
+    await connection.send_command(*command)
+    return await connection.read_response(disable_decoding=True)

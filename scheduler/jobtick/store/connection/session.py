@@ -1,0 +1,118 @@
+"""What the blocking and the async link share: encoding, the estimate of Redis's clock, and errors."""
+
+import json
+import re
+import time
+from typing import Any
+
+from redis import exceptions
+
+from jobtick.errors import StoreError, UnavailableError, printable
+from jobtick.store.connection.address import address_of, choose_prefix
+from jobtick.store.scripts import Call, digest, source
+
+OLDEST_SERVER = (6, 2)
+FAILURES = (exceptions.RedisError, OSError)
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
+_NO_CLUSTER = "jobtick cannot use Redis Cluster, and neither can RQ. Use a single server, or Sentinel."
+# Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
+_PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
+
+
+class Session:
+    def __init__(self, client: Any, prefix: str | None, owned: bool) -> None:
+        if not hasattr(client, "connection_pool"):
+            raise StoreError(_NO_CLUSTER)
+        self.client = client
+        self.prefix = choose_prefix(prefix)
+        self.address = address_of(client)
+        # When set, scripts take this for the time, in ms. Tests move through days this way.
+        self.fixed_time: int | None = None
+        self._owned = owned
+        self._vetted = False
+        self._offset: float | None = None
+
+    def clock(self) -> int | None:
+        """Redis's time in ms, erring on the early side, if any answer has told it yet."""
+        if self.fixed_time is not None or self._offset is None:
+            return self.fixed_time
+        return int(time.monotonic() * 1000 + self._offset)
+
+    def _command(self, call: Call, cached: bool) -> tuple[bytes, ...]:
+        name, script = (b"EVALSHA", digest(call.script)) if cached else (b"EVAL", source(call.script))
+        fixed = b"" if self.fixed_time is None else b"%d" % self.fixed_time
+        texts = [text.encode(errors="replace") for text in call.texts]
+        return (
+            name,
+            script.encode(),
+            b"0",
+            self.prefix.encode(),
+            fixed,
+            _encode(call.request).encode(),
+            *texts,
+        )
+
+    def _answer(self, raw: bytes) -> Any:
+        answer, _ = _decode(raw.decode(errors="replace"))
+        if "now" in answer:
+            self._offset = answer["now"] - time.monotonic() * 1000
+        return answer
+
+    def _vet(self, info: dict[str, str]) -> None:
+        if info.get("cluster_enabled") == "1":
+            raise StoreError(f"The server at {self.address} is part of a cluster. {_NO_CLUSTER}")
+        if "sentinel_masters" in info:
+            raise StoreError(
+                f"{self.address} is a sentinel. Use redis+sentinel://{self.address}/SERVICE as the URL."
+            )
+        version = info.get("redis_version")
+        if version and tuple(map(int, re.findall(r"\d+", version))) < OLDEST_SERVER:
+            raise StoreError(
+                f"Redis at {self.address} is version {printable(version)}. Upgrade it to 6.2 or later."
+            )
+        self._vetted = True
+
+    def explain(self, error: Exception) -> StoreError:
+        """Our error for one of redis-py's. Nothing in it comes from the URL but the address."""
+        text = printable(str(error))
+        if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
+            return StoreError(
+                f'The data under the prefix "{self.prefix}" at {self.address} is in format {found[1]}, and this '
+                "jobtick reads format 1. Upgrade jobtick. Nothing was changed."
+            )
+        if isinstance(
+            error, exceptions.AuthenticationError | exceptions.AuthenticationWrongNumberOfArgsError
+        ):
+            return StoreError(
+                f"Redis at {self.address} refused the login. Check the user and password in the URL."
+            )
+        if "unknown command" in text and "HELLO" in text.upper():
+            # The server's reply repeats the arguments, and a password is among them.
+            return StoreError(f"Redis at {self.address} is older than version 6. Upgrade it to 6.2 or later.")
+        if "DB index is out of range" in text:
+            return StoreError(
+                f"The server at {self.address} has no such database. A cluster has only 0. {_NO_CLUSTER}"
+            )
+        if "not allowed in cluster mode" in text:
+            return StoreError(f"The server at {self.address} is part of a cluster. {_NO_CLUSTER}")
+        if hasattr(self.client.connection_pool, "sentinel_manager") and "No master found" in text:
+            text = "no sentinel names a master"  # redis-py's text lists its clients' options
+        if not isinstance(error, exceptions.ResponseError):
+            return UnavailableError(f"Cannot reach Redis at {self.address}: {text}")
+        passing = (
+            exceptions.ReadOnlyError
+            | exceptions.OutOfMemoryError
+            | exceptions.MasterDownError
+            | exceptions.TryAgainError
+        )
+        text = text.partition(" script: ")[0] if "user_script" not in text.partition(" script: ")[0] else text
+        if isinstance(error, passing) or _PASSING.search(text):
+            return UnavailableError(f"Redis at {self.address} is not taking the request now: {text}")
+        return StoreError(f"Redis at {self.address} refused the request: {text}")
+
+
+def parse_info(raw: bytes) -> dict[str, str]:
+    lines = (line.partition(":") for line in raw.decode(errors="replace").splitlines())
+    return {name: value for name, colon, value in lines if colon}

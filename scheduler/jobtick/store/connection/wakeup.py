@@ -1,0 +1,86 @@
+"""Sleeping until Redis has news, or until a file descriptor is readable."""
+
+import select
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from jobtick.store.connection.link import Link
+from jobtick.store.connection.session import FAILURES
+
+# How long a connection may be silent before it is taken for dead and made again.
+_SILENCE = 30.0
+
+
+class _Line:
+    """A connection on which one command has been sent, whose answers come when there is news."""
+
+    def __init__(self, link: Link, command: tuple[str, ...]) -> None:
+        self._pool = link.client.connection_pool
+        self._command = command
+        self._connection: Any = None
+        self._asked_at: float | None = None
+
+    def listen(self) -> Any:
+        """The socket to wait on."""
+        if self._asked_at is not None and time.monotonic() - self._asked_at > _SILENCE:
+            self.hang_up()
+        if self._connection is None:
+            self._connection = self._pool.get_connection()
+        if self._asked_at is None:
+            self._connection.send_command(*self._command)
+            self._asked_at = time.monotonic()
+        return self._connection._sock
+
+    def hear(self) -> None:
+        subscribed = self._command[0] == "SUBSCRIBE"
+        while self._connection.can_read(0):
+            self._connection.read_response(disable_decoding=True, push_request=subscribed)
+            self._asked_at = time.monotonic() if subscribed else None
+
+    def hang_up(self) -> None:
+        if self._connection is not None:
+            self._connection.disconnect()
+            self._pool.release(self._connection)
+        self._connection = self._asked_at = None
+
+
+class Doorbell:
+    """It only hastens: a caller looks for work whenever `wait` returns, so a ring that is lost costs time alone."""
+
+    def __init__(self, lines: list[_Line]) -> None:
+        self._lines = lines
+
+    @classmethod
+    def for_changes(cls, link: Link) -> "Doorbell":
+        return cls([_Line(link, ("SUBSCRIBE", f"{link.prefix}:wake"))])
+
+    @classmethod
+    def for_jobs(cls, link: Link, queues: Sequence[str]) -> "Doorbell":
+        # Moving a list's head onto itself waits for a job and takes none, so a death here loses nothing.
+        keys = [f"rq:queue:{queue}" for queue in queues]
+        return cls([_Line(link, ("BLMOVE", key, key, "LEFT", "LEFT", "10")) for key in keys])
+
+    def wait(self, seconds: float, interrupt: int) -> None:
+        deadline = time.monotonic() + seconds
+        try:
+            lines = {line.listen().fileno(): line for line in self._lines}
+            for ready in wait_readable([*lines, interrupt], deadline - time.monotonic()):
+                if ready != interrupt:
+                    lines[ready].hear()
+        except FAILURES:
+            self.close()
+            wait_readable([interrupt], min(deadline - time.monotonic(), 0.2))
+
+    def close(self) -> None:
+        for line in self._lines:
+            with suppress(*FAILURES):
+                line.hang_up()
+
+
+def wait_readable(descriptors: Sequence[int], seconds: float) -> list[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)]

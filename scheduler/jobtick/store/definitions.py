@@ -1,0 +1,173 @@
+"""The stored form of definitions, states and runs: format 1.
+
+A definition is two lines of JSON. The first holds what a ticker needs, so that schedules with the same
+timing share one parse and a large payload never reaches a ticker. Defaults are left out, which makes them
+part of the format.
+"""
+
+import json
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from jobtick.errors import printable
+from jobtick.model.planner import Slot, Timing
+from jobtick.model.run import Attempt, Run, RunState
+from jobtick.model.schedule import FIELDS, Schedule
+from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.timing.durations import to_millis
+from jobtick.timing.instants import from_ms, to_ms
+from jobtick.timing.timeline import Timeline
+
+# What reading a damaged record can raise.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+_FOR_TICKERS = frozenset(
+    ("cron", "every", "at", "calendar", "tz", "start", "end", "jitter", "missed", "deadline")
+)
+_FOR_SCRIPTS = frozenset(
+    ("queue", "lock", "attempts", "backoff", "backoff_max", "overlap", "missed", "deadline", "limit",
+     "forget_after", "alert_after", "keep_succeeded", "keep_failed")
+)  # fmt: skip
+_dump = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+
+
+def encode(schedule: Schedule) -> tuple[str, dict[str, Any] | None]:
+    """The definition, and the policy: a copy of the few fields that scripts decide by."""
+    timing: dict[str, Any] = {}
+    rest, policy = {}, {}
+    for name, value in schedule._given.items():
+        if name in _FOR_SCRIPTS:
+            policy[name] = to_millis(value) if isinstance(value, timedelta) else value
+        if name in _FOR_TICKERS:
+            timing[name] = tuple(value) if isinstance(value, list) else FIELDS[name].kind.dump(value)
+        elif name != "paused":
+            rest[name] = FIELDS[name].kind.dump(value)
+    return f"{_timing_line(tuple(timing.items()))}\n{_dump(rest)}", policy or None
+
+
+@lru_cache(maxsize=4096)
+def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
+    return _dump(dict(fields))
+
+
+def _load(line: str) -> dict[str, Any]:
+    # A field from a later release is passed over; one that older code must not ignore needs a new format.
+    return {name: FIELDS[name].kind.load(value) for name, value in json.loads(line).items() if name in FIELDS}
+
+
+def decode_work(id: str, definition: str) -> Schedule:
+    """A definition without its timing, for a worker. It was checked when it was stored."""
+    schedule = Schedule.__new__(Schedule)
+    schedule._fill(id, _load(definition.partition("\n")[2]))
+    return schedule
+
+
+def timing_of(definition: str, created: int) -> Timing:
+    """The timing in a definition, or in its first line alone."""
+    timing = _timing(definition.partition("\n")[0])
+    if timing.timeline.every and timing.timeline.start is None:
+        return timing._replace(timeline=timing.timeline._replace(origin=created))
+    return timing
+
+
+@lru_cache(maxsize=4096)
+def _timing(line: str) -> Timing:
+    given = _load(line)
+    cron, calendar = given.get("cron"), given.get("calendar")
+    for name, value in given.items():
+        if isinstance(value, timedelta):
+            given[name] = to_millis(value)
+        elif isinstance(value, datetime):
+            given[name] = to_ms(value)
+    if not (cron or calendar or given.get("every") or "at" in given):
+        raise ValueError("it has no timing")
+    timeline = Timeline(
+        cron,
+        calendar and ((calendar,) if isinstance(calendar, str) else tuple(calendar)),
+        given.get("every"),
+        given.get("at"),
+        given.get("tz", "UTC") if cron or calendar else "UTC",
+        given.get("start"),
+        given.get("end"),
+    )
+    return Timing(timeline, given.get("jitter", 0), given.get("missed", "once"), given.get("deadline", 0))
+
+
+def next_slot(state: dict[str, Any]) -> Slot | None:
+    return Slot(state["next"], state.get("due", state["next"])) if "next" in state else None
+
+
+def damage(id: str, error: Exception) -> Broken:
+    return Broken(id, printable(f"{type(error).__name__}: {error}"[:300]))
+
+
+def decode_schedule(
+    id: str, definition: str | None, state_text: str | None, prefix: str
+) -> StoredSchedule | Broken:
+    if not definition or not state_text:
+        return Broken(id, f"its {'state' if definition else 'definition'} is missing")
+    try:
+        timing, rest = definition.split("\n")
+        state = json.loads(state_text)
+        given = _load(timing) | _load(rest)
+        _timing(timing).timeline.after(state["created"])  # meets an expression or zone that cannot be used
+        if not isinstance(state.get("policy", {}), dict):
+            raise ValueError("its state is damaged")
+        if state.get("paused"):
+            given["paused"] = True
+        schedule = StoredSchedule.__new__(StoredSchedule)
+        schedule._fill(id, given)
+        troubles = state.get("open", ())
+        vars(schedule).update(
+            queue=given.get("queue", prefix),
+            created_at=from_ms(state["created"]),
+            next=time_or_none(state.get("next")),
+            last_state=RunState(state["last"]) if "last" in state else None,
+            last_run=time_or_none(state.get("last_at")),
+            last_success=time_or_none(state.get("success")),
+            failing="failed" in troubles or "missed" in troubles,
+            group=state.get("group"),
+            totals={RunState(name): slots for name, slots in state.get("totals", {}).items() if slots},
+            _counted=state.get("count", 0),
+        )
+    except DAMAGE as error:
+        return damage(id, error)
+    return schedule
+
+
+def public_id(id: str) -> str:
+    """Runs from `enqueue` are kept under their task's name behind a tab."""
+    return id.removeprefix("\t")
+
+
+def decode_run(record: dict[str, Any]) -> Run:
+    waits_for = {"turn": "waiting for an earlier run to end", "lock": "waiting for its lock"}
+    return Run(
+        id=record["id"],
+        schedule_id=public_id(record["schedule"]),
+        scheduled_for=from_ms(record["slot"]),
+        state=RunState(record["state"]),
+        reason=record.get("reason") or record.get("stop") or waits_for.get(record.get("wait", "")),
+        origin=record.get("origin", "slot"),
+        slots=record.get("slots", 1),
+        at_least=record.get("at_least", False),
+        last_slot=from_ms(record.get("last", record["slot"])),
+        retry_at=time_or_none(record.get("retry_at")),
+        attempts=tuple(
+            Attempt(
+                number=number,
+                worker=attempt["worker"],
+                started_at=from_ms(attempt["started"]),
+                finished_at=time_or_none(attempt.get("finished")),
+                error=attempt.get("error"),
+                traceback=attempt.get("traceback"),
+                exit_code=attempt.get("exit_code"),
+            )
+            for number, attempt in enumerate(record.get("tries", ()), 1)
+        ),
+    )
+
+
+def time_or_none(ms: int | None) -> datetime | None:
+    return None if ms is None else from_ms(ms)

@@ -1,0 +1,216 @@
+"""Operations that create, change and remove schedules."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+from jobtick.errors import ScheduleError, UnavailableError, shown
+from jobtick.model import planner
+from jobtick.model.planner import Slot, Timing
+from jobtick.model.schedule import Schedule
+from jobtick.model.stored import Status, StoredSchedule, UpsertResult
+from jobtick.model.values import check_name
+from jobtick.store import definitions as codec
+from jobtick.store.catalog import require_schedule, server_time
+from jobtick.store.connection.session import Session
+from jobtick.store.scripts import Call, Operation, present
+
+BATCH = 250
+BATCH_BYTES = 500_000
+# Each try after the second keeps tickers off the schedule, so only other writers can use these up.
+TRIES = 100
+
+
+_time = lru_cache(maxsize=256)(codec.time_or_none)
+
+
+class _Entry(NamedTuple):
+    schedule: Schedule
+    definition: str
+    policy: dict[str, Any] | None
+
+
+def upsert_all(
+    session: Session,
+    schedules: Iterable[Schedule],
+    group: str | None = None,
+    on_progress: Callable[[int], object] | None = None,
+) -> Operation[list[UpsertResult]]:
+    """Every schedule is made, and so checked, before the first is written."""
+    schedules = require_schedules(schedules)
+    results: list[UpsertResult] = []
+    batches = _batches(schedules)
+    batch = next(batches, None)
+    while batch:
+        following = cache(partial(next, batches, None))  # encoded while Redis stores this one
+        results += yield from _upsert_batch(session, batch, group, following)
+        if on_progress:
+            on_progress(len(results))
+        batch = following()
+    return results
+
+
+def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
+    return (yield from _upsert_batch(session, [_Entry(schedule, *codec.encode(schedule))], None))[0]
+
+
+def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
+    listed = list(schedules)
+    for schedule in listed:
+        if not isinstance(schedule, Schedule):
+            raise ScheduleError(
+                f"Expected a Schedule, not a {type(schedule).__name__}. Use Schedule(id, cron=...)."
+            )
+    return listed
+
+
+def _batches(schedules: Sequence[Schedule]) -> Iterator[list[_Entry]]:
+    """No batch holds an id twice, so the later definition always wins."""
+    batch: dict[str, _Entry] = {}
+    size = 0
+    for schedule in schedules:
+        if len(batch) == BATCH or size > BATCH_BYTES or schedule.id in batch:
+            yield list(batch.values())
+            batch, size = {}, 0
+        entry = batch[schedule.id] = _Entry(schedule, *codec.encode(schedule))
+        size += len(entry.definition)
+    if batch:
+        yield list(batch.values())
+
+
+def _upsert_batch(
+    session: Session, batch: list[_Entry], group: str | None, meanwhile: Callable[[], object] | None = None
+) -> Operation[list[UpsertResult]]:
+    results: dict[str, UpsertResult] = {}
+
+    def settle(entry: _Entry, status: Status, next: int | None) -> None:
+        results[entry.schedule.id] = UpsertResult(status, entry.schedule, _time(next))
+
+    pending = batch
+    for tries in range(TRIES):
+        now = session.clock() or (yield from server_time())
+        news = [_creation(entry, now) for entry in pending]
+        request = present(schedules=news, group=group, created=now, slack=250 << min(tries, 8))
+        answer = yield Call("upsert", request, meanwhile=meanwhile)
+        changing, changes = [], []
+        for entry, new, result in zip(pending, news, answer["results"], strict=True):
+            if result["status"] == "created":
+                settle(entry, "created", new.get("next"))
+            elif result["status"] == "unchanged":
+                settle(entry, "unchanged", result.get("next"))
+            elif result["status"] == "differs":
+                changing.append(entry)
+                changes.append(_update(entry, result["definition"], result["state"], answer["now"]))
+        if changes:
+            answer = yield Call("change", {"changes": changes, "hold": tries > 1})
+            for entry, result in zip(changing, answer["results"], strict=True):
+                if result["status"] == "changed":
+                    settle(entry, "updated", result.get("next"))
+        if len(results) == len(batch):
+            return [results[entry.schedule.id] for entry in batch]
+        pending = [entry for entry in pending if entry.schedule.id not in results]
+    raise _contended(pending[0].schedule.id)
+
+
+def _creation(entry: _Entry, now: int) -> dict[str, Any]:
+    schedule, definition, policy = entry
+    new: dict[str, Any] = {"id": schedule.id, "definition": definition}
+    if policy:
+        new["policy"] = policy
+    if schedule.paused:
+        new["paused"] = True
+    elif slot := planner.first_slot(schedule.id, codec.timing_of(definition, now), now, schedule.immediately):
+        new["next"], new["due"] = slot
+    return new
+
+
+def _update(entry: _Entry, old_definition: str, state: dict[str, Any], now: int) -> dict[str, Any]:
+    id = entry.schedule.id
+    change = present(id=id, seen=_seen(state), definition=entry.definition, policy=entry.policy)
+    if state.get("paused"):
+        return change
+    new, old = codec.timing_of(entry.definition, state["created"]), _timing_or_none(old_definition, state)
+    slot = codec.next_slot(state)
+
+    # Moving `end` leaves the slots before it where they were.
+    same_slots = old is not None and old.timeline._replace(end=None) == new.timeline._replace(end=None)
+    if old is not None and same_slots and slot and (new.timeline.end is None or slot.at <= new.timeline.end):
+        if old.jitter != new.jitter and slot.at > now:
+            change["move"] = _move(planner.with_jitter(id, new, slot.at))
+    elif old is None or old.timeline != new.timeline or "spare" in state:
+        change["move"] = _move(planner.slot_after(id, new, now))
+        change["afresh"] = True
+        at = new.timeline.at
+        if slot and slot.at <= now:
+            change["gap"] = _overdue(old, slot, now, "its timing was changed")
+        elif at is not None and at <= now and not same_slots:
+            change["gap"] = _overdue(new, Slot(at, at), now, "its timing was changed to a time already past")
+    return change
+
+
+def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSchedule]:
+    check_name(id, "id")
+    tries = 0
+    while tries < TRIES:
+        answer = yield Call("read_schedules", {"ids": [id]})
+        schedule = yield from require_schedule(session, id)
+        (definition, state_text), now = answer["schedules"][0], answer["now"]
+        tries += 1
+        if not definition:
+            continue
+        if schedule.paused == paused and tries == 1:
+            return schedule
+        state = json.loads(state_text)
+        change = {"id": id, "seen": _seen(state), "paused": paused}
+        if paused:
+            change |= {"move": {}, "afresh": True}
+            if (slot := codec.next_slot(state)) and slot.at <= now:
+                change["gap"] = _overdue(
+                    _timing_or_none(definition, state), slot, now, "the schedule was paused"
+                )
+        elif state.get("paused"):
+            timing = codec.timing_of(definition, state["created"])
+            change |= {"move": _move(planner.slot_after(id, timing, now)), "afresh": True}
+        result = (yield Call("change", {"changes": [change], "hold": tries > 2}))["results"][0]
+        if result.get("more"):
+            tries = 1
+        elif result["status"] == "changed":
+            return (yield from require_schedule(session, id))
+    raise _contended(id)
+
+
+def remove(id: str, group: str | None = None) -> Operation[bool]:
+    request = present(id=check_name(id, "id"), group=group)
+    answer = first = yield Call("remove", request)
+    while answer.get("more"):
+        answer = yield Call("remove", {**request, "going_on": True})
+    return bool(first["existed"])
+
+
+def _seen(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: state[name] for name in ("rev", "next", "paused") if name in state}
+
+
+def _move(slot: Slot | None) -> dict[str, int]:
+    return slot._asdict() if slot else {}
+
+
+def _timing_or_none(definition: str, state: dict[str, Any]) -> Timing | None:
+    """A damaged definition must not stand in the way of the upsert that mends it."""
+    try:
+        timing = codec.timing_of(definition, state["created"])
+        timing.timeline.after(state["created"])
+    except codec.DAMAGE:
+        return None
+    return timing
+
+
+def _overdue(timing: Timing | None, slot: Slot, now: int, reason: str) -> dict[str, Any]:
+    if timing is None:
+        return planner.Gap(slot.at, slot.at, 1, True, reason)._asdict()
+    return planner.gap_between(timing.timeline, slot.at, now, reason)._asdict()
+
+
+def _contended(id: str) -> UnavailableError:
+    return UnavailableError(f"Schedule {shown(id)} kept changing while it was being written. Try again.")

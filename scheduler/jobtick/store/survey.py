@@ -1,0 +1,149 @@
+"""One look at the whole system, for health checks, metrics and the dashboard."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from jobtick.model import planner
+from jobtick.model.stored import Broken
+from jobtick.store import definitions as codec
+from jobtick.store.processes import Process
+from jobtick.store.scripts import Call, Operation, present
+
+# The longest list of any one kind of trouble.
+MOST = 500
+# Upper bounds, in ms, of the histograms that lua/lib/attempts.lua fills.
+BUCKETS = (10, 50, 250, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, 21600000)
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    schedules: int  # that have a next slot
+    depth: int
+    oldest_wait: int | None  # in ms
+    workers: int  # processes, ours and stock RQ's
+
+
+@dataclass(frozen=True)
+class Overdue:
+    schedule: str
+    run: str | None = None  # the run in the way
+    run_state: str | None = None
+    unticked: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    id: str
+    kind: str
+    since: int
+    schedule: str | None = None
+    message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
+    run: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    exit_code: int | None = None
+    log_tail: str | None = None
+    slots: int | None = None
+    lateness: int | None = None
+
+    @classmethod
+    def from_text(cls, text: str) -> "Incident":
+        record = {name: value for name, value in json.loads(text).items() if name in cls.__dataclass_fields__}
+        if "schedule" in record:
+            record["schedule"] = codec.public_id(record["schedule"])
+        return cls(**record)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    counts: tuple[int, ...]  # one for each of BUCKETS and one for the rest; not cumulative
+    total: int  # in ms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """Times are in ms. Each list of troubles stops at about `MOST`."""
+
+    now: int
+    born: int | None  # when this prefix was first written to
+    schedules: int
+    paused: int
+    finished: int
+    failing: int
+    running: int
+    processes: tuple[Process, ...]
+    queues: tuple[Queue, ...]
+    overdue: tuple[Overdue, ...]
+    overdue_complete: bool
+    incidents: tuple[Incident, ...]
+    incident_count: int
+    broken: tuple[Broken, ...]
+    broken_count: int
+    endings: dict[str, int]
+    lateness: Histogram
+    duration: Histogram
+
+
+def survey(queue: str | None = None) -> Operation[Survey]:
+    answer = yield Call("survey", present(most=MOST, queue=queue))
+    now, stats = answer["now"], {name: int(value) for name, value in answer["stats"].items()}
+    processes = sorted(
+        (Process.from_record(json.loads(text)) for text in answer["processes"] if text),
+        key=lambda process: (process.role, process.name),
+    )
+    queues = [
+        Queue(
+            name,
+            found["schedules"],
+            found["depth"],
+            now - found["oldest"] if "oldest" in found else None,
+            found["stock_workers"] + sum(each.concurrency for each in processes if name in each.queues),
+        )
+        for name, found in sorted(answer["queues"].items())
+    ]
+    overdue = {
+        each["id"]: Overdue(each["id"], unticked=True) for each in answer["unticked"] if _too_long(each, now)
+    }
+    overdue |= {
+        each["id"]: Overdue(each["id"], each.get("run"), each.get("state")) for each in answer["overdue"]
+    }
+    incidents = sorted(map(Incident.from_text, answer["incidents"].values()), key=lambda each: -each.since)
+    return Survey(
+        now=now,
+        born=answer.get("born"),
+        schedules=answer["schedules"],
+        paused=answer["paused"],
+        finished=answer["finished"],
+        failing=answer["failing"],
+        running=answer["running"],
+        processes=tuple(processes),
+        queues=tuple(queues),
+        overdue=tuple(overdue.values()),
+        overdue_complete=max(len(answer["overdue"]), len(answer["unticked"])) < MOST,
+        incidents=tuple(incidents),
+        incident_count=answer["incident_count"],
+        broken=tuple(Broken(id, reason) for id, reason in sorted(answer["broken"].items())),
+        broken_count=answer["broken_count"],
+        endings={name[5:]: count for name, count in stats.items() if name.startswith("runs:")},
+        lateness=_histogram(stats, "lateness"),
+        duration=_histogram(stats, "duration"),
+    )
+
+
+def _too_long(unticked: dict[str, Any], now: int) -> bool:
+    slot = codec.next_slot(unticked)
+    if slot is None or "alert_after" in unticked:
+        return False
+    try:
+        following = codec.timing_of(unticked["timing"], unticked["created"]).timeline.after(slot.at)
+    except codec.DAMAGE:
+        following = None
+    return planner.overdue_at(slot, following) <= now
+
+
+def _histogram(stats: dict[str, int], name: str) -> Histogram:
+    return Histogram(
+        tuple(stats.get(f"{name}:{bound}", 0) for bound in (*BUCKETS, "inf")), stats.get(f"{name}:sum", 0)
+    )

@@ -1,0 +1,61 @@
+"""Reads and checks a request's parameters.
+
+An id travels in the query, never in the path: browsers and proxies rewrite paths that hold `..`, `//` or `%2F`.
+"""
+
+from typing import NamedTuple, get_args
+
+from flask import request
+
+from jobtick.errors import ScheduleError
+from jobtick.model.values import MAX_NAME, check_name, invalid
+from jobtick.store.catalog import View
+
+VIEWS: tuple[View, ...] = get_args(View)
+
+
+class Paging(NamedTuple):
+    page: int  # from 1
+    size: int
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.size
+
+
+def id() -> str:
+    try:
+        body = request.get_json(silent=True) if request.method == "POST" else None
+    except RecursionError:
+        body = None
+    given = request.values.get("id", body.get("id") if isinstance(body, dict) else None)
+    if given is None:
+        raise ScheduleError("No id given. Add ?id=ID to the address, with the id percent-encoded.")
+    return check_name(given, "id")
+
+
+def number(name: str, most: int) -> int | None:
+    text = request.args.get(name)
+    if not text:
+        return None
+    if not (text.isascii() and text.isdecimal() and len(text) < 12 and 1 <= int(text) <= most):
+        raise invalid(name, text, f"use a whole number from 1 to {most:,}")
+    return int(text)
+
+
+def paging() -> Paging:
+    return Paging(number("page", 10**8) or 1, number("per_page", 200) or 50)
+
+
+def view() -> View:
+    text = request.args.get("state") or "all"
+    if text not in VIEWS:
+        raise invalid("state", text, f"use one of {', '.join(VIEWS)}")
+    return text
+
+
+def search() -> str:
+    text = request.args.get("q", "").strip()
+    if len(text) > MAX_NAME:
+        raise invalid("q", text, f"no id is longer than {MAX_NAME} characters")
+    return text
