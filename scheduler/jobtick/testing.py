@@ -19,9 +19,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.values import invalid
 from jobtick.runtime.embedded import EmbeddedServer
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts as working
-from jobtick.store import definitions as codec
-from jobtick.store import runs
+from jobtick.store import attempts, definitions, history
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.processes import unique_name
@@ -61,7 +59,7 @@ def run_task(
         lateness=lateness,
         last_success=None if last_success is None else parse_time(last_success, "last_success"),
     )
-    stored = codec.decode_work(schedule_id, codec.encode(schedule)[0])
+    stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
     with closing(Performer()) as performer:
         return _off_the_loop(lambda: performer.call(stored, run, None if isinstance(task, str) else task))
 
@@ -109,22 +107,22 @@ def _advance(link: Link, performer: Performer, now: int, until: int) -> list[Run
 
 def _work(link: Link, performer: Performer, holder: str) -> Iterator[Run]:
     queues = [queue.name for queue in link.run(survey()).queues]
-    while (reply := link.run(working.exchange(holder, 15_000, None, queues))).work or reply.more:
-        if isinstance(reply.work, working.PlainJob):
+    while (reply := link.run(attempts.exchange(holder, 15_000, None, queues))).work or reply.more:
+        if isinstance(reply.work, attempts.PlainJob):
             aside = reply.work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
-            link.run(working.exchange(holder, 15_000, aside, ()))
-        elif isinstance(reply.work, working.Assignment):
+            link.run(attempts.exchange(holder, 15_000, aside, ()))
+        elif isinstance(reply.work, attempts.Assignment):
             current = reply.work.run
             outcome, error = performer.perform(
-                codec.decode_work(current.schedule_id, reply.work.definition), current
+                definitions.decode_work(current.schedule_id, reply.work.definition), current
             )
             if isinstance(error, KeyboardInterrupt):
                 raise error
-            ended = link.run(working.exchange(holder, 15_000, working.Report(current, outcome), ()))
-            if isinstance(ended.work, working.Notice):
+            ended = link.run(attempts.exchange(holder, 15_000, attempts.Report(current, outcome), ()))
+            if isinstance(ended.work, attempts.Notice):
                 for hook in registry.on_failure:
                     performer.caller.call(hook, ended.work.run, error)
-            if run := link.run(runs.get_run(current.id)):
+            if run := link.run(history.get_run(current.id)):
                 yield run
 
 

@@ -8,8 +8,7 @@ import pytest
 from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
-from jobtick.store import alerts as watching
-from jobtick.store import definitions as codec
+from jobtick.store import alerts, definitions
 from jobtick.store.scripts import Call
 from support.rig import after
 
@@ -56,7 +55,7 @@ def test_the_samples_history_and_alerts_are_read(jobs, rig, sample):
     assert jobs.logs(jobs.runs("succeeded")[0].id) == "all done\n"
     assert jobs.runs("failed")[0].attempts[0].error == "The worker process exited with status 3."
     assert {"failed", "missed", "broken"} <= {problem.kind for problem in jobs.check()}
-    view = rig.link.run(watching.use_route("sample", "another", 0, after="0-0"))
+    view = rig.link.run(alerts.use_route("sample", "another", 0, after="0-0"))
     assert [each.incident.kind for each in view.announcements] == ["failed", "missed", "no-worker"]
 
 
@@ -64,7 +63,7 @@ def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
     def work():
         done = []
         while hand := rig.take(["jobs", "retrying", "running", "locked-out", "queued", "enqueued"]):
-            args = codec.decode_work(hand.run.schedule_id, hand.definition).args
+            args = definitions.decode_work(hand.run.schedule_id, hand.definition).args
             done.append((hand.run.schedule_id, hand.run.attempt, list(args)))
             assert hand.finish().ended == "succeeded"
         return sorted(done)

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from jobtick.services.ticker import plan_batch
-from jobtick.store import slots as ticking
+from jobtick.store import slots
 from support.rig import MONDAY
 
 ATTEMPTS = 2
@@ -136,15 +136,15 @@ class World:
         self.rig.sleep(timedelta(seconds=seconds))
 
     def tick(self):
-        while plans := plan_batch(self.rig.link.run(ticking.read_due("ticker", 100)))[0]:
-            self.rig.link.run(ticking.apply_plans(plans))
+        while plans := plan_batch(self.rig.link.run(slots.read_due("ticker", 100)))[0]:
+            self.rig.link.run(slots.apply_plans(plans))
             self.old_plans.append(plans)
         for model in self.models.values():
             model.tick(self.now)
 
     def resend(self):
         if self.old_plans:
-            assert self.rig.link.run(ticking.apply_plans(self.dice.choice(self.old_plans))) == []
+            assert self.rig.link.run(slots.apply_plans(self.dice.choice(self.old_plans))) == []
 
     def take(self):
         ready = {

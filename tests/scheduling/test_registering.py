@@ -9,7 +9,7 @@ import pytest
 import jobtick
 from jobtick import NotFoundError, Schedule, ScheduleError, Scheduler
 from jobtick.services.ticker import plan_batch
-from jobtick.store import slots as ticking
+from jobtick.store import slots
 from support.rig import MONDAY, after
 
 
@@ -101,10 +101,10 @@ def test_hourly_deploys_leave_a_daily_grid_alone(rig, jobs):
 )
 def test_a_change_between_a_tickers_read_and_write_stops_the_old_slot(rig, jobs, meddle):
     jobs.upsert_schedule("a", every="1h")
-    plans, _ = plan_batch(rig.link.run(ticking.read_due("slow", 10)))
+    plans, _ = plan_batch(rig.link.run(slots.read_due("slow", 10)))
     assert len(plans) == 1
     meddle(jobs)
-    assert rig.link.run(ticking.apply_plans(plans)) == []
+    assert rig.link.run(slots.apply_plans(plans)) == []
     assert rig.take() is None
 
 

@@ -4,7 +4,7 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts as working
+from jobtick.store import attempts
 from jobtick.testing import set_time
 from jobtick.timing.durations import parse_duration
 
@@ -42,7 +42,7 @@ class Rig:
     def take(self, queues=("jobs",)):
         """Start the next attempt on a new worker, if there is one to start."""
         holder = next(self._names)
-        work = self.link.run(working.exchange(holder, LEASE, None, queues)).work
+        work = self.link.run(attempts.exchange(holder, LEASE, None, queues)).work
         return work and Hand(self, holder, work)
 
     def work(self, result="succeeded"):
@@ -69,12 +69,12 @@ class Hand:
         self.run, self.definition = assignment
 
     def finish(self, result="succeeded", output=""):
-        outcome = working.Outcome(result, None if result == "succeeded" else "boom")
+        outcome = attempts.Outcome(result, None if result == "succeeded" else "boom")
         return self.rig.link.run(
-            working.exchange(self.holder, LEASE, working.Report(self.run, outcome, output), ())
+            attempts.exchange(self.holder, LEASE, attempts.Report(self.run, outcome, output), ())
         )
 
     def renew(self):
-        return self.rig.link.run(working.renew(None, (), LEASE, [working.Holder(self.holder, 1)])).get(
+        return self.rig.link.run(attempts.renew(None, (), LEASE, [attempts.Holder(self.holder, 1)])).get(
             self.holder
         )

@@ -17,11 +17,10 @@ from jobtick.model.registry import registry
 from jobtick.model.schedule import Schedule
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage
-from jobtick.store import attempts as working
-from jobtick.store import definitions as codec
+from jobtick.store import attempts, definitions
 from jobtick.store.attempts import Assignment, Exchange, Notice, Outcome, PlainJob, Report
 from jobtick.store.connection.link import Link
-from jobtick.store.connection.wakeup import Doorbell, wait_readable
+from jobtick.store.connection.wakeup import Wakeup, wait_readable
 from jobtick.timing.durations import format_duration
 from jobtick_workers.attempt import Performer, Stopped
 from jobtick_workers.board import Board
@@ -102,7 +101,7 @@ class Child(SimpleWorker):
             self._performer.caller.call(hook)
         self._board.ready = True
 
-        doorbell = Doorbell.for_jobs(self._link, self._settings.queues)
+        wakeup = Wakeup.for_jobs(self._link, self._settings.queues)
         done: Report | PlainJob | None = None
         while True:
             taking = not (self._leaving or self._board.drain)
@@ -121,7 +120,7 @@ class Child(SimpleWorker):
                 break
             elif not reply.more:
                 self._error = None
-                doorbell.wait(1, self._control)
+                wakeup.wait(1, self._control)
             if done:
                 self._consider_leaving()
         self._pinger.close()
@@ -138,7 +137,7 @@ class Child(SimpleWorker):
             claim = settings.claim if taking else None
             try:
                 return self._link.run(
-                    working.exchange(self.name, settings.lease, done, queues, claim=claim, notices=notices)
+                    attempts.exchange(self.name, settings.lease, done, queues, claim=claim, notices=notices)
                 )
             except StoreError as error:
                 taking = taking and not (self._leaving or self._board.drain)
@@ -151,9 +150,9 @@ class Child(SimpleWorker):
         run, board = assignment.run, self._board
         self._schedule = self._error = None
         try:
-            self._schedule = schedule = codec.decode_work(run.schedule_id, assignment.definition)
-        except codec.DAMAGE as error:
-            reason = codec.damage(run.schedule_id, error).reason
+            self._schedule = schedule = definitions.decode_work(run.schedule_id, assignment.definition)
+        except definitions.DAMAGE as error:
+            reason = definitions.damage(run.schedule_id, error).reason
             return Report(
                 run, Outcome("permanent", f"The definition cannot be read ({reason}). Upsert it again.")
             )
@@ -217,8 +216,8 @@ class Child(SimpleWorker):
         run = notice.run
         self._notices_at = 0
         try:
-            url = codec.decode_work(run.schedule_id, notice.definition).ping_url
-        except codec.DAMAGE:
+            url = definitions.decode_work(run.schedule_id, notice.definition).ping_url
+        except definitions.DAMAGE:
             url = None
         self._pinger.ping(url, "/fail", run.schedule_id, run.attempts[-1].error or "")
         for hook in registry.on_failure:

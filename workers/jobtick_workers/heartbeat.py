@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobtick.errors import StoreError
 from jobtick.model.run import Run
-from jobtick.store import attempts as working
+from jobtick.store import attempts
 from jobtick.store.attempts import Holding, Outcome
 from jobtick.store.connection.link import Link
 from jobtick.store.processes import Process
@@ -53,8 +53,8 @@ class Heartbeat(threading.Thread):
         queues, lease = self._settings.queues, self._settings.lease
         try:
             for holder, outcome, output in self._departures:
-                self.reported.append(self._link.run(working.abandon(holder, queues, outcome, output)))
-            self.holding = self._link.run(working.renew(self._process, queues, lease, self._holders))
+                self.reported.append(self._link.run(attempts.abandon(holder, queues, outcome, output)))
+            self.holding = self._link.run(attempts.renew(self._process, queues, lease, self._holders))
         except StoreError as error:
             self.error = error
         finally:

@@ -46,9 +46,9 @@ def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None
 
 def _history(jobs: "Scheduler", id: str, limit: int = 5000) -> list[Run]:
     from jobtick.store.catalog import not_found
-    from jobtick.store.runs import history
+    from jobtick.store.history import runs_of
 
-    found = jobs._link.run(history(id, limit))
+    found = jobs._link.run(runs_of(id, limit))
     if found is None:
         raise jobs._link.run(not_found(id))
     return found

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from jobtick.cli.display import progress, warn
 from jobtick.client.blocking import Scheduler
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import catalog as reading
+from jobtick.store import catalog
 
 
 class Listing:
@@ -14,7 +14,7 @@ class Listing:
 
     def __init__(self, jobs: Scheduler, *, failing: bool = False, group: str | None = None) -> None:
         self._link = jobs._link
-        self._ids = self._link.run(reading.all_ids(failing=failing, group=group))
+        self._ids = self._link.run(catalog.all_ids(failing=failing, group=group))
         self._failing = failing
         self.unreadable = 0
         self.enqueued: list[str] = []  # tasks with no schedule whose latest run failed
@@ -22,13 +22,13 @@ class Listing:
     def __iter__(self) -> Iterator[StoredSchedule]:
         # Rows that scroll past show progress by themselves.
         with progress("Reading", 0 if sys.stdout.isatty() else len(self._ids)) as advance:
-            for offset in range(0, len(self._ids), reading.PAGE):
-                ids = self._ids[offset : offset + reading.PAGE]
+            for offset in range(0, len(self._ids), catalog.PAGE):
+                ids = self._ids[offset : offset + catalog.PAGE]
                 shown = set()
-                for schedule in self._link.run(reading.read_schedules(self._link, ids)):
+                for schedule in self._link.run(catalog.read_schedules(self._link, ids)):
                     if isinstance(schedule, Broken):
                         self.unreadable += 1
-                        warn(str(reading.unreadable(schedule)))
+                        warn(str(catalog.unreadable(schedule)))
                     elif schedule.failing or not self._failing:
                         yield schedule
                     else:

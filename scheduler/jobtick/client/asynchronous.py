@@ -14,9 +14,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import catalog as reading
-from jobtick.store import runs
-from jobtick.store import schedules as writing
+from jobtick.store import catalog, changes, history, runs
 from jobtick.store.connection.async_link import AsyncLink
 
 
@@ -30,12 +28,12 @@ class AsyncScheduler:
 
     @spelled_out(ScheduleKeywords)
     async def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
-        return await self._link.run(writing.upsert_one(self._link, Schedule(id, **fields)))
+        return await self._link.run(changes.upsert_one(self._link, Schedule(id, **fields)))
 
     async def upsert_schedules(
         self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
     ) -> list[UpsertResult]:
-        return await self._link.run(writing.upsert_all(self._link, schedules, None, on_progress))
+        return await self._link.run(changes.upsert_all(self._link, schedules, None, on_progress))
 
     async def sync(
         self,
@@ -50,27 +48,27 @@ class AsyncScheduler:
         return await self._link.run(operation)
 
     async def get_schedule(self, id: str) -> StoredSchedule | None:
-        return await self._link.run(reading.get_schedule(self._link, id))
+        return await self._link.run(catalog.get_schedule(self._link, id))
 
     async def get_schedules(
         self, *, failing: bool = False, group: str | None = None
     ) -> AsyncIterator[StoredSchedule]:
-        ids = await self._link.run(reading.all_ids(failing=failing, group=group))
-        for offset in range(0, len(ids), reading.PAGE):
+        ids = await self._link.run(catalog.all_ids(failing=failing, group=group))
+        for offset in range(0, len(ids), catalog.PAGE):
             page = await self._link.run(
-                reading.read_schedules(self._link, ids[offset : offset + reading.PAGE])
+                catalog.read_schedules(self._link, ids[offset : offset + catalog.PAGE])
             )
             for schedule in readable(page, failing):
                 yield schedule
 
     async def remove_schedule(self, id: str) -> bool:
-        return await self._link.run(writing.remove(id))
+        return await self._link.run(changes.remove(id))
 
     async def pause(self, id: str) -> StoredSchedule:
-        return await self._link.run(writing.set_paused(self._link, id, True))
+        return await self._link.run(changes.set_paused(self._link, id, True))
 
     async def resume(self, id: str) -> StoredSchedule:
-        return await self._link.run(writing.set_paused(self._link, id, False))
+        return await self._link.run(changes.set_paused(self._link, id, False))
 
     async def trigger(self, id: str, *, force: bool = False) -> Run:
         return await self._link.run(runs.trigger(id, force))
@@ -89,13 +87,13 @@ class AsyncScheduler:
         return await self._link.run(runs.retry(id))
 
     async def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
-        return await self._link.run(runs.history(id, limit)) or []
+        return await self._link.run(history.runs_of(id, limit)) or []
 
     async def get_run(self, run_id: str) -> Run | None:
-        return await self._link.run(runs.get_run(run_id))
+        return await self._link.run(history.get_run(run_id))
 
     async def logs(self, run_id: str, attempt: int | None = None) -> str:
-        return await self._link.run(runs.output(run_id, attempt))
+        return await self._link.run(history.output(run_id, attempt))
 
     async def check(self) -> list[Problem]:
         return await self._link.run(health.check())

@@ -15,9 +15,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Broken, StoredSchedule, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import catalog as reading
-from jobtick.store import runs
-from jobtick.store import schedules as writing
+from jobtick.store import catalog, changes, history, runs
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
 
@@ -38,13 +36,13 @@ class Scheduler:
     @spelled_out(ScheduleKeywords)
     def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
         """Create the schedule or replace its whole definition. The same definition again changes nothing."""
-        return self._link.run(writing.upsert_one(self._link, Schedule(id, **fields)))
+        return self._link.run(changes.upsert_one(self._link, Schedule(id, **fields)))
 
     def upsert_schedules(
         self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
     ) -> list[UpsertResult]:
         """Upsert many, in batches. If one is invalid, none is stored. `on_progress` gets the count so far."""
-        return self._link.run(writing.upsert_all(self._link, schedules, None, on_progress))
+        return self._link.run(changes.upsert_all(self._link, schedules, None, on_progress))
 
     def sync(
         self,
@@ -62,26 +60,26 @@ class Scheduler:
 
     def get_schedule(self, id: str) -> StoredSchedule | None:
         """The schedule with where it stands, or `None`."""
-        return self._link.run(reading.get_schedule(self._link, id))
+        return self._link.run(catalog.get_schedule(self._link, id))
 
     def get_schedules(self, *, failing: bool = False, group: str | None = None) -> Iterator[StoredSchedule]:
         """Schedules in order of id, read a page at a time. One that cannot be read gives a warning."""
-        ids = self._link.run(reading.all_ids(failing=failing, group=group))
-        for offset in range(0, len(ids), reading.PAGE):
-            page = self._link.run(reading.read_schedules(self._link, ids[offset : offset + reading.PAGE]))
+        ids = self._link.run(catalog.all_ids(failing=failing, group=group))
+        for offset in range(0, len(ids), catalog.PAGE):
+            page = self._link.run(catalog.read_schedules(self._link, ids[offset : offset + catalog.PAGE]))
             yield from readable(page, failing)
 
     def remove_schedule(self, id: str) -> bool:
         """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
-        return self._link.run(writing.remove(id))
+        return self._link.run(changes.remove(id))
 
     def pause(self, id: str) -> StoredSchedule:
         """Give it no slots until it is resumed, and cancel its waiting runs. A pause survives upserts."""
-        return self._link.run(writing.set_paused(self._link, id, True))
+        return self._link.run(changes.set_paused(self._link, id, True))
 
     def resume(self, id: str) -> StoredSchedule:
         """Go on from now."""
-        return self._link.run(writing.set_paused(self._link, id, False))
+        return self._link.run(changes.set_paused(self._link, id, False))
 
     def trigger(self, id: str, *, force: bool = False) -> Run:
         """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""
@@ -106,15 +104,15 @@ class Scheduler:
 
     def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
         """The history of a schedule, or of an enqueued task, newest first."""
-        return self._link.run(runs.history(id, limit)) or []
+        return self._link.run(history.runs_of(id, limit)) or []
 
     def get_run(self, run_id: str) -> Run | None:
         """The run, or `None` if it is not on record."""
-        return self._link.run(runs.get_run(run_id))
+        return self._link.run(history.get_run(run_id))
 
     def logs(self, run_id: str, attempt: int | None = None) -> str:
         """What an attempt has printed so far; by default the run's latest."""
-        return self._link.run(runs.output(run_id, attempt))
+        return self._link.run(history.output(run_id, attempt))
 
     def check(self) -> list[Problem]:
         """What is wrong now, then advice."""
@@ -137,7 +135,7 @@ class Scheduler:
 def readable(page: list[StoredSchedule | Broken], failing: bool) -> Iterator[StoredSchedule]:
     for schedule in page:
         if isinstance(schedule, Broken):
-            warnings.warn(str(reading.unreadable(schedule)), RuntimeWarning, stacklevel=3)
+            warnings.warn(str(catalog.unreadable(schedule)), RuntimeWarning, stacklevel=3)
         elif schedule.failing or not failing:
             yield schedule
 

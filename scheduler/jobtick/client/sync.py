@@ -9,8 +9,7 @@ from jobtick.errors import ScheduleError, shown
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import check_group
-from jobtick.store import catalog as reading
-from jobtick.store import schedules as writing
+from jobtick.store import catalog, changes
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
 
@@ -58,25 +57,25 @@ def sync(
     force: bool,
     on_progress: Callable[[int], object] | None = None,
 ) -> Operation[SyncResult]:
-    wanted = writing.require_schedules(schedules)
+    wanted = changes.require_schedules(schedules)
     check_request(wanted, group, prune, force)
     result = SyncResult()
     by_status = {"created": result.created, "updated": result.updated, "unchanged": result.unchanged}
 
-    for offset in range(0, len(wanted), reading.PAGE):
-        page = wanted[offset : offset + reading.PAGE]
+    for offset in range(0, len(wanted), catalog.PAGE):
+        page = wanted[offset : offset + catalog.PAGE]
         stored = {
-            each.id: each for each in (yield from reading.read_schedules(session, [each.id for each in page]))
+            each.id: each for each in (yield from catalog.read_schedules(session, [each.id for each in page]))
         }
-        upserts = [] if dry_run else (yield from writing.upsert_all(session, page, group))
+        upserts = [] if dry_run else (yield from changes.upsert_all(session, page, group))
         for index, schedule in enumerate(page):
             old = stored.get(schedule.id)
-            changes = _changes(old, schedule) if isinstance(old, StoredSchedule) else None
-            foreseen = "created" if old is None else "unchanged" if changes == {} else "updated"
+            differences = _changes(old, schedule) if isinstance(old, StoredSchedule) else None
+            foreseen = "created" if old is None else "unchanged" if differences == {} else "updated"
             status = foreseen if dry_run else upserts[index].status
             by_status[status].append(schedule.id)
             if status == "updated":
-                result.changes[schedule.id] = changes or {}
+                result.changes[schedule.id] = differences or {}
             if group is not None and isinstance(old, StoredSchedule) and old.group != group:
                 result.foreign.append(schedule.id)
         if on_progress:
@@ -84,8 +83,8 @@ def sync(
 
     if prune:
         keep = {schedule.id for schedule in wanted}
-        for id in (yield from reading.all_ids(group=group)):
-            if id not in keep and (dry_run or (yield from writing.remove(id, group))):
+        for id in (yield from catalog.all_ids(group=group)):
+            if id not in keep and (dry_run or (yield from changes.remove(id, group))):
                 result.removed.append(id)
     return result
 

@@ -6,10 +6,11 @@ from datetime import timedelta
 from typing import Literal
 
 from jobtick.errors import shown
+from jobtick.store.alerts import Incident
 from jobtick.store.catalog import unreadable
 from jobtick.store.processes import Role, host_name
 from jobtick.store.scripts import Info, Operation
-from jobtick.store.survey import Incident, Overdue, Survey, survey
+from jobtick.store.survey import Overdue, Survey, survey
 from jobtick.timing.durations import format_duration
 
 

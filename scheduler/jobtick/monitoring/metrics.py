@@ -13,7 +13,7 @@ from jobtick.errors import StoreError
 from jobtick.model.run import RunState
 from jobtick.model.stored import StoredSchedule
 from jobtick.monitoring import health
-from jobtick.store import catalog as reading
+from jobtick.store import catalog
 from jobtick.store.connection.link import Link
 from jobtick.store.processes import Role
 from jobtick.store.scripts import Operation
@@ -54,10 +54,10 @@ class _Collector(Collector):
 
 def _labelled(link: Link) -> Operation[list[StoredSchedule]]:
     """The failing ones first. The rest come from a scan, whose order does not move with the slots."""
-    failing, _ = yield from reading.page_ids("failing", 0, MOST_SCHEDULES // 2)
-    others = yield from reading.all_ids(most=MOST_SCHEDULES)
+    failing, _ = yield from catalog.page_ids("failing", 0, MOST_SCHEDULES // 2)
+    others = yield from catalog.all_ids(most=MOST_SCHEDULES)
     ids = list(dict.fromkeys([*failing, *others]))[:MOST_SCHEDULES]
-    found = yield from reading.read_schedules(link, sorted(ids))
+    found = yield from catalog.read_schedules(link, sorted(ids))
     return [each for each in found if isinstance(each, StoredSchedule)]
 
 

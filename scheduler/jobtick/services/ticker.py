@@ -9,11 +9,10 @@ from jobtick.model import planner
 from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store import definitions as codec
-from jobtick.store import slots as ticking
+from jobtick.store import definitions, slots
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
-from jobtick.store.connection.wakeup import Doorbell
+from jobtick.store.connection.wakeup import Wakeup
 from jobtick.store.processes import Process, leave
 
 # How many due schedules are read at once, and how many runs one script makes.
@@ -25,7 +24,7 @@ PATIENCE = 15_000
 # Planning after an outage can be slow. A tick is cut short here, so that sweeps keep their pace.
 PLANNING_TIME = 0.2
 
-Batch = tuple[list[tuple[ticking.Due, planner.Plan]], list[tuple[ticking.Due, Broken]]]
+Batch = tuple[list[tuple[slots.Due, planner.Plan]], list[tuple[slots.Due, Broken]]]
 
 
 class Ticker:
@@ -34,16 +33,16 @@ class Ticker:
         self._log = log
         self.process = Process.this("ticker", PATIENCE)
 
-    def tick(self) -> ticking.Reading:
+    def tick(self) -> slots.Reading:
         """Enqueue some of what is due, and answer the reading that it was planned from.
 
         While Redis applies a batch, the one before is logged and the one after is planned.
         """
-        reading = rest = self._link.run(ticking.read_due(self.process.name, READING))
+        reading = rest = self._link.run(slots.read_due(self.process.name, READING))
         cutoff = time.monotonic() + PLANNING_TIME
-        untold: list[ticking.Entry] = []
+        untold: list[slots.Entry] = []
 
-        def meanwhile(rest: ticking.Reading) -> Batch:
+        def meanwhile(rest: slots.Reading) -> Batch:
             self._tell(untold)
             return plan_batch(rest)
 
@@ -53,7 +52,7 @@ class Ticker:
                 done = len(plans) + len(broken) if time.monotonic() < cutoff else READING
                 rest = rest._replace(schedules=rest.schedules[done:])
                 following = cache(partial(meanwhile, rest))
-                untold += self._link.run(ticking.apply_plans(plans, broken, following))
+                untold += self._link.run(slots.apply_plans(plans, broken, following))
                 if log := self._log:
                     for _, fault in broken:
                         log("broken", "error", schedule=fault.id, reason=fault.reason)
@@ -62,20 +61,20 @@ class Ticker:
             self._tell(untold)
         return reading
 
-    def _tell(self, entries: list[ticking.Entry]) -> None:
+    def _tell(self, entries: list[slots.Entry]) -> None:
         """Log these and empty the list."""
         if log := self._log:
             with log.together():
-                for schedule, run, state, reason, slots in entries:
+                for schedule, run, state, reason, count in entries:
                     if state == "queued":
                         log("enqueued", schedule=schedule, run=run)
                     else:
-                        log(state, "warning", schedule=schedule, run=run, slots=slots, reason=reason)
+                        log(state, "warning", schedule=schedule, run=run, slots=count, reason=reason)
         entries.clear()
 
     def sweep(self) -> bool:
         """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""
-        chores, more = self._link.run(ticking.sweep(self.process))
+        chores, more = self._link.run(slots.sweep(self.process))
         if log := self._log:
             for what, schedule, run in chores:
                 log(
@@ -97,16 +96,16 @@ class Ticker:
         return 0 if schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
 
 
-def plan_batch(reading: ticking.Reading) -> Batch:
+def plan_batch(reading: slots.Reading) -> Batch:
     plans, broken, runs = [], [], 0
     cutoff = time.monotonic() + PLANNING_TIME
     for due in reading.schedules:
         try:
             if due.slot is None or not due.timing:
                 raise ValueError(f"its {'state' if due.timing else 'definition'} is damaged")
-            plan = planner.plan(due.id, codec.timing_of(due.timing, due.created), due.slot, reading.now)
-        except codec.DAMAGE as error:
-            broken.append((due, codec.damage(due.id, error)))
+            plan = planner.plan(due.id, definitions.timing_of(due.timing, due.created), due.slot, reading.now)
+        except definitions.DAMAGE as error:
+            broken.append((due, definitions.damage(due.id, error)))
             continue
         plans.append((due, plan))
         runs += len(plan.runs) + (plan.gap is not None)
@@ -119,19 +118,19 @@ def run_ticker(url: str | None, prefix: str | None, log: EventLog, stop: Stop) -
     """Tick until asked to stop. Redis must answer at the start; after that, any outage is ridden out."""
     link = Link(url, prefix, pinned=True)
     link.run(server_time())
-    ticker, doorbell, outage = Ticker(link, log), Doorbell.for_changes(link), Outage(log)
+    ticker, wakeup, outage = Ticker(link, log), Wakeup.for_changes(link), Outage(log)
     log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
     sweep_at = 0.0
     while not stop.requests:
         try:
             wait, sweep_at = ticker.step(sweep_at)
         except StoreError as error:
-            doorbell.close()
+            wakeup.close()
             stop.sleep(outage.failed(error))
             continue
         outage.over()
         if wait > 0:
-            doorbell.wait(wait, stop.descriptor)
+            wakeup.wait(wait, stop.descriptor)
     with suppress(StoreError):
         link.run(leave(ticker.process))
     log("stopped")

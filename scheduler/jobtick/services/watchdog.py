@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from jobtick.errors import StoreError
 from jobtick.monitoring import health
 from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.delivery import Courier
+from jobtick.monitoring.alerts.delivery import Delivery
 from jobtick.monitoring.alerts.http import DeliveryError, post
 from jobtick.monitoring.alerts.routes import LOG_ROUTE, Route
 from jobtick.monitoring.health import Problem
@@ -37,9 +37,9 @@ class Watchdog:
         self._interval = interval
         self._ping = ping
         self._process = Process.this("watchdog", int(max(15, interval * 3) * 1000))
-        self._couriers = [Courier(route, link, self._process.name, log) for route in routes or [LOG_ROUTE]]
+        self._deliveries = [Delivery(route, link, self._process.name, log) for route in routes or [LOG_ROUTE]]
         # A thread for each route, so that a slow one delays neither the others nor the next look.
-        self._threads = ThreadPoolExecutor(len(self._couriers) + 1)
+        self._threads = ThreadPoolExecutor(len(self._deliveries) + 1)
         self._errands: dict[object, Future[None]] = {}
         self._outage = Outage(log)
         self._failed_rounds = 0
@@ -49,7 +49,7 @@ class Watchdog:
         self._emptied: str | None = None
 
     def run(self, stop: Stop) -> None:
-        routes = ",".join(courier.route.label for courier in self._couriers)
+        routes = ",".join(delivery.route.label for delivery in self._deliveries)
         self._log("started", name=self._process.name, redis=self._link.address, routes=routes)
         while not stop.requests:
             started = time.monotonic()
@@ -79,11 +79,13 @@ class Watchdog:
                     replace(own_alert("redis-down", message), state="resolved", incident=self._down.incident)
                 )
                 self._down = None
-        for courier in self._couriers:
-            if self._free(courier):
-                self._errands[courier] = self._threads.submit(self._deliver, courier, not self._failed_rounds)
+        for delivery in self._deliveries:
+            if self._free(delivery):
+                self._errands[delivery] = self._threads.submit(
+                    self._deliver, delivery, not self._failed_rounds
+                )
         # A watchdog that cannot deliver is as good as dead, so it falls silent too.
-        if self._ping and self._free("ping") and not all(courier.failing for courier in self._couriers):
+        if self._ping and self._free("ping") and not all(delivery.failing for delivery in self._deliveries):
             self._errands["ping"] = self._threads.submit(self._send_ping, self._ping)
 
     def _look(self) -> None:
@@ -122,8 +124,8 @@ class Watchdog:
         return self._emptied
 
     def _post(self, alert: Alert) -> None:
-        for courier in self._couriers:
-            courier.own.append(alert)
+        for delivery in self._deliveries:
+            delivery.own.append(alert)
 
     def _free(self, errand: object) -> bool:
         future = self._errands.get(errand)
@@ -131,11 +133,11 @@ class Watchdog:
             future.result()  # a bug on a thread must end the watchdog, loudly, not silence a route
         return future is None or future.done()
 
-    def _deliver(self, courier: Courier, redis_is_up: bool) -> None:
-        courier.deliver_own()
+    def _deliver(self, delivery: Delivery, redis_is_up: bool) -> None:
+        delivery.deliver_own()
         if redis_is_up:
             with suppress(StoreError):  # the next round tells of it
-                courier.deliver_shared()
+                delivery.deliver_shared()
 
     def _send_ping(self, url: str) -> None:
         try:

@@ -1,11 +1,36 @@
 """A watchdog's operations."""
 
+import json
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from jobtick.store import definitions
 from jobtick.store.processes import Process
 from jobtick.store.scripts import Call, Operation, present
-from jobtick.store.survey import Incident
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    id: str
+    kind: str
+    since: int
+    schedule: str | None = None
+    message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
+    run: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    exit_code: int | None = None
+    log_tail: str | None = None
+    slots: int | None = None
+    lateness: int | None = None
+
+    @classmethod
+    def from_text(cls, text: str) -> "Incident":
+        record = {name: value for name, value in json.loads(text).items() if name in cls.__dataclass_fields__}
+        if "schedule" in record:
+            record["schedule"] = definitions.public_id(record["schedule"])
+        return cls(**record)
 
 
 class Announcement(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import CurrentRun, Run
-from jobtick.store import definitions as codec
+from jobtick.store import definitions
 from jobtick.store.processes import Process, host_name
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
@@ -93,17 +93,17 @@ def exchange(
     if attempt := answer.get("attempt"):
         run = CurrentRun(
             id=attempt["run"],
-            schedule_id=codec.public_id(attempt["schedule"]),
+            schedule_id=definitions.public_id(attempt["schedule"]),
             scheduled_for=from_ms(attempt["slot"]),
             attempt=attempt["number"],
             lateness=timedelta(0, 0, 0, answer["now"] - attempt["slot"]),
-            last_success=codec.time_or_none(attempt.get("last_success")),
+            last_success=definitions.time_or_none(attempt.get("last_success")),
         )
         work = Assignment(run, attempt["definition"])
     elif job := answer.get("job"):
         work = PlainJob(job["queue"], job["id"])
     elif notice := answer.get("notice"):
-        work = Notice(codec.decode_run(notice["run"]), notice["definition"])
+        work = Notice(definitions.decode_run(notice["run"]), notice["definition"])
     retry_in = timedelta(milliseconds=answer["retry_at"] - answer["now"]) if "retry_at" in answer else None
     return Exchange(answer.get("ended"), retry_in, work, "more" in answer)
 
@@ -131,7 +131,7 @@ def abandon(holder: str, queues: Sequence[str], outcome: Outcome, output: str) -
     answer = yield Call(
         "abandon", {"holder": holder, "queues": queues, "outcome": _outcome(outcome)}, (output,)
     )
-    return codec.decode_run(answer["run"]) if "run" in answer else None
+    return definitions.decode_run(answer["run"]) if "run" in answer else None
 
 
 def _outcome(outcome: Outcome) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jobtick.errors import NotFoundError, StoreError, shown, suggestion
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name
-from jobtick.store import definitions as codec
+from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Call, Operation, present
 
@@ -28,7 +28,7 @@ def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[Store
         answer = yield Call("read_schedules", {"ids": asked})
         for id, (definition, state) in zip(asked, answer["schedules"], strict=False):
             if definition or (state and '"removed":true' not in state):
-                found.append(codec.decode_schedule(id, definition, state, session.prefix))
+                found.append(definitions.decode_schedule(id, definition, state, session.prefix))
             done += 1
     return found
 
@@ -75,7 +75,7 @@ def all_ids(
     cursor = "0"
     while True:
         answer = yield Call("scan_ids", {**request, "cursor": cursor})
-        ids.update(map(codec.public_id, answer["ids"]))
+        ids.update(map(definitions.public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
             return sorted(ids)
 
@@ -83,4 +83,27 @@ def all_ids(
 def page_ids(view: View, offset: int, count: int) -> Operation[tuple[list[str], int]]:
     """Some ids of a view, by next slot or newest failure, and how many it has in all."""
     answer = yield Call("page_ids", {"view": view, "offset": offset, "count": count})
-    return [codec.public_id(id) for id in answer["ids"]], answer["total"]
+    return [definitions.public_id(id) for id in answer["ids"]], answer["total"]
+
+
+class Sample(NamedTuple):
+    ids: list[str]
+    total: int
+    now: int
+
+
+def search(view: View, text: str, most: int) -> Operation[tuple[list[str], bool]]:
+    """The ids of a view that contain the text, in order, and whether those are all. It stops at `most`."""
+    ids: set[str] = set()
+    cursor = "0"
+    while True:
+        answer = yield Call("browse_search", {"view": view, "text": text, "cursor": cursor})
+        ids.update(map(definitions.public_id, answer["ids"]))
+        if (cursor := answer["cursor"]) == "0" or len(ids) > most:
+            return sorted(ids)[:most], len(ids) <= most
+
+
+def sample_due(span: int, most: int) -> Operation[Sample]:
+    """An even pick of the schedules whose next run is due within `span` ms."""
+    answer = yield Call("browse_sample", {"span": span, "most": most})
+    return Sample(list(answer["ids"]), answer["total"], answer["now"])

@@ -1,23 +1,22 @@
-"""Operations that make, stop and read runs."""
+"""Operations that make and stop runs."""
 
 import json
 import secrets
-from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
-from jobtick.errors import NotFoundError, ScheduleError, StateError, shown, suggestion
+from jobtick.errors import ScheduleError, StateError, shown, suggestion
 from jobtick.model import planner
 from jobtick.model.keywords import RunKeywords, Time
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
-from jobtick.model.values import check_count, check_name, invalid
-from jobtick.store import definitions as codec
+from jobtick.model.values import check_name, invalid
+from jobtick.store import definitions
 from jobtick.store.catalog import not_found, require_schedule
 from jobtick.store.connection.session import Session
+from jobtick.store.history import MOST_RUNS, runs_of
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import parse_time, to_ms
 
-MOST_RUNS = 5000
 _PAGE = 100
 
 
@@ -29,7 +28,7 @@ def trigger(id: str, force: bool) -> Operation[Run]:
     answer = yield Call("trigger", {"id": check_name(id, "id"), "force": force, "token": _token()})
     if "run" not in answer:
         raise (yield from not_found(id))
-    return codec.decode_run(answer["run"])
+    return definitions.decode_run(answer["run"])
 
 
 def enqueue(task: str, **fields: Unpack[RunKeywords]) -> Operation[Run]:
@@ -39,9 +38,9 @@ def enqueue(task: str, **fields: Unpack[RunKeywords]) -> Operation[Run]:
             f"enqueue takes no {shown(name)}.{suggestion(name, known) or ' Use a schedule for that.'}"
         )
     # The timing only satisfies the check; nothing reads it.
-    definition, policy = codec.encode(Schedule(check_name(task, "task"), every="1d", **fields))
+    definition, policy = definitions.encode(Schedule(check_name(task, "task"), every="1d", **fields))
     answer = yield Call("enqueue", present(task=task, definition=definition, policy=policy, token=_token()))
-    return codec.decode_run(answer["run"])
+    return definitions.decode_run(answer["run"])
 
 
 def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[list[Run]]:
@@ -54,7 +53,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
     if not definition:
         raise (yield from not_found(id))
     state = json.loads(state_text)
-    timeline = codec.timing_of(definition, state["created"]).timeline
+    timeline = definitions.timing_of(definition, state["created"]).timeline
     if timeline.every and timeline.start is None:
         timeline = timeline._replace(origin=timeline.origin % timeline.every)  # the same grid, back in time
     # The next slot and those after it are the tickers'.
@@ -72,7 +71,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
             raise StateError(
                 f"Schedule {shown(id)} changed after {len(made)} runs were made. Backfill the rest again."
             )
-        made += map(codec.decode_run, answer["runs"])
+        made += map(definitions.decode_run, answer["runs"])
     return made
 
 
@@ -91,7 +90,7 @@ def retry(id: str) -> Operation[Run]:
     """`id` names a run, or a schedule, whose latest run that can be retried is then meant."""
     answer = yield Call("retry", {"run": check_name(id, "id"), "token": _token()})
     if "run" not in answer:
-        runs = yield from history(id, MOST_RUNS)
+        runs = yield from runs_of(id, MOST_RUNS)
         if runs is None:
             raise (yield from not_found(id, "run or schedule"))
         latest = next((run for run in runs if run.state in ("failed", "retrying")), None)
@@ -99,50 +98,8 @@ def retry(id: str) -> Operation[Run]:
             answer = yield Call("retry", {"run": latest.id, "token": _token()})
         if "run" not in answer:
             raise StateError(f"Schedule {shown(id)} has no failed run. Use trigger to run it now.")
-    run = codec.decode_run(answer["run"])
+    run = definitions.decode_run(answer["run"])
     if not answer.get("retried"):
         fix = "wait for it" if run.state.active else "use trigger" if run.attempts else "use backfill"
         raise StateError(f"Run {run.id} cannot be retried: it is {run.state}. Instead, {fix}.")
     return run
-
-
-def history(id: str, limit: int) -> Operation[list[Run] | None]:
-    """Newest first, or `None` if nothing is known under this id."""
-    most = min(check_count(limit, "limit", 1, MOST_RUNS), 1000)
-    answer = yield Call("history_ids", {"id": check_name(id, "id"), "most": most})
-    if not answer["known"]:
-        return None
-    runs = (yield from read_runs(list(answer["ids"]))) + _readable(answer["removed"])
-    runs.sort(key=lambda run: (run.last_slot, run.id), reverse=True)
-    return runs[:limit]
-
-
-def read_runs(ids: Sequence[str]) -> Operation[list[Run]]:
-    runs: list[Run] = []
-    for offset in range(0, len(ids), _PAGE):
-        runs += _readable((yield Call("read_runs", {"ids": ids[offset : offset + _PAGE]}))["runs"])
-    return runs
-
-
-def get_run(id: str) -> Operation[Run | None]:
-    return next(iter((yield from read_runs([check_name(id, "run")]))), None)
-
-
-def output(run_id: str, attempt: int | None) -> Operation[str]:
-    run = yield from get_run(run_id)
-    if run is None:
-        raise NotFoundError(f"No run {shown(run_id)}. It may have left the history.")
-    if attempt is not None and not 1 <= attempt <= len(run.attempts):
-        raise NotFoundError(f"Run {run.id} has no attempt {attempt}. It has had {len(run.attempts)}.")
-    answer = yield Call("read_output", {"run": run_id, "attempt": attempt or len(run.attempts)})
-    return answer["output"] or ""
-
-
-def _readable(texts: Sequence[Any]) -> list[Run]:
-    runs = []
-    for text in filter(None, texts):
-        try:
-            runs.append(codec.decode_run(json.loads(text)))
-        except codec.DAMAGE:
-            continue  # one damaged record must not hide the rest of the history
-    return runs

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jobtick.model.planner import Plan, Slot
 from jobtick.model.stored import Broken
-from jobtick.store import definitions as codec
+from jobtick.store import definitions
 from jobtick.store.processes import Process
 from jobtick.store.scripts import Call, Operation
 
@@ -77,5 +77,5 @@ def apply_plans(
 def sweep(process: Process | None) -> Operation[tuple[list[Chore], bool]]:
     """What was done, and whether more is waiting."""
     answer = yield Call("sweep", {"process": vars(process)} if process else {})
-    chores = [Chore(what, codec.public_id(schedule), *run) for what, schedule, *run in answer["events"]]
+    chores = [Chore(what, definitions.public_id(schedule), *run) for what, schedule, *run in answer["events"]]
     return chores, answer["more"]

@@ -6,7 +6,8 @@ from typing import Any
 
 from jobtick.model import planner
 from jobtick.model.stored import Broken
-from jobtick.store import definitions as codec
+from jobtick.store import definitions
+from jobtick.store.alerts import Incident
 from jobtick.store.processes import Process
 from jobtick.store.scripts import Call, Operation, present
 
@@ -31,29 +32,6 @@ class Overdue:
     run: str | None = None  # the run in the way
     run_state: str | None = None
     unticked: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Incident:
-    id: str
-    kind: str
-    since: int
-    schedule: str | None = None
-    message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
-    run: str | None = None
-    reason: str | None = None
-    error: str | None = None
-    exit_code: int | None = None
-    log_tail: str | None = None
-    slots: int | None = None
-    lateness: int | None = None
-
-    @classmethod
-    def from_text(cls, text: str) -> "Incident":
-        record = {name: value for name, value in json.loads(text).items() if name in cls.__dataclass_fields__}
-        if "schedule" in record:
-            record["schedule"] = codec.public_id(record["schedule"])
-        return cls(**record)
 
 
 @dataclass(frozen=True)
@@ -133,12 +111,12 @@ def survey(queue: str | None = None) -> Operation[Survey]:
 
 
 def _too_long(unticked: dict[str, Any], now: int) -> bool:
-    slot = codec.next_slot(unticked)
+    slot = definitions.next_slot(unticked)
     if slot is None or "alert_after" in unticked:
         return False
     try:
-        following = codec.timing_of(unticked["timing"], unticked["created"]).timeline.after(slot.at)
-    except codec.DAMAGE:
+        following = definitions.timing_of(unticked["timing"], unticked["created"]).timeline.after(slot.at)
+    except definitions.DAMAGE:
         following = None
     return planner.overdue_at(slot, following) <= now
 

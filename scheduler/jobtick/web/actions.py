@@ -6,8 +6,7 @@ from typing import Any
 from flask import request
 from werkzeug.exceptions import Forbidden
 
-from jobtick.store import runs
-from jobtick.store import schedules as writing
+from jobtick.store import changes, runs
 from jobtick.store.connection.link import Link
 from jobtick.web import details
 
@@ -20,7 +19,7 @@ def perform(link: Link, action: str, id: str, read_only: bool) -> dict[str, Any]
     if read_only:
         raise Forbidden("This dashboard is read-only.")
     if action in ("pause", "resume"):
-        result = details.masked_schedule(link.run(writing.set_paused(link, id, action == "pause")))
+        result = details.masked_schedule(link.run(changes.set_paused(link, id, action == "pause")))
     elif action == "cancel":
         result = {"cancelled": link.run(runs.cancel(id))}
     else:

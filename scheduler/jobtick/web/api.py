@@ -8,8 +8,7 @@ from jobtick.errors import StoreError
 from jobtick.monitoring import metrics
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
-from jobtick.web import actions, details
-from jobtick.web import params as asking
+from jobtick.web import actions, details, params
 from jobtick.web.forecast import forecast
 from jobtick.web.listing import listing
 from jobtick.web.status import status
@@ -35,19 +34,19 @@ def routes(link: Link, read_only: bool) -> Blueprint:
 
     @api.get("/api/schedules")
     def schedules() -> Json:
-        return link.run(listing(link, asking.view(), asking.search(), asking.paging()))
+        return link.run(listing(link, params.view(), params.search(), params.paging()))
 
     @api.get("/api/schedule")
     def schedule() -> Json:
-        return link.run(details.schedule(link, asking.id()))
+        return link.run(details.schedule(link, params.id()))
 
     @api.get("/api/runs")
     def runs() -> Json:
-        return link.run(details.history(asking.id(), asking.paging()))
+        return link.run(details.history_page(params.id(), params.paging()))
 
     @api.get("/api/run")
     def run() -> Json:
-        return link.run(details.run(asking.id(), asking.number("attempt", 10**6)))
+        return link.run(details.run(params.id(), params.number("attempt", 10**6)))
 
     @api.get("/api/forecast")
     def next_day() -> Json:
@@ -55,7 +54,7 @@ def routes(link: Link, read_only: bool) -> Blueprint:
 
     @api.post("/api" + actions.ROUTE)
     def act(action: str) -> Json:
-        return actions.perform(link, action, asking.id(), read_only)
+        return actions.perform(link, action, params.id(), read_only)
 
     @api.get("/metrics")
     def prometheus() -> Response:

@@ -9,8 +9,7 @@ from jobtick.model import preview
 from jobtick.model.run import Run
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.runtime.masking import Masker
-from jobtick.store import browsing, runs
-from jobtick.store import catalog as reading
+from jobtick.store import catalog, history
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
 from jobtick.store.survey import survey
@@ -25,9 +24,9 @@ _FREE_TEXT = ("args", "kwargs", "command", "stdin", "description")
 
 
 def schedule(session: Session, id: str) -> Operation[dict[str, Any]]:
-    found = next(iter((yield from reading.read_schedules(session, [id]))), None)
-    if found is None and (yield from runs.history(id, 1)) is None:
-        raise (yield from reading.not_found(id))
+    found = next(iter((yield from catalog.read_schedules(session, [id]))), None)
+    if found is None and (yield from history.runs_of(id, 1)) is None:
+        raise (yield from catalog.not_found(id))
     system = yield from survey()
     stored = found if isinstance(found, StoredSchedule) else None
     needs = (None, stored.queue) if stored and not stored.paused else ()
@@ -62,11 +61,11 @@ def masked_schedule(stored: StoredSchedule) -> dict[str, Any]:
     }
 
 
-def history(id: str, paging: Paging) -> Operation[dict[str, Any]]:
+def history_page(id: str, paging: Paging) -> Operation[dict[str, Any]]:
     end = paging.offset + paging.size
-    found = yield from runs.history(id, min(end + 1, runs.MOST_RUNS))
+    found = yield from history.runs_of(id, min(end + 1, history.MOST_RUNS))
     if found is None:
-        raise (yield from reading.not_found(id))
+        raise (yield from catalog.not_found(id))
     page = found[paging.offset : end]
     masker = yield from masker_for(id, page)
     return {"page": paging.page, "more": len(found) > end, "runs": [_masked_run(run, masker) for run in page]}
@@ -74,18 +73,18 @@ def history(id: str, paging: Paging) -> Operation[dict[str, Any]]:
 
 def run(id: str, attempt: int | None = None) -> Operation[dict[str, Any]]:
     """With the output of one attempt, by default the latest."""
-    found = yield from runs.get_run(id)
+    found = yield from history.get_run(id)
     if found is None:
         raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
     masker = yield from masker_for(found.schedule_id, [found])
     number, output = attempt or len(found.attempts), ""
     if attempt:
-        output = yield from runs.output(id, attempt)
+        output = yield from history.output(id, attempt)
     elif number:
         with suppress(NotFoundError):  # it has just left the history
-            output = yield from runs.output(id, number)
+            output = yield from history.output(id, number)
     return _masked_run(found, masker) | {
-        "now": format_time(from_ms((yield from reading.server_time()))),
+        "now": format_time(from_ms((yield from catalog.server_time()))),
         "attempt": number or None,
         "output": masker.text(output),
     }
@@ -96,7 +95,7 @@ def masked_run(run: Run) -> Operation[dict[str, Any]]:
 
 
 def masker_for(id: str, listed: list[Run]) -> Operation[Masker]:
-    return Masker((yield from browsing.environments([id], [run.id for run in listed if run.attempts])))
+    return Masker((yield from history.environments([id], [run.id for run in listed if run.attempts])))
 
 
 def _masked_run(run: Run, masker: Masker) -> dict[str, Any]:

@@ -8,8 +8,7 @@ from zlib import crc32
 from jobtick.formats.json_views import in_words
 from jobtick.model import planner, preview
 from jobtick.model.stored import StoredSchedule
-from jobtick.store import browsing
-from jobtick.store import catalog as reading
+from jobtick.store import catalog
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
 from jobtick.timing.durations import to_millis
@@ -34,14 +33,14 @@ class _Starts(NamedTuple):
 
 
 def forecast(session: Session) -> Operation[dict[str, Any]]:
-    sample = yield from browsing.sample_due(MINUTES * MINUTE, MOST_SCHEDULES)
+    sample = yield from catalog.sample_due(MINUTES * MINUTE, MOST_SCHEDULES)
     start = sample.now // MINUTE * MINUTE
     # In an order that has nothing to do with time, so that a sample which ends early is still fair.
     ids = sorted(sample.ids, key=lambda id: crc32(id.encode()))
     calculator, found, seen = _Calculator(sample.now, start), [], 0
     while seen < len(ids) and calculator.slots < MOST_SLOTS:
         chunk = ids[seen : seen + _CHUNK]
-        stored = {each.id: each for each in (yield from reading.read_schedules(session, chunk))}
+        stored = {each.id: each for each in (yield from catalog.read_schedules(session, chunk))}
         for id in chunk:
             if calculator.slots >= MOST_SLOTS:
                 break

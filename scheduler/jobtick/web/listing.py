@@ -4,8 +4,7 @@ from typing import Any
 
 from jobtick.formats.json_views import in_words, time_json
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import browsing
-from jobtick.store import catalog as reading
+from jobtick.store import catalog, history
 from jobtick.store.catalog import View
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
@@ -20,22 +19,22 @@ STRIP = 10
 def listing(session: Session, view: View, text: str, paging: Paging) -> Operation[dict[str, Any]]:
     order, complete = "id", True
     if text:
-        ids, complete = yield from browsing.search(view, text, MOST_SORTED)
+        ids, complete = yield from catalog.search(view, text, MOST_SORTED)
         total = len(ids)
     else:
-        _, total = yield from reading.page_ids(view, 0, 1)
+        _, total = yield from catalog.page_ids(view, 0, 1)
     pages = max(-(-total // paging.size), 1)
     paging = paging._replace(page=min(paging.page, pages))
     if not text and total > MOST_SORTED:
         order = "newest failure" if view == "failing" else "next slot"
-        ids, _ = yield from reading.page_ids(view, paging.offset, paging.size)
+        ids, _ = yield from catalog.page_ids(view, paging.offset, paging.size)
     else:
         if not text:
-            ids, _ = yield from reading.page_ids(view, 0, MOST_SORTED)
+            ids, _ = yield from catalog.page_ids(view, 0, MOST_SORTED)
         ids = sorted(ids, key=lambda id: (id.casefold(), id))[paging.offset : paging.offset + paging.size]
 
-    found = {each.id: each for each in (yield from reading.read_schedules(session, ids))}
-    recent = yield from browsing.recent(ids, STRIP)
+    found = {each.id: each for each in (yield from catalog.read_schedules(session, ids))}
+    recent = yield from history.recent(ids, STRIP)
     return {
         "total": total,
         "complete": complete,
@@ -53,7 +52,7 @@ def kind_of(schedule: StoredSchedule | Broken | None) -> str:
     return "task" if schedule is None else "broken" if isinstance(schedule, Broken) else "schedule"
 
 
-def _row(id: str, schedule: StoredSchedule | Broken | None, entries: list[browsing.Entry]) -> dict[str, Any]:
+def _row(id: str, schedule: StoredSchedule | Broken | None, entries: list[history.Entry]) -> dict[str, Any]:
     stored = schedule if isinstance(schedule, StoredSchedule) else None
     return {
         "id": id,

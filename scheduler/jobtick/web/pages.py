@@ -3,10 +3,9 @@
 from flask import Blueprint, redirect, render_template
 from werkzeug import Response
 
-from jobtick.store import runs
+from jobtick.store import history
 from jobtick.store.connection.link import Link
-from jobtick.web import actions, details
-from jobtick.web import params as asking
+from jobtick.web import actions, details, params
 from jobtick.web.forecast import forecast
 from jobtick.web.links import link_to
 from jobtick.web.listing import listing
@@ -18,7 +17,7 @@ def routes(link: Link, read_only: bool) -> Blueprint:
 
     @pages.get("/")
     def overview() -> str:
-        view, text, paging = asking.view(), asking.search(), asking.paging()
+        view, text, paging = params.view(), params.search(), params.paging()
         system = link.run(status())
         found = link.run(listing(link, view, text, paging))
         return render_template(
@@ -27,13 +26,13 @@ def routes(link: Link, read_only: bool) -> Blueprint:
 
     @pages.get("/schedule")
     def schedule() -> str:
-        report = link.run(details.schedule(link, asking.id()))
-        history = link.run(details.history(asking.id(), asking.paging()))
-        return render_template("schedule.html", **report, history=history)
+        report = link.run(details.schedule(link, params.id()))
+        page = link.run(details.history_page(params.id(), params.paging()))
+        return render_template("schedule.html", **report, history=page)
 
     @pages.get("/run")
     def run() -> str:
-        report = link.run(details.run(asking.id(), asking.number("attempt", 10**6)))
+        report = link.run(details.run(params.id(), params.number("attempt", 10**6)))
         return render_template("run.html", now=report["now"], run=report)
 
     @pages.get("/forecast")
@@ -43,11 +42,11 @@ def routes(link: Link, read_only: bool) -> Blueprint:
 
     @pages.post(actions.ROUTE)
     def act(action: str) -> Response:
-        id = asking.id()
+        id = params.id()
         result = actions.perform(link, action, id, read_only)
         if action in ("trigger", "retry"):
             return redirect(link_to("run", id=result["id"]), 303)
-        is_run = action == "cancel" and link.run(runs.get_run(id))
+        is_run = action == "cancel" and link.run(history.get_run(id))
         return redirect(link_to("run" if is_run else "schedule", id=id), 303)
 
     return pages

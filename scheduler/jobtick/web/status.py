@@ -7,9 +7,10 @@ from typing import Any
 from jobtick.model.run import Run
 from jobtick.monitoring import health
 from jobtick.runtime.masking import Masker
-from jobtick.store import browsing, runs
+from jobtick.store import history
+from jobtick.store.alerts import Incident
 from jobtick.store.scripts import Info, Operation
-from jobtick.store.survey import Incident, Survey, survey
+from jobtick.store.survey import Survey, survey
 from jobtick.timing.instants import format_time, from_ms
 
 MOST_PROBLEMS = 50
@@ -63,16 +64,16 @@ def explained(problems: list[health.Problem | Incident]) -> Operation[list[dict[
     """Each with the run to look at. An incident names its first failure, but the latest tells more."""
     incidents = [each for each in problems if isinstance(each, Incident) and each.schedule]
     names = list({each.schedule: None for each in incidents if each.schedule})
-    recent = yield from browsing.recent(names, 1)
+    recent = yield from history.recent(names, 1)
     wanted = {
         each.id: (each.kind == "failed" and recent[each.schedule or ""].last_failed) or each.run
         for each in incidents
     }
-    on_record = {run.id: run for run in (yield from runs.read_runs(list(filter(None, wanted.values()))))}
+    on_record = {run.id: run for run in (yield from history.read_runs(list(filter(None, wanted.values()))))}
 
     environments = defaultdict(list)
     owners = [*names, *(run.schedule_id for run in on_record.values())]
-    for owner, env in zip(owners, (yield from browsing.environments(names, list(on_record))), strict=True):
+    for owner, env in zip(owners, (yield from history.environments(names, list(on_record))), strict=True):
         environments[owner].append(env)
 
     return [

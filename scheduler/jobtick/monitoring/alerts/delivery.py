@@ -36,7 +36,7 @@ class Progress:
         return cls(record["position"], alerts)
 
 
-class Courier:
+class Delivery:
     def __init__(self, route: Route, link: Link, watchdog: str, log: EventLog) -> None:
         self.route = route
         # Alerts about Redis itself, which cannot wait in Redis.

@@ -46,18 +46,18 @@ class _Line:
         self._connection = self._asked_at = None
 
 
-class Doorbell:
+class Wakeup:
     """It only hastens: a caller looks for work whenever `wait` returns, so a ring that is lost costs time alone."""
 
     def __init__(self, lines: list[_Line]) -> None:
         self._lines = lines
 
     @classmethod
-    def for_changes(cls, link: Link) -> "Doorbell":
+    def for_changes(cls, link: Link) -> "Wakeup":
         return cls([_Line(link, ("SUBSCRIBE", f"{link.prefix}:wake"))])
 
     @classmethod
-    def for_jobs(cls, link: Link, queues: Sequence[str]) -> "Doorbell":
+    def for_jobs(cls, link: Link, queues: Sequence[str]) -> "Wakeup":
         # Moving a list's head onto itself waits for a job and takes none, so a death here loses nothing.
         keys = [f"rq:queue:{queue}" for queue in queues]
         return cls([_Line(link, ("BLMOVE", key, key, "LEFT", "LEFT", "10")) for key in keys])

@@ -11,7 +11,7 @@ from jobtick.model.planner import Slot, Timing
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule, UpsertResult
 from jobtick.model.values import check_name
-from jobtick.store import definitions as codec
+from jobtick.store import definitions
 from jobtick.store.catalog import require_schedule, server_time
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Call, Operation, present
@@ -22,7 +22,7 @@ BATCH_BYTES = 500_000
 TRIES = 100
 
 
-_time = lru_cache(maxsize=256)(codec.time_or_none)
+_time = lru_cache(maxsize=256)(definitions.time_or_none)
 
 
 class _Entry(NamedTuple):
@@ -52,7 +52,7 @@ def upsert_all(
 
 
 def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
-    return (yield from _upsert_batch(session, [_Entry(schedule, *codec.encode(schedule))], None))[0]
+    return (yield from _upsert_batch(session, [_Entry(schedule, *definitions.encode(schedule))], None))[0]
 
 
 def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
@@ -73,7 +73,7 @@ def _batches(schedules: Sequence[Schedule]) -> Iterator[list[_Entry]]:
         if len(batch) == BATCH or size > BATCH_BYTES or schedule.id in batch:
             yield list(batch.values())
             batch, size = {}, 0
-        entry = batch[schedule.id] = _Entry(schedule, *codec.encode(schedule))
+        entry = batch[schedule.id] = _Entry(schedule, *definitions.encode(schedule))
         size += len(entry.definition)
     if batch:
         yield list(batch.values())
@@ -120,7 +120,9 @@ def _creation(entry: _Entry, now: int) -> dict[str, Any]:
         new["policy"] = policy
     if schedule.paused:
         new["paused"] = True
-    elif slot := planner.first_slot(schedule.id, codec.timing_of(definition, now), now, schedule.immediately):
+    elif slot := planner.first_slot(
+        schedule.id, definitions.timing_of(definition, now), now, schedule.immediately
+    ):
         new["next"], new["due"] = slot
     return new
 
@@ -130,8 +132,11 @@ def _update(entry: _Entry, old_definition: str, state: dict[str, Any], now: int)
     change = present(id=id, seen=_seen(state), definition=entry.definition, policy=entry.policy)
     if state.get("paused"):
         return change
-    new, old = codec.timing_of(entry.definition, state["created"]), _timing_or_none(old_definition, state)
-    slot = codec.next_slot(state)
+    new, old = (
+        definitions.timing_of(entry.definition, state["created"]),
+        _timing_or_none(old_definition, state),
+    )
+    slot = definitions.next_slot(state)
 
     # Moving `end` leaves the slots before it where they were.
     same_slots = old is not None and old.timeline._replace(end=None) == new.timeline._replace(end=None)
@@ -165,12 +170,12 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
         change = {"id": id, "seen": _seen(state), "paused": paused}
         if paused:
             change |= {"move": {}, "afresh": True}
-            if (slot := codec.next_slot(state)) and slot.at <= now:
+            if (slot := definitions.next_slot(state)) and slot.at <= now:
                 change["gap"] = _overdue(
                     _timing_or_none(definition, state), slot, now, "the schedule was paused"
                 )
         elif state.get("paused"):
-            timing = codec.timing_of(definition, state["created"])
+            timing = definitions.timing_of(definition, state["created"])
             change |= {"move": _move(planner.slot_after(id, timing, now)), "afresh": True}
         result = (yield Call("change", {"changes": [change], "hold": tries > 2}))["results"][0]
         if result.get("more"):
@@ -199,9 +204,9 @@ def _move(slot: Slot | None) -> dict[str, int]:
 def _timing_or_none(definition: str, state: dict[str, Any]) -> Timing | None:
     """A damaged definition must not stand in the way of the upsert that mends it."""
     try:
-        timing = codec.timing_of(definition, state["created"])
+        timing = definitions.timing_of(definition, state["created"])
         timing.timeline.after(state["created"])
-    except codec.DAMAGE:
+    except definitions.DAMAGE:
         return None
     return timing
 
