@@ -8,6 +8,7 @@ import click
 from jobtick.cli.display import print_json_array, say
 from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
 from jobtick.errors import ScheduleError, StoreError, printable
+from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.values import check_web_url
 from jobtick.runtime.log import EventLog, LogFormat
 
@@ -43,7 +44,7 @@ def check(role: "Role | None", here: bool, as_json: bool, url: str | None, prefi
     try:
         findings = link.run(health.check(role, here))
     except StoreError as error:
-        findings = [health.Problem("redis-down", str(error))]
+        findings = [health.Problem(AlertKind.REDIS_DOWN, str(error))]
     healthy = all(each.severity == "advice" for each in findings)
     if as_json:
         print_json_array(map(vars, findings))

@@ -11,6 +11,7 @@ from jobtick.cli.following import follow
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
 from jobtick.formats.json_views import run_json
+from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.run import Run
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _last_seen(jobs: "Scheduler", run: Run) -> Run:
 def _warn_of_idle_queues(jobs: "Scheduler", run: Run) -> None:
     schedule = jobs.get_schedule(run.schedule_id)
     for problem in jobs.check():
-        if problem.kind == "no-worker" and schedule and problem.queue == schedule.queue:
+        if problem.kind == AlertKind.NO_WORKER and schedule and problem.queue == schedule.queue:
             warn(problem.message)
 
 

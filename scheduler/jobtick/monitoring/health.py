@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal
 
 from jobtick.errors import shown
+from jobtick.model.alert_kinds import AlertKind
 from jobtick.store.alerts import Incident
 from jobtick.store.catalog import unreadable
 from jobtick.store.processes import Role, host_name
@@ -23,6 +24,9 @@ class Problem:
     schedule: str | None = None
     severity: Literal["problem", "advice"] = "problem"
     queue: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", str(self.kind))  # callers get plain text, not our enum
 
 
 def check(role: Role | None = None, here: bool = False) -> Operation[list[Problem]]:
@@ -57,11 +61,11 @@ def conditions(found: Survey) -> Iterator[Problem]:
                 queue.depth
             )
             message = f"No worker is alive for queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
-            yield Problem("no-worker", message, queue=queue.name)
+            yield Problem(AlertKind.NO_WORKER, message, queue=queue.name)
     for overdue in found.overdue:
-        yield Problem("overdue", _overdue(overdue), overdue.schedule)
+        yield Problem(AlertKind.OVERDUE, _overdue(overdue), overdue.schedule)
     for broken in found.broken:
-        yield Problem("broken", str(unreadable(broken)), broken.id)
+        yield Problem(AlertKind.BROKEN, str(unreadable(broken)), broken.id)
 
 
 def advice(found: Survey, info: dict[str, str]) -> Iterator[Problem]:
@@ -82,9 +86,9 @@ def tell(incident: Incident) -> str:
     if incident.message:
         return incident.message
     name = shown(incident.schedule)
-    if incident.kind == "failed":
+    if incident.kind == AlertKind.FAILED:
         return f"{name} failed ({incident.reason}), in run {incident.run}: {incident.error}"
-    if incident.kind == "missed":
+    if incident.kind == AlertKind.MISSED:
         slots = "a slot" if incident.slots == 1 else f"{incident.slots:,} slots"
         return f"{name} missed {slots}: {incident.reason}."
     late = format_duration(timedelta(minutes=(incident.lateness or 0) // 60_000))

@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from jobtick.errors import StoreError
+from jobtick.model.alert_kinds import AlertKind, Source
 from jobtick.model.run import RunState
 from jobtick.model.stored import StoredSchedule
 from jobtick.monitoring import health
@@ -23,7 +24,6 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The caps on label values, which docs/metrics.md states.
 MOST_SCHEDULES = 1000
 MOST_QUEUES = 100
-_KINDS = ("failed", "missed", "late", "overdue", "broken", "no-ticker", "no-worker")
 
 
 def exposition(link: Link) -> bytes:
@@ -83,7 +83,7 @@ def _system(found: Survey) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "jobs_failing", "Schedules and enqueued tasks with no success since a failure or miss.", found.failing
     )
-    kinds = Counter(dict.fromkeys(_KINDS, 0))
+    kinds = Counter({kind.value: 0 for kind in AlertKind if kind.source is not Source.WATCHDOG})
     kinds.update(problem.kind for problem in health.problems(found) if problem.kind != "more")
     yield _gauge("jobs_problems", "What `jobtick check` reports, by kind.", "kind", kinds.items())
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from jobtick.errors import StoreError
+from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.monitoring import health
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.alerts.delivery import Delivery
@@ -23,9 +24,6 @@ from jobtick.store.processes import Process, leave
 from jobtick.store.scripts import present
 from jobtick.store.survey import MOST, Survey, survey
 from jobtick.timing.instants import format_time
-
-# These come and go in any deploy, so they count only once two rounds in a row have seen them.
-_FLEETING = ("no-ticker", "no-worker")
 
 
 class Watchdog:
@@ -68,7 +66,7 @@ class Watchdog:
             self._suspected.clear()
             self._failed_rounds += 1
             if self._failed_rounds == 2:
-                self._down = own_alert("redis-down", str(error))
+                self._down = own_alert(AlertKind.REDIS_DOWN, str(error))
                 self._post(self._down)
         else:
             self._outage.over()
@@ -76,7 +74,11 @@ class Watchdog:
             if self._down:
                 message = f"Redis at {self._link.address} is serving again."
                 self._post(
-                    replace(own_alert("redis-down", message), state="resolved", incident=self._down.incident)
+                    replace(
+                        own_alert(AlertKind.REDIS_DOWN, message),
+                        state="resolved",
+                        incident=self._down.incident,
+                    )
                 )
                 self._down = None
         for delivery in self._deliveries:
@@ -91,18 +93,20 @@ class Watchdog:
     def _look(self) -> None:
         found = self._link.run(survey())
         seen = {f"{each.kind}:{each.schedule or each.queue or ''}": each for each in health.conditions(found)}
-        fresh = {key for key, each in seen.items() if each.kind in _FLEETING and key not in self._suspected}
+        fresh = {
+            key for key, each in seen.items() if KINDS[each.kind].fleeting and key not in self._suspected
+        }
         # Another watchdog may have been seeing these for longer, so what is only suspected is not closed either.
         unsure = {seen[key].kind for key in fresh}
         self._suspected = set(seen)
         if not found.overdue_complete:
-            unsure.add("overdue")
+            unsure.add(AlertKind.OVERDUE)
         if found.broken_count >= MOST:
-            unsure.add("broken")
+            unsure.add(AlertKind.BROKEN)
         if emptied := self._notice_emptying(found):
-            seen["emptied:"] = Problem("emptied", emptied)
+            seen[f"{AlertKind.EMPTIED}:"] = Problem(AlertKind.EMPTIED, emptied)
         elif not found.schedules:
-            unsure.add("emptied")
+            unsure.add(AlertKind.EMPTIED)
         firing = {
             key: present(kind=each.kind, schedule=each.schedule, message=each.message)
             for key, each in seen.items()

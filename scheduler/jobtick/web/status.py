@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
+from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.model.run import Run
 from jobtick.monitoring import health
 from jobtick.runtime.masking import Masker
@@ -14,8 +15,7 @@ from jobtick.store.survey import Survey, survey
 from jobtick.timing.instants import format_time, from_ms
 
 MOST_PROBLEMS = 50
-# Causes come before their effects: with no ticker, everything is soon overdue.
-_ORDER = ("emptied", "no-ticker", "no-worker", "failed", "missed", "broken", "overdue", "late")
+_ORDER = list(KINDS)
 
 
 def status() -> Operation[dict[str, Any]]:
@@ -66,7 +66,7 @@ def explained(problems: list[health.Problem | Incident]) -> Operation[list[dict[
     names = list({each.schedule: None for each in incidents if each.schedule})
     recent = yield from history.recent(names, 1)
     wanted = {
-        each.id: (each.kind == "failed" and recent[each.schedule or ""].last_failed) or each.run
+        each.id: (each.kind == AlertKind.FAILED and recent[each.schedule or ""].last_failed) or each.run
         for each in incidents
     }
     on_record = {run.id: run for run in (yield from history.read_runs(list(filter(None, wanted.values()))))}
@@ -90,7 +90,7 @@ def _problem(kind: str, schedule: str | None, message: str) -> dict[str, Any]:
 
 def _incident(incident: Incident, run: Run | None, masker: Masker) -> dict[str, Any]:
     error, message = incident.error, health.tell(incident)
-    if incident.kind == "failed" and not incident.message:
+    if incident.kind == AlertKind.FAILED and not incident.message:
         error = run.attempts[-1].error if run and run.attempts else error
         reason = (run and run.reason) or incident.reason or "it failed"
         message = f"{reason[0].upper()}{reason[1:]}."

@@ -6,20 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jobtick.errors import printable, shown
+from jobtick.model.alert_kinds import KINDS
 from jobtick.monitoring.health import tell
 from jobtick.store.alerts import Announcement
 from jobtick.timing.instants import format_time, from_ms
 
 # More alerts of one kind than this, in one round, become a single one.
 MOST_OF_A_KIND = 10
-
-_RECOVERIES = {
-    "failed": "is no longer failing",
-    "missed": "is no longer missing runs",
-    "late": "is no longer late",
-    "overdue": "is no longer overdue",
-    "broken": "is no longer unreadable",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +60,8 @@ def _single(announcement: Announcement) -> Alert:
     if firing:
         message = tell(incident) + (f"\n\n{incident.log_tail.rstrip()}" if incident.log_tail else "")
     elif incident.schedule is not None:
-        message = f"{shown(incident.schedule)} {_RECOVERIES.get(incident.kind, 'has recovered')}."
+        kind = KINDS.get(incident.kind)
+        message = f"{shown(incident.schedule)} {(kind and kind.recovery) or 'has recovered'}."
     else:
         message = f"This is over: {tell(incident)}"
     return Alert(
