@@ -57,7 +57,11 @@ def build_wheel(source):
         if path.is_file() and "__pycache__" not in path.parts
     }
     assert expected <= packaged
-    assert {"jobtick/py.typed", "jobtick_workers/py.typed", "jobtick/store/lua/tick.lua"} <= expected
+    assert {
+        "jobtick/py.typed",
+        "jobtick_workers/py.typed",
+        "jobtick/store/lua/slots/apply_plans.lua",
+    } <= expected
     assert any(name.startswith("jobtick/web/templates/") for name in expected)
     assert {name.split("/")[0].partition("-")[0] for name in packaged} == {"jobtick", "jobtick_workers"}
     return wheel

@@ -32,13 +32,13 @@ def skew_clocks(seconds):
 
 
 def break_compare_and_set():
-    """Have tick.lua apply a plan whether or not its slot is still the schedule's next."""
+    """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
     from jobtick.store import scripts
     from jobtick.store.connection import session
 
     sound = scripts.source
-    if COMPARISON not in sound("tick"):
-        sys.exit(f"tick.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
+    if COMPARISON not in sound("slots/apply_plans"):
+        sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
     scripts.source = session.source = lambda script: sound(script).replace(COMPARISON, "")
 
 

@@ -9,11 +9,10 @@ from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
 from jobtick.store import alerts, definitions
-from jobtick.store.scripts import Call
+from jobtick.store.scripts import Call, script_names
 from support.rig import after
 
 TESTS = Path(__file__).parents[1]
-SCRIPTS = TESTS.parent / "scheduler" / "jobtick" / "store" / "lua"
 
 
 @pytest.fixture
@@ -81,8 +80,8 @@ def test_every_script_refuses_a_newer_format(redis, rig, sample):
         yield Call(script, {})
 
     redis.hset("jobs:meta", "format", 2)
-    before, scripts = contents(redis), [file.stem for file in SCRIPTS.glob("*.lua")]
-    assert "tick" in scripts
+    before, scripts = contents(redis), script_names()
+    assert "slots/apply_plans" in scripts
     for script in scripts:
         with pytest.raises(StoreError, match="is in format 2"):
             rig.link.run(call(script))

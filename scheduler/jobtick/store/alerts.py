@@ -55,7 +55,7 @@ def reconcile(
         "firing": firing,
         "unsure": dict.fromkeys(unsure, True),
     }
-    yield Call("reconcile", request)
+    yield Call("alerts/reconcile", request)
 
 
 def use_route(
@@ -63,7 +63,7 @@ def use_route(
 ) -> Operation[RouteView | None]:
     """`None` if another watchdog has the route."""
     answer = yield Call(
-        "route", present(route=route, watchdog=watchdog, hold=hold, progress=progress, after=after)
+        "alerts/use_route", present(route=route, watchdog=watchdog, hold=hold, progress=progress, after=after)
     )
     if answer.get("taken"):
         return None

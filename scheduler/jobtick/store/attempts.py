@@ -87,7 +87,7 @@ def exchange(
         request |= present(job_done=done.id, set_aside=done.set_aside)
     if claim:
         request["claim"] = claim
-    answer = yield Call("exchange", request, texts)
+    answer = yield Call("attempts/report_and_take", request, texts)
 
     work: Assignment | PlainJob | Notice | None = None
     if attempt := answer.get("attempt"):
@@ -120,7 +120,7 @@ def renew(
             entry |= {"run": holder.attempt[0], "attempt": holder.attempt[1], "output": len(texts)}
         entries.append(entry)
     request = present(process=process and vars(process), queues=queues, lease=lease, holders=entries)
-    answer = yield Call("renew", request, tuple(texts))
+    answer = yield Call("attempts/renew", request, tuple(texts))
     return {
         name: Holding((has["run"], has["attempt"]), has.get("stop"))
         for name, has in answer["holding"].items()
@@ -129,7 +129,7 @@ def renew(
 
 def abandon(holder: str, queues: Sequence[str], outcome: Outcome, output: str) -> Operation[Run | None]:
     answer = yield Call(
-        "abandon", {"holder": holder, "queues": queues, "outcome": _outcome(outcome)}, (output,)
+        "attempts/abandon", {"holder": holder, "queues": queues, "outcome": _outcome(outcome)}, (output,)
     )
     return definitions.decode_run(answer["run"]) if "run" in answer else None
 

@@ -16,7 +16,7 @@ View = Literal["all", "active", "paused", "finished", "failing"]
 
 
 def server_time() -> Operation[int]:
-    return int((yield Call("read_schedules", {"ids": []}))["now"])
+    return int((yield Call("catalog/read", {"ids": []}))["now"])
 
 
 def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[StoredSchedule | Broken]]:
@@ -25,7 +25,7 @@ def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[Store
     done = 0
     while done < len(ids):
         asked = ids[done : done + PAGE]
-        answer = yield Call("read_schedules", {"ids": asked})
+        answer = yield Call("catalog/read", {"ids": asked})
         for id, (definition, state) in zip(asked, answer["schedules"], strict=False):
             if definition or (state and '"removed":true' not in state):
                 found.append(definitions.decode_schedule(id, definition, state, session.prefix))
@@ -74,7 +74,7 @@ def all_ids(
     ids: set[str] = set()
     cursor = "0"
     while True:
-        answer = yield Call("scan_ids", {**request, "cursor": cursor})
+        answer = yield Call("catalog/scan", {**request, "cursor": cursor})
         ids.update(map(definitions.public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
             return sorted(ids)
@@ -82,7 +82,7 @@ def all_ids(
 
 def page_ids(view: View, offset: int, count: int) -> Operation[tuple[list[str], int]]:
     """Some ids of a view, by next slot or newest failure, and how many it has in all."""
-    answer = yield Call("page_ids", {"view": view, "offset": offset, "count": count})
+    answer = yield Call("catalog/page", {"view": view, "offset": offset, "count": count})
     return [definitions.public_id(id) for id in answer["ids"]], answer["total"]
 
 
@@ -97,7 +97,7 @@ def search(view: View, text: str, most: int) -> Operation[tuple[list[str], bool]
     ids: set[str] = set()
     cursor = "0"
     while True:
-        answer = yield Call("browse_search", {"view": view, "text": text, "cursor": cursor})
+        answer = yield Call("catalog/search", {"view": view, "text": text, "cursor": cursor})
         ids.update(map(definitions.public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or len(ids) > most:
             return sorted(ids)[:most], len(ids) <= most
@@ -105,5 +105,5 @@ def search(view: View, text: str, most: int) -> Operation[tuple[list[str], bool]
 
 def sample_due(span: int, most: int) -> Operation[Sample]:
     """An even pick of the schedules whose next run is due within `span` ms."""
-    answer = yield Call("browse_sample", {"span": span, "most": most})
+    answer = yield Call("catalog/sample", {"span": span, "most": most})
     return Sample(list(answer["ids"]), answer["total"], answer["now"])

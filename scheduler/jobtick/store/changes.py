@@ -92,7 +92,7 @@ def _upsert_batch(
         now = session.clock() or (yield from server_time())
         news = [_creation(entry, now) for entry in pending]
         request = present(schedules=news, group=group, created=now, slack=250 << min(tries, 8))
-        answer = yield Call("upsert", request, meanwhile=meanwhile)
+        answer = yield Call("changes/upsert", request, meanwhile=meanwhile)
         changing, changes = [], []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             if result["status"] == "created":
@@ -103,7 +103,7 @@ def _upsert_batch(
                 changing.append(entry)
                 changes.append(_update(entry, result["definition"], result["state"], answer["now"]))
         if changes:
-            answer = yield Call("change", {"changes": changes, "hold": tries > 1})
+            answer = yield Call("changes/apply", {"changes": changes, "hold": tries > 1})
             for entry, result in zip(changing, answer["results"], strict=True):
                 if result["status"] == "changed":
                     settle(entry, "updated", result.get("next"))
@@ -158,7 +158,7 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
     check_name(id, "id")
     tries = 0
     while tries < TRIES:
-        answer = yield Call("read_schedules", {"ids": [id]})
+        answer = yield Call("catalog/read", {"ids": [id]})
         schedule = yield from require_schedule(session, id)
         (definition, state_text), now = answer["schedules"][0], answer["now"]
         tries += 1
@@ -177,7 +177,7 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
         elif state.get("paused"):
             timing = definitions.timing_of(definition, state["created"])
             change |= {"move": _move(planner.slot_after(id, timing, now)), "afresh": True}
-        result = (yield Call("change", {"changes": [change], "hold": tries > 2}))["results"][0]
+        result = (yield Call("changes/apply", {"changes": [change], "hold": tries > 2}))["results"][0]
         if result.get("more"):
             tries = 1
         elif result["status"] == "changed":
@@ -187,9 +187,9 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
 
 def remove(id: str, group: str | None = None) -> Operation[bool]:
     request = present(id=check_name(id, "id"), group=group)
-    answer = first = yield Call("remove", request)
+    answer = first = yield Call("changes/remove", request)
     while answer.get("more"):
-        answer = yield Call("remove", {**request, "going_on": True})
+        answer = yield Call("changes/remove", {**request, "going_on": True})
     return bool(first["existed"])
 
 

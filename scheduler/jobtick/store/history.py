@@ -34,7 +34,7 @@ class Recent(NamedTuple):
 def runs_of(id: str, limit: int) -> Operation[list[Run] | None]:
     """Newest first, or `None` if nothing is known under this id."""
     most = min(check_count(limit, "limit", 1, MOST_RUNS), 1000)
-    answer = yield Call("history_ids", {"id": check_name(id, "id"), "most": most})
+    answer = yield Call("history/list_ids", {"id": check_name(id, "id"), "most": most})
     if not answer["known"]:
         return None
     runs = (yield from read_runs(list(answer["ids"]))) + _readable(answer["removed"])
@@ -45,7 +45,7 @@ def runs_of(id: str, limit: int) -> Operation[list[Run] | None]:
 def read_runs(ids: Sequence[str]) -> Operation[list[Run]]:
     runs: list[Run] = []
     for offset in range(0, len(ids), _PAGE):
-        runs += _readable((yield Call("read_runs", {"ids": ids[offset : offset + _PAGE]}))["runs"])
+        runs += _readable((yield Call("history/read_runs", {"ids": ids[offset : offset + _PAGE]}))["runs"])
     return runs
 
 
@@ -59,7 +59,7 @@ def output(run_id: str, attempt: int | None) -> Operation[str]:
         raise NotFoundError(f"No run {shown(run_id)}. It may have left the history.")
     if attempt is not None and not 1 <= attempt <= len(run.attempts):
         raise NotFoundError(f"Run {run.id} has no attempt {attempt}. It has had {len(run.attempts)}.")
-    answer = yield Call("read_output", {"run": run_id, "attempt": attempt or len(run.attempts)})
+    answer = yield Call("history/read_output", {"run": run_id, "attempt": attempt or len(run.attempts)})
     return answer["output"] or ""
 
 
@@ -77,7 +77,7 @@ def recent(ids: Sequence[str], count: int) -> Operation[dict[str, Recent]]:
     """The newest entries under each id, which is a schedule's or an enqueued task's."""
     found: list[Recent] = []
     while len(found) < len(ids):
-        answer = yield Call("browse_recent", {"ids": ids[len(found) :], "count": count})
+        answer = yield Call("history/read_recent", {"ids": ids[len(found) :], "count": count})
         for history in answer["histories"]:
             entries = []
             for each in history["entries"]:
@@ -94,7 +94,7 @@ def environments(schedules: Sequence[str], runs: Sequence[str]) -> Operation[lis
     subjects = [*({"schedule": id} for id in schedules), *({"run": id} for id in runs)]
     found: list[dict[str, str]] = []
     while len(found) < len(subjects):
-        answer = yield Call("browse_environments", {"subjects": subjects[len(found) :]})
+        answer = yield Call("history/read_environments", {"subjects": subjects[len(found) :]})
         found += map(_env, answer["definitions"])
     return found
 

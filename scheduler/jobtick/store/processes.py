@@ -47,4 +47,4 @@ class Process:
 
 
 def leave(process: Process) -> Operation[None]:
-    yield Call("leave", {"name": process.name})
+    yield Call("processes/leave", {"name": process.name})

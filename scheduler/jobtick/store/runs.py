@@ -25,7 +25,7 @@ def _token() -> str:
 
 
 def trigger(id: str, force: bool) -> Operation[Run]:
-    answer = yield Call("trigger", {"id": check_name(id, "id"), "force": force, "token": _token()})
+    answer = yield Call("runs/trigger", {"id": check_name(id, "id"), "force": force, "token": _token()})
     if "run" not in answer:
         raise (yield from not_found(id))
     return definitions.decode_run(answer["run"])
@@ -39,7 +39,9 @@ def enqueue(task: str, **fields: Unpack[RunKeywords]) -> Operation[Run]:
         )
     # The timing only satisfies the check; nothing reads it.
     definition, policy = definitions.encode(Schedule(check_name(task, "task"), every="1d", **fields))
-    answer = yield Call("enqueue", present(task=task, definition=definition, policy=policy, token=_token()))
+    answer = yield Call(
+        "runs/enqueue", present(task=task, definition=definition, policy=policy, token=_token())
+    )
     return definitions.decode_run(answer["run"])
 
 
@@ -48,7 +50,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
     first, last = to_ms(parse_time(start, "from", schedule.tz)), to_ms(parse_time(end, "to", schedule.tz))
     if last < first:
         raise invalid("to", str(end), f"it is before from, {start}; swap them")
-    answer = yield Call("read_schedules", {"ids": [id]})
+    answer = yield Call("catalog/read", {"ids": [id]})
     definition, state_text = answer["schedules"][0]
     if not definition:
         raise (yield from not_found(id))
@@ -66,7 +68,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
     made: list[Run] = []
     for offset in range(0, len(slots), _PAGE):
         request = {"id": id, "rev": state["rev"], "slots": slots[offset : offset + _PAGE], "token": _token()}
-        answer = yield Call("backfill", request)
+        answer = yield Call("runs/backfill", request)
         if "runs" not in answer:
             raise StateError(
                 f"Schedule {shown(id)} changed after {len(made)} runs were made. Backfill the rest again."
@@ -78,7 +80,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
 def cancel(id: str) -> Operation[list[str]]:
     cancelled: set[str] = set()
     while True:
-        answer = yield Call("cancel", {"id": check_name(id, "id")})
+        answer = yield Call("runs/cancel", {"id": check_name(id, "id")})
         if not answer.get("found") and not cancelled:
             raise (yield from not_found(id, "run or schedule"))
         cancelled.update(answer.get("ids", ()))
@@ -88,14 +90,14 @@ def cancel(id: str) -> Operation[list[str]]:
 
 def retry(id: str) -> Operation[Run]:
     """`id` names a run, or a schedule, whose latest run that can be retried is then meant."""
-    answer = yield Call("retry", {"run": check_name(id, "id"), "token": _token()})
+    answer = yield Call("runs/retry", {"run": check_name(id, "id"), "token": _token()})
     if "run" not in answer:
         runs = yield from runs_of(id, MOST_RUNS)
         if runs is None:
             raise (yield from not_found(id, "run or schedule"))
         latest = next((run for run in runs if run.state in ("failed", "retrying")), None)
         if latest is not None:
-            answer = yield Call("retry", {"run": latest.id, "token": _token()})
+            answer = yield Call("runs/retry", {"run": latest.id, "token": _token()})
         if "run" not in answer:
             raise StateError(f"Schedule {shown(id)} has no failed run. Use trigger to run it now.")
     run = definitions.decode_run(answer["run"])

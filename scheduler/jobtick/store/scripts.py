@@ -37,7 +37,7 @@ def present(**fields: object) -> dict[str, Any]:
 
 @cache
 def source(script: str) -> str:
-    """A script with the prelude before it, and each `--@include name` replaced, once, by lib/name.lua."""
+    """A script with the prelude before it, and each `--@include name` replaced, once, by includes/name.lua."""
     folder = files(__package__) / "lua"
     included: set[str] = set()
 
@@ -48,7 +48,7 @@ def source(script: str) -> str:
         if name in included:
             return ""
         included.add(name)
-        return expand((folder / "lib" / f"{name}.lua").read_text("utf-8"))
+        return expand((folder / "includes" / f"{name}.lua").read_text("utf-8"))
 
     return _without_unused(include("prelude") + expand((folder / f"{script}.lua").read_text("utf-8")))
 
@@ -63,3 +63,10 @@ def _without_unused(text: str) -> str:
 @cache
 def digest(script: str) -> str:
     return sha1(source(script).encode(), usedforsecurity=False).hexdigest()
+
+
+def script_names() -> list[str]:
+    folders = (each for each in (files(__package__) / "lua").iterdir() if each.name != "includes")
+    return sorted(
+        f"{each.name}/{file.name.removesuffix('.lua')}" for each in folders for file in each.iterdir()
+    )

@@ -42,7 +42,7 @@ class Chore(NamedTuple):
 
 
 def read_due(ticker: str, most: int) -> Operation[Reading]:
-    answer = yield Call("due", {"ticker": ticker, "most": most})
+    answer = yield Call("slots/read_due", {"ticker": ticker, "most": most})
     schedules = [
         Due(id, rev, created, Slot(at, due or at) if at is not False else None, timing)
         for id, rev, created, at, due, timing in answer["schedules"]
@@ -70,12 +70,12 @@ def apply_plans(
             request["gap"] = plan.gap._asdict()
         requests.append(request)
     faults = [{"id": due.id, "rev": due.rev, "reason": fault.reason} for due, fault in broken]
-    answer = yield Call("tick", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
+    answer = yield Call("slots/apply_plans", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
     return [Entry(*entry) for entry in answer["entries"]]
 
 
 def sweep(process: Process | None) -> Operation[tuple[list[Chore], bool]]:
     """What was done, and whether more is waiting."""
-    answer = yield Call("sweep", {"process": vars(process)} if process else {})
+    answer = yield Call("recovery/sweep", {"process": vars(process)} if process else {})
     chores = [Chore(what, definitions.public_id(schedule), *run) for what, schedule, *run in answer["events"]]
     return chores, answer["more"]

@@ -65,7 +65,7 @@ class Survey:
 
 
 def survey(queue: str | None = None) -> Operation[Survey]:
-    answer = yield Call("survey", present(most=MOST, queue=queue))
+    answer = yield Call("survey/read", present(most=MOST, queue=queue))
     now, stats = answer["now"], {name: int(value) for name, value in answer["stats"].items()}
     processes = sorted(
         (Process.from_record(json.loads(text)) for text in answer["processes"] if text),

@@ -3,7 +3,7 @@
 -- Answers: an event (what, schedule, run) for each thing done, and whether there is more to do
 --@include attempts
 --@include removal
---@include presence
+--@include processes
 
 local MOST = 100
 local events, more = {}, false

@@ -3,7 +3,7 @@
 --          kinds of which more may be firing than are listed, so that none of them is closed
 -- Answers: 'applied', or 'stale' if another watchdog has sent a later view
 --@include incidents
---@include presence
+--@include processes
 
 report_alive(request.process)
 local latest = tonumber(call('HGET', P .. 'meta', 'reconciled')) or 0

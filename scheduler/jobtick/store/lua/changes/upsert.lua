@@ -4,7 +4,7 @@
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see change.lua) or
 --          'clock' (the estimate is off; plan again from `now`)
 --@include definitions
---@include slots
+--@include due_set
 
 local timely = request.created <= now and now - request.created <= request.slack
 local CREATED = { status = 'created' }

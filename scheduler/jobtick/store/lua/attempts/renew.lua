@@ -3,7 +3,7 @@
 --          and attempt that it belongs to)
 -- Answers: for each holder that has a run: its id and attempt, and `stop`, the reason, if it is to be stopped
 --@include attempts
---@include presence
+--@include processes
 --@include full
 
 go_on_when_full()

@@ -1,6 +1,6 @@
 -- Says that a process has stopped on purpose. Safe to send twice.
 -- Takes:   name
---@include presence
+--@include processes
 
 report_gone(request.name)
 return '{}'

@@ -1,7 +1,7 @@
 -- How a run ends, and what that means for its schedule.
 -- A run that has yet to end is in its schedule's `waiting` set until its turn comes, and then in `active`.
 --@include history
---@include slots
+--@include due_set
 --@include locks
 
 local function is_active(run)
