@@ -22,6 +22,7 @@ from jobtick.services.ticker import Ticker
 from jobtick.store import attempts, definitions, history
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
+from jobtick.store.constants import LEASE
 from jobtick.store.processes import unique_name
 from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
@@ -107,10 +108,10 @@ def _advance(link: Link, performer: Performer, now: int, until: int) -> list[Run
 
 def _work(link: Link, performer: Performer, holder: str) -> Iterator[Run]:
     queues = [queue.name for queue in link.run(survey()).queues]
-    while (reply := link.run(attempts.exchange(holder, 15_000, None, queues))).work or reply.more:
+    while (reply := link.run(attempts.exchange(holder, LEASE, None, queues))).work or reply.more:
         if isinstance(reply.work, attempts.PlainJob):
             aside = reply.work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
-            link.run(attempts.exchange(holder, 15_000, aside, ()))
+            link.run(attempts.exchange(holder, LEASE, aside, ()))
         elif isinstance(reply.work, attempts.Assignment):
             current = reply.work.run
             outcome, error = performer.perform(
@@ -118,7 +119,7 @@ def _work(link: Link, performer: Performer, holder: str) -> Iterator[Run]:
             )
             if isinstance(error, KeyboardInterrupt):
                 raise error
-            ended = link.run(attempts.exchange(holder, 15_000, attempts.Report(current, outcome), ()))
+            ended = link.run(attempts.exchange(holder, LEASE, attempts.Report(current, outcome), ()))
             if isinstance(ended.work, attempts.Notice):
                 for hook in registry.on_failure:
                     performer.caller.call(hook, ended.work.run, error)

@@ -34,12 +34,12 @@ def skew_clocks(seconds):
 def break_compare_and_set():
     """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
     from jobtick.store import scripts
-    from jobtick.store.connection import session
 
-    sound = scripts.source
-    if COMPARISON not in sound("slots/apply_plans"):
+    sound = scripts._without_unused
+    if COMPARISON.encode() not in scripts.script("slots/apply_plans").source:
         sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
-    scripts.source = session.source = lambda script: sound(script).replace(COMPARISON, "")
+    scripts.script.cache_clear()
+    scripts._without_unused = lambda text: sound(text.replace(COMPARISON, ""))
 
 
 def main():

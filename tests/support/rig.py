@@ -39,9 +39,9 @@ class Rig:
             while self.ticker.sweep() or self.ticker.tick().schedules:
                 pass
 
-    def take(self, queues=("jobs",)):
+    def take(self, queues=("jobs",), holder=None):
         """Start the next attempt on a new worker, if there is one to start."""
-        holder = next(self._names)
+        holder = holder or next(self._names)
         work = self.link.run(attempts.exchange(holder, LEASE, None, queues)).work
         return work and Hand(self, holder, work)
 
@@ -68,13 +68,16 @@ class Hand:
         self.rig, self.holder = rig, holder
         self.run, self.definition = assignment
 
-    def finish(self, result="succeeded", output=""):
-        outcome = attempts.Outcome(result, None if result == "succeeded" else "boom")
-        return self.rig.link.run(
-            attempts.exchange(self.holder, LEASE, attempts.Report(self.run, outcome, output), ())
+    def finish(self, result="succeeded", output="", then_take=()):
+        report = attempts.Report(
+            self.run, attempts.Outcome(result, None if result == "succeeded" else "boom"), output
         )
+        return self.rig.link.run(attempts.exchange(self.holder, LEASE, report, then_take))
 
-    def renew(self):
-        return self.rig.link.run(attempts.renew(None, (), LEASE, [attempts.Holder(self.holder, 1)])).get(
-            self.holder
-        )
+    def renew(self, output=None, process=None):
+        holder = attempts.Holder(self.holder, 1, (self.run.id, self.run.attempt), output)
+        return self.rig.link.run(attempts.renew(process, LEASE, [holder])).get(self.holder)
+
+    def abandon(self, outcome, output=""):
+        """Report the death of its process, as its supervisor would."""
+        return self.rig.link.run(attempts.abandon(self.holder, [], outcome, output))

@@ -10,7 +10,7 @@ from jobtick.model.run import Run
 from jobtick.store import attempts
 from jobtick.store.attempts import Holding, Outcome
 from jobtick.store.connection.link import Link
-from jobtick.store.processes import Process
+from jobtick.store.records import Process
 from jobtick_workers.seat import Seat
 from jobtick_workers.settings import Settings
 
@@ -54,7 +54,7 @@ class Heartbeat(threading.Thread):
         try:
             for holder, outcome, output in self._departures:
                 self.reported.append(self._link.run(attempts.abandon(holder, queues, outcome, output)))
-            self.holding = self._link.run(attempts.renew(self._process, queues, lease, self._holders))
+            self.holding = self._link.run(attempts.renew(self._process, lease, self._holders))
         except StoreError as error:
             self.error = error
         finally:

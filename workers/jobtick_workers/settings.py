@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import redis
 
+from jobtick.store.constants import LEASE
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -11,7 +13,7 @@ class Settings:
     prefix: str
     queues: tuple[str, ...]
     concurrency: int = 4
-    lease: int = 15_000  # ms
+    lease: int = LEASE  # ms
     max_runs: int | None = None
     max_memory: int | None = None  # bytes
     show_output: bool = False

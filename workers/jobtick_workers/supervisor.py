@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from jobtick.errors import JobtickError, StoreError, shown
 from jobtick.model.registry import registry
@@ -15,7 +16,7 @@ from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
-from jobtick.store.processes import Process, leave
+from jobtick.store.processes import leave, this_process
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.heartbeat import Departure, Heartbeat
 from jobtick_workers.seat import Seat
@@ -58,9 +59,8 @@ class Supervisor:
         self._fork_at = 0.0
         self._forked = 0
         self._stops_heeded = 0
-        self._process = Process.this(
-            "worker",
-            settings.lease,
+        self._process = replace(
+            this_process("worker", settings.lease),
             queues=settings.queues,
             tasks=tuple(sorted(registry.tasks)[:1000]),
             concurrency=settings.concurrency,

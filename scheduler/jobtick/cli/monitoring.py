@@ -14,7 +14,7 @@ from jobtick.runtime.log import EventLog, LogFormat
 
 if TYPE_CHECKING:
     from jobtick.monitoring.alerts.routes import Route
-    from jobtick.store.processes import Role
+    from jobtick.store.records import Role
 
 
 @click.command()

@@ -9,7 +9,7 @@ from jobtick.errors import ScheduleError, shown
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import check_group
-from jobtick.store import catalog, changes
+from jobtick.store import catalog, changes, sync_turns
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Operation
 
@@ -59,6 +59,7 @@ def sync(
 ) -> Operation[SyncResult]:
     wanted = changes.require_schedules(schedules)
     check_request(wanted, group, prune, force)
+    turn = (yield from sync_turns.take(group, wanted)) if group and prune and not dry_run else None
     result = SyncResult()
     by_status = {"created": result.created, "updated": result.updated, "unchanged": result.unchanged}
 
@@ -78,14 +79,18 @@ def sync(
                 result.changes[schedule.id] = differences or {}
             if group is not None and isinstance(old, StoredSchedule) and old.group != group:
                 result.foreign.append(schedule.id)
+        if turn:
+            yield from sync_turns.keep(turn)
         if on_progress:
             on_progress(offset + len(page))
 
     if prune:
         keep = {schedule.id for schedule in wanted}
         for id in (yield from catalog.all_ids(group=group)):
-            if id not in keep and (dry_run or (yield from changes.remove(id, group))):
+            if id not in keep and (dry_run or (yield from changes.remove(id, turn))):
                 result.removed.append(id)
+    if turn:
+        yield from sync_turns.leave(turn)
     return result
 
 

@@ -43,6 +43,7 @@ class AlertKind(StrEnum):
 
     REDIS_DOWN = "redis-down", Source.WATCHDOG, None, False, True
     EMPTIED = "emptied", Source.WATCHDOG
+    UNANNOUNCED = "unannounced", Source.SURVEY
     NO_TICKER = "no-ticker", Source.SURVEY, None, False, True
     NO_WORKER = "no-worker", Source.SURVEY, None, False, True
     FAILED = "failed", Source.RUN, "is no longer failing", True

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import Flag, auto
 from typing import Any, Generic, Self, TypeVar, overload
 
 from jobtick.model.values import check_choice, check_count, check_text, invalid
@@ -26,15 +27,24 @@ class Kind:
     load: Callable[[Any], Any] = _same
 
 
+class Reader(Flag):
+    """Who needs a field beside a worker. That decides where it is stored."""
+
+    NONE = 0
+    TICKERS = auto()  # in the definition's first line
+    SCRIPTS = auto()  # also in the policy
+
+
 class Field(Generic[T]):
     """A schedule holds only the values that were given. Reading any other finds its default here."""
 
     name: str
 
-    def __init__(self, kind: Kind, default: T, help: str) -> None:
+    def __init__(self, kind: Kind, default: T, help: str, readers: Reader = Reader.NONE) -> None:
         self.kind = kind
         self.default = default
         self.help = help
+        self.readers = readers
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

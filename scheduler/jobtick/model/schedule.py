@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Unpack
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model import values
-from jobtick.model.field import TIME, Field, Kind, choice, count, duration, text
+from jobtick.model.field import TIME, Field, Kind, Reader, choice, count, duration, text
 from jobtick.model.keywords import Missed, Overlap, ScheduleKeywords, spelled_out
 from jobtick.timing.calendar import check_calendar
 from jobtick.timing.cron import check_cron
@@ -29,6 +29,7 @@ def _folder(value: object, field: str) -> str:
 _NAME = Kind("NAME", values.check_name)
 _SWITCH = Kind("", values.check_switch)
 _SPAN = duration("1ms")
+_TICKERS, _SCRIPTS = Reader.TICKERS, Reader.SCRIPTS
 
 
 class Schedule:
@@ -40,14 +41,17 @@ class Schedule:
 
     id: str
     cron = Field[str | None](
-        Kind("EXPRESSION", lambda value, field: check_cron(value)), None, "5 fields, or 6 with seconds first."
+        Kind("EXPRESSION", lambda value, field: check_cron(value)),
+        None,
+        "5 fields, or 6 with seconds first.",
+        _TICKERS,
     )
-    every = Field[timedelta | None](duration("100ms"), None, "A fixed interval, such as 5m.")
-    at = Field[datetime | None](TIME, None, "One slot. A time already past is due at once.")
+    every = Field[timedelta | None](duration("100ms"), None, "A fixed interval, such as 5m.", _TICKERS)
+    at = Field[datetime | None](TIME, None, "One slot. A time already past is due at once.", _TICKERS)
     calendar = Field[str | list[str] | None](
-        Kind("EXPRESSION", _calendar), None, "A systemd OnCalendar expression."
+        Kind("EXPRESSION", _calendar), None, "A systemd OnCalendar expression.", _TICKERS
     )
-    tz = Field(Kind("ZONE", lambda value, field: zone(value).key), "UTC", "An IANA time zone.")
+    tz = Field(Kind("ZONE", lambda value, field: zone(value).key), "UTC", "An IANA time zone.", _TICKERS)
     task = Field[str | None](_NAME, None, "A @task name, or package.module:function. By default the id.")
     args = Field[list[Any]](Kind("JSON", values.check_args), [], "The task's positional arguments.")
     kwargs = Field[dict[str, Any]](Kind("JSON", values.check_kwargs), {}, "The task's keyword arguments.")
@@ -58,32 +62,41 @@ class Schedule:
     cwd = Field[str | None](Kind("FOLDER", _folder), None, "Where the command runs.")
     stdin = Field[str | None](text(values.MAX_PAYLOAD), None, "The command's standard input.")
     queue = Field[str | None](
-        Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix."
+        Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix.", _SCRIPTS
     )
-    attempts = Field(count(1, 100), 5, "Tries in all.")
-    backoff = Field(duration(), timedelta(seconds=10), "The wait before the first retry; it then doubles.")
-    backoff_max = Field(duration(), timedelta(hours=1), "The longest wait before a retry.")
+    attempts = Field(count(1, 100), 5, "Tries in all.", _SCRIPTS)
+    backoff = Field(
+        duration(), timedelta(seconds=10), "The wait before the first retry; it then doubles.", _SCRIPTS
+    )
+    backoff_max = Field(duration(), timedelta(hours=1), "The longest wait before a retry.", _SCRIPTS)
     timeout = Field[timedelta | None](_SPAN, None, "Stop an attempt that takes longer.")
     overlap = Field[Overlap](
-        choice("skip", "allow", "replace", "queue"), "skip", "What a slot does while a run is active."
+        choice("skip", "allow", "replace", "queue"),
+        "skip",
+        "What a slot does while a run is active.",
+        _SCRIPTS,
     )
-    lock = Field[str | None](_NAME, None, "Schedules that share this name never run together.")
-    missed = Field[Missed](choice("once", "skip", "all"), "once", "Which slots run after an outage.")
-    deadline = Field[timedelta | None](_SPAN, None, "A run that has not started this late is missed.")
-    jitter = Field[timedelta | None](duration(), None, "Delay each run by up to this much.")
-    start = Field[datetime | None](TIME, None, "No slot before this time.")
-    end = Field[datetime | None](TIME, None, "No slot after this time.")
-    limit = Field[int | None](count(1, 10**12), None, "Finish after this many runs.")
+    lock = Field[str | None](_NAME, None, "Schedules that share this name never run together.", _SCRIPTS)
+    missed = Field[Missed](
+        choice("once", "skip", "all"), "once", "Which slots run after an outage.", _TICKERS | _SCRIPTS
+    )
+    deadline = Field[timedelta | None](
+        _SPAN, None, "A run that has not started this late is missed.", _TICKERS | _SCRIPTS
+    )
+    jitter = Field[timedelta | None](duration(), None, "Delay each run by up to this much.", _TICKERS)
+    start = Field[datetime | None](TIME, None, "No slot before this time.", _TICKERS)
+    end = Field[datetime | None](TIME, None, "No slot after this time.", _TICKERS)
+    limit = Field[int | None](count(1, 10**12), None, "Finish after this many runs.", _SCRIPTS)
     immediately = Field(_SWITCH, False, "Also run once when first created.")
     forget_after = Field[timedelta | None](
-        duration(), None, "Remove it this long after its last run succeeds."
+        duration(), None, "Remove it this long after its last run succeeds.", _SCRIPTS
     )
-    alert_after = Field[timedelta | None](_SPAN, None, "Overdue after this long with no success.")
+    alert_after = Field[timedelta | None](_SPAN, None, "Overdue after this long with no success.", _SCRIPTS)
     ping_url = Field[str | None](
         Kind("URL", values.check_web_url), None, "Called on start, success and failure."
     )
-    keep_succeeded = Field(count(0, 1000), 10, "Successful runs kept in the history.")
-    keep_failed = Field(count(0, 1000), 20, "Failed runs kept in the history.")
+    keep_succeeded = Field(count(0, 1000), 10, "Successful runs kept in the history.", _SCRIPTS)
+    keep_failed = Field(count(0, 1000), 20, "Failed runs kept in the history.", _SCRIPTS)
     paused = Field(_SWITCH, False, "Create it paused.")
     description = Field[str | None](text(10_000), None, "Free text.")
 

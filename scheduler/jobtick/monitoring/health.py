@@ -7,9 +7,9 @@ from typing import Literal
 
 from jobtick.errors import shown
 from jobtick.model.alert_kinds import AlertKind
-from jobtick.store.alerts import Incident
 from jobtick.store.catalog import unreadable
-from jobtick.store.processes import Role, host_name
+from jobtick.store.processes import host_name
+from jobtick.store.records import Incident, Role
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.survey import Overdue, Survey, survey
 from jobtick.timing.durations import format_duration
@@ -62,6 +62,12 @@ def conditions(found: Survey) -> Iterator[Problem]:
             )
             message = f"No worker is alive for queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
             yield Problem(AlertKind.NO_WORKER, message, queue=queue.name)
+    if found.unannounced:
+        message = (
+            f"{found.unannounced:,} alerts cannot reach a watchdog, because Redis refuses to add them to the stream. "
+            "Grant XADD to jobtick's user."
+        )
+        yield Problem(AlertKind.UNANNOUNCED, message)
     for overdue in found.overdue:
         yield Problem(AlertKind.OVERDUE, _overdue(overdue), overdue.schedule)
     for broken in found.broken:

@@ -16,9 +16,10 @@ from jobtick.model.stored import StoredSchedule
 from jobtick.monitoring import health
 from jobtick.store import catalog
 from jobtick.store.connection.link import Link
-from jobtick.store.processes import Role
+from jobtick.store.constants import BUCKETS
+from jobtick.store.records import Role
 from jobtick.store.scripts import Operation
-from jobtick.store.survey import BUCKETS, Histogram, Survey, survey
+from jobtick.store.survey import Histogram, Survey, survey
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The caps on label values, which docs/metrics.md states.

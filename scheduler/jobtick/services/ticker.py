@@ -4,16 +4,18 @@ import time
 from contextlib import suppress
 from functools import cache, partial
 
-from jobtick.errors import StoreError
+from jobtick.errors import StoreError, UnavailableError
 from jobtick.model import planner
+from jobtick.model.run import RunState
 from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store import definitions, slots
+from jobtick.store import definitions, recovery, slots
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
-from jobtick.store.processes import Process, leave
+from jobtick.store.processes import leave, this_process
+from jobtick.store.scripts import Operation
 
 # How many due schedules are read at once, and how many runs one script makes.
 READING = 500
@@ -31,7 +33,7 @@ class Ticker:
     def __init__(self, link: Link, log: EventLog | None) -> None:
         self._link = link
         self._log = log
-        self.process = Process.this("ticker", PATIENCE)
+        self.process = this_process("ticker", PATIENCE)
 
     def tick(self) -> slots.Reading:
         """Enqueue some of what is due, and answer the reading that it was planned from.
@@ -65,35 +67,44 @@ class Ticker:
         """Log these and empty the list."""
         if log := self._log:
             with log.together():
-                for schedule, run, state, reason, count in entries:
-                    if state == "queued":
-                        log("enqueued", schedule=schedule, run=run)
+                for entry in entries:
+                    if entry.state == RunState.QUEUED:
+                        log("enqueued", schedule=entry.schedule, run=entry.run)
                     else:
-                        log(state, "warning", schedule=schedule, run=run, slots=count, reason=reason)
+                        about = {"schedule": entry.schedule, "run": entry.run}
+                        log(entry.state, "warning", **about, slots=entry.slots, reason=entry.reason)
         entries.clear()
 
     def sweep(self) -> bool:
-        """Requeue due retries, recover lost runs and report alive. Answers whether more is waiting."""
-        chores, more = self._link.run(slots.sweep(self.process))
+        """Requeue due retries, recover lost and stuck runs, and report alive. Answers whether more is waiting."""
+        more = self._do(recovery.sweep(self.process))
+        return self._do(recovery.repair()) or more
+
+    def _do(self, operation: Operation[recovery.Chores]) -> bool:
+        chores = self._link.run(operation)
         if log := self._log:
-            for what, schedule, run in chores:
-                log(
-                    what,
-                    "info" if what in ("requeued", "forgotten") else "warning",
-                    schedule=schedule,
-                    run=run,
-                )
-        return more
+            for chore in chores.done:
+                level = "info" if chore.what in ("requeued", "forgotten") else "warning"
+                log(chore.what, level, schedule=chore.schedule, run=chore.run)
+        return chores.more
 
     def step(self, sweep_at: float) -> tuple[float, float]:
         """Answers how long to sleep, and when to sweep next."""
         if time.monotonic() >= sweep_at:
-            sweep_at = time.monotonic() + (0 if self.sweep() else SWEEP_EVERY)
-        now, schedules, slot_at, timer_at = self.tick()
-        if timer_at is not None and timer_at <= now:
+            try:
+                sweep_at = time.monotonic() + (0 if self.sweep() else SWEEP_EVERY)
+            except StoreError as error:
+                if not isinstance(error, UnavailableError):
+                    self.tick()  # a sweep that Redis refuses must not stop the slots too
+                raise
+        reading = self.tick()
+        now = reading.now
+        if reading.timer_at is not None and reading.timer_at <= now:
             sweep_at = 0
-        soonest = min(moment for moment in (slot_at, timer_at, now + 1000) if moment is not None)
-        return 0 if schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
+        soonest = min(
+            moment for moment in (reading.slot_at, reading.timer_at, now + 1000) if moment is not None
+        )
+        return 0 if reading.schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
 
 
 def plan_batch(reading: slots.Reading) -> Batch:

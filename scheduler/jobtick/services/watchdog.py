@@ -18,10 +18,9 @@ from jobtick.monitoring.alerts.routes import LOG_ROUTE, Route
 from jobtick.monitoring.health import Problem
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store.alerts import reconcile
+from jobtick.store.alerts import Condition, reconcile
 from jobtick.store.connection.link import Link
-from jobtick.store.processes import Process, leave
-from jobtick.store.scripts import present
+from jobtick.store.processes import leave, this_process
 from jobtick.store.survey import MOST, Survey, survey
 from jobtick.timing.instants import format_time
 
@@ -34,7 +33,7 @@ class Watchdog:
         self._log = log
         self._interval = interval
         self._ping = ping
-        self._process = Process.this("watchdog", int(max(15, interval * 3) * 1000))
+        self._process = this_process("watchdog", int(max(15, interval * 3) * 1000))
         self._deliveries = [Delivery(route, link, self._process.name, log) for route in routes or [LOG_ROUTE]]
         # A thread for each route, so that a slow one delays neither the others nor the next look.
         self._threads = ThreadPoolExecutor(len(self._deliveries) + 1)
@@ -108,7 +107,7 @@ class Watchdog:
         elif not found.schedules:
             unsure.add(AlertKind.EMPTIED)
         firing = {
-            key: present(kind=each.kind, schedule=each.schedule, message=each.message)
+            key: Condition(each.kind, each.schedule, each.message)
             for key, each in seen.items()
             if key not in fresh
         }

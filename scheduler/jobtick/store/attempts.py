@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import CurrentRun, Run
 from jobtick.store import definitions
-from jobtick.store.processes import Process, host_name
+from jobtick.store.records import Process, public_id
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -16,7 +16,11 @@ _chance = random.SystemRandom().random
 
 
 class Outcome(NamedTuple):
-    """How an attempt ended. lua/lib/attempts.lua says what follows from each result."""
+    """How an attempt ended.
+
+    `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
+    a stop on request, which costs no attempt.
+    """
 
     result: Literal["succeeded", "failed", "permanent", "lost", "interrupted"]
     error: str | None = None
@@ -93,7 +97,7 @@ def exchange(
     if attempt := answer.get("attempt"):
         run = CurrentRun(
             id=attempt["run"],
-            schedule_id=definitions.public_id(attempt["schedule"]),
+            schedule_id=public_id(attempt["schedule"]),
             scheduled_for=from_ms(attempt["slot"]),
             attempt=attempt["number"],
             lateness=timedelta(0, 0, 0, answer["now"] - attempt["slot"]),
@@ -108,18 +112,16 @@ def exchange(
     return Exchange(answer.get("ended"), retry_in, work, "more" in answer)
 
 
-def renew(
-    process: Process | None, queues: Sequence[str], lease: int, holders: Sequence[Holder]
-) -> Operation[dict[str, Holding]]:
+def renew(process: Process | None, lease: int, holders: Sequence[Holder]) -> Operation[dict[str, Holding]]:
     """What Redis takes each holder to have."""
-    entries, texts, host = [], [], host_name()
+    entries, texts = [], []
     for holder in holders:
-        entry: dict[str, Any] = {"name": holder.name, "pid": holder.pid, "host": host}
+        entry: dict[str, Any] = {"name": holder.name, "pid": holder.pid}
         if holder.attempt and holder.output:
             texts.append(holder.output)
             entry |= {"run": holder.attempt[0], "attempt": holder.attempt[1], "output": len(texts)}
         entries.append(entry)
-    request = present(process=process and vars(process), queues=queues, lease=lease, holders=entries)
+    request = present(process=process and vars(process), lease=lease, holders=entries)
     answer = yield Call("attempts/renew", request, tuple(texts))
     return {
         name: Holding((has["run"], has["attempt"]), has.get("stop"))
@@ -139,7 +141,8 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
     for name, text in (("error", outcome.error), ("traceback", outcome.traceback)):
         if text:
             fields[name] = text.encode(errors="backslashreplace").decode()  # Lua refuses lone surrogates
-    if outcome.exit_code is not None:
+    # Lua holds numbers as floats, and cannot write back one that is too large.
+    if outcome.exit_code is not None and abs(outcome.exit_code) < 10**14:
         fields["exit_code"] = outcome.exit_code
     if outcome.result == "failed":
         fields["chance"] = _chance()

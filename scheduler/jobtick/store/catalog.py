@@ -1,5 +1,6 @@
 """Operations that read schedules."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -9,6 +10,7 @@ from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
+from jobtick.store.records import StateRecord, public_id
 from jobtick.store.scripts import Call, Operation, present
 
 PAGE = 500
@@ -26,9 +28,9 @@ def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[Store
     while done < len(ids):
         asked = ids[done : done + PAGE]
         answer = yield Call("catalog/read", {"ids": asked})
-        for id, (definition, state) in zip(asked, answer["schedules"], strict=False):
-            if definition or (state and '"removed":true' not in state):
-                found.append(definitions.decode_schedule(id, definition, state, session.prefix))
+        for id, texts in zip(asked, answer["schedules"], strict=False):
+            if schedule := _decode(session, id, texts):
+                found.append(schedule)
             done += 1
     return found
 
@@ -42,10 +44,34 @@ def get_schedule(session: Session, id: str) -> Operation[StoredSchedule | None]:
 
 
 def require_schedule(session: Session, id: str) -> Operation[StoredSchedule]:
-    schedule = yield from get_schedule(session, id)
+    return (yield from require_stored(session, id)).schedule
+
+
+class Stored(NamedTuple):
+    """A schedule with the records that it was read from, for planning a change."""
+
+    schedule: StoredSchedule
+    definition: str
+    state: StateRecord
+    now: int
+
+
+def require_stored(session: Session, id: str) -> Operation[Stored]:
+    answer = yield Call("catalog/read", {"ids": [check_name(id, "id")]})
+    [texts] = answer["schedules"]
+    schedule = _decode(session, id, texts)
     if schedule is None:
         raise (yield from not_found(id))
-    return schedule
+    if isinstance(schedule, Broken):
+        raise unreadable(schedule)
+    return Stored(schedule, texts["definition"], json.loads(texts["state"]), answer["now"])
+
+
+def _decode(session: Session, id: str, texts: dict[str, str]) -> StoredSchedule | Broken | None:
+    definition, state = texts["definition"], texts["state"]
+    if definition or (state and '"removed":true' not in state):
+        return definitions.decode_schedule(id, definition, state, session.prefix)
+    return None
 
 
 def unreadable(broken: Broken) -> StoreError:
@@ -75,7 +101,7 @@ def all_ids(
     cursor = "0"
     while True:
         answer = yield Call("catalog/scan", {**request, "cursor": cursor})
-        ids.update(map(definitions.public_id, answer["ids"]))
+        ids.update(map(public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
             return sorted(ids)
 
@@ -83,7 +109,7 @@ def all_ids(
 def page_ids(view: View, offset: int, count: int) -> Operation[tuple[list[str], int]]:
     """Some ids of a view, by next slot or newest failure, and how many it has in all."""
     answer = yield Call("catalog/page", {"view": view, "offset": offset, "count": count})
-    return [definitions.public_id(id) for id in answer["ids"]], answer["total"]
+    return [public_id(id) for id in answer["ids"]], answer["total"]
 
 
 class Sample(NamedTuple):
@@ -98,7 +124,7 @@ def search(view: View, text: str, most: int) -> Operation[tuple[list[str], bool]
     cursor = "0"
     while True:
         answer = yield Call("catalog/search", {"view": view, "text": text, "cursor": cursor})
-        ids.update(map(definitions.public_id, answer["ids"]))
+        ids.update(map(public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or len(ids) > most:
             return sorted(ids)[:most], len(ids) <= most
 

@@ -1,6 +1,5 @@
 """Operations that create, change and remove schedules."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -12,9 +11,11 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule, UpsertResult
 from jobtick.model.values import check_name
 from jobtick.store import definitions
-from jobtick.store.catalog import require_schedule, server_time
+from jobtick.store.catalog import require_schedule, require_stored, server_time
 from jobtick.store.connection.session import Session
+from jobtick.store.records import Policy, StateRecord
 from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.sync_turns import Turn, TurnLostError
 
 BATCH = 250
 BATCH_BYTES = 500_000
@@ -28,7 +29,7 @@ _time = lru_cache(maxsize=256)(definitions.time_or_none)
 class _Entry(NamedTuple):
     schedule: Schedule
     definition: str
-    policy: dict[str, Any] | None
+    policy: Policy | None
 
 
 def upsert_all(
@@ -84,7 +85,7 @@ def _upsert_batch(
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
 
-    def settle(entry: _Entry, status: Status, next: int | None) -> None:
+    def note(entry: _Entry, status: Status, next: int | None) -> None:
         results[entry.schedule.id] = UpsertResult(status, entry.schedule, _time(next))
 
     pending = batch
@@ -96,17 +97,17 @@ def _upsert_batch(
         changing, changes = [], []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             if result["status"] == "created":
-                settle(entry, "created", new.get("next"))
+                note(entry, "created", new.get("next"))
             elif result["status"] == "unchanged":
-                settle(entry, "unchanged", result.get("next"))
+                note(entry, "unchanged", result.get("next"))
             elif result["status"] == "differs":
                 changing.append(entry)
                 changes.append(_update(entry, result["definition"], result["state"], answer["now"]))
         if changes:
-            answer = yield Call("changes/apply", {"changes": changes, "hold": tries > 1})
+            answer = yield Call("changes/apply", {"changes": changes, "defer_tickers": tries > 1})
             for entry, result in zip(changing, answer["results"], strict=True):
                 if result["status"] == "changed":
-                    settle(entry, "updated", result.get("next"))
+                    note(entry, "updated", result.get("next"))
         if len(results) == len(batch):
             return [results[entry.schedule.id] for entry in batch]
         pending = [entry for entry in pending if entry.schedule.id not in results]
@@ -127,7 +128,7 @@ def _creation(entry: _Entry, now: int) -> dict[str, Any]:
     return new
 
 
-def _update(entry: _Entry, old_definition: str, state: dict[str, Any], now: int) -> dict[str, Any]:
+def _update(entry: _Entry, old_definition: str, state: StateRecord, now: int) -> dict[str, Any]:
     id = entry.schedule.id
     change = present(id=id, seen=_seen(state), definition=entry.definition, policy=entry.policy)
     if state.get("paused"):
@@ -155,18 +156,12 @@ def _update(entry: _Entry, old_definition: str, state: dict[str, Any], now: int)
 
 
 def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSchedule]:
-    check_name(id, "id")
     tries = 0
     while tries < TRIES:
-        answer = yield Call("catalog/read", {"ids": [id]})
-        schedule = yield from require_schedule(session, id)
-        (definition, state_text), now = answer["schedules"][0], answer["now"]
+        schedule, definition, state, now = yield from require_stored(session, id)
         tries += 1
-        if not definition:
-            continue
         if schedule.paused == paused and tries == 1:
             return schedule
-        state = json.loads(state_text)
         change = {"id": id, "seen": _seen(state), "paused": paused}
         if paused:
             change |= {"move": {}, "afresh": True}
@@ -177,7 +172,9 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
         elif state.get("paused"):
             timing = definitions.timing_of(definition, state["created"])
             change |= {"move": _move(planner.slot_after(id, timing, now)), "afresh": True}
-        result = (yield Call("changes/apply", {"changes": [change], "hold": tries > 2}))["results"][0]
+        result = (yield Call("changes/apply", {"changes": [change], "defer_tickers": tries > 2}))["results"][
+            0
+        ]
         if result.get("more"):
             tries = 1
         elif result["status"] == "changed":
@@ -185,23 +182,27 @@ def set_paused(session: Session, id: str, paused: bool) -> Operation[StoredSched
     raise _contended(id)
 
 
-def remove(id: str, group: str | None = None) -> Operation[bool]:
-    request = present(id=check_name(id, "id"), group=group)
-    answer = first = yield Call("changes/remove", request)
+def remove(id: str, turn: Turn | None = None) -> Operation[bool]:
+    """In a group's turn, only a schedule of that group is removed."""
+    answer = first = yield Call(
+        "changes/remove", {"id": check_name(id, "id"), **(turn._asdict() if turn else {})}
+    )
+    if turn and first.get("out_of_turn"):
+        raise TurnLostError(turn.group)
     while answer.get("more"):
-        answer = yield Call("changes/remove", {**request, "going_on": True})
-    return bool(first["existed"])
+        answer = yield Call("changes/remove", {"id": id, "going_on": answer["more"]})
+    return bool(first.get("existed"))
 
 
-def _seen(state: dict[str, Any]) -> dict[str, Any]:
-    return {name: state[name] for name in ("rev", "next", "paused") if name in state}
+def _seen(state: StateRecord) -> dict[str, Any]:
+    return present(rev=state["rev"], next=state.get("next"), paused=state.get("paused"))
 
 
 def _move(slot: Slot | None) -> dict[str, int]:
     return slot._asdict() if slot else {}
 
 
-def _timing_or_none(definition: str, state: dict[str, Any]) -> Timing | None:
+def _timing_or_none(definition: str, state: StateRecord) -> Timing | None:
     """A damaged definition must not stand in the way of the upsert that mends it."""
     try:
         timing = definitions.timing_of(definition, state["created"])

@@ -1,4 +1,4 @@
-"""The stored form of definitions, states and runs: format 1.
+"""Between a definition or a record, as format 1 stores it, and the model's values.
 
 A definition is two lines of JSON. The first holds what a ticker needs, so that schedules with the same
 timing share one parse and a large payload never reaches a ticker. Defaults are left out, which makes them
@@ -11,28 +11,26 @@ from functools import lru_cache
 from typing import Any
 
 from jobtick.errors import printable
+from jobtick.model.alert_kinds import KINDS
+from jobtick.model.field import Reader
 from jobtick.model.planner import Slot, Timing
+from jobtick.model.preview import timeline_of
 from jobtick.model.run import Attempt, Run, RunState
-from jobtick.model.schedule import FIELDS, Schedule
+from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.store.records import Policy, RunRecord, StateRecord, public_id
 from jobtick.timing.durations import to_millis
-from jobtick.timing.instants import from_ms, to_ms
-from jobtick.timing.timeline import Timeline
+from jobtick.timing.instants import from_ms
 
 # What reading a damaged record can raise.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
-_FOR_TICKERS = frozenset(
-    ("cron", "every", "at", "calendar", "tz", "start", "end", "jitter", "missed", "deadline")
-)
-_FOR_SCRIPTS = frozenset(
-    ("queue", "lock", "attempts", "backoff", "backoff_max", "overlap", "missed", "deadline", "limit",
-     "forget_after", "alert_after", "keep_succeeded", "keep_failed")
-)  # fmt: skip
+_FOR_TICKERS = frozenset(name for name, field in FIELDS.items() if Reader.TICKERS in field.readers)
+_FOR_SCRIPTS = frozenset(name for name, field in FIELDS.items() if Reader.SCRIPTS in field.readers)
 _dump = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
-def encode(schedule: Schedule) -> tuple[str, dict[str, Any] | None]:
+def encode(schedule: Schedule) -> tuple[str, Policy | None]:
     """The definition, and the policy: a copy of the few fields that scripts decide by."""
     timing: dict[str, Any] = {}
     rest, policy = {}, {}
@@ -58,8 +56,12 @@ def _load(line: str) -> dict[str, Any]:
 
 def decode_work(id: str, definition: str) -> Schedule:
     """A definition without its timing, for a worker. It was checked when it was stored."""
+    return _partial(id, definition.partition("\n")[2])
+
+
+def _partial(id: str, line: str) -> Schedule:
     schedule = Schedule.__new__(Schedule)
-    schedule._fill(id, _load(definition.partition("\n")[2]))
+    schedule._fill(id, _load(line))
     return schedule
 
 
@@ -73,28 +75,17 @@ def timing_of(definition: str, created: int) -> Timing:
 
 @lru_cache(maxsize=4096)
 def _timing(line: str) -> Timing:
-    given = _load(line)
-    cron, calendar = given.get("cron"), given.get("calendar")
-    for name, value in given.items():
-        if isinstance(value, timedelta):
-            given[name] = to_millis(value)
-        elif isinstance(value, datetime):
-            given[name] = to_ms(value)
-    if not (cron or calendar or given.get("every") or "at" in given):
+    schedule = _partial("", line)
+    if all(getattr(schedule, name) is None for name in TIMINGS):
         raise ValueError("it has no timing")
-    timeline = Timeline(
-        cron,
-        calendar and ((calendar,) if isinstance(calendar, str) else tuple(calendar)),
-        given.get("every"),
-        given.get("at"),
-        given.get("tz", "UTC") if cron or calendar else "UTC",
-        given.get("start"),
-        given.get("end"),
-    )
-    return Timing(timeline, given.get("jitter", 0), given.get("missed", "once"), given.get("deadline", 0))
+    timeline = timeline_of(schedule)
+    if not (timeline.cron or timeline.calendar):
+        timeline = timeline._replace(tz="UTC")  # no slot depends on the zone, so changing it moves none
+    jitter, deadline = (to_millis(span) if span else 0 for span in (schedule.jitter, schedule.deadline))
+    return Timing(timeline, jitter, schedule.missed, deadline)
 
 
-def next_slot(state: dict[str, Any]) -> Slot | None:
+def next_slot(state: StateRecord) -> Slot | None:
     return Slot(state["next"], state.get("due", state["next"])) if "next" in state else None
 
 
@@ -109,7 +100,7 @@ def decode_schedule(
         return Broken(id, f"its {'state' if definition else 'definition'} is missing")
     try:
         timing, rest = definition.split("\n")
-        state = json.loads(state_text)
+        state: StateRecord = json.loads(state_text)
         given = _load(timing) | _load(rest)
         _timing(timing).timeline.after(state["created"])  # meets an expression or zone that cannot be used
         if not isinstance(state.get("policy", {}), dict):
@@ -118,7 +109,6 @@ def decode_schedule(
             given["paused"] = True
         schedule = StoredSchedule.__new__(StoredSchedule)
         schedule._fill(id, given)
-        troubles = state.get("open", ())
         vars(schedule).update(
             queue=given.get("queue", prefix),
             created_at=from_ms(state["created"]),
@@ -126,7 +116,7 @@ def decode_schedule(
             last_state=RunState(state["last"]) if "last" in state else None,
             last_run=time_or_none(state.get("last_at")),
             last_success=time_or_none(state.get("success")),
-            failing="failed" in troubles or "missed" in troubles,
+            failing=any(kind in KINDS and KINDS[kind].fails for kind in state.get("open", ())),
             group=state.get("group"),
             totals={RunState(name): slots for name, slots in state.get("totals", {}).items() if slots},
             _counted=state.get("count", 0),
@@ -136,12 +126,7 @@ def decode_schedule(
     return schedule
 
 
-def public_id(id: str) -> str:
-    """Runs from `enqueue` are kept under their task's name behind a tab."""
-    return id.removeprefix("\t")
-
-
-def decode_run(record: dict[str, Any]) -> Run:
+def decode_run(record: RunRecord) -> Run:
     waits_for = {"turn": "waiting for an earlier run to end", "lock": "waiting for its lock"}
     return Run(
         id=record["id"],

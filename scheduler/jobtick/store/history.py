@@ -33,11 +33,12 @@ class Recent(NamedTuple):
 
 def runs_of(id: str, limit: int) -> Operation[list[Run] | None]:
     """Newest first, or `None` if nothing is known under this id."""
-    most = min(check_count(limit, "limit", 1, MOST_RUNS), 1000)
+    most = check_count(limit, "limit", 1, MOST_RUNS)
     answer = yield Call("history/list_ids", {"id": check_name(id, "id"), "most": most})
     if not answer["known"]:
         return None
     runs = (yield from read_runs(list(answer["ids"]))) + _readable(answer["removed"])
+    runs = list({run.id: run for run in runs}.values())  # a script that failed may have listed one twice
     runs.sort(key=lambda run: (run.last_slot, run.id), reverse=True)
     return runs[:limit]
 

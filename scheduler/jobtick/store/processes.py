@@ -4,12 +4,9 @@ import os
 import re
 import secrets
 import socket
-from dataclasses import dataclass
-from typing import Any, Literal
 
+from jobtick.store.records import Process, Role
 from jobtick.store.scripts import Call, Operation
-
-Role = Literal["ticker", "worker", "watchdog"]
 
 
 def host_name() -> str:
@@ -21,29 +18,8 @@ def unique_name() -> str:
     return f"{host_name()}-{os.getpid()}-{secrets.token_hex(3)}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Process:
-    role: Role
-    name: str
-    host: str
-    pid: int
-    patience: int  # how many ms after its last report it counts as gone
-    queues: tuple[str, ...] = ()
-    tasks: tuple[str, ...] = ()
-    concurrency: int = 0
-
-    @classmethod
-    def this(cls, role: Role, patience: int, **details: Any) -> "Process":
-        return cls(
-            role=role, name=unique_name(), host=host_name(), pid=os.getpid(), patience=patience, **details
-        )
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Process":
-        known = {name: value for name, value in record.items() if name in cls.__dataclass_fields__}
-        return cls(
-            **{**known, "queues": tuple(known.get("queues", ())), "tasks": tuple(known.get("tasks", ()))}
-        )
+def this_process(role: Role, patience: int) -> Process:
+    return Process(role=role, name=unique_name(), host=host_name(), pid=os.getpid(), patience=patience)
 
 
 def leave(process: Process) -> Operation[None]:

@@ -1,4 +1,4 @@
-"""A ticker's operations."""
+"""A ticker's operations that turn due slots into runs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from jobtick.model.planner import Plan, Slot
 from jobtick.model.stored import Broken
 from jobtick.store import definitions
-from jobtick.store.processes import Process
 from jobtick.store.scripts import Call, Operation
 
 
@@ -35,17 +34,11 @@ class Entry(NamedTuple):
     slots: int | None = None
 
 
-class Chore(NamedTuple):
-    what: str
-    schedule: str
-    run: str | None = None
-
-
 def read_due(ticker: str, most: int) -> Operation[Reading]:
     answer = yield Call("slots/read_due", {"ticker": ticker, "most": most})
     schedules = [
-        Due(id, rev, created, Slot(at, due or at) if at is not False else None, timing)
-        for id, rev, created, at, due, timing in answer["schedules"]
+        Due(each["id"], each["rev"], each["created"], definitions.next_slot(each), each["timing"])
+        for each in answer["schedules"]
     ]
     return Reading(answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"))
 
@@ -61,7 +54,7 @@ def apply_plans(
             "id": due.id,
             "rev": due.rev,
             "seen": due.slot and due.slot.at,
-            "runs": plan.runs,
+            "runs": [{"at": slot.at, "due": slot.due} for slot in plan.runs],
             "overdue_at": str(plan.overdue_at),  # Lua only passes it on, and is slow to print a number
         }
         if plan.next:
@@ -71,11 +64,4 @@ def apply_plans(
         requests.append(request)
     faults = [{"id": due.id, "rev": due.rev, "reason": fault.reason} for due, fault in broken]
     answer = yield Call("slots/apply_plans", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
-    return [Entry(*entry) for entry in answer["entries"]]
-
-
-def sweep(process: Process | None) -> Operation[tuple[list[Chore], bool]]:
-    """What was done, and whether more is waiting."""
-    answer = yield Call("recovery/sweep", {"process": vars(process)} if process else {})
-    chores = [Chore(what, definitions.public_id(schedule), *run) for what, schedule, *run in answer["events"]]
-    return chores, answer["more"]
+    return [Entry(**entry) for entry in answer["entries"]]

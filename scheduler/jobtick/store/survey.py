@@ -2,19 +2,17 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from jobtick.model import planner
 from jobtick.model.stored import Broken
 from jobtick.store import definitions
-from jobtick.store.alerts import Incident
-from jobtick.store.processes import Process
+from jobtick.store.constants import BUCKETS
+from jobtick.store.records import Incident, Process, StateRecord
 from jobtick.store.scripts import Call, Operation, present
 
 # The longest list of any one kind of trouble.
 MOST = 500
-# Upper bounds, in ms, of the histograms that lua/lib/attempts.lua fills.
-BUCKETS = (10, 50, 250, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, 21600000)
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,7 @@ class Survey:
     incident_count: int
     broken: tuple[Broken, ...]
     broken_count: int
+    unannounced: int  # announcements that the stream has refused
     endings: dict[str, int]
     lateness: Histogram
     duration: Histogram
@@ -87,7 +86,10 @@ def survey(queue: str | None = None) -> Operation[Survey]:
     overdue |= {
         each["id"]: Overdue(each["id"], each.get("run"), each.get("state")) for each in answer["overdue"]
     }
-    incidents = sorted(map(Incident.from_text, answer["incidents"].values()), key=lambda each: -each.since)
+    incidents = sorted(
+        (Incident.from_record(json.loads(text)) for text in answer["incidents"].values()),
+        key=lambda each: -each.since,
+    )
     return Survey(
         now=now,
         born=answer.get("born"),
@@ -104,6 +106,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
         incident_count=answer["incident_count"],
         broken=tuple(Broken(id, reason) for id, reason in sorted(answer["broken"].items())),
         broken_count=answer["broken_count"],
+        unannounced=answer["unannounced"],
         endings={name[5:]: count for name, count in stats.items() if name.startswith("runs:")},
         lateness=_histogram(stats, "lateness"),
         duration=_histogram(stats, "duration"),
@@ -111,7 +114,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
 
 
 def _too_long(unticked: dict[str, Any], now: int) -> bool:
-    slot = definitions.next_slot(unticked)
+    slot = definitions.next_slot(cast(StateRecord, unticked))
     if slot is None or "alert_after" in unticked:
         return False
     try:

@@ -9,7 +9,7 @@ from jobtick.model.run import Run
 from jobtick.monitoring import health
 from jobtick.runtime.masking import Masker
 from jobtick.store import history
-from jobtick.store.alerts import Incident
+from jobtick.store.records import Incident
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.survey import Survey, survey
 from jobtick.timing.instants import format_time, from_ms

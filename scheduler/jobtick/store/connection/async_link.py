@@ -1,12 +1,13 @@
 """Runs operations on a redis.asyncio client."""
 
+import asyncio
 from typing import Any, TypeVar
 
 import redis.asyncio
 
 from jobtick.store.connection.address import choose_url, make_client
 from jobtick.store.connection.session import FAILURES, Session, parse_info
-from jobtick.store.scripts import Call, Info, Operation
+from jobtick.store.scripts import Call, Info, Operation, Sleep, script
 
 T = TypeVar("T")
 
@@ -34,22 +35,25 @@ class AsyncLink(Session):
             for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
                 await sentinel.aclose()
 
-    async def _serve(self, request: Call | Info) -> Any:
+    async def _serve(self, request: Call | Info | Sleep) -> Any:
+        if isinstance(request, Sleep):
+            return await asyncio.sleep(request.seconds)
         pool = self.client.connection_pool
         try:
             connection = await pool.get_connection()
             try:
-                return await self._ask(connection, request)
+                arguments = self._arguments(request, connection) if isinstance(request, Call) else ()
+                return await self._ask(connection, request, arguments)
             except (redis.ConnectionError, redis.ReadOnlyError):
                 await connection.disconnect()
                 await connection.connect()
-                return await self._ask(connection, request)
+                return await self._ask(connection, request, arguments)
             finally:
                 await pool.release(connection)
         except FAILURES as error:
-            raise self.explain(error) from None
+            raise self.explain(error, request) from None
 
-    async def _ask(self, connection: Any, request: Call | Info) -> Any:
+    async def _ask(self, connection: Any, request: Call | Info, arguments: tuple[bytes, ...] = ()) -> Any:
         if isinstance(request, Info):
             try:
                 return parse_info(await _exchange(connection, (b"INFO",)))
@@ -57,10 +61,11 @@ class AsyncLink(Session):
                 return {}
         if not self._vetted:
             self._vet(await self._ask(connection, Info()))
+        code = script(request.script)
         try:
-            return self._answer(await _exchange(connection, self._command(request, cached=True)))
+            return self._answer(await _exchange(connection, (b"EVALSHA", code.digest, *arguments)))
         except redis.exceptions.NoScriptError:
-            return self._answer(await _exchange(connection, self._command(request, cached=False)))
+            return self._answer(await _exchange(connection, (b"EVAL", code.source, *arguments)))
 
 
 async def _exchange(connection: Any, command: tuple[bytes, ...]) -> Any:

@@ -1,5 +1,6 @@
 """Runs operations on a blocking redis-py client."""
 
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from hiredis import pack_command
 
 from jobtick.store.connection.address import choose_url, make_client
 from jobtick.store.connection.session import FAILURES, Session, parse_info
-from jobtick.store.scripts import Call, Info, Operation
+from jobtick.store.scripts import Call, Info, Operation, Sleep, script
 
 T = TypeVar("T")
 
@@ -46,17 +47,20 @@ class Link(Session):
             for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
                 sentinel.close()
 
-    def _serve(self, request: Call | Info) -> Any:
+    def _serve(self, request: Call | Info | Sleep) -> Any:
+        if isinstance(request, Sleep):
+            return time.sleep(request.seconds)
         pool = self.client.connection_pool
         try:
             connection = self._connection or pool.get_connection()
             try:
-                return self._ask(connection, request)
+                arguments = self._arguments(request, connection) if isinstance(request, Call) else ()
+                return self._ask(connection, request, arguments)
             except (redis.ConnectionError, redis.ReadOnlyError):
                 # A connection that broke while idle, or leads to a former master. Scripts are safe to send twice.
                 connection.disconnect()
                 connection.connect()
-                return self._ask(connection, request)
+                return self._ask(connection, request, arguments)
             finally:
                 if self._pinned and connection.is_connected:
                     self._connection = connection
@@ -64,9 +68,9 @@ class Link(Session):
                     self._connection = None
                     pool.release(connection)
         except FAILURES as error:
-            raise self.explain(error) from None
+            raise self.explain(error, request) from None
 
-    def _ask(self, connection: Any, request: Call | Info) -> Any:
+    def _ask(self, connection: Any, request: Call | Info, arguments: tuple[bytes, ...] = ()) -> Any:
         if isinstance(request, Info):
             try:
                 return parse_info(_exchange(connection, (b"INFO",)))
@@ -74,10 +78,13 @@ class Link(Session):
                 return {}
         if not self._vetted:
             self._vet(self._ask(connection, Info()))
+        code = script(request.script)
         try:
-            return self._answer(_exchange(connection, self._command(request, cached=True), request.meanwhile))
+            return self._answer(
+                _exchange(connection, (b"EVALSHA", code.digest, *arguments), request.meanwhile)
+            )
         except redis.exceptions.NoScriptError:
-            return self._answer(_exchange(connection, self._command(request, cached=False)))
+            return self._answer(_exchange(connection, (b"EVAL", code.source, *arguments)))
 
 
 def _exchange(connection: Any, command: Any, meanwhile: Callable[[], object] | None = None) -> Any:

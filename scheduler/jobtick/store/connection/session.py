@@ -1,7 +1,9 @@
 """What the blocking and the async link share: encoding, the estimate of Redis's clock, and errors."""
 
+import itertools
 import json
 import re
+import secrets
 import time
 from typing import Any
 
@@ -9,13 +11,15 @@ from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.store.connection.address import address_of, choose_prefix
-from jobtick.store.scripts import Call, digest, source
+from jobtick.store.constants import FORMAT
+from jobtick.store.scripts import Call, script
 
 OLDEST_SERVER = (6, 2)
 FAILURES = (exceptions.RedisError, OSError)
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
+_request_numbers = itertools.count(1)
 _NO_CLUSTER = "jobtick cannot use Redis Cluster, and neither can RQ. Use a single server, or Sentinel."
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
@@ -40,19 +44,18 @@ class Session:
             return self.fixed_time
         return int(time.monotonic() * 1000 + self._offset)
 
-    def _command(self, call: Call, cached: bool) -> tuple[bytes, ...]:
-        name, script = (b"EVALSHA", digest(call.script)) if cached else (b"EVAL", source(call.script))
+    def _arguments(self, call: Call, connection: Any) -> tuple[bytes, ...]:
+        """All that follows the script. The same are sent again after a lost reply, which tells the script so."""
+        receipt = b""
+        if script(call.script).has_receipts:
+            # A pool makes new connections after a fork, so no two senders share a name.
+            receipt = vars(connection).get("jobtick_receipt", b"")
+            if not receipt:
+                receipt = connection.jobtick_receipt = b"receipt:" + secrets.token_hex(8).encode()
         fixed = b"" if self.fixed_time is None else b"%d" % self.fixed_time
         texts = [text.encode(errors="replace") for text in call.texts]
-        return (
-            name,
-            script.encode(),
-            b"0",
-            self.prefix.encode(),
-            fixed,
-            _encode(call.request).encode(),
-            *texts,
-        )
+        request = _encode(call.request).encode()
+        return b"0", self.prefix.encode(), fixed, request, receipt, b"%d" % next(_request_numbers), *texts
 
     def _answer(self, raw: bytes) -> Any:
         answer, _ = _decode(raw.decode(errors="replace"))
@@ -74,13 +77,13 @@ class Session:
             )
         self._vetted = True
 
-    def explain(self, error: Exception) -> StoreError:
+    def explain(self, error: Exception, request: object = None) -> StoreError:
         """Our error for one of redis-py's. Nothing in it comes from the URL but the address."""
         text = printable(str(error))
         if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
             return StoreError(
                 f'The data under the prefix "{self.prefix}" at {self.address} is in format {found[1]}, and this '
-                "jobtick reads format 1. Upgrade jobtick. Nothing was changed."
+                f"jobtick reads format {FORMAT}. Upgrade jobtick. Nothing was changed."
             )
         if isinstance(
             error, exceptions.AuthenticationError | exceptions.AuthenticationWrongNumberOfArgsError
@@ -107,7 +110,8 @@ class Session:
             | exceptions.MasterDownError
             | exceptions.TryAgainError
         )
-        text = text.partition(" script: ")[0] if "user_script" not in text.partition(" script: ")[0] else text
+        if isinstance(request, Call):
+            text = script(request.script).with_places(re.sub(r"(script: |f_)[0-9a-f]{40},? ?", "", text))
         if isinstance(error, passing) or _PASSING.search(text):
             return UnavailableError(f"Redis at {self.address} is not taking the request now: {text}")
         return StoreError(f"Redis at {self.address} refused the request: {text}")

@@ -1,13 +1,12 @@
 -- Keeps a route's progress through the announcements, and lets one watchdog at a time deliver on it.
--- Safe to send twice.
--- Takes:   route (a digest of its URL), watchdog; `hold`, for how many ms to have it (0 gives it up);
+-- Takes:   route (a digest of its URL), watchdog; `keep_for`, for how many ms to have it (0 gives it up);
 --          progress, to store; `after`, to read the announcements that follow that position
 -- Answers: `taken` if another watchdog has the route; else its progress and any announcements asked for
 local key = P .. 'route:' .. request.route
 local route = call('HMGET', key, 'watchdog', 'until', 'progress')
 if route[1] and route[1] ~= request.watchdog and tonumber(route[2]) > now then return encode({ taken = true }) end
 
-call('HSET', key, 'watchdog', request.watchdog, 'until', now + request.hold)
+call('HSET', key, 'watchdog', request.watchdog, 'until', now + request.keep_for)
 if request.progress then call('HSET', key, 'progress', request.progress) end
 call('EXPIRE', key, 30 * 86400)
 

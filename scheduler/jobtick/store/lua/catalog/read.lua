@@ -4,7 +4,7 @@
 local schedules, bytes = {}, 0
 for index, id in ipairs(request.ids) do
   local definition = call('HGET', P .. 'definitions', id)
-  schedules[index] = { definition, call('HGET', P .. 'states', id) }
+  schedules[index] = { definition = definition, state = call('HGET', P .. 'states', id) }
   bytes = bytes + (definition and #definition or 0)
   if bytes > 1000000 then break end
 end

@@ -1,5 +1,5 @@
 -- One step of a search among the ids of a view. ASCII letters match in either case.
--- Takes:   view, as page_ids does; text; cursor
+-- Takes:   view, as page.lua does; text; cursor
 -- Answers: ids, and the cursor to go on from, which is '0' at the end
 local view, text, ids = request.view, string.lower(request.text), {}
 local found = call('ZSCAN', P .. (view == 'failing' and 'failing' or 'due'), request.cursor, 'COUNT', 1000)

@@ -1,19 +1,44 @@
--- Removes a schedule, or else the history of the runs enqueued for a task of that name. Safe to send twice.
--- Takes:   id; group, to remove it only if it belongs there; `going_on`, after an answer of `more`
--- Answers: whether it existed, and whether there is more to clear
+-- Removes a schedule, or else clears the history of the runs enqueued for a task of that name. Those that are
+-- still active go on.
+-- Takes:   id; group and `sync` (its place in the group's turn), to remove it only if it belongs there;
+--          `going_on`, 'schedule' or 'task', after an answer of `more`
+-- Answers: whether it existed; `more`, to send as `going_on`; or `out_of_turn`
+--@include transaction
+--@include staging
+--@include records
+--@include history
+--@include incidents
 --@include removal
+--@include sync_turns
+--@include turns
 
-local id = request.id
-local existed = call('HEXISTS', P .. 'definitions', id) == 1 or call('ZSCORE', P .. 'due', id) ~= false
-if request.group and call('SISMEMBER', P .. 'group:' .. request.group, id) == 0 and not request.going_on then
-  return answer({ existed = false })
+local function clear_task(id)
+  local state = load_state(id)
+  if not state then return {} end
+  if not is_busy(id) then return { existed = not state.removed, more = remove_schedule(id, true) and 'task' } end
+  local had_history = state.totals ~= nil
+  close_all_incidents(id, state)
+  state.totals = nil
+  save_state(id, state)
+  return { existed = had_history, more = clear_history(id, state, false) and 'task' }
 end
-if existed and request.going_on then return answer({ existed = false }) end -- it has been made again
-if request.group then call('SREM', P .. 'group:' .. request.group, id) end
 
-if not existed and not load_state(id) then
-  id = enqueued(id)
-  if request.group or not load_state(id) then return answer({ existed = false }) end
-  existed = not load_state(id).removed
-end
-return answer({ existed = existed, more = remove(id, true) })
+return transact(function()
+  go_on_when_full()
+  local id, group = request.id, request.group
+  if request.going_on == 'task' then return clear_task(enqueued(id)) end
+  local state = load_state(id)
+  local exists = call('HEXISTS', P .. 'definitions', id) == 1 or call('ZSCORE', P .. 'due', id) ~= false
+  if request.going_on then
+    -- If it exists, it has been made again.
+    return { more = state and not exists and remove_schedule(id, true) and 'schedule' }
+  end
+  if group then
+    if not keep_sync_turn(group, request.sync) then return { out_of_turn = true } end
+    if call('SISMEMBER', P .. 'group:' .. group, id) == 0 then return {} end
+    after_commit('SREM', P .. 'group:' .. group, id)
+    if state and state.group ~= group then return {} end
+  end
+  if exists or state then return { existed = exists, more = remove_schedule(id, true) and 'schedule' } end
+  return group and {} or clear_task(enqueued(id))
+end)

@@ -1,6 +1,7 @@
 -- Finds the `env` of schedules as they are now and of runs as they were made, while what it reads stays small.
 -- Takes:   subjects, each with a `schedule` or a `run`
 -- Answers: for each, its definition if that sets `env`, or else false
+--@include records
 --@include definitions
 
 local definitions, bytes = {}, 0
@@ -8,7 +9,7 @@ for index, subject in ipairs(request.subjects) do
   local definition = ''
   if subject.run then
     local text = call('HGET', P .. 'runs', subject.run)
-    local run = parse(text)
+    local run = parse_run(subject.run, text)
     bytes = bytes + (text and #text or 0)
     if run and run.rev then definition = definition_of(run, state_of(run)) end
   else

@@ -1,7 +1,7 @@
 -- The newest entries of several histories, for as long as the records read stay small.
 -- Takes:   ids, of schedules or of enqueued tasks; count
 -- Answers: for each id, its entries, newest first, and the id of its latest failed run
---@include history
+--@include records
 
 local histories, bytes = {}, 0
 
@@ -26,8 +26,8 @@ for index, name in ipairs(request.ids) do
   for _, set in ipairs({ 'active', 'waiting' }) do
     lists[#lists + 1] = advance({ at = 0, ids = call('ZREVRANGE', P .. set .. ':' .. id, 0, last) })
   end
-  for _, shelf in ipairs(SHELVES) do
-    lists[#lists + 1] = advance({ at = 0, ids = call('LRANGE', P .. shelf .. ':' .. id, 0, last) })
+  for _, ending in ipairs(SHARED.ENDINGS) do
+    lists[#lists + 1] = advance({ at = 0, ids = call('LRANGE', P .. ending .. ':' .. id, 0, last) })
   end
   while #entries < request.count do
     local newest
@@ -38,7 +38,7 @@ for index, name in ipairs(request.ids) do
     entries[#entries + 1] = newest.head
     advance(newest)
   end
-  histories[index] = { entries = entries, failed = call('LINDEX', P .. 'failed:' .. id, 0) }
+  histories[index] = { entries = entries, failed = call('LINDEX', P .. STATE.failed .. ':' .. id, 0) }
   if bytes > 150000 then break end
 end
 return encode({ histories = histories })

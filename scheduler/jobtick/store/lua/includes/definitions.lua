@@ -1,31 +1,36 @@
 -- A run keeps the definition that it was made with. It holds only the revision; a definition that has been
 -- replaced moves to `retired` and stays there while any run on record refers to it.
---@include records
+--@include staging
 
 -- The first of `count` revisions that nothing else has.
 local function new_revision(count)
-  stamp_format()
+  if not format then
+    format = SHARED.FORMAT
+    call('HSET', P .. 'meta', 'format', format, 'born', now)
+  end
   return call('HINCRBY', P .. 'meta', 'revision', count or 1) - (count or 1) + 1
 end
 
 local function retire(rev, definition, users)
-  call('HSET', P .. 'retired', rev, definition, rev .. ':users', users)
+  stage('retired', tostring(rev), definition)
+  stage('retired', rev .. ':users', users)
 end
 
 local function retire_current(id, state)
-  if state.users then retire(state.rev, call('HGET', P .. 'definitions', id) or '', state.users) end
+  if state.users then retire(state.rev, read_field('definitions', id) or '', state.users) end
   state.users = nil
 end
 
 local function definition_of(run, state)
-  if run.rev == state.rev then return call('HGET', P .. 'definitions', run.schedule) or '' end
-  return call('HGET', P .. 'retired', run.rev) or ''
+  if run.rev == state.rev then return read_field('definitions', run.schedule) or '' end
+  return read_field('retired', tostring(run.rev)) or ''
 end
 
 local function release_definition(run, state)
   if run.rev == state.rev then
     state.users = (state.users or 0) > 1 and state.users - 1 or nil
-  elseif run.rev and call('HINCRBY', P .. 'retired', run.rev .. ':users', -1) <= 0 then
-    call('HDEL', P .. 'retired', run.rev, run.rev .. ':users')
+  elseif run.rev then
+    local users = (tonumber(read_field('retired', run.rev .. ':users')) or 0) - 1
+    if users > 0 then stage('retired', run.rev .. ':users', users) else retire(run.rev, false, false) end
   end
 end

@@ -1,14 +1,22 @@
 -- A schedule's place in the due set, and in the set of those watched for being overdue.
+--@include staging
 --@include records
 
 -- Counts the schedules that feed each queue, so that a queue with no worker is noticed before its first run.
 local function count_on_queue(state, change)
-  if state.next then call('HINCRBY', P .. 'queues', queue_of(state), change) end
+  local queue = state.next and queue_of(state)
+  if queue then stage('queues', queue, (tonumber(read_field('queues', queue)) or 0) + change) end
 end
 
 local function at_limit(state)
   local limit = policy(state).limit
   return limit and (state.count or 0) >= limit
+end
+
+local function place_in_due_set(id, state)
+  local due = state.due or state.next
+  call('ZADD', P .. 'due', due or state.paused and PAUSED or FINISHED, id)
+  if due then wake_for(due) end
 end
 
 -- At its limit a schedule keeps its next slot as a spare: it is wanted if a counted run is missed after all.
@@ -19,13 +27,12 @@ local function set_next(id, state, at, due)
   local had_none = not state.next
   state.next, state.due = at, at and due ~= at and due or nil
   if had_none then count_on_queue(state, 1) end
-  call('ZADD', P .. 'due', at and due or state.paused and PAUSED or FINISHED, id)
-  if at then wake_for(due) end
   save_state(id, state)
+  place_in_due_set(id, state)
 end
 
 -- Starts the wait for a success afresh. With no `alert_after`, the next slot starts it.
-local function rewatch(id, state)
+local function watch_afresh(id, state)
   local after = policy(state).alert_after
   if after and state.next then
     call('ZADD', P .. 'watched', (state.fresh or state.created) + after, id)

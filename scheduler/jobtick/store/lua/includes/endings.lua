@@ -1,127 +1,87 @@
 -- How a run ends, and what that means for its schedule.
--- A run that has yet to end is in its schedule's `waiting` set until its turn comes, and then in `active`.
---@include history
+--@include records
 --@include due_set
+--@include history
+--@include incidents
 --@include locks
+--@include output
+--@include rq
+--@include turns
 
-local function is_active(run)
-  return run.state == 'queued' or run.state == 'running' or run.state == 'retrying'
+-- A slot that never ran does not count towards `limit`.
+local function uncount(run, state)
+  if not run.origin then state.count = math.max((state.count or 0) - 1, 0) end
 end
 
-local function busy(id)
-  return call('EXISTS', P .. 'active:' .. id, P .. 'waiting:' .. id) > 0
-end
-
--- The oldest run in a schedule's set. An id with no record is dropped, or it would block the schedule for good.
-local function oldest(set, id)
-  while true do
-    local first = call('ZRANGE', P .. set .. ':' .. id, 0, 0)[1]
-    if not first then return nil end
-    local run = load_run(first)
-    if run and is_active(run) then return run end
-    call('ZREM', P .. set .. ':' .. id, first)
-  end
-end
-
-local function release(run)
-  call('ZADD', P .. 'active:' .. run.schedule, run.slot, run.id)
-  push(run)
-end
-
-local function next_in_turn(id, state)
-  for _ = 1, 100 do
-    local run = oldest('waiting', id)
-    if not run or (policy(state).overlap ~= 'allow' and oldest('active', id)) then return end
-    call('ZREM', P .. 'waiting:' .. id, run.id)
-    release(run)
-  end
-end
-
--- Called when a run has ended or the slots have changed.
-local function settle(id, state)
-  if busy(id) then return next_in_turn(id, state) end
-  if state.removed then
-    if not call('ZSCORE', P .. 'forget', id) then delete_state(id) end
-  elseif not state.next then
-    call('ZREM', P .. 'watched', id)
-    local after = policy(state).forget_after
-    if after and not state.paused and state.succeeded_last then
-      local time = (state.fresh or now) + after
-      call('ZADD', P .. 'forget', time, id)
-      wake_for(time)
-    end
-  end
-end
-
-local function log_tail(run)
-  return run.logged and string.sub(call('HGET', P .. 'logs', run.id .. ':' .. #run.tries) or '', -2000) or nil
-end
-
-local function close(run, state, ending, reason)
+local function end_run(run, state, ending, reason)
   local id = run.schedule
   call('ZREM', P .. (run.wait == 'turn' and 'waiting:' or 'active:') .. id, run.id)
   if run.expires or run.retry_at then call('ZREM', P .. 'timers', run.id) end
-  run.state, run.reason, run.wait, run.expires, run.retry_at, run.stop, run.final = ending, reason
-  state.succeeded_last = ending == 'succeeded' or nil
+  run.state, run.reason = ending, reason
+  run.wait, run.expires, run.retry_at, run.stop, run.final = nil, nil, nil, nil, nil
+  state.succeeded_last = ending == STATE.succeeded or nil
   if state.removed then
     -- Nobody is told, and nothing is watched.
-  elseif ending == 'succeeded' then
+  elseif ending == STATE.succeeded then
     state.success, state.fresh = math.max(state.success or 0, run.slot), now
-    close_incident(id, state, 'failed')
-    close_incident(id, state, 'missed')
-    rewatch(id, state)
-  elseif ending == 'failed' then
+    if state.open then
+      for _, kind in ipairs(SHARED.FAILING_KINDS) do close_incident(id, state, kind) end
+    end
+    watch_afresh(id, state)
+  elseif ending == STATE.failed then
     local try = run.tries[#run.tries]
-    open_incident(id, state, 'failed',
-      { run = run.id, reason = reason, error = try.error, exit_code = try.exit_code, log_tail = log_tail(run) })
-  elseif ending == 'missed' then
-    open_incident(id, state, 'missed', { run = run.id, reason = reason, slots = 1 })
-    if not run.origin then state.count = math.max((state.count or 0) - 1, 0) end
+    open_incident(id, state, KIND.failed,
+      { run = run.id, reason = reason, error = try.error, exit_code = try.exit_code, log_tail = output_tail(run) })
+  elseif ending == STATE.missed then
+    open_incident(id, state, KIND.missed, { run = run.id, reason = reason, slots = 1 })
+    uncount(run, state)
     if state.spare then set_next(id, state, state.spare.at, state.spare.due) end
   end
   note_latest(run, state)
-  shelve(run, state)
+  add_to_history(run, state)
 end
 
 -- Ends a run that no worker holds.
-local function drop(run, state, ending, reason)
+local function end_waiting_run(run, state, ending, reason)
   if run.wait == 'lock' then
-    call('LREM', P .. 'lock:' .. policy(run).lock, 1, run.id)
-  elseif run.state == 'queued' and not run.wait then
-    unpush(run)
-    release_lock(run)
+    call('LREM', line_of(policy(run).lock), 1, run.id)
+  elseif run.state == STATE.queued and not run.wait then
+    remove_from_queue(run)
   end
-  close(run, state, ending, reason)
+  release_lock(run)
+  end_run(run, state, ending, reason)
 end
 
 local function miss_deadline(run)
   local state = state_of(run)
-  drop(run, state, 'missed', 'it did not start before its deadline')
-  settle(run.schedule, state)
+  end_waiting_run(run, state, STATE.missed, 'it did not start before its deadline')
+  review_schedule(run.schedule, state)
 end
 
 -- Cancels a schedule's runs that wait, and sets `mark` on those that run: 'stop' has the worker stop the
--- attempt, 'final' lets it finish with no retry. Answers true if there are more than one call should take.
-local function halt(id, state, reason, mark)
-  local room = 200
+-- attempt, 'final' lets it finish with no retry.
+-- Answers whether there are more than one call should take, and the ids of the runs that it dealt with.
+local function cancel_runs(id, state, reason, mark)
+  local room, ids = 200, {}
   for _, set in ipairs({ 'waiting', 'active' }) do
     local key, passed = P .. set .. ':' .. id, 0
     repeat
       local batch = call('ZRANGE', key, passed, passed + 99)
       for _, each in ipairs(batch) do
         local run = load_run(each)
-        if not (run and is_active(run)) then
-          call('ZREM', key, each)
-        elseif run.state == 'running' then
-          run[mark], passed = reason, passed + 1
+        if run and run.state == STATE.running then
+          run[mark], passed, ids[#ids + 1] = reason, passed + 1, each
           save_run(run)
         else
-          drop(run, state, 'cancelled', reason)
-          room = room - 1
-          if room == 0 then return true end
+          call('ZREM', key, each)
+          if run and is_active(run) then
+            end_waiting_run(run, state, STATE.cancelled, reason)
+            room, ids[#ids + 1] = room - 1, each
+            if room == 0 then return true, ids end
+          end
         end
       end
     until #batch < 100
   end
-  return false
+  return false, ids
 end

@@ -1,8 +1,9 @@
 -- A schedule's history is one list for each kind of ending, so that no kind pushes out another.
+--@include staging
+--@include records
 --@include definitions
 --@include incidents
-
-local SHELVES = { 'succeeded', 'failed', 'skipped', 'missed', 'cancelled' }
+--@include output
 
 -- The same schedule and slot give the same id, in the characters that RQ allows.
 local function run_id(id, ending)
@@ -12,18 +13,15 @@ local function run_id(id, ending)
 end
 
 -- A schedule that is removed and made again can meet a slot whose run is still on record.
-local function unused(id)
+local function unused_id(id)
   while load_run(id) do id = id .. 'x' end
   return id
 end
 
 local function delete_run(run, state)
   release_definition(run, state)
-  if run.logged then
-    for number = 1, #run.tries do call('HDEL', P .. 'logs', run.id .. ':' .. number) end
-  end
-  runs[run.id], changed_runs[run.id] = false, nil
-  call('HDEL', P .. 'runs', run.id)
+  delete_output(run)
+  forget_run(run)
 end
 
 -- What became of a removed schedule's runs can be read for a day.
@@ -33,35 +31,35 @@ local function keep_for_a_day(run)
   call('EXPIRE', key, 86400)
 end
 
-local function tally(state, ending, slots)
+local function add_to_totals(state, ending, slots)
   state.totals = state.totals or {}
   state.totals[ending] = (state.totals[ending] or 0) + slots
-  if slots > 0 then call('HINCRBY', P .. 'stats', 'runs:' .. ending, slots) end
+  if slots > 0 then add_to_stats('runs:' .. ending, slots) end
 end
 
-local function shelve(run, state)
-  tally(state, run.state, run.slots or 1)
+local function history_limit(state, ending)
+  if ending == STATE.succeeded then return policy(state).keep_succeeded or DEFAULT.keep_succeeded end
+  local limit = policy(state).keep_failed or DEFAULT.keep_failed
+  return ending == STATE.failed and limit or math.max(limit, DEFAULT.keep_failed)
+end
+
+local function add_to_history(run, state)
+  add_to_totals(state, run.state, run.slots or 1)
   if state.removed then
     keep_for_a_day(run)
     return delete_run(run, state)
   end
   save_run(run)
   local key = P .. run.state .. ':' .. run.schedule
-  local keep = policy(state).keep_failed or 20
-  if run.state == 'succeeded' then
-    keep = policy(state).keep_succeeded or 10
-  elseif run.state ~= 'failed' then
-    keep = math.max(keep, 20)
-  end
-  for _ = 1, math.min(call('LPUSH', key, run.id) - keep, 100) do
+  for _ = 1, math.min(call('LPUSH', key, run.id) - history_limit(state, run.state), 100) do
     local oldest = load_run(call('RPOP', key))
-    if oldest then delete_run(oldest, state) end
+    if oldest and not is_active(oldest) then delete_run(oldest, state) end
   end
 end
 
-local function unshelve(run, state)
-  call('LREM', P .. run.state .. ':' .. run.schedule, 1, run.id)
-  tally(state, run.state, -1)
+local function take_from_history(run, state)
+  call('LREM', P .. run.state .. ':' .. run.schedule, 0, run.id)
+  add_to_totals(state, run.state, -1)
 end
 
 local function note_latest(run, state)
@@ -69,27 +67,47 @@ local function note_latest(run, state)
   save_state(run.schedule, state)
 end
 
--- Records slots that became no run. Once several entries in a row give one reason, the newest of them
--- grows, so that a long stall is accounted for in bounded space.
+-- Records slots that became no run. From the sixth entry in a row with one reason, further slots are counted in
+-- the fifth, so that a long stall is accounted for in bounded space.
 local function record_gap(id, state, ending, gap, origin)
-  local newest = load_run(call('LINDEX', P .. ending .. ':' .. id, 0) or '')
+  local newest = load_run(call('LINDEX', P .. ending .. ':' .. id, 0))
   local streak = newest and not origin and newest.reason == gap.reason and state.last == ending and newest.streak
   local entry = newest
   if streak and streak >= 5 then
     entry.slots, entry.last, entry.at_least = entry.slots + gap.slots, gap.last, entry.at_least or gap.at_least
-    tally(state, ending, gap.slots)
+    add_to_totals(state, ending, gap.slots)
     save_run(entry)
   else
     entry = {
-      id = unused(run_id(id, gap.first .. '-' .. ending)), schedule = id, state = ending, reason = gap.reason,
+      id = unused_id(run_id(id, gap.first .. '-' .. ending)), schedule = id, state = ending, reason = gap.reason,
       slot = gap.first, last = gap.last, slots = gap.slots, at_least = gap.at_least, origin = origin,
       streak = not origin and (streak or 0) + 1 or nil,
     }
-    shelve(entry, state)
+    add_to_history(entry, state)
   end
   note_latest(entry, state)
-  if ending == 'missed' then
-    open_incident(id, state, 'missed', { run = entry.id, reason = gap.reason, slots = gap.slots })
+  if ending == STATE.missed then
+    open_incident(id, state, KIND.missed, { run = entry.id, reason = gap.reason, slots = gap.slots })
   end
   return entry
+end
+
+-- Answers true if there is more than one call should take.
+local function clear_history(id, state, keep_a_trace)
+  local room = 200
+  for _, ending in ipairs(SHARED.ENDINGS) do
+    local key = P .. ending .. ':' .. id
+    local oldest = call('LRANGE', key, -room, -1)
+    for index = #oldest, 1, -1 do
+      local run = load_run(oldest[index])
+      if run and not is_active(run) then
+        if keep_a_trace then keep_for_a_day(run) end
+        delete_run(run, state)
+      end
+    end
+    if oldest[1] then call('RPOP', key, #oldest) end
+    room = room - #oldest
+    if room == 0 then return true end
+  end
+  return false
 end

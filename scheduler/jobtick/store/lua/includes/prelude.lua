@@ -1,6 +1,7 @@
 -- Opens every script: the request, the clock, the keys and the format check.
--- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; then raw texts.
--- A script answers with one JSON text. docs/architecture.md lists what each key holds.
+-- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; the field of the sender's
+-- receipt and the request's number (see transaction.lua); then raw texts. A script answers with one JSON text.
+-- Names under STATE, KIND, DEFAULT and SHARED are filled in from constants.py. records.py explains each record.
 local call, encode, decode = redis.call, cjson.encode, cjson.decode
 local prefix, request = ARGV[1], decode(ARGV[3])
 
@@ -11,9 +12,8 @@ if not now then
 end
 
 local P = prefix .. ':'
-local FORMAT = '1'
-local format = call('HGET', P .. 'meta', 'format')
-if format and format ~= FORMAT then
+local format, receipt = unpack(call('HMGET', P .. 'meta', 'format', ARGV[4]))
+if format and format ~= SHARED.FORMAT then
   return redis.error_reply('JOBTICK_FORMAT ' .. format)
 end
 
@@ -25,4 +25,14 @@ local function parse(text)
   if not text then return nil end
   local ok, value = pcall(decode, text)
   if ok and type(value) == 'table' then return value end
+end
+
+-- A text that came beside the request, by its place from 1.
+local function raw_text(place)
+  return place and ARGV[5 + place]
+end
+
+local function answer(reply)
+  reply.now = now
+  return encode(reply)
 end

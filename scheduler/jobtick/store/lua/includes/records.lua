@@ -1,20 +1,24 @@
--- Reads and writes the JSON records of schedules' states and of runs.
--- A script sees one copy of each, and `answer` writes the changed ones at its end.
-local NO_POLICY = {}
+-- Reads and changes the records of schedules' states and of runs. A script sees one copy of each.
+--@include staging
+
+local NO_POLICY, ACTIVE, STATE_TYPES = {}, SHARED.ACTIVE, SHARED.STATE_TYPES
 local states, runs, changed_states, changed_runs = {}, {}, {}, {}
-local wake = false
 
--- A script cannot undo its writes, so a state that would make it fail halfway counts as absent.
-local TYPES = { policy = 'table', open = 'table', totals = 'table', spare = 'table', next = 'number', due = 'number',
-  count = 'number', users = 'number', success = 'number', fresh = 'number', group = 'string' }
-
+-- A record that would make a script fail halfway counts as absent.
 local function parse_state(text)
   local state = parse(text)
-  if not (state and type(state.rev) == 'number' and type(state.created) == 'number') then return nil end
+  if not (state and state.rev and state.created) then return nil end
   for name, value in pairs(state) do
-    if TYPES[name] and type(value) ~= TYPES[name] then return nil end
+    if STATE_TYPES[name] and type(value) ~= STATE_TYPES[name] then return nil end
   end
   return state
+end
+
+local function parse_run(id, text)
+  local run = parse(text)
+  local sound = run and run.id == id and type(run.schedule) == 'string' and type(run.slot) == 'number'
+    and type(run.state) == 'string' and (run.state ~= STATE.running or type(run.tries) == 'table')
+  return sound and run or nil
 end
 
 local function load_state(id)
@@ -33,8 +37,7 @@ local function save_state(id, state)
 end
 
 local function delete_state(id)
-  states[id], changed_states[id] = false, nil
-  call('HDEL', P .. 'states', id)
+  states[id], changed_states[id] = false, false
 end
 
 local function load_schedule(id)
@@ -48,15 +51,29 @@ local function state_of(run)
 end
 
 local function load_run(id)
+  if not id then return nil end
   if runs[id] == nil then
-    local run = parse(call('HGET', P .. 'runs', id))
-    runs[id] = run and run.id == id and run or false
+    runs[id] = false -- it is among the suspects even if reading it fails
+    runs[id] = parse_run(id, call('HGET', P .. 'runs', id)) or false
   end
   return runs[id] or nil
 end
 
 local function save_run(run)
   runs[run.id], changed_runs[run.id] = run, run
+end
+
+local function forget_run(run)
+  runs[run.id], changed_runs[run.id] = false, false
+end
+
+local function stage_records()
+  for id, state in pairs(changed_states) do stage('states', id, state and encode(state)) end
+  for id, run in pairs(changed_runs) do stage('runs', id, run and encode(run)) end
+end
+
+local function is_active(run)
+  return ACTIVE[run.state]
 end
 
 local function policy(record)
@@ -67,40 +84,7 @@ local function queue_of(record)
   return policy(record).queue or prefix
 end
 
--- Runs from `enqueue` are kept under their task's name behind a tab, which no schedule's id can hold.
+-- The id that stands in for a schedule's in the records of a task's enqueued runs.
 local function enqueued(task)
-  return '\t' .. task
-end
-
-local function stamp_format()
-  if not format then
-    format = FORMAT
-    call('HSET', P .. 'meta', 'format', FORMAT, 'born', now)
-  end
-end
-
--- A ticker sleeps for a second at most, so it need not hear of anything much later than that.
-local function wake_for(time)
-  wake = wake or time < now + 1500
-end
-
-local function write(key, records)
-  local fields, n = {}, 0
-  for id, record in pairs(records) do
-    fields[n + 1], fields[n + 2], n = id, encode(record), n + 2
-    if n == 2000 then
-      call('HSET', key, unpack(fields))
-      fields, n = {}, 0
-    end
-  end
-  if n > 0 then call('HSET', key, unpack(fields)) end
-end
-
-local function answer(reply)
-  write(P .. 'states', changed_states)
-  write(P .. 'runs', changed_runs)
-  -- A user who may not publish loses only promptness.
-  if wake then redis.pcall('PUBLISH', P .. 'wake', '') end
-  reply.now = now
-  return encode(reply)
+  return SHARED.TASK_MARK .. task
 end

@@ -1,4 +1,5 @@
--- All that the scripts know of RQ's layout.
+-- All that the scripts know of RQ's queues and jobs.
+--@include staging
 --@include records
 
 local function queue_key(queue)
@@ -37,35 +38,73 @@ local function run_of_job(job)
   return string.match(job, '^(.+)_%d+$') or job
 end
 
+local function job_data()
+  return '["jobtick_workers.entry.perform",null,["' .. prefix .. '"],{}]'
+end
+
 local known_queues = {}
-local function push(run, to_front)
+local function push_to_queue(run, to_front)
   local queue = queue_of(run)
+  run.state, run.wait, run.pushes = STATE.queued, nil, (run.pushes or 0) + 1
+  save_run(run)
   if not known_queues[queue] then
     known_queues[queue] = true
     call('SADD', 'rq:queues', queue_key(queue))
     call('HSETNX', P .. 'queues', queue, '0')
   end
-  run.state, run.wait, run.pushes = 'queued', nil, (run.pushes or 0) + 1
   local job = job_of(run)
   -- Values of up to 64 bytes let Redis keep the hash in its compact form, so the run is named by the job's id alone.
-  call('HSET', job_key(job), 'data', '["jobtick_workers.entry.perform",null,["' .. prefix .. '"],{}]',
-    'origin', queue, 'status', 'queued', 'enqueued_at', rq_now(), 'description', 'jobtick', 'timeout', '-1', 'result_ttl', '0')
+  call('HSET', job_key(job), 'data', job_data(), 'origin', queue, 'status', 'queued', 'enqueued_at', rq_now(),
+    'description', 'jobtick', 'timeout', '-1', 'result_ttl', '0')
   call(to_front and 'LPUSH' or 'RPUSH', queue_key(queue), job)
   call('ZADD', P .. 'queued:' .. queue, now, run.id)
-  save_run(run)
 end
 
--- Workers drop an id whose job is gone, so a long queue need not be searched.
-local function unpush(run)
+-- From which end of its queue a job is found within 1,000 places: 1 for the head, -1 for the tail, else nil.
+local function nearest_end(queue, job)
+  for rank = 1, -1, -2 do
+    if call('LPOS', queue_key(queue), job, 'RANK', rank, 'MAXLEN', 1000) then return rank end
+  end
+end
+
+-- Workers drop an id whose job is gone, so one that is deep in a long queue is left to them or to `drop_dead_ids`.
+local function remove_from_queue(run)
   local queue, job = queue_of(run), job_of(run)
   call('DEL', job_key(job))
   call('ZREM', P .. 'queued:' .. queue, run.id)
-  if call('LLEN', queue_key(queue)) <= 1000 then call('LREM', queue_key(queue), 1, job) end
+  local side = nearest_end(queue, job)
+  if side then
+    call('LREM', queue_key(queue), side, job)
+  elseif call('LLEN', queue_key(queue)) > 2000 then
+    stage('littered', queue, '0')
+  end
 end
 
+-- Looks at part of a queue, from a place. Answers where to go on, or false at the end.
+local function drop_dead_ids(queue, place)
+  local jobs, steps = call('LRANGE', queue_key(queue), place, place + 999), 0
+  for _, job in ipairs(jobs) do
+    if call('EXISTS', job_key(job)) == 1 then
+      place = place + 1
+    else
+      call('LREM', queue_key(queue), 1, job)
+      steps = steps + place -- Redis walks the list to find it
+      if steps > 500000 then return place end
+    end
+  end
+  return #jobs == 1000 and place
+end
+
+-- A long queue is not searched: the run is looked for again when the queue is shorter.
 local function still_queued(run)
   local key, job = queue_key(queue_of(run)), job_of(run)
   return call('EXISTS', job_key(job)) == 1 and (call('LLEN', key) > 5000 or call('LPOS', key, job))
+end
+
+-- If a stock worker is just taking the old job, only one of the two jobs can start the run.
+local function push_again(run, to_front)
+  if run.pushes then call('DEL', job_key(job_of(run))) end
+  push_to_queue(run, to_front)
 end
 
 -- Puts a job that is not ours among RQ's failed jobs, for good, where `rq requeue` finds it.
@@ -74,30 +113,4 @@ local function set_aside(queue, job, reason)
   call('HSET', job_key(job), 'status', 'failed', 'exc_info', reason, 'ended_at', rq_now())
   call('PERSIST', job_key(job))
   call('ZADD', 'rq:failed:' .. queue, '+inf', job)
-end
-
-local function register_worker(name, worker, busy)
-  local key = 'rq:worker:' .. name
-  call('HSETNX', key, 'birth', rq_now())
-  call('HSET', key, 'last_heartbeat', rq_now(), 'queues', table.concat(request.queues, ','), 'jobtick', '1',
-    'hostname', worker.host, 'pid', worker.pid, 'state', busy and 'busy' or 'idle')
-  call('PEXPIRE', key, request.lease)
-  call('SADD', 'rq:workers', key)
-  for _, queue in ipairs(request.queues) do call('SADD', 'rq:workers:' .. queue, key) end
-end
-
-local function unregister_worker(name, queues)
-  local key = 'rq:worker:' .. name
-  call('DEL', key)
-  call('SREM', 'rq:workers', key)
-  for _, queue in ipairs(queues) do call('SREM', 'rq:workers:' .. queue, key) end
-end
-
-local function stock_workers(queue)
-  local count = 0
-  for _, key in ipairs(call('SRANDMEMBER', 'rq:workers:' .. queue, 1000)) do
-    local worker = call('HMGET', key, 'birth', 'death', 'jobtick')
-    if worker[1] and not worker[2] and not worker[3] then count = count + 1 end
-  end
-  return count
 end

@@ -1,4 +1,4 @@
--- Says that a process has stopped on purpose. Safe to send twice.
+-- Says that a process has stopped on purpose.
 -- Takes:   name
 --@include processes
 

@@ -1,25 +1,42 @@
--- Makes runs for past slots that have none on record. They take turns, oldest first. Safe to send twice.
--- Takes:   id, rev, slots, token
--- Answers: the runs made; nothing if the schedule has changed or is gone
+-- Makes runs for past slots that have none on record. They take turns, oldest first.
+-- Takes:   id, rev; slots, all of which must fit among the waiting runs; `most`, how many of them to deal with now
+-- Answers: the runs made; or `room` and `wanted` if they do not fit; nothing if the schedule has changed or is gone
+--@include transaction
+--@include records
 --@include admission
---@include once
+--@include history
+--@include turns
 
-return once(function()
+-- A slot that was missed or cancelled before its first attempt has not run.
+local function lacks_run(name)
+  local earlier = load_run(name)
+  return not earlier or not (is_active(earlier) or earlier.tries)
+end
+
+return transact(function()
   local id = request.id
   local state = load_schedule(id)
   if not state or state.rev ~= request.rev then return {} end
+
+  local stem, room, wanted = run_id(id, ''), room_to_wait(id, state), 0
+  if #request.slots > room then
+    for _, slot in ipairs(request.slots) do wanted = wanted + (lacks_run(stem .. slot) and 1 or 0) end
+    if wanted > math.max(room, 0) then return { room = math.max(room, 0), wanted = wanted } end
+  end
+
   local made = {}
-  for _, slot in ipairs(request.slots) do
-    local name = run_id(id, slot)
-    local earlier = load_run(name)
-    if earlier and not is_active(earlier) and not earlier.tries then
-      unshelve(earlier, state)
-      delete_run(earlier, state)
-    end
-    if not load_run(name) then
+  for index = 1, math.min(#request.slots, request.most) do
+    local slot = request.slots[index]
+    local name = stem .. slot
+    if lacks_run(name) then
+      local earlier = load_run(name)
+      if earlier then
+        take_from_history(earlier, state)
+        delete_run(earlier, state)
+      end
       local run = new_run(id, state, name, slot, 'backfill')
       run.due = now
-      release_in_turn(run, state)
+      enqueue_in_turn(run, state)
       note_latest(run, state)
       made[#made + 1] = run
     end

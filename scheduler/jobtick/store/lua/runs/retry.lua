@@ -1,22 +1,26 @@
--- Gives a failed, missed or cancelled run its attempts afresh, or ends a backoff early. Safe to send twice.
--- Takes:   run, token
--- Answers: the run, and whether it was retried
---@include admission
---@include once
+-- Gives a failed, missed or cancelled run its attempts afresh, or ends a backoff early.
+-- Takes:   run
+-- Answers: the run, and whether it was retried; `crowded` if too many of its schedule's runs wait
+--@include transaction
+--@include records
+--@include history
+--@include rq
+--@include turns
 
-return once(function()
+return transact(function()
   local run = load_run(request.run)
   local state = run and load_schedule(run.schedule)
   if not state then return {} end
-  if run.state == 'retrying' then
+  if run.state == STATE.retrying then
     call('ZREM', P .. 'timers', run.id)
     run.retry_at = nil
-    push(run)
-  elseif run.rev and not is_active(run) and run.state ~= 'succeeded' then
-    unshelve(run, state)
-    if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
+    push_to_queue(run)
+  elseif run.rev and not is_active(run) and run.state ~= STATE.succeeded then
+    if room_to_wait(run.schedule, state) <= 0 then return { run = run, crowded = true } end
+    take_from_history(run, state)
+    if run.state == STATE.missed and not run.origin then run.origin = 'backfill' end
     run.failures, run.reason, run.due = nil, nil, now
-    if run.origin == 'enqueue' then release(run) else release_in_turn(run, state) end
+    if run.origin == 'enqueue' then enqueue_run(run) else enqueue_in_turn(run, state) end
   else
     return { run = run }
   end

@@ -1,8 +1,8 @@
 -- Reads a batch of due schedules for a ticker.
 -- In a burst, tickers that read the same batch only repeat each other's work, so the one that reads a full
--- batch has the next 300 ms to itself. That saves work and nothing more: tick.lua decides what is enqueued.
+-- batch has the next 300 ms to itself. That saves work and nothing more: apply_plans.lua decides what is enqueued.
 -- Takes:   ticker (its name), most
--- Answers: schedules (id, rev, created, next, due, timing, which is '' if the definition is damaged);
+-- Answers: schedules (id, rev, created, next, due, and timing, which is '' if the definition is damaged);
 --          `slot_at` and `timer_at`, when to look again
 --@include records
 
@@ -30,7 +30,8 @@ for index, id in ipairs(ids) do
   local state, definition = parse_state(texts[index]) or NO_POLICY, call('HGET', P .. 'definitions', id) or ''
   local break_at = string.find(definition, '\n', 1, true)
   local timing = break_at and parse(string.sub(definition, break_at)) and string.sub(definition, 1, break_at - 1)
-  reply.schedules[index] = { id, state.rev or 0, state.created or 0, state.next or false, state.due or false, timing or '' }
+  reply.schedules[index] = { id = id, rev = state.rev or 0, created = state.created or 0, next = state.next,
+    due = state.due, timing = timing or '' }
   bytes = bytes + #definition
   if bytes > 4000000 then break end
 end

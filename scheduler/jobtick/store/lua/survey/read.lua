@@ -2,7 +2,9 @@
 -- does not grow with the number of schedules: each list of troubles stops at `most`.
 -- Takes:   most; queue, one to report on even if no schedule feeds it
 -- Answers: counts, live processes, queues, troubles and statistics
+--@include records
 --@include rq
+--@include rq_workers
 
 local most = request.most
 
@@ -23,7 +25,7 @@ local function some(hash)
 end
 
 local function blocker(id)
-  return load_run(call('ZRANGE', P .. 'active:' .. id, 0, 0)[1] or '')
+  return load_run(call('ZRANGE', P .. 'active:' .. id, 0, 0)[1])
 end
 
 local reply = {
@@ -36,6 +38,7 @@ local reply = {
   stats = fields(call('HGETALL', P .. 'stats')),
   incidents = some('incidents'), incident_count = call('HLEN', P .. 'incidents'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
+  unannounced = call('LLEN', P .. 'unannounced'),
   processes = {}, queues = {}, overdue = {}, unticked = {},
 }
 
@@ -47,7 +50,7 @@ local queues = fields(call('HGETALL', P .. 'queues'))
 if request.queue then queues[request.queue] = queues[request.queue] or '0' end
 for queue, schedules in pairs(queues) do
   reply.queues[queue] = { schedules = tonumber(schedules), depth = call('LLEN', queue_key(queue)),
-    oldest = tonumber(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES')[2]), stock_workers = stock_workers(queue) }
+    oldest = tonumber(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES')[2]), stock_workers = (count_workers(queue)) }
 end
 
 for index, id in ipairs(call('ZRANGEBYSCORE', P .. 'watched', '-inf', now, 'LIMIT', 0, most)) do

@@ -1,0 +1,72 @@
+"""The facts that Python and the scripts share. Each is written once, and filled into a script as it is assembled."""
+
+import json
+from datetime import timedelta
+from functools import cache
+from typing import get_origin, get_type_hints
+
+from jobtick.model.alert_kinds import AlertKind, Source
+from jobtick.model.field import Reader
+from jobtick.model.planner import MAX_BACKLOG
+from jobtick.model.run import RunState
+from jobtick.model.schedule import FIELDS
+from jobtick.store.records import TASK_MARK, StateRecord
+from jobtick.timing.durations import to_millis
+
+FORMAT = "1"
+# Upper bounds, in ms, of the buckets for lateness and duration.
+BUCKETS = (10, 50, 250, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, 21600000)
+# The default length of a worker's lease, in ms.
+LEASE = 15_000
+# A run that starts this many ms after it was due is late.
+LATE = 15 * 60_000
+MOST_ANNOUNCEMENTS = 10_000
+# How many run records each repair looks at.
+RUNS_CHECKED = 200
+# For how many ms of silence a sync keeps its place in its group's turn.
+SYNC_TURN = 10_000
+
+
+@cache
+def for_scripts() -> dict[str, str]:
+    """Lua source by name, such as `'queued'` for `STATE.queued`."""
+    lua_types = {int: "number", str: "string", bool: "boolean"}
+    names: dict[str, dict[str, object]] = {
+        "STATE": {state: state for state in RunState},
+        "KIND": {kind.name.lower(): kind for kind in AlertKind},
+        "DEFAULT": {
+            name: field.default
+            for name, field in FIELDS.items()
+            if Reader.SCRIPTS in field.readers and field.default is not None
+        },
+        "SHARED": {
+            "ACTIVE": {state: True for state in RunState if state.active},
+            "ENDINGS": [state for state in RunState if not state.active],
+            "RUN_KINDS": [kind for kind in AlertKind if kind.source is Source.RUN],
+            "FAILING_KINDS": [kind for kind in AlertKind if kind.fails],
+            "STATE_TYPES": {
+                name: lua_types.get(get_origin(hint) or hint, "table")
+                for name, hint in get_type_hints(StateRecord).items()
+            },
+            "BUCKETS": BUCKETS,
+            "FORMAT": FORMAT,
+            "LATE": LATE,
+            "LEASE": LEASE,
+            "MOST_ANNOUNCEMENTS": MOST_ANNOUNCEMENTS,
+            "MOST_WAITING": MAX_BACKLOG,
+            "RUNS_CHECKED": RUNS_CHECKED,
+            "SYNC_TURN": SYNC_TURN,
+            "TASK_MARK": TASK_MARK,
+        },
+    }
+    return {
+        f"{group}.{name}": _lua(value) for group, values in names.items() for name, value in values.items()
+    }
+
+
+def _lua(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"[{_lua(name)}]={_lua(each)}" for name, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "{" + ",".join(map(_lua, value)) + "}"
+    return json.dumps(to_millis(value) if isinstance(value, timedelta) else value)

@@ -1,0 +1,39 @@
+-- RQ's register of workers. Each process of our workers is in it, with its supervisor's name under `jobtick`.
+--@include rq
+
+local function register_worker(child, supervisor, busy)
+  local key = 'rq:worker:' .. child.name
+  call('HSETNX', key, 'birth', rq_now())
+  call('HSET', key, 'last_heartbeat', rq_now(), 'queues', table.concat(supervisor.queues, ','), 'jobtick', supervisor.name,
+    'hostname', supervisor.host, 'pid', child.pid, 'state', busy and 'busy' or 'idle')
+  call('PEXPIRE', key, supervisor.patience)
+  call('SADD', 'rq:workers', key)
+  for _, queue in ipairs(supervisor.queues) do call('SADD', 'rq:workers:' .. queue, key) end
+end
+
+local function unregister_worker(key, queues)
+  call('DEL', key)
+  call('SREM', 'rq:workers', key)
+  for _, queue in ipairs(queues) do call('SREM', 'rq:workers:' .. queue, key) end
+end
+
+-- Takes a supervisor's processes out of the register, and with them any name on its queues whose record has expired.
+local function unregister_workers_of(supervisor)
+  for _, queue in ipairs(supervisor.queues or {}) do
+    for _, key in ipairs(call('SRANDMEMBER', 'rq:workers:' .. queue, 1000)) do
+      if call('HGET', key, 'jobtick') == supervisor.name or call('EXISTS', key) == 0 then
+        unregister_worker(key, supervisor.queues)
+      end
+    end
+  end
+end
+
+-- How many live processes serve a queue: RQ's own, and ours.
+local function count_workers(queue)
+  local stock, ours = 0, 0
+  for _, key in ipairs(call('SRANDMEMBER', 'rq:workers:' .. queue, 1000)) do
+    local birth, death, supervisor = unpack(call('HMGET', key, 'birth', 'death', 'jobtick'))
+    if supervisor then ours = ours + 1 elseif birth and not death then stock = stock + 1 end
+  end
+  return stock, ours
+end

@@ -1,0 +1,116 @@
+-- The frame of every script that changes records. It deals with the two things that Redis leaves to us.
+--
+-- A script that fails keeps the writes that it has made. So records are written last, together. Before that a
+-- script touches only indexes (sets, lists and RQ's jobs), which recovery/repair.lua can rebuild from the
+-- records. If it fails, it names the records that it was working on as suspects.
+--
+-- A client whose reply is lost sends its request again. So each connection numbers its requests, and the answer
+-- to its latest change is kept as a receipt: 'NUMBER TIME ANSWER'.
+--@include staging
+--@include records
+
+local committing = false
+-- A command that puts back what the script has taken from a list that no record describes.
+local undo = nil
+
+local function drop_old_receipts()
+  local found = call('HSCAN', P .. 'meta', read_field('meta', 'receipts_at') or 0, 'MATCH', 'receipt:*', 'COUNT', 100)
+  for index = 1, #found[2], 2 do
+    local time = tonumber(string.match(found[2][index + 1], '^%d+ (%d+)')) or 0
+    if math.abs(now - time) > 60000 then stage('meta', found[2][index], false) end
+  end
+  stage('meta', 'receipts_at', found[1])
+end
+
+-- Announcements that the stream refuses wait in a list, in order, so that the run behind them can still end.
+local function send_announcements()
+  local waiting = P .. 'unannounced'
+  local function send(entry)
+    return pcall(call, 'XADD', P .. 'alerts', 'MAXLEN', '~', SHARED.MOST_ANNOUNCEMENTS, '*',
+      'state', entry.state, 'at', entry.at, 'incident', entry.incident)
+  end
+  local known, blocked = pcall(call, 'LRANGE', waiting, 0, 99)
+  local clear = known and #blocked < 100
+  for _, text in ipairs(known and blocked or {}) do
+    if not send(decode(text)) then clear = false; break end
+    call('LPOP', waiting)
+  end
+  for _, entry in ipairs(announcements) do
+    clear = clear and send(entry)
+    if not clear and call('RPUSH', waiting, encode(entry)) > SHARED.MOST_ANNOUNCEMENTS then call('LPOP', waiting) end
+  end
+end
+
+local function text_of(fault)
+  return type(fault) == 'table' and fault.err or tostring(fault)
+end
+
+-- One step that fails does not keep the others from being taken.
+local function finish()
+  local failure
+  if announcements[1] or announcements.retry then
+    local ok, fault = pcall(send_announcements)
+    if not ok then failure = text_of(fault) .. ' (while announcing)' end
+  end
+  for field, amount in pairs(counts) do after_commit('HINCRBY', P .. 'stats', field, amount) end
+  for _, command in ipairs(afterwards) do
+    local ok, fault = pcall(call, unpack(command))
+    if not ok then failure = text_of(fault) .. ' (' .. command[1] .. ')' end
+  end
+  -- A user who may not publish loses only promptness.
+  if wake then pcall(call, 'PUBLISH', P .. 'wake', '') end
+  return failure
+end
+
+local function commit(reply)
+  stage_records()
+  local text = answer(reply)
+  if next(staged) then
+    if not receipt then drop_old_receipts() end
+    stage('meta', ARGV[4], ARGV[5] .. ' ' .. now .. ' ' .. text)
+    committing = true
+    write_staged()
+  end
+  return text
+end
+
+-- Runs before the stack unwinds. Redis has no debug library, but `error` can tell the line of any level.
+local function locate(fault)
+  local text = text_of(fault)
+  for level = 3, 6 do
+    if string.find(text, 'user_script:') then break end
+    local _, place = pcall(error, '', level)
+    if place ~= '' then text = text .. ' at ' .. place end
+  end
+  return text
+end
+
+-- A run that never reached the records can be taken out of the indexes only with the help of its outline.
+local function name_suspects()
+  local fields = {}
+  for id, run in pairs(runs) do
+    local outline = run and { id = id, schedule = run.schedule, pushes = run.pushes,
+      policy = { queue = policy(run).queue, lock = policy(run).lock } }
+    fields[#fields + 1], fields[#fields + 2] = 'run:' .. id, outline and encode(outline) or ''
+  end
+  for id in pairs(states) do fields[#fields + 1], fields[#fields + 2] = 'schedule:' .. id, '' end
+  write_in_batches('HSET', P .. 'suspects', fields)
+end
+
+local function transact(change)
+  if receipt then
+    local number, start = string.match(receipt, '^(%d+) %d+ ()')
+    if number == ARGV[5] then return string.sub(receipt, start) end
+    -- The first sending of an older request has arrived late. Nobody waits for this answer.
+    if tonumber(number) > tonumber(ARGV[5]) then return '{}' end
+  end
+  local ok, text = xpcall(function() return commit(change()) end, locate)
+  -- Some records may be written already, so the rest must follow.
+  local committed = ok or (committing and pcall(write_staged))
+  local failure = committed and finish()
+  if ok and not failure then return text end
+  if undo and not committed then pcall(call, unpack(undo)) end
+  pcall(name_suspects)
+  failure = ok and failure or text
+  return redis.error_reply(string.find(failure, '^%u+ ') and failure or 'ERR ' .. failure)
+end

@@ -1,0 +1,179 @@
+-- Makes the indexes agree with the records, so that every active run has a holder, a place or a timer.
+-- It goes over the suspects that failed scripts have named, and then over the next part of all runs, which finds
+-- what was never named.
+-- Answers: a chore (what, schedule, run) for each active run that it had to mend, and whether more suspects wait
+--@include transaction
+--@include staging
+--@include records
+--@include attempts
+--@include due_set
+--@include history
+--@include incidents
+--@include leases
+--@include locks
+--@include rq
+--@include turns
+
+local chores, mended = {}, false
+
+-- Adds a member that a sorted set lacks.
+local function ensure(key, score, member)
+  if call('ZSCORE', P .. key, member) then return end
+  call('ZADD', P .. key, score, member)
+  mended = true
+end
+
+local function ensure_holder(run)
+  local holder = run.tries[#run.tries].worker
+  if work_of(holder) == run then
+    ensure('leases', now + (run.lease or SHARED.LEASE), holder)
+  else
+    end_orphaned_attempt(run, { result = 'lost', error = 'No worker held the attempt: its end was not recorded.' })
+    mended = true
+  end
+end
+
+-- Searching a long line for each of its runs would take too long, so there only suspects are looked for.
+local function ensure_place_in_line(run, suspect)
+  local lock = policy(run).lock
+  local owner, line = lock_owner(lock), line_of(lock)
+  if owner == run then
+    call('LREM', line, 0, run.id)
+    push_again(run, true)
+    mended = true
+    return
+  end
+  if (suspect or call('LLEN', line) <= 1000) and not call('LPOS', line, run.id) then
+    call('LPUSH', line, run.id)
+    mended = true
+  end
+  if not owner then
+    pass_lock(lock)
+    mended = true
+  elseif owner.state == STATE.queued then
+    call('ZADD', P .. 'offers', 'NX', now + 1000, lock)
+  end
+end
+
+-- A run that is in `queued:` is the sweep's concern, unless a script that failed may have popped it.
+local function ensure_place_in_queue(run, suspect)
+  local queue = queue_of(run)
+  call('HSETNX', P .. 'queues', queue, '0')
+  if not call('ZSCORE', P .. 'queued:' .. queue, run.id)
+    or (suspect and not (call('EXISTS', job_key(job_of(run))) == 1 and nearest_end(queue, job_of(run)))) then
+    push_again(run, true)
+    mended = true
+  end
+end
+
+local function mend_active_run(run, suspect)
+  mended = false
+  ensure((run.wait == 'turn' and 'waiting:' or 'active:') .. run.schedule, run.slot, run.id)
+  if run.expires then ensure('timers', run.expires + 1, run.id) end
+  if run.state == STATE.running then
+    ensure_holder(run)
+  elseif run.state == STATE.retrying then
+    ensure('timers', run.retry_at or now, run.id)
+  elseif run.wait == 'lock' then
+    ensure_place_in_line(run, suspect)
+  elseif run.wait == 'turn' then
+    call('ZREM', P .. 'active:' .. run.schedule, run.id)
+    give_next_turn(run.schedule, state_of(run))
+    mended = mended or not run.wait
+  else
+    ensure_place_in_queue(run, suspect)
+  end
+  if mended then chores[#chores + 1] = { what = 'repaired', schedule = run.schedule, run = run.id } end
+end
+
+-- Takes a run out of each place where its record does not put it. `outline` is the run as the failed script had it.
+local function remove_strays(run, outline)
+  local id, schedule, lock = outline.id, outline.schedule, policy(outline).lock
+  local active, wait = run and is_active(run), run and run.wait
+  if not active or wait == 'turn' then call('ZREM', P .. 'active:' .. schedule, id) end
+  if wait ~= 'turn' then call('ZREM', P .. 'waiting:' .. schedule, id) end
+  if not (active and (run.expires or run.retry_at)) then call('ZREM', P .. 'timers', id) end
+  if lock and wait ~= 'lock' then call('LREM', line_of(lock), 0, id) end
+  if lock and not lock_owner(lock) then pass_lock(lock) end
+  local has_job = active and not run.wait and run.state ~= STATE.retrying
+  if outline.pushes and not (has_job and run.pushes == outline.pushes) then
+    call('DEL', job_key(job_of(outline)))
+    local side = nearest_end(queue_of(outline), job_of(outline))
+    if side then call('LREM', queue_key(queue_of(outline)), side, job_of(outline)) end
+  end
+  for _, ending in ipairs(SHARED.ENDINGS) do
+    local key = P .. ending .. ':' .. schedule
+    if not (run and run.state == ending) then
+      call('LREM', key, 0, id)
+    elseif not call('LPOS', key, id) then
+      call('RPUSH', key, id)
+    elseif call('LPOS', key, id, 'RANK', 2) then
+      call('LREM', key, -1, id) -- the script was sent again, and added it again
+    end
+  end
+end
+
+local function mend_schedule(id)
+  local state = load_state(id)
+  if state and is_failing(state) then ensure('failing', now, id) else call('ZREM', P .. 'failing', id) end
+  if not read_field('definitions', id) then
+    if not state or state.removed then
+      call('ZREM', P .. 'due', id)
+      call('ZREM', P .. 'watched', id)
+    end
+    if state and state.removed then ensure('forget', now, id) end
+  elseif state then
+    place_in_due_set(id, state)
+    if state.group then call('SADD', P .. 'group:' .. state.group, id) end
+    if policy(state).alert_after then watch_afresh(id, state) end
+  end
+  if state then review_schedule(id, state) end
+end
+
+-- Runs come first, since a schedule's turn depends on its sets being right. Answers whether more are waiting.
+local function mend_suspects()
+  local found = call('HSCAN', P .. 'suspects', read_field('meta', 'suspects_at') or 0, 'COUNT', 50)
+  local schedules = {}
+  for index = 1, #found[2], 2 do
+    local field, outline = found[2][index], parse(found[2][index + 1])
+    local kind, id = string.match(field, '^(%a+):(.*)$')
+    stage('suspects', field, false)
+    local run = kind == 'run' and load_run(id)
+    if kind == 'schedule' then
+      schedules[id] = true
+    elseif run or outline then
+      remove_strays(run, outline or run)
+      if run and is_active(run) then mend_active_run(run, true) end
+      schedules[(run or outline).schedule] = true
+    end
+  end
+  for id in pairs(schedules) do mend_schedule(id) end
+  stage('meta', 'suspects_at', found[1])
+  return found[1] ~= '0' or found[2][1] ~= nil
+end
+
+-- Only active runs are decoded. Quotes inside JSON text are escaped, so no user's text can look like the field.
+local function check_some_runs()
+  local found = call('HSCAN', P .. 'runs', read_field('meta', 'runs_at') or 0, 'COUNT', SHARED.RUNS_CHECKED)
+  stage('meta', 'runs_at', found[1])
+  for index = 1, #found[2], 2 do
+    local text = found[2][index + 1]
+    local _, at = string.find(text, '"state":"', 1, true)
+    local run = at and ACTIVE[string.match(text, '^%a*', at + 1)] and load_run(found[2][index])
+    if run and is_active(run) then mend_active_run(run, false) end
+  end
+end
+
+local function tidy_a_queue()
+  local queue, place = unpack(call('HSCAN', P .. 'littered', 0, 'COUNT', 10)[2], 1, 2)
+  if queue then stage('littered', queue, drop_dead_ids(queue, tonumber(place))) end
+end
+
+return transact(function()
+  local more = mend_suspects()
+  if not more then
+    check_some_runs()
+    tidy_a_queue()
+  end
+  return { chores = chores, more = more }
+end)

@@ -1,0 +1,137 @@
+"""The JSON records that Redis holds, field by field. The names are part of format 1, so none can change.
+
+A field that does not apply is left out, never null or false. Times are in ms, by Redis's clock.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Required, Self, TypedDict
+
+from jobtick.model.run import Origin
+
+# Stands before a task's name where a schedule's id would. No id can hold a tab.
+TASK_MARK = "\t"
+
+# A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
+Policy = dict[str, int | str]
+
+
+def public_id(id: str) -> str:
+    """A schedule's id, or the name of the task that a stored id stands for."""
+    return id.removeprefix(TASK_MARK)
+
+
+class SlotRecord(TypedDict):
+    at: int
+    due: int  # `at` plus its jitter
+
+
+class StateRecord(TypedDict, total=False):
+    """Where a schedule stands, in `states`. A task with enqueued runs has one too."""
+
+    rev: Required[int]  # the revision of its definition, which no other definition has; 0 if there is none
+    created: Required[int]
+    policy: Policy
+    group: str  # whose sync created it
+    paused: bool
+    removed: bool  # it is only a marker, for as long as an attempt of the removed schedule runs
+    next: int  # the next slot. A paused or finished schedule has none
+    due: int  # when that slot falls due, if jitter or a late creation makes that another time
+    spare: (
+        SlotRecord  # the slot that would be next but for `limit`; wanted if a counted run is missed after all
+    )
+    count: int  # runs that count towards `limit`
+    users: int  # runs on record that were made from this revision
+    last: str  # the state of the run that changed last
+    last_at: int  # that run's slot
+    succeeded_last: bool  # the run that ended last succeeded, as `forget_after` requires
+    success: int  # the latest slot that succeeded
+    fresh: int  # the time of the latest success or resume, from which `alert_after` and `forget_after` count
+    totals: dict[str, int]  # slots and manual runs, by how they ended
+    open: dict[str, bool]  # the kinds of its open incidents
+
+
+class AttemptRecord(TypedDict, total=False):
+    worker: Required[str]  # the process that holds or held it
+    started: Required[int]
+    finished: int
+    error: str
+    traceback: str
+    exit_code: int
+
+
+class RunRecord(TypedDict, total=False):
+    """A run, in `runs`; or a gap, which is an entry for slots that became no run and has no `rev`."""
+
+    id: Required[str]
+    schedule: Required[str]
+    slot: Required[int]  # for a gap, the first
+    state: Required[str]  # a `RunState`
+    reason: str  # why it ended as it did
+    origin: Origin  # left out for a slot
+    rev: int  # of the definition that it was made with
+    policy: Policy  # of that definition
+    due: int  # when it should start, if that is not its slot. Lateness counts from here
+    expires: int  # its deadline, until it starts
+    wait: Literal["turn", "lock"]  # what a queued run waits for, outside the RQ queue
+    pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
+    tries: list[AttemptRecord]
+    failures: int  # attempts that count against `attempts`
+    retry_at: int  # the end of its backoff
+    lease: int  # the length of the running attempt's lease
+    stop: str  # why the running attempt is to be stopped, and the run cancelled
+    final: str  # why the running attempt, which may finish, is the last
+    logged: bool  # some attempt has output in `logs`
+    last: int  # a gap's last slot
+    slots: int  # how many slots a gap stands for
+    at_least: bool  # there were more than were counted
+    streak: int  # how many gaps in a row have had this reason
+
+
+class _Tolerant:
+    @classmethod
+    def from_record(cls, record: dict[str, object]) -> Self:
+        """Fields from a later release are passed over."""
+        known = {name: record[name] for name in record.keys() & cls.__dataclass_fields__}  # type: ignore[attr-defined]
+        # Lua writes an empty list as {}.
+        return cls(
+            **{name: tuple(each) if isinstance(each, list | dict) else each for name, each in known.items()}
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident(_Tolerant):
+    """Trouble that has begun, in `incidents` or `conditions`, and in each announcement of it."""
+
+    id: str
+    kind: str  # an `AlertKind`
+    since: int
+    schedule: str | None = None
+    message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
+    run: str | None = None  # the first that failed, was missed or was late
+    reason: str | None = None
+    error: str | None = None
+    exit_code: int | None = None
+    log_tail: str | None = None
+    slots: int | None = None
+    lateness: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.schedule is not None:
+            object.__setattr__(self, "schedule", public_id(self.schedule))
+
+
+Role = Literal["ticker", "worker", "watchdog"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process(_Tolerant):
+    """A ticker, a worker's supervisor or a watchdog, in `processes`."""
+
+    role: Role
+    name: str
+    host: str
+    pid: int
+    patience: int  # how long after its last report it counts as gone
+    queues: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()  # the names that a worker knows, up to 1,000
+    concurrency: int = 0  # how many of its processes take runs

@@ -1,0 +1,235 @@
+"""For each way in which a script writes, a scene: it sets the stage, and returns the step that runs the script."""
+
+from dataclasses import replace
+
+from jobtick import Schedule
+from jobtick.services.ticker import plan_batch
+from jobtick.store import alerts, attempts, changes, processes, recovery, slots
+from jobtick.store.records import Process
+from support.rig import LEASE, MONDAY, after
+
+SCENES = {}
+WORKER = Process(role="worker", name="w", host="here", pid=1, patience=LEASE, queues=("jobs",), concurrency=1)
+
+
+def scene(script):
+    def register(function):
+        SCENES[function.__name__] = script, function
+        return function
+
+    return register
+
+
+def busy(rig, **fields):
+    """Schedule "a" runs and holds a lock. Another of its runs waits its turn, and one of "b" waits for the lock."""
+    fields = {
+        "every": "1m",
+        "lock": "db",
+        "overlap": "queue",
+        "keep_succeeded": 1,
+        "keep_failed": 1,
+        **fields,
+    }
+    rig.jobs.sync([Schedule("a", **fields)], group="app")
+    rig.tick()
+    rig.work()
+    rig.tick("1m")
+    hand = rig.take()
+    rig.jobs.upsert_schedule("b", every="1h", lock="db", deadline="10m")
+    rig.tick()
+    rig.jobs.trigger("a")
+    assert rig.take() is None
+    return hand
+
+
+@scene("changes/upsert")
+def creating(rig):
+    new = [Schedule("c", every="1m", alert_after="1h"), Schedule("d", every="1m", paused=True)]
+    return lambda: rig.link.run(changes.upsert_all(rig.link, new, "app"))
+
+
+@scene("changes/apply")
+def changing(rig):
+    busy(rig)
+    rig.sleep("2m")
+    return lambda: rig.jobs.upsert_schedule("a", every="5m", queue="other")
+
+
+@scene("changes/apply")
+def pausing(rig):
+    busy(rig)
+    return lambda: vars(rig.jobs.pause("b"))
+
+
+@scene("changes/remove")
+def removing(rig):
+    busy(rig, attempts=1).finish("failed", output="text")
+    rig.jobs.enqueue("a")
+    return lambda: rig.jobs.remove_schedule("a")
+
+
+@scene("changes/remove")
+def clearing_a_task(rig):
+    rig.jobs.enqueue("t", attempts=1)
+    rig.work("failed")
+    rig.jobs.enqueue("t")
+    return lambda: rig.jobs.remove_schedule("t")
+
+
+@scene("changes/take_sync_turn")
+def pruning(rig):
+    busy(rig)
+    return lambda: rig.jobs.sync([Schedule("c", every="1m")], group="app", prune=True)
+
+
+@scene("slots/read_due")
+def reading_a_full_batch(rig):
+    rig.jobs.upsert_schedule("a", every="1m")
+    return lambda: rig.link.run(slots.read_due("ticker", 1))
+
+
+@scene("slots/apply_plans")
+def ticking(rig):
+    busy(rig, overlap="replace")
+    rig.jobs.upsert_schedule("once", at=after("2m"), deadline="1h")
+    rig.sleep("3m")
+    plans, _ = plan_batch(rig.link.run(slots.read_due("ticker", 100)))
+    return lambda: rig.link.run(slots.apply_plans(plans))
+
+
+@scene("runs/trigger")
+def triggering(rig):
+    busy(rig)
+    return lambda: rig.jobs.trigger("a", force=True)
+
+
+@scene("runs/enqueue")
+def enqueuing(rig):
+    return lambda: rig.jobs.enqueue("t", lock="db")
+
+
+@scene("runs/backfill")
+def backfilling(rig):
+    rig.jobs.upsert_schedule("a", every="1m")
+    rig.tick()
+    rig.jobs.cancel("a")
+    return lambda: rig.jobs.backfill("a", MONDAY.replace(day=3, hour=23, minute=59), MONDAY)
+
+
+@scene("runs/cancel")
+def cancelling_a_schedule(rig):
+    busy(rig)
+    return lambda: rig.jobs.cancel("a")
+
+
+@scene("runs/cancel")
+def cancelling_the_heir_to_a_lock(rig):
+    hand = busy(rig)
+    rig.jobs.enqueue("t", lock="db")
+    assert rig.take() is None
+    hand.finish()
+    [heir] = rig.jobs.runs("b")
+    return lambda: rig.jobs.cancel(heir.id)
+
+
+@scene("runs/retry")
+def retrying(rig):
+    hand = busy(rig, attempts=1)
+    hand.finish("failed")
+    return lambda: rig.jobs.retry(hand.run.id)
+
+
+@scene("attempts/report_and_take")
+def succeeding_and_taking(rig):
+    hand = busy(rig)
+    return lambda: hand.finish(output="text", then_take=["jobs"])
+
+
+@scene("attempts/report_and_take")
+def failing_for_good(rig):
+    hand = busy(rig, attempts=1, keep_failed=0)
+    return lambda: hand.finish("failed", output="text")
+
+
+@scene("attempts/report_and_take")
+def failing_with_a_backoff(rig):
+    hand = busy(rig)
+    return lambda: hand.finish("failed").ended
+
+
+@scene("attempts/report_and_take")
+def taking_past_a_lock_and_a_deadline(rig):
+    busy(rig)
+    rig.jobs.upsert_schedule("c", every="1h", deadline="1s")
+    rig.tick()
+    rig.jobs.enqueue("t", lock="db")
+    rig.jobs.enqueue("t")
+    rig.sleep("2s")
+    return lambda: (hand := rig.take(holder="taker")) and hand.run
+
+
+@scene("attempts/renew")
+def renewing(rig):
+    hand = busy(rig)
+    return lambda: hand.renew(output="so far", process=WORKER)
+
+
+@scene("attempts/abandon")
+def abandoning(rig):
+    hand = busy(rig, attempts=1)
+    return lambda: hand.abandon(attempts.Outcome("lost", "It died."), "last words")
+
+
+@scene("recovery/sweep")
+def sweeping(rig):
+    busy(rig).renew(process=WORKER)
+    rig.jobs.upsert_schedule("once", at=rig.now, forget_after="1m", queue="once")
+    rig.jobs.enqueue("t", queue="other")
+    rig.tick()
+    rig.take(["once"]).finish()
+    rig.take(["other"]).finish("failed")
+    rig.jobs.enqueue("t", queue="emptied")
+    rig.link.client.delete("rq:queue:emptied")
+    rig.tick("1s", times=14)
+    rig.sleep("20m")
+    rig.link.client.hset("jobs:meta", "swept", rig.link.clock())
+    return lambda: rig.link.run(recovery.sweep(replace(WORKER, role="ticker", name="t")))
+
+
+@scene("recovery/sweep")
+def passing_over_an_heir(rig):
+    hand = busy(rig)
+    rig.jobs.enqueue("t", lock="db", queue="other")
+    assert rig.take(["other"]) is None
+    hand.finish()
+    rig.sleep("1s")
+    return lambda: rig.link.run(recovery.sweep(None))
+
+
+@scene("recovery/repair")
+def repairing(rig):
+    hand = busy(rig)
+    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:lock:db")
+    rig.link.client.hset("jobs:suspects", f"run:{hand.run.id}", "")
+    return lambda: [rig.link.run(recovery.repair()) for _ in range(2)]
+
+
+@scene("alerts/reconcile")
+def reconciling(rig):
+    def reconcile(queue):
+        firing = {f"no-worker:{queue}": alerts.Condition("no-worker", None, "Nobody is there.")}
+        return rig.link.run(alerts.reconcile(replace(WORKER, role="watchdog"), rig.link.clock(), firing, ()))
+
+    reconcile("one")
+    return lambda: reconcile("other")
+
+
+@scene("alerts/use_route")
+def using_a_route(rig):
+    return lambda: rig.link.run(alerts.use_route("route", "watchdog", 1000, progress="so far", after="0-0"))
+
+
+@scene("processes/leave")
+def leaving(rig):
+    busy(rig).renew(process=WORKER)
+    return lambda: rig.link.run(processes.leave(WORKER))

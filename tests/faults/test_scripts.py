@@ -1,0 +1,177 @@
+"""Every script that writes, sent twice and cut short at each of its commands."""
+
+import itertools
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha1
+from pathlib import Path
+
+import pytest
+from redis import Redis
+
+import jobtick
+from faults.observing import contents
+from faults.scenes import SCENES
+from fixtures.keyspace import dump
+from jobtick import Scheduler, StoreError
+from jobtick.store.connection import link
+from jobtick.store.scripts import script, script_names
+from support import invariants
+from support.rig import Rig
+
+LUA = Path(jobtick.__file__).parent / "store" / "lua"
+QUEUES = ["jobs", "other", "once", "emptied"]
+
+
+def test_every_script_that_writes_has_a_scene(redis):
+    writes = {name.upper() for name, command in redis.command().items() if "write" in command["flags"]}
+    writers = {
+        name
+        for name in script_names()
+        if writes & set(re.findall("'([A-Z]+)'", script(name).source.decode()))
+    }
+    assert writers == {name for name, _ in SCENES.values()}
+
+
+def test_each_file_includes_those_whose_functions_it_calls():
+    homes = {
+        function: file.stem
+        for file in (LUA / "includes").iterdir()
+        for function in re.findall(r"^local function (\w+)", file.read_text(), re.MULTILINE)
+    }
+    for file in LUA.rglob("*.lua"):
+        text = file.read_text()
+        called = set(re.findall(r"(?<![.\w])(\w+)\(", re.sub("--.*", "", text)))
+        needed = {homes[name] for name in called & homes.keys() if f"function {name}(" not in text}
+        assert needed - {"prelude"} <= set(re.findall(r"--@include (\w+)", text)), file
+
+
+def data(url):
+    """All that is stored, but for receipts and the stream's own ids, which differ from one sending to the next."""
+    with Redis.from_url(url, decode_responses=True) as redis:
+        keys = dump(redis)
+    meta = keys.get("jobs:meta", {}).get("hash", {})
+    for name in [name for name in meta if name.startswith("receipt:")]:
+        del meta[name]
+    if "jobs:alerts" in keys:
+        keys["jobs:alerts"] = list(keys["jobs:alerts"]["stream"].values())
+    return keys
+
+
+@pytest.fixture
+def stage(redis, proxy, monkeypatch):
+    """Set a scene, with chance taken out. Gives its rig, its step, and a function that goes back to before the step."""
+    with Scheduler(proxy.url) as jobs:
+
+        def stage(name):
+            rig = Rig(jobs)
+            step, saved, then = SCENES[name][1](rig), contents(redis), rig.now
+            monkeypatch.setattr(
+                "jobtick.store.runs.secrets", type("Fixed", (), {"token_hex": lambda size: "00"})
+            )
+            monkeypatch.setattr("jobtick.store.attempts._chance", lambda: 0.5)
+
+            def go_back():
+                with redis.pipeline() as pipeline:
+                    pipeline.flushall()
+                    for key, value in saved.items():
+                        pipeline.restore(key, 0, value)
+                    pipeline.execute()
+                rig.set(then)
+
+            return rig, step, go_back
+
+        yield stage
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_script_whose_reply_is_lost_gives_the_same_answer_and_leaves_the_same_data(stage, proxy, url, name):
+    _, step, go_back = stage(name)
+    before = data(url)
+    expected = step(), data(url)
+    assert expected[1] != before
+    go_back()
+    proxy.drop_reply(script(SCENES[name][0]).digest)
+    assert (step(), data(url)) == expected
+    assert proxy.replies_dropped == 1
+
+
+# The command that fails is given a wrong key, so the error is Redis's own. `jobs:fuse` counts down to it.
+FUSE = b"""local call = function(command, ...)
+  if redis.call('DECR', 'jobs:fuse') == 0 then return redis.call('INCR', 'jobs:fuse', command) end
+  return redis.call(command, ...)
+end local encode, decode = cjson.encode, cjson.decode"""
+PLAIN = b"local call, encode, decode = redis.call, cjson.encode, cjson.decode"
+
+
+def fused(name):
+    assert PLAIN in script(name).source
+    source = script(name).source.replace(PLAIN, FUSE.replace(b"\n", b" "))
+    return replace(script(name), source=source, digest=sha1(source).hexdigest().encode())
+
+
+def drain(rig):
+    """With no further slots, every run must come to an end. Gives those that do not."""
+    rig.tick("1s")
+    for _ in range(6):
+        while hand := rig.take(QUEUES):
+            hand.finish()
+        rig.link.client.hset("jobs:meta", mapping={"swept": rig.link.clock() + 20_000, "back": 0, "blink": 0})
+        rig.sleep("20s")
+        while rig.ticker.sweep():
+            pass
+        runs = map(json.loads, rig.link.client.hvals("jobs:runs"))
+        if not (active := [run for run in runs if run["state"] in invariants.ACTIVE]):
+            break
+    return active
+
+
+@pytest.mark.parametrize("again", [False, True], ids=["given up", "sent again"])
+@pytest.mark.parametrize("name", SCENES)
+def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redis, monkeypatch, name, again):
+    rig, step, go_back = stage(name)
+    target, faulty = SCENES[name][0], fused(SCENES[name][0])
+    for number in itertools.count(1):
+        go_back()
+        redis.set("jobs:fuse", number)
+        with monkeypatch.context() as patch, suppress(StoreError):
+            patch.setattr(link, "script", lambda each: faulty if each == target else script(each))
+            step()
+        if int(redis.get("jobs:fuse")) > 0:
+            break
+        if again:
+            with suppress(jobtick.StateError):  # it had taken effect
+                step()
+        while rig.ticker.sweep():
+            pass
+        assert invariants.faults(redis) == [], f"after command {number}"
+        assert drain(rig) == [], f"after command {number}"
+        assert not redis.exists("jobs:locks", "jobs:lock:db", "jobs:suspects")
+        assert not any(id.endswith(b"x") for id in redis.hkeys("jobs:runs")), "a slot became two runs"
+    assert number > 3
+
+
+def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
+    def named_line(error):
+        file, number = re.search(r"(\w+/\w+\.lua):(\d+)", str(error.value)).groups()
+        return file, (LUA / file).read_text().splitlines()[int(number) - 1]
+
+    redis.set("rq:queue:jobs", "not a list")
+    with pytest.raises(StoreError, match="WRONGTYPE") as writing:
+        jobs.enqueue("t")
+    redis.set("jobs:stats", "not a hash")
+    with pytest.raises(StoreError, match="WRONGTYPE") as reading:
+        jobs.check()
+    jobs.upsert_schedule("a", every="1m", deadline="1m", queue="other")
+    redis.hset("jobs:states", "a", redis.hget("jobs:states", "a").replace(b"60000", b"true"))
+    with pytest.raises(StoreError, match="arithmetic") as computing:
+        rig.ticker.tick()
+
+    assert [
+        (file, word in line)
+        for (file, line), word in zip(
+            map(named_line, (writing, reading, computing)), ("RPUSH", "'stats'", ".deadline"), strict=True
+        )
+    ] == [("includes/rq.lua", True), ("survey/read.lua", True), ("includes/admission.lua", True)]

@@ -1,0 +1,183 @@
+"""No run is stuck, and what is over leaves nothing behind."""
+
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from jobtick import Schedule, Scheduler, StateError, UnavailableError
+from jobtick.store import changes, sync_turns
+from support import invariants
+from support.rig import MONDAY
+from support.waiting import wait_for, wait_for_state
+
+
+def test_an_exit_status_too_large_to_store_is_an_ordinary_failure(jobs, worker):
+    worker()
+    run = wait_for_state(jobs, jobs.enqueue("exits", args=[10**400], attempts=1), "failed")
+    assert run.attempts[0].error.startswith("SystemExit: 1000")
+    assert run.attempts[0].exit_code is None
+
+
+def test_a_run_ends_while_its_alert_is_refused_and_the_alert_follows(jobs, redis, rig):
+    run = jobs.enqueue("t", attempts=1)
+    redis.execute_command("ACL", "SETUSER", "default", "-xadd")
+    rig.work("failed")
+    assert jobs.get_run(run.id).state == "failed"
+    assert {"failed", "unannounced"} <= {problem.kind for problem in jobs.check()}
+    redis.execute_command("ACL", "SETUSER", "default", "+xadd")
+    jobs.retry(run.id)
+    rig.work()
+    assert [entry[b"state"] for _, entry in redis.xrange("jobs:alerts")] == [b"firing", b"resolved"]
+    assert "unannounced" not in {problem.kind for problem in jobs.check()}
+
+
+@pytest.mark.parametrize(
+    "lost", ["held", "leases", "timers", "lock:db", "active:a", "waiting:a", "queued:other", "queues"]
+)
+def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, redis, rig, lost):
+    jobs.upsert_schedule("a", every="1h", lock="db", overlap="queue")
+    jobs.enqueue("backing-off")
+    rig.work("failed")
+    rig.tick()
+    rig.take()
+    jobs.trigger("a")
+    jobs.enqueue("locked-out", lock="db")
+    assert rig.take() is None
+    jobs.enqueue("queued", queue="other")
+    assert invariants.faults(redis) == []
+    assert redis.delete(f"jobs:{lost}", *["rq:queue:other"] * (lost in ("queued:other", "queues")))
+    assert invariants.faults(redis) != []
+    rig.tick("3s", times=2)
+    assert invariants.faults(redis) == []
+
+
+def test_the_search_for_stuck_runs_reaches_every_record(jobs, redis, rig):
+    for _ in range(1500):
+        jobs.enqueue("t", backoff="1h")
+    rig.work("failed")
+    redis.delete("jobs:timers")
+    rig.tick("1s", times=10)
+    assert redis.zcard("jobs:timers") == 1500
+
+
+def test_removing_a_schedule_twice_spares_the_enqueued_runs_of_that_name(jobs, rig):
+    jobs.upsert_schedule("a", every="1h", paused=True)
+    runs = [jobs.enqueue("a") for _ in range(5)]
+    assert [jobs.remove_schedule("a") for _ in range(2)] == [True, False]
+    assert [run.id for run in rig.work()] == [run.id for run in runs]
+
+
+def test_removing_a_task_clears_its_history_and_lets_its_active_runs_go_on(jobs, rig):
+    for _ in range(450):
+        jobs.enqueue("t", attempts=1, keep_failed=1000)
+    rig.work("failed")
+    waiting = jobs.enqueue("t")
+    assert jobs.remove_schedule("t")
+    assert jobs.runs("t") == [waiting]
+    assert "failed" not in {problem.kind for problem in jobs.check()}
+    assert [run.id for run in rig.work()] == [waiting.id]
+
+
+def test_of_two_prunes_of_one_group_at_once_one_has_the_last_word(url, jobs):
+    together = threading.Barrier(2)
+
+    def sync(id):
+        with Scheduler(url) as client:
+            together.wait()
+            client.sync([Schedule(id, every="1h")], group="app", prune=True)
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(20):
+            list(pool.map(sync, ["backup-v1", "backup-v2"]))
+            [left] = jobs.get_schedules()
+            jobs.remove_schedule(left.id)
+
+
+def test_the_same_prune_need_not_wait_and_one_that_stalled_removes_nothing(jobs, rig):
+    old, new = [Schedule("old", every="1h")], [Schedule("new", every="1h")]
+    stalled = rig.link.run(sync_turns.take("app", old))
+    assert jobs.sync(old, group="app", prune=True).created == ["old"]
+    rig.sleep("11s")
+    assert jobs.sync(new, group="app", prune=True).removed == ["old"]
+    with pytest.raises(UnavailableError, match="another went ahead"):
+        rig.link.run(changes.remove("new", stalled))
+    assert jobs.get_schedule("new")
+
+
+def test_cancel_names_every_run_that_it_cancelled(jobs):
+    made = [jobs.enqueue("t").id for _ in range(1000)]
+    assert jobs.cancel("t") == sorted(made)
+
+
+def test_the_newest_of_many_waiting_runs_are_listed(jobs, rig):
+    made = []
+    for _ in range(1500):
+        rig.sleep("1ms")
+        made.append(jobs.enqueue("t").id)
+    assert [run.id for run in jobs.runs("t", limit=5)] == made[:-6:-1]
+    assert len(jobs.runs("t")) == 1500
+
+
+def test_backfills_and_retries_keep_to_the_limit_on_waiting_runs(jobs, redis, rig):
+    def backfill(first, last):
+        return jobs.backfill("a", MONDAY - timedelta(minutes=first), MONDAY - timedelta(minutes=last))
+
+    jobs.upsert_schedule("a", every="1m", attempts=1)
+    rig.tick()
+    [failed] = rig.work("failed")
+    assert len(backfill(900, 1)) == 900
+    with pytest.raises(
+        StateError, match=r"room for 101 more waiting runs, of 1,000, and the range needs 300\. 0 were"
+    ):
+        backfill(1200, 601)
+    assert len(backfill(1001, 601)) == 101
+    with pytest.raises(StateError, match="1,000 runs of its schedule wait"):
+        jobs.retry(failed.id)
+    assert redis.zcard("jobs:waiting:a") == 1000
+
+
+def test_a_killed_workers_names_leave_rqs_register(redis, ticker, worker):
+    ticker()
+    process = worker("--lease", "2s", "jobs", "mail", concurrency=2)
+    wait_for(lambda: redis.scard("rq:workers:mail") == 2)
+    process.signal(signal.SIGKILL)
+    wait_for(lambda: not redis.keys("rq:worker*"), "the register to empty")
+
+
+@pytest.mark.parametrize("others", [0, 2500])
+def test_a_removed_schedules_runs_leave_a_long_queue(jobs, redis, rig, others):
+    ahead = [jobs.enqueue("t").id for _ in range(others)]
+    jobs.upsert_schedule("a", every="1s", overlap="allow", missed="all")
+    rig.tick("999s")
+    rig.tick("1000s", times=2)
+    assert redis.llen("rq:queue:jobs") == others + 3000
+    jobs.remove_schedule("a")
+    rig.tick("1s", times=20 if others else 0)
+    assert [job.decode() for job in redis.lrange("rq:queue:jobs", 0, -1)] == ahead
+
+
+def test_a_lock_passes_over_runs_whose_queue_has_lost_its_worker(jobs, ticker, worker, ledger, tmp_path):
+    ticker(), worker(concurrency=2)
+    doomed = worker("--lease", "2s", "other")
+    jobs.enqueue("gated", lock="db")
+    ledger.wait()
+    waiting = []
+    for queue in ("other", "other", "jobs"):
+        waiting.append(jobs.enqueue("record", lock="db", queue=queue))
+        wait_for(lambda: jobs.get_run(waiting[-1].id).reason == "waiting for its lock")
+    doomed.signal(signal.SIGKILL)
+    (tmp_path / "gate").touch()
+    wait_for_state(jobs, waiting[2], "succeeded")
+    worker("other")
+    assert [entry["run"] for entry in ledger.wait(4)[2:]] == [run.id for run in waiting[:2]]
+
+
+def test_receipts_are_dropped_after_a_minute(url, redis, rig):
+    for _ in range(3):
+        with Scheduler(url) as client:
+            client.enqueue("t")
+    rig.tick("2m")
+    assert sum(name.startswith(b"receipt:") for name in redis.hkeys("jobs:meta")) == 1  # the sweep's own
