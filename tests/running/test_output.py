@@ -66,3 +66,25 @@ def test_following_prints_each_byte_once_or_says_how_many_it_lost(seed):
     assert shown == whole
     output.add(b"y" * (TAIL + 5))
     assert unseen(output.text(), printed)[0] == "\n[... 5 bytes left out ...]\n" + "y" * TAIL
+
+
+APP_WITH_HANDLERS = """
+import logging
+logging.basicConfig(level=logging.INFO)
+handler = logging.FileHandler("app.log")
+handler.setFormatter(logging.Formatter("%(levelname)s %(name)s %(event)s: %(message)s"))
+logging.getLogger("jobtick").addHandler(handler)
+"""
+
+
+def test_an_applications_handlers_see_the_events_and_no_line_is_doubled(jobs, worker, tmp_path):
+    (tmp_path / "app.py").write_text(APP_WITH_HANDLERS)
+    process = worker("--import", "app", "--log-format", "json")
+    run = wait_for_state(jobs, jobs.enqueue("record"), "succeeded")
+    assert process.stop() == 0
+    seen = (tmp_path / "app.log").read_text().splitlines()
+    assert f"INFO jobtick.worker running: running schedule=record run={run.id} attempt=1" in seen
+    assert [json.loads(line)["event"] for line in process.output.splitlines()] == [
+        line.split()[2].rstrip(":") for line in seen
+    ]
+    assert jobs.logs(run.id) == ""

@@ -1,7 +1,9 @@
-"""The log of a long-lived process: one line for each event, as text or JSON."""
+"""The log of a long-lived process: one line for each event, as text or JSON, and a record for `logging`."""
 
 import json
+import logging
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ class EventLog:
 
     def __init__(self, role: str, format: LogFormat = "text") -> None:
         self._role = role
+        self._logger = logging.getLogger(f"jobtick.{role}")
         self._json = format == "json"
         self._descriptor = os.dup(2)
         self._held: list[str] | None = None
@@ -36,10 +39,9 @@ class EventLog:
             given = {name: value for name, value in fields.items() if value is not None}
             line = _json({"time": stamp, "level": level, "role": self._role, "event": event, **given})
         else:
-            line = f"{stamp} {self._role} {event}"
-            for name, value in fields.items():
-                if value is not None:
-                    line += f" {name}={_word(str(value))}"
+            line = f"{stamp} {self._role} {_message(event, fields)}"
+        if self._logger.hasHandlers():
+            self._offer(event, level, fields)
         if self._held is None:
             self._write([line])
         else:
@@ -61,6 +63,17 @@ class EventLog:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def _offer(self, event: str, level: str, fields: dict[str, object]) -> None:
+        """Give the application's handlers the event, but for those on standard error, which has our own line."""
+        logger, number = self._logger, logging.getLevelNamesMapping()[level.upper()]
+        if not logger.isEnabledFor(number):
+            return
+        extra = {"role": self._role, "event": event, "fields": fields}
+        record = logger.makeRecord(logger.name, number, "", 0, _message(event, fields), (), None, extra=extra)
+        for handler in handlers_of(logger) if logger.filter(record) else ():
+            if number >= handler.level and getattr(handler, "stream", 0) not in (sys.stderr, sys.__stderr__):
+                handler.handle(record)
+
     def _write(self, lines: list[str]) -> None:
         data = ("\n".join(lines) + "\n").encode(errors="backslashreplace")
         try:
@@ -68,6 +81,20 @@ class EventLog:
                 data = data[os.write(self._descriptor, data) :]
         except OSError:
             pass
+
+
+def handlers_of(logger: logging.Logger | None) -> Iterator[logging.Handler]:
+    """Those that a record of this logger reaches."""
+    while logger:
+        yield from logger.handlers
+        logger = logger.parent if logger.propagate else None
+
+
+def _message(event: str, fields: dict[str, object]) -> str:
+    for name, value in fields.items():
+        if value is not None:
+            event += f" {name}={_word(str(value))}"
+    return event
 
 
 def _word(text: str) -> str:

@@ -75,6 +75,8 @@ def _listen(host: str, port: int, guarded: bool) -> socket.socket:
 def _send_logging_to(log: EventLog) -> None:
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
+            if hasattr(record, "role"):
+                return  # it came from the event log
             fields = getattr(record, "fields", None) or {"message": record.getMessage()}
             if record.exc_info:
                 fields["traceback"] = "".join(traceback.format_exception(*record.exc_info))
