@@ -1,0 +1,201 @@
+"""What the docs say becomes of runs, with no Redis. Times are milliseconds from the start of the rig's clock."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+ATTEMPTS = 2
+ACTIVE = ("queued", "running", "retrying")
+
+
+@dataclass
+class Clock:
+    now: int = 0
+    step: int = 0  # counts operations, to order those that happen at one instant
+
+
+@dataclass(eq=False)
+class Run:
+    """A run, or a slot that became none. Its state is what the history must say."""
+
+    owner: "Owner" = field(repr=False)
+    slot: int
+    lock: str | None = None
+    state: str = "queued"
+    id: str | None = None  # once the store has told it
+    manual: bool = False
+    forced: bool = False
+    admitted: bool = False  # otherwise it is only an entry in the history, and cannot be retried
+    expires: int | None = None
+    retry_at: int | None = None
+    attempts: int = 0
+    failures: int = 0
+    stopping: bool = False
+    final: bool = False
+    # The step at which it last became ready, and the first since then at which it was seen waiting for its lock.
+    ready_since: int = 0
+    in_line_since: int | None = None
+    # After its worker's death it starts "at once", so it may pass runs that have not yet asked for the lock.
+    urgent: bool = False
+
+    def overdue(self, now):
+        return self.expires is not None and now > self.expires
+
+    def comes_before(self, other):
+        """Whether it must have their lock before the other does."""
+        since = self.in_line_since if other.urgent else self.ready_since
+        return since is not None and since < other.ready_since
+
+
+@dataclass(kw_only=True)
+class Owner:
+    """What has runs and a history. As it stands, a task that is enqueued."""
+
+    id: str
+    clock: Clock
+    met: Counter  # how often each behaviour has come up
+    backoff: int = 0
+    overlap: str = "allow"
+    runs: dict = field(default_factory=dict)  # by slot
+    released: list = field(default_factory=list)  # active, and not waiting for their turn
+    parked: list = field(default_factory=list)
+
+    @property
+    def active(self):
+        return self.parked + self.released
+
+    def add(self, slot, **facts):
+        assert slot not in self.runs
+        self.runs[slot] = Run(self, slot, **facts)
+        return self.runs[slot]
+
+    def admit(self, run, overlap):
+        """`overlap` may also be "wait", for a run that is never skipped."""
+        if (overlap == "skip" and self.active) or (overlap == "queue" and self.parked):
+            run.state = "skipped"
+            return
+        run.state, run.admitted = "queued", True
+        if overlap == "allow":
+            self.released.append(run)
+            self.make_ready(run)
+            return
+        if overlap == "replace":
+            self.cancel(self.active)
+        self.parked.append(run)
+        self.promote()
+
+    def make_ready(self, run, urgent=False):
+        run.state, run.retry_at = "queued", None
+        run.ready_since, run.in_line_since, run.urgent = self.clock.step, None, urgent
+
+    def promote(self):
+        if self.parked and not self.released:
+            oldest = min(self.parked, key=lambda run: run.slot)
+            self.parked.remove(oldest)
+            self.released.append(oldest)
+            self.make_ready(oldest)
+
+    def start(self, run):
+        run.state, run.expires = "running", None
+        run.attempts += 1
+
+    def finish(self, run, result):
+        """The result is "succeeded", "failed", or "lost" with its worker."""
+        run.failures += result != "succeeded"
+        if result == "succeeded":
+            self.end(run, "succeeded")
+        elif run.stopping:
+            self.met["cancelled while running"] += 1
+            self.end(run, "cancelled")
+        elif run.failures >= ATTEMPTS or run.final:
+            self.end(run, "failed")
+        elif result == "failed" and self.backoff:
+            run.state, run.retry_at = "retrying", self.clock.now + self.backoff
+        else:
+            self.make_ready(run, urgent=result == "lost")
+
+    def end(self, run, state):
+        (self.parked if run in self.parked else self.released).remove(run)
+        run.state, run.expires, run.retry_at, run.stopping, run.final = state, None, None, False, False
+        self.promote()
+
+    def cancel(self, runs):
+        for run in runs:
+            if run.state == "running":
+                run.stopping = True
+            else:
+                self.end(run, "cancelled")
+
+    def retry(self, run):
+        if run.state == "retrying":
+            self.make_ready(run)
+        else:
+            run.failures, run.forced = 0, False
+            self.admit(run, "allow" if self.overlap == "allow" else "wait")
+
+    def sweep(self):
+        for run in self.active:
+            if run.overdue(self.clock.now):
+                self.met["deadline found by a ticker"] += 1
+                self.end(run, "missed")
+            elif run.state == "retrying" and run.retry_at <= self.clock.now:
+                self.met["backoff over"] += 1
+                self.make_ready(run)
+
+
+@dataclass(kw_only=True)
+class Schedule(Owner):
+    created: int
+    every: int
+    missed: str
+    next: int | None
+    lock: str | None
+    deadline: int | None
+
+    def following_slot(self):
+        return self.clock.now + self.every - (self.clock.now - self.created) % self.every
+
+    def due(self):
+        return [] if self.next is None else list(range(self.next, self.clock.now + 1, self.every))
+
+    def tick(self):
+        if due := self.due():
+            overlap = "wait" if self.missed == "all" and self.overlap != "allow" else self.overlap
+            for slot in due:
+                run = self.add(slot, lock=self.lock, expires=self.deadline and slot + self.deadline)
+                if run.overdue(self.clock.now) or (self.missed != "all" and slot != due[-1]):
+                    run.state = "missed"
+                else:
+                    self.admit(run, overlap)
+            self.next = self.following_slot()
+
+    def trigger(self, force):
+        run = self.add(self.clock.now, lock=self.lock, manual=True, forced=force)
+        self.admit(run, "allow" if force else self.overlap)
+        return run
+
+    def skip_overdue(self):
+        for slot in self.due():
+            self.add(slot, state="skipped")
+
+    def change_timing(self, every):
+        self.skip_overdue()
+        self.every = every
+        self.next = None if self.next is None else self.following_slot()
+
+    def pause(self):
+        """Pausing again changes nothing, so a run that was triggered meanwhile goes on."""
+        if self.next is not None:
+            self.skip_overdue()
+            self.next = None
+            self.wind_down()
+
+    def resume(self):
+        if self.next is None:
+            self.next = self.following_slot()
+
+    def wind_down(self):
+        for run in self.active:
+            if run.state == "running":
+                run.final = True
+            else:
+                self.end(run, "cancelled")

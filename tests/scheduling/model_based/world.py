@@ -1,0 +1,340 @@
+"""Each operation is done to the real store and to the model, and what the store answers must fit the model.
+
+Where the docs leave a choice, such as which of two ready runs starts first, the model follows the store.
+"""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+
+import pytest
+
+from jobtick import StateError
+from jobtick.services.ticker import plan_batch
+from jobtick.store import slots
+from scheduling.model_based.rules import ACTIVE, ATTEMPTS, Clock, Owner, Run, Schedule
+from support.rig import LEASE, MONDAY
+
+MS = timedelta(milliseconds=1)
+LOCKS = ("database", "printer")
+# Both lie between the whole seconds by which the clock moves, a backoff even with its random tenth.
+BACKOFF, DEADLINE = 1500, 2500
+
+
+@dataclass(eq=False)
+class Worker:
+    hand: object
+    run: Run
+    renewed: int
+
+
+class World:
+    def __init__(self, rig, seed):
+        self.rig, self.jobs, self.dice = rig, rig.jobs, random.Random(seed)
+        self.clock, self.met = Clock(), Counter()
+        self.schedules, self.removed = {}, {}
+        self.tasks = {
+            id: Owner(id=id, clock=self.clock, met=self.met, backoff=backoff)
+            for id, backoff in (("mail", 0), ("thumbnail", BACKOFF))
+        }
+        self.workers, self.dead = [], []
+        self.old_plans = []
+        self.started = set()
+        self.generation = 0
+        self.swept = self.swept_steadily_since = 0
+
+    def do(self, operation, *args):
+        self.clock.step += 1
+        return getattr(self, operation)(*args)
+
+    # Definitions
+
+    def create(self):
+        if len(self.schedules) < 4:
+            self.generation += 1
+            overlap = ("skip", "allow", "replace", "queue")[self.generation % 4]
+            schedule = Schedule(
+                id=f"s{self.generation}",
+                clock=self.clock,
+                met=self.met,
+                created=self.clock.now,
+                next=self.clock.now,
+                every=self.dice.randint(1, 4) * 1000,
+                overlap=overlap,
+                missed="once" if overlap == "replace" else self.dice.choice(["once", "once", "all"]),
+                lock=(None, *LOCKS)[self.generation % 3],
+                deadline=self.dice.choice([None, DEADLINE]),
+                backoff=self.dice.choice([0, 0, BACKOFF]),
+            )
+            self.schedules[schedule.id] = schedule
+            assert self._register(schedule).status == "created"
+
+    def upsert(self):
+        if schedule := self._pick(self.schedules.values()):
+            every = self.dice.choice([None, None, 2000, 3000])
+            if every and every != schedule.every:
+                schedule.change_timing(every)
+            assert self._register(schedule).status != "created"
+
+    def pause(self):
+        if schedule := self._pick(self.schedules.values()):
+            self.jobs.pause(schedule.id)
+            schedule.pause()
+
+    def resume(self):
+        if schedule := self._pick(self.schedules.values()):
+            self.jobs.resume(schedule.id)
+            schedule.resume()
+
+    def remove(self):
+        if schedule := self._pick(self.schedules.values()):
+            self.compare()
+            assert self.jobs.remove_schedule(schedule.id)
+            schedule.wind_down()
+            self.removed[schedule.id] = self.schedules.pop(schedule.id)
+
+    # Time and tickers
+
+    def wait(self):
+        self._pass(self.dice.choice([1, 1, 1, 2, 7]) * 1000)
+
+    def tick(self):
+        while plans := plan_batch(self.rig.link.run(slots.read_due("ticker", 100)))[0]:
+            self.rig.link.run(slots.apply_plans(plans))
+            self.old_plans.append(plans)
+        for schedule in self.schedules.values():
+            schedule.tick()
+
+    def resend(self):
+        if self.old_plans:
+            assert self.rig.link.run(slots.apply_plans(self.dice.choice(self.old_plans))) == []
+
+    def sweep(self):
+        now = self.clock.now
+        for worker in self.workers:
+            if now - worker.renewed > LEASE - 2000:
+                self._renew(worker)
+        expired = [worker for worker in self.dead if now >= worker.renewed + LEASE]
+        self._look_at_lines({worker.run.lock for worker in expired})
+        if now - self.swept > 1000:
+            self.swept_steadily_since = now
+        self.swept = now
+
+        while self.rig.ticker.sweep():
+            pass
+        for owner in self._owners():
+            owner.sweep()
+        for worker in list(self.dead):
+            stored = self.jobs.get_run(worker.run.id)
+            if stored is None or stored.state != "running":
+                assert worker in expired
+                self._bury(worker)
+            else:
+                # A gap in the sweeps looks like an outage of Redis, after which a worker has one more lease.
+                assert now <= max(worker.renewed, self.swept_steadily_since) + LEASE
+
+    def outlast_the_dead(self):
+        while self.dead:
+            self._pass(1000)
+            self.do("sweep")
+
+    # Workers
+
+    def take(self):
+        hand = self.rig.take()
+        self._follow_deadlines()
+        held = {worker.run.lock for worker in self.workers + self.dead} - {None}
+        ready = [run for run in self._ready() if not run.overdue(self.clock.now)]
+        self.met["kept out by a lock"] += any(run.lock in held for run in ready)
+        assert bool(hand) == any(run.lock not in held for run in ready)
+        if not hand:
+            return False
+        owner = next(owner for owner in self._owners() if owner.id == hand.run.schedule_id)
+        run = owner.runs[ms(hand.run.scheduled_for)]
+        assert run in ready
+        assert run.lock not in held
+        rivals = [other for other in ready if run.lock and other.lock == run.lock and other is not run]
+        assert [other for other in rivals if other.comes_before(run)] == []
+        self.met["lock given to the first of a schedule and a task"] += any(
+            run.comes_before(other) and type(other.owner) is not type(owner) for other in rivals
+        )
+        assert (owner.id, run.slot, hand.run.attempt) not in self.started
+        self.started.add((owner.id, run.slot, hand.run.attempt))
+        owner.start(run)
+        assert hand.run.attempt == run.attempts
+        assert run.id in (None, hand.run.id)
+        run.id = hand.run.id
+        running = [each for each in owner.released if each.state == "running" and not each.forced]
+        assert owner.overlap == "allow" or len(running) <= 1
+        self.workers.append(Worker(hand, run, self.clock.now))
+        return True
+
+    def finish(self, result=None):
+        if worker := self._pick(self.workers):
+            self.workers.remove(worker)
+            result = result or self.dice.choice(["succeeded", "failed"])
+            self._renew(worker)
+            for _ in range(self.dice.randint(1, 2)):
+                worker.hand.finish(result)
+            worker.run.owner.finish(worker.run, result)
+
+    def die(self):
+        if worker := self._pick(self.workers):
+            self.workers.remove(worker)
+            self.dead.append(worker)
+
+    # What people and programs ask for
+
+    def enqueue(self, lock=None):
+        self._pass(1)  # so that its time tells the run from all others
+        task, lock = self._pick(self.tasks.values()), lock or self.dice.choice([None, *LOCKS])
+        run = task.add(self.clock.now, lock=lock, manual=True)
+        task.admit(run, "allow")
+        self._made(run, self.jobs.enqueue(task.id, lock=lock, **self._fields(task)))
+
+    def trigger(self):
+        if schedule := self._pick(self.schedules.values()):
+            self._pass(1)
+            force = self.dice.random() < 0.3
+            run = schedule.trigger(force)
+            self._made(run, self.jobs.trigger(schedule.id, force=force))
+            self.met["trigger skipped" if run.state == "skipped" else "trigger admitted"] += 1
+
+    def cancel_run(self):
+        if run := self._pick(run for owner in self._known() for run in owner.active):
+            assert self.jobs.cancel(self._id(run)) == [run.id]
+            self.met["cancel of a run"] += 1
+            run.owner.cancel([run])
+
+    def cancel_all(self):
+        if owner := self._pick(owner for owner in self._known() if owner.active):
+            ids = sorted(map(self._id, owner.active))
+            assert sorted(self.jobs.cancel(owner.id)) == ids
+            self.met["cancel of a schedule" if owner.id in self.schedules else "cancel of a task"] += 1
+            owner.cancel(owner.active)
+
+    def retry(self):
+        runs = [run for owner in self._known() for run in owner.runs.values() if run.admitted]
+        state = self._pick(sorted({run.state for run in runs}))
+        if run := self._pick(run for run in runs if run.state == state):
+            if state in ("queued", "running", "succeeded"):
+                with pytest.raises(StateError):
+                    self.jobs.retry(self._id(run))
+                self.met["retry refused"] += 1
+            else:
+                assert self.jobs.retry(self._id(run)).id == run.id
+                self.met[f"retry of a {state} run"] += 1
+                run.owner.retry(run)
+
+    # Verdicts
+
+    def compare(self):
+        stored = list(self.jobs.get_schedules())
+        assert [each.id for each in stored] == sorted(self.schedules)
+        for schedule in stored:
+            assert (schedule.next and ms(schedule.next)) == self.schedules[schedule.id].next
+        for owner in self._known():
+            timed, recorded = [slot for slot, run in owner.runs.items() if not run.manual], []
+            for entry in self.jobs.runs(owner.id):
+                first, last = ms(entry.scheduled_for), ms(entry.last_slot)
+                covered = [first] if first == last else [slot for slot in timed if first <= slot <= last]
+                assert len(covered) == entry.slots
+                recorded += [(slot, entry.state, len(entry.attempts)) for slot in covered]
+            assert sorted(recorded) == sorted(
+                (run.slot, run.state, run.attempts) for run in owner.runs.values()
+            )
+
+    def drain(self):
+        """With no new slots, and nothing cancelled, all that is active must end and leave the locks free."""
+        self.outlast_the_dead()
+        for lock in LOCKS:
+            self.do("enqueue", lock)
+        while any(owner.active for owner in self._owners()):
+            while self.do("take") or self.workers:
+                self.do("finish", "succeeded")
+            self._pass(1000)
+            self.do("sweep")
+        assert not self.do("take")
+        assert [
+            run for owner in self._owners() for run in self.jobs.runs(owner.id) if run.state in ACTIVE
+        ] == []
+
+    def _known(self):
+        return [*self.schedules.values(), *self.tasks.values()]
+
+    def _owners(self):
+        return [*self._known(), *self.removed.values()]
+
+    def _ready(self):
+        return [run for owner in self._owners() for run in owner.released if run.state == "queued"]
+
+    def _pick(self, choices):
+        choices = list(choices)
+        return self.dice.choice(choices) if choices else None
+
+    def _pass(self, span):
+        self.clock.now += span
+        self.rig.sleep(span * MS)
+
+    def _fields(self, owner):
+        return {
+            "attempts": ATTEMPTS,
+            "backoff": owner.backoff * MS,
+            "keep_succeeded": 1000,
+            "keep_failed": 1000,
+        }
+
+    def _register(self, schedule):
+        return self.jobs.upsert_schedule(
+            schedule.id,
+            every=schedule.every * MS,
+            overlap=schedule.overlap,
+            missed=schedule.missed,
+            lock=schedule.lock,
+            deadline=schedule.deadline and schedule.deadline * MS,
+            args=[self.dice.randrange(2)],
+            **self._fields(schedule),
+        )
+
+    def _made(self, run, stored):
+        assert (ms(stored.scheduled_for), stored.state) == (run.slot, run.state)
+        run.id = stored.id
+
+    def _id(self, run):
+        if run.id is None:
+            for entry in self.jobs.runs(run.owner.id):
+                run.owner.runs[ms(entry.scheduled_for)].id = entry.id
+        return run.id
+
+    def _renew(self, worker):
+        holding = worker.hand.renew()
+        assert holding
+        assert bool(holding.stop) == worker.run.stopping
+        worker.renewed = self.clock.now
+
+    def _follow_deadlines(self):
+        """A worker that comes upon a run past its deadline records that, without waiting for a ticker."""
+        for owner in self.schedules.values():
+            for run in [run for run in owner.active if run.overdue(self.clock.now)]:
+                if self.jobs.get_run(self._id(run)).state == "missed":
+                    self.met["deadline found by a worker"] += 1
+                    owner.end(run, "missed")
+
+    def _look_at_lines(self, locks):
+        for run in self._ready():
+            unseen = run.lock and run.lock in locks and run.in_line_since is None
+            if unseen and "lock" in (self.jobs.get_run(self._id(run)).reason or ""):
+                run.in_line_since = self.clock.step - 1
+
+    def _bury(self, worker):
+        self.dead.remove(worker)
+        self.met["lease ran out with a lock" if worker.run.lock else "lease ran out"] += 1
+        worker.run.owner.finish(worker.run, "lost")
+        # If it was only cut off, it now comes back, to find that the run is no longer its own.
+        assert not worker.hand.renew()
+        worker.hand.finish("succeeded")
+
+
+def ms(moment):
+    return (moment - MONDAY) // MS
