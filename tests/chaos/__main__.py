@@ -24,13 +24,26 @@ def main():
         "--break-cas", action="store_true", help="break the compare-and-set, to see the check fail"
     )
     parser.add_argument(
-        "--memory", type=float, metavar="SECONDS", help="no faults: watch memory at full speed"
+        "--memory",
+        type=float,
+        metavar="SECONDS",
+        help="no faults: fill the bounded stores, then watch memory at full speed",
+    )
+    parser.add_argument(
+        "--per-process",
+        type=int,
+        default=1,
+        metavar="N",
+        help="with --memory: the worker's (default: %(default)s)",
     )
     options = parser.parse_args()
+    if options.per_process < 1 or (options.per_process > 1 and not options.memory):
+        parser.error("--per-process takes a number from 1, and goes with --memory")
 
     folder = Path(tempfile.mkdtemp(prefix="jobtick-chaos-"))
     if options.memory:
-        problems = memory.measure(folder, options.memory)
+        shared = ["--per-process", options.per_process] if options.per_process > 1 else []
+        problems = memory.measure(folder, options.memory, worker_arguments=shared)
     else:
         problems = soak(
             folder,

@@ -9,16 +9,18 @@ from statistics import median
 from redis import Redis
 
 from chaos import launcher
+from chaos.filling import fill
 from jobtick import Schedule, Scheduler
 from jobtick.runtime.embedded import EmbeddedServer
 from support.processes import Processes, alive
 
-SAMPLES = 100
-# Growth beyond both of these, from the second fifth of the run to the last, is a leak.
+EVERY = timedelta(milliseconds=100)
+SAMPLES = 80
+# Growth beyond both of these, from the first quarter of the samples to the last, is a leak.
 SHARE, BYTES = 0.05, 1 << 20
 
 
-def measure(folder, seconds, schedules=600):
+def measure(folder, seconds, schedules=600, *, worker_arguments=(), patience=300):
     """Print the figures and return the problems. More slots fall due than the worker can take, so it never idles."""
     with (
         EmbeddedServer(folder / "server") as server,
@@ -26,22 +28,29 @@ def measure(folder, seconds, schedules=600):
         Scheduler(server.url, "jobs") as jobs,
         Redis.from_url(server.url) as redis,
     ):
-        # On a grid each, so that the ticker's bounded caches of slots are full before the first sample.
+        # On a grid each, so that no two share an entry in the ticker's caches, which then fill soon.
         starts = (datetime.now(UTC) + timedelta(milliseconds=number) for number in range(schedules))
         jobs.upsert_schedules(
-            Schedule(f"s{number}", every="100ms", start=start, task="chaos.tasks:nothing")
+            Schedule(f"s{number}", every=EVERY, start=start, task="chaos.tasks:nothing")
             for number, start in enumerate(starts)
         )
-        commands = {"ticker": [], "worker": ["--concurrency", 2], "watch": ["--interval", "1s"]}
+        commands = {
+            "ticker": [],
+            "worker": ["--concurrency", 2, *worker_arguments],
+            "watch": ["--interval", "1s"],
+        }
         started = {
             name: launcher.start(processes, name, *args, url=server.url, cwd=folder, quiet=True)
             for name, args in commands.items()
         }
-        sizes, begun = {}, time.monotonic()
+        launched = time.monotonic()
+        if problems := fill(jobs, redis, started, EVERY.total_seconds(), patience):
+            return problems
+        print(f"The bounded stores were full after {time.monotonic() - launched:.0f} s", flush=True)
+
+        sizes, earlier_runs, begun = {}, successes(jobs), time.monotonic()
         for sample in range(1, SAMPLES + 1):
             time.sleep(max(0, begun + seconds * sample / SAMPLES - time.monotonic()))
-            if sample <= SAMPLES // 5:
-                continue  # the histories are still filling
             info = redis.info("memory")
             now = {"Redis, data": info["used_memory"] - info["mem_not_counted_for_evict"]}
             pids = {"Redis": server.pid} | {name: process.pid for name, process in started.items()}
@@ -49,21 +58,25 @@ def measure(folder, seconds, schedules=600):
             now |= {f"{name}, RSS": resident(pid) for name, pid in pids.items() if alive(pid)}
             for name, size in now.items():
                 sizes.setdefault(name, []).append(size)
-        runs = sum(each.totals.get("succeeded", 0) for each in jobs.get_schedules())
+        runs = successes(jobs) - earlier_runs
     print(f"{runs:,} runs in {seconds:g} s, {runs / seconds:,.0f} a second")
     return ([] if runs else ["nothing ran"]) + judge(sizes)
 
 
 def judge(sizes):
-    problems, fifth = [], SAMPLES // 5
+    problems, quarter = [], SAMPLES // 4
     for name, series in sizes.items():
-        early, late = median(series[:fifth]), median(series[-fifth:])
+        early, late = median(series[:quarter]), median(series[-quarter:])
         print(f"{name:<32}{early / 2**20:8.2f} MiB, then {late / 2**20:6.2f} MiB")
-        if len(series) < SAMPLES - fifth:
+        if len(series) < SAMPLES:
             problems.append(f"not alive throughout: {name}")
         elif late - early > max(early * SHARE, BYTES):
             problems.append(f"grew: {name}")
     return problems
+
+
+def successes(jobs):
+    return sum(each.totals.get("succeeded", 0) for each in jobs.get_schedules())
 
 
 def resident(pid):

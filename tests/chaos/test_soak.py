@@ -60,3 +60,16 @@ def test_the_memory_check_tells_growth_from_noise():
     noisy = [30e6 + number % 2 * 2e6 for number in range(80)]
     leaking = [30e6 + number * 50e3 for number in range(80)]
     assert memory.judge({"noisy": noisy, "leaking": leaking}) == ["grew: leaking"]
+
+
+def test_the_memory_run_names_the_stores_that_did_not_fill(tmp_path):
+    assert memory.measure(tmp_path, 1, schedules=2, patience=0) == [
+        "not full after 0 s: the histories",
+        "not full after 0 s: the stream of alerts",
+        "not full after 0 s: the ticker's caches",
+    ]
+
+
+def test_the_memory_run_ends_when_the_worker_refuses_its_arguments(tmp_path):
+    problems = memory.measure(tmp_path, 1, schedules=2, worker_arguments=["--no-such-flag"], patience=60)
+    assert problems == ["not alive throughout: worker"]
