@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 READY := .venv/.tools
 EXAMPLE := examples/tasks-api
 
-.PHONY: help demo example test test-full test-example test-newest lint bench chaos
+.PHONY: help demo example test test-faults test-full test-example test-newest lint bench chaos
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -18,6 +18,10 @@ example: $(EXAMPLE)/.venv/.installed ## Run the example service, with PostgreSQL
 
 test: $(READY) ## Run the tests, but for the slow ones
 	$(BIN)/pytest -n 4 -m "not slow" $(ARGS)
+
+test-faults: $(READY) ## Run the slow tests that CI adds: a short soak and Sentinel failovers
+	$(BIN)/pytest -m slow tests/chaos/test_soak.py::test_a_short_soak_keeps_the_guarantees \
+		tests/faults/test_sentinel.py::test_a_failover_under_load_needs_no_restart $(ARGS)
 
 test-full: $(READY) ## Run all the tests, then the example's, then the quick ones on the newest Python
 	$(BIN)/pytest -n 4 $(ARGS)
