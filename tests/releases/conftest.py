@@ -1,0 +1,74 @@
+"""Fixtures: the released code, taken from git, and the present code, both on this test's server."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RELEASED = "a5682a9"
+TESTS = Path(__file__).resolve().parents[1]
+ROOT = TESTS.parent
+
+
+class Release:
+    """Starts the processes of one copy of jobtick, which lies in `folder`."""
+
+    def __init__(self, folder, path, processes, url, cwd):
+        self._program = [sys.executable, "-m", "releases.program", folder]
+        self._env = {"JOBS_REDIS_URL": url, "PYTHONPATH": os.pathsep.join(map(str, [*path, TESTS]))}
+        self._processes, self._cwd = processes, cwd
+
+    def cli(self, *args):
+        process = self._start(*args)
+        assert process.wait(60) == 0, process.output
+        return process.output
+
+    def api(self, *lines):
+        """Run Python code, in which `jobs` is a Scheduler."""
+        return self.cli("-c", "\n".join(lines))
+
+    def view(self, *tasks):
+        return json.loads(self.api("from releases.view import print_view", f"print_view(jobs, {tasks})"))
+
+    def ticker(self):
+        return self._start("ticker")
+
+    def worker(self):
+        return self._start("worker", "--import", "releases.tasks", "--concurrency", 2, "--lease", "2s")
+
+    def _start(self, *args):
+        return self._processes.start(*self._program, *args, env=self._env, cwd=self._cwd)
+
+
+@pytest.fixture(scope="session")
+def released_packages(tmp_path_factory):
+    """The two packages that installing the released commit gives. They run on the present dependencies."""
+    if not shutil.which("git"):
+        pytest.skip("git is not on PATH")
+    if subprocess.run(["git", "cat-file", "-e", f"{RELEASED}^{{commit}}"], cwd=ROOT).returncode:
+        pytest.skip(f"this checkout lacks the released commit, {RELEASED}")
+    folder = tmp_path_factory.mktemp("released").resolve()
+    for source in ("scheduler", "workers"):
+        archive = subprocess.check_output(["git", "archive", f"{RELEASED}:{source}"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-f", "-"], input=archive, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def released(released_packages, processes, url, tmp_path):
+    return Release(released_packages, [released_packages], processes, url, tmp_path)
+
+
+@pytest.fixture
+def present(processes, url, tmp_path):
+    return Release(ROOT, [], processes, url, tmp_path)
+
+
+@pytest.fixture(params=["released-present", "present-released"])
+def pair(request, released, present):
+    """The two, in each order."""
+    return (released, present) if request.param == "released-present" else (present, released)
