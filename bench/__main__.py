@@ -5,20 +5,25 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from redis import RedisError
 
-from bench import comparison, machine, scale
+from bench import baseline, comparison, machine, scale, waiting
 from bench.chart import chart
 from bench.metrics import figure
 from bench.report import Report
 from bench.rig import BenchError
-from bench.systems import System
+from bench.systems import BASELINE, System
 from bench.workload import Settings, Workload
 from jobtick.errors import JobtickError
 
-GROUPS = {"compare": comparison.WORKLOADS, "scale": scale.WORKLOADS}
+GROUPS = {
+    "compare": (*comparison.WORKLOADS, waiting.WAITING),
+    "scale": scale.WORKLOADS,
+    "worker": (waiting.CROWD, baseline.WORKLOAD),
+}
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
 SYSTEMS = list(dict.fromkeys(system.name for workload in WORKLOADS.values() for system in workload.systems))
 
@@ -35,9 +40,16 @@ def main() -> int:
         varied_count=options.varied_count,
         idle_seconds=options.idle_seconds,
         appendonly=options.appendonly,
+        waiting_count=options.waiting_count,
+        in_flight=options.in_flight,
+        crowd_count=options.crowd_count,
+        crowd_seconds=options.crowd_seconds,
     )
     workloads = [workload for name in options.workloads for workload in GROUPS.get(name) or [WORKLOADS[name]]]
-    trials = list(_interleave(workloads, options.systems, options.repeats))
+    trials = [
+        (workload, replace(BASELINE, revision=options.baseline) if system is BASELINE else system)
+        for workload, system in _interleave(workloads, options.systems, options.repeats)
+    ]
     if not trials:
         raise BenchError("None of these systems takes part in these workloads.")
     systems = {system.name: system.prepare() for system in dict.fromkeys(system for _, system in trials)}
@@ -93,7 +105,7 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", default=["compare"], help="groups or workloads from below (compare)")
     add("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, metavar="NAME", help="only these (all)")
-    add("--repeats", type=_positive, help="trials of each kind (3, but 1 for sizes)")
+    add("--repeats", type=_positive, help="trials of each kind (3, but 1 for sizes and 5 for baseline)")
     add("--count", type=_positive, default=5000, help="schedules in each comparison (%(default)s)")
     add("--slots", type=_positive, default=7, help="slots in a trial of delay (%(default)s)")
     add(
@@ -105,6 +117,21 @@ def _options() -> argparse.Namespace:
     )
     add("--varied-count", type=_positive, default=10_000, help="schedules in varied, tickers (%(default)s)")
     add("--idle-seconds", type=_positive, default=10, help="how long to watch an idle ticker (%(default)s)")
+    add("--waiting-count", type=_positive, default=2000, help="schedules in waiting (%(default)s)")
+    add("--in-flight", type=_positive, default=500, help="runs at once in waiting (%(default)s)")
+    add("--crowd-count", type=_positive, default=10_000, help="runs at once in crowd (%(default)s)")
+    add(
+        "--crowd-seconds",
+        type=_positive,
+        default=20,
+        help="each one's wait, to outlast a lease (%(default)s)",
+    )
+    add(
+        "--baseline",
+        default=BASELINE.revision,
+        metavar="REVISION",
+        help="for baseline, from git (%(default)s)",
+    )
     add("--appendonly", choices=["yes", "no"], default="yes", help="the server's AOF (%(default)s)")
     add(
         "--out",

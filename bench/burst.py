@@ -3,8 +3,10 @@
 import contextlib
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bench.order import Order, Timing
 from bench.rig import BenchError, Rig, fresh_rig
@@ -17,12 +19,23 @@ _MARGIN_SECONDS = 0.2
 _pace: dict[tuple[System, Timing, bool], tuple[float, float]] = {}
 
 
+class Span(NamedTuple):
+    """The life of a task that waits, in seconds after the slot."""
+
+    began: float
+    ended: float
+
+
 @dataclass(frozen=True)
 class Burst:
     rig: Rig
     system: System
     order: Order
     scheduler_pids: list[int]
+
+    @property
+    def worker_pids(self) -> list[int]:
+        return [pid for pid in self.rig.pids if pid not in self.scheduler_pids]
 
     def seconds_until_enqueued(self) -> float:
         count, due = self.order.count, self.order.due
@@ -37,17 +50,35 @@ class Burst:
 
     def run_times(self) -> list[float]:
         """When each task began, in seconds after the slot, earliest first."""
-        runs = self.rig.wait_for_runs(self.order.count)
-        if sorted(user for _, user in runs) != list(range(self.order.count)):
+        return [began for (began,) in self._lines_by_user(1)]
+
+    def spans(self) -> list[Span]:
+        spans = [Span(*moments) for moments in self._lines_by_user(2)]
+        if min(span.ended - span.began for span in spans) < self.order.waits * 0.9:
+            raise BenchError("A task did not wait for as long as it was asked to.")
+        return spans
+
+    def _lines_by_user(self, each: int) -> list[list[float]]:
+        lines = self.rig.wait_for_runs(self.order.count * each)
+        if sorted(user for _, user in lines) != sorted(list(range(self.order.count)) * each):
             raise BenchError("A schedule ran twice.")
-        if runs[0][0] < self.order.due - 0.01:
+        if lines[0][0] < self.order.due - 0.01:
             raise BenchError("A task ran before it was due.")
-        return [moment - self.order.due for moment, _ in runs]
+        moments = defaultdict(list)
+        for moment, user in lines:
+            moments[user].append(moment - self.order.due)
+        return list(moments.values())
 
 
 @contextlib.contextmanager
 def burst(
-    system: System, count: int, server_options: Sequence[str], *, workers: bool, timing: Timing = "burst"
+    system: System,
+    count: int,
+    server_options: Sequence[str],
+    *,
+    workers: bool,
+    timing: Timing = "burst",
+    waits: float = 0,
 ) -> Iterator[Burst]:
     """The instant must be chosen first, so this guesses how long it needs, and starts again if it is late."""
     key = (system, timing, workers)
@@ -55,7 +86,8 @@ def burst(
         with fresh_rig(server_options) as rig:
             each, fixed = _pace.get(key, (min(0.0006, 10 / count), 2.5))
             began = time.time()
-            order = Order(count, timing, math.ceil(began + 1.2 * (each * count + fixed) + _MARGIN_SECONDS))
+            due = math.ceil(began + 1.2 * (each * count + fixed) + _MARGIN_SECONDS)
+            order = Order(count, timing, due, waits=waits)
             registering = system.register(rig, order)
             pids = system.start_scheduler(rig)
             if workers:

@@ -69,17 +69,20 @@ class Result:
 
 @dataclass(frozen=True)
 class Beats:
-    """jobtick is `factor` times better than this peer, or than the best one."""
+    """jobtick is `factor` times better than this peer, or than the best one, of all or `among` these."""
 
     factor: float
     peer: str | None = None
+    among: tuple[str, ...] = ()
 
     def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
         rivals = [name for name in medians if name != OURS and self.peer in (None, name)]
+        rivals = [name for name in rivals if name in self.among or not self.among]
         if OURS not in medians or not rivals:
             return None
         ratio, rival = min((metric.advantage(medians[OURS], medians[name]), name) for name in rivals)
-        target = f"{self.factor:g} times better than {self.peer or f'the best peer here, {rival}'}"
+        best = f"the best of {' and '.join(self.among)}" if self.among else "the best peer here"
+        target = f"{self.factor:g} times better than {self.peer or f'{best}, {rival}'}"
         return Verdict(target, f"{ratio:.2f} times", ratio >= self.factor)
 
 
@@ -116,12 +119,32 @@ class Flat:
 
 @dataclass(frozen=True)
 class AtMost:
-    limit: float
+    """The limit holds for this subject, or for all."""
 
-    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict:
-        worst = max(medians.values())
+    limit: float
+    subject: str | None = None
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
+        worst = max((value for name, value in medians.items() if self.subject in (None, name)), default=None)
+        if worst is None:
+            return None
         return Verdict(
             f"at most {self.limit:g} {metric.unit}", f"{worst:.1f} {metric.unit}", worst <= self.limit
+        )
+
+
+@dataclass(frozen=True)
+class AllOf:
+    targets: tuple[Target, ...]
+
+    def judge(self, metric: Metric, medians: Mapping[str, float]) -> Verdict | None:
+        verdicts = [verdict for target in self.targets if (verdict := target.judge(metric, medians))]
+        if not verdicts:
+            return None
+        return Verdict(
+            ", and ".join(verdict.target for verdict in verdicts),
+            " and ".join(verdict.reached for verdict in verdicts),
+            all(verdict.holds for verdict in verdicts),
         )
 
 

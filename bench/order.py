@@ -21,6 +21,8 @@ class Order:
     due: int
     bulk: bool = True
     warm_up: int = 0
+    # The seconds that each task awaits. With none, it is a plain task that does nothing.
+    waits: float = 0
 
     @classmethod
     def at_rest(cls, count: int, *, bulk: bool = True) -> Self:

@@ -12,23 +12,29 @@ from bench.rig import BenchError, Command
 from jobtick.runtime.embedded import cache_folder
 
 PYTHON_PINS = {"apscheduler": "3.11.3", "celery": "5.7.0", "celery-redbeat": "2.4.2"}
+# Each of these has an environment of its own, since their dependencies conflict.
+SOLO_PINS = {"bullmq": "3.4.4", "pydocket": "0.36.1"}
 NODE_PINS = {"bullmq": "6.9.0", "ioredis": "6.2.0"}
+
+_REPOSITORY = Path(__file__).resolve().parents[1]
 
 
 @functools.cache
 def python() -> Path:
     """A Python with RedBeat and APScheduler, on the interpreter and the Redis client that jobtick has."""
     pins = PYTHON_PINS | {name: version(name) for name in ("redis", "hiredis")}
-    requirements = ["celery[redis]", *(f"{name}=={pin}" for name, pin in pins.items())]
-    folder = cache_folder() / "bench-python"
-    program = folder / "bin" / "python"
-    _install(
-        folder,
-        [sys.version, *requirements],
-        [sys.executable, "-m", "venv", folder],
-        [program, "-m", "pip", "install", *requirements],
-    )
-    return program
+    return _environment("python", ["celery[redis]", *(f"{name}=={pin}" for name, pin in pins.items())])
+
+
+@functools.cache
+def python_with(package: str) -> Path:
+    """A Python for this peer alone. It chooses its own redis-py, and gets the fast parser that jobtick has."""
+    return _environment(package, [f"{package}=={SOLO_PINS[package]}", f"hiredis=={version('hiredis')}"])
+
+
+def version_in(program: Path, package: str) -> str:
+    code = f"import importlib.metadata as m; print(m.version({package!r}))"
+    return subprocess.check_output([program, "-c", code], text=True).strip()
 
 
 @functools.cache
@@ -39,6 +45,34 @@ def node_modules() -> Path:
     packages = [f"{name}@{pin}" for name, pin in NODE_PINS.items()]
     _install(folder, packages, ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", *packages])
     return folder / "node_modules"
+
+
+@functools.cache
+def jobtick_at(revision: str) -> Path:
+    """A folder for PYTHONPATH, with jobtick as it was at this revision of the repository."""
+    if not shutil.which("git"):
+        raise BenchError(f"Installing the revision {revision} needs git on PATH.")
+    lookup = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"]
+    commit = subprocess.run(lookup, cwd=_REPOSITORY, capture_output=True, text=True).stdout.strip()
+    if not commit:
+        raise BenchError(f"There is no revision {revision} in {_REPOSITORY}. Name one with --baseline.")
+    folder = cache_folder() / f"bench-jobtick-{commit[:12]}"
+    source = f"git+{_REPOSITORY.as_uri()}@{commit}"
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, source]
+    _install(folder, [sys.version, commit], pip)
+    return folder
+
+
+def _environment(name: str, requirements: list[str]) -> Path:
+    folder = cache_folder() / f"bench-{name}"
+    program = folder / "bin" / "python"
+    _install(
+        folder,
+        [sys.version, *requirements],
+        [sys.executable, "-m", "venv", folder],
+        [program, "-m", "pip", "install", *requirements],
+    )
+    return program
 
 
 def _install(folder: Path, contents: list[str], *commands: Command) -> None:

@@ -1,6 +1,7 @@
 """What Linux says about a process."""
 
 import contextlib
+import glob
 import os
 import time
 from collections.abc import Iterable
@@ -28,7 +29,31 @@ def cpu_seconds(pid: int) -> float:
 
 
 def peak_megabytes(pid: int) -> float:
-    return int(field(Path(f"/proc/{pid}/status"), "VmHWM").split()[0]) / 1024
+    return _megabytes(Path(f"/proc/{pid}/status"), "VmHWM")
+
+
+def proportional_megabytes(pid: int) -> float:
+    return _megabytes(Path(f"/proc/{pid}/smaps_rollup"), "Pss")
+
+
+def connections_to(port: int, pids: Iterable[int]) -> int:
+    """How many TCP connections to this port the processes have between them."""
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+    sockets = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
+    held = set()
+    for pid in pids:
+        for descriptor in glob.glob(f"/proc/{pid}/fd/*"):
+            with contextlib.suppress(OSError):
+                held.add(os.readlink(descriptor))
+    return len(sockets & held)
+
+
+def _megabytes(file: Path, name: str) -> float:
+    """0 if the process has ended."""
+    try:
+        return int(field(file, name).removesuffix("kB") or 0) / 1024
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
 
 
 def field(file: Path, name: str) -> str:

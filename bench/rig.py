@@ -32,6 +32,7 @@ class BenchError(Exception):
 
 class Rig:
     def __init__(self, folder: Path, port: int) -> None:
+        self.port = port
         self.url = f"redis://127.0.0.1:{port}/0"
         self.redis: Any = Redis.from_url(self.url, socket_timeout=60)
         self._folder = folder
@@ -72,6 +73,10 @@ class Rig:
         self._running[process] = command, Path(log.name)
         return process.pid
 
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._running]
+
     def stop_programs(self) -> None:
         for process in self._running:
             if process.poll() is None:
@@ -91,7 +96,7 @@ class Rig:
         """Wait until the programs have started up: the one sign that all give is that they stop computing."""
 
         def idle() -> bool:
-            pids = procfs.with_descendants(process.pid for process in self._running)
+            pids = procfs.with_descendants(self.pids)
             before = sum(map(procfs.cpu_seconds, pids))
             time.sleep(_QUIET_SECONDS)
             return abs(sum(map(procfs.cpu_seconds, pids)) - before) < _QUIET_SECONDS * 0.04

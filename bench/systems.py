@@ -1,5 +1,6 @@
 """How each system registers schedules, enqueues them and runs them."""
 
+import os
 import subprocess
 import sys
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ from rq.serializers import JSONSerializer
 
 from bench import peers
 from bench.order import Order
-from bench.rig import APPS, Rig
+from bench.rig import APPS, BenchError, Rig
 
 _BIN = Path(sys.executable).parent
 
@@ -20,6 +21,8 @@ _BIN = Path(sys.executable).parent
 @dataclass(frozen=True)
 class System(ABC):
     name: str
+    # For tasks that wait: how many one process is to run at once.
+    in_flight: int | None = None
 
     @abstractmethod
     def prepare(self) -> str:
@@ -44,24 +47,50 @@ class System(ABC):
 @dataclass(frozen=True)
 class Jobtick(System):
     tickers: int = 1
+    processes: int = 2
 
     def prepare(self) -> str:
         return (
             f"jobtick {version('jobtick')} on RQ {version('rq')}: {self.tickers} of `jobtick ticker` and one "
-            "`jobtick worker --concurrency 2`, all else by default, logging to a file."
+            "`jobtick worker --concurrency 2`, all else by default, logging to a file. For tasks that wait, "
+            "`--concurrency 1 --per-process N`."
         )
 
     def register(self, rig: Rig, order: Order) -> float:
-        return float(rig.run([sys.executable, APPS / "jobtick_app.py", order.to_json()]))
+        return float(rig.run([sys.executable, APPS / "jobtick_app.py", order.to_json()], self._env()))
 
     def start_scheduler(self, rig: Rig) -> list[int]:
-        return [rig.start([_BIN / "jobtick", "ticker"]) for _ in range(self.tickers)]
+        return [rig.start([_BIN / "jobtick", "ticker"], self._env()) for _ in range(self.tickers)]
 
     def start_workers(self, rig: Rig) -> None:
-        rig.start([_BIN / "jobtick", "worker", "--concurrency", "2", "--import", "ledger"])
+        options = ["--concurrency", str(1 if self.in_flight else self.processes)]
+        if self.in_flight and self.in_flight > 1:
+            options += ["--per-process", str(self.in_flight)]
+        rig.start([_BIN / "jobtick", "worker", *options, "--import", "ledger"], self._env())
 
     def enqueued(self, rig: Rig, due: int) -> int:
         return int(rig.redis.llen("rq:queue:jobs"))
+
+    def _env(self) -> dict[str, str]:
+        return {}
+
+
+@dataclass(frozen=True)
+class JobtickAt(Jobtick):
+    """jobtick as it was at a revision: its client, its ticker and its worker."""
+
+    revision: str = "a5682a9"
+
+    def prepare(self) -> str:
+        folder = peers.jobtick_at(self.revision)
+        code = "import jobtick, jobtick_workers; print(jobtick.__file__, jobtick_workers.__file__, sep='\\n')"
+        files = subprocess.check_output([sys.executable, "-c", code], env=os.environ | self._env(), text=True)
+        if not all(Path(file).is_relative_to(folder) for file in files.splitlines()):
+            raise BenchError(f"The revision {self.revision} is in {folder}, but Python imports:\n{files}")
+        return f"jobtick at {self.revision}, installed from git, on the working tree's dependencies and settings."
+
+    def _env(self) -> dict[str, str]:
+        return {"PYTHONPATH": f"{peers.jobtick_at(self.revision)}{os.pathsep}{APPS}"}
 
 
 @dataclass(frozen=True)
@@ -93,8 +122,8 @@ class BullMq(System):
         node = subprocess.check_output(["node", "--version"], text=True).strip()
         return (
             f"BullMQ {peers.NODE_PINS['bullmq']}, ioredis {peers.NODE_PINS['ioredis']}, Node.js {node}: job "
-            f"schedulers; worker processes: {self.processes}, at concurrency 50; no log. It has no bulk "
-            "upsert, so 250 single ones are kept in flight."
+            f"schedulers; worker processes: {self.processes}, at concurrency 50, or N for tasks that wait; "
+            "no log. It has no bulk upsert, so 250 single ones are kept in flight."
         )
 
     def register(self, rig: Rig, order: Order) -> float:
@@ -105,13 +134,40 @@ class BullMq(System):
 
     def start_workers(self, rig: Rig) -> None:
         for _ in range(self.processes):
-            rig.start(["node", APPS / "bullmq_app.js", "serve"], self._env())
+            rig.start(["node", APPS / "bullmq_app.js", "serve", str(self.in_flight or 50)], self._env())
 
     def enqueued(self, rig: Rig, due: int) -> int:
         return int(rig.redis.llen("bull:jobs:wait"))
 
     def _env(self) -> dict[str, str]:
         return {"NODE_PATH": str(peers.node_modules()), "NODE_ENV": "production"}
+
+
+@dataclass(frozen=True)
+class AsyncPeer(System):
+    """A Python peer that takes only tasks that wait, and whose one worker also finds what is due."""
+
+    package: str = ""
+    app: str = ""
+    settings: str = ""
+
+    def prepare(self) -> str:
+        client = peers.version_in(peers.python_with(self.package), "redis")
+        return (
+            f"{self.package} {peers.SOLO_PINS[self.package]}, redis-py {client} with hiredis: {self.settings}"
+        )
+
+    def register(self, rig: Rig, order: Order) -> float:
+        return float(rig.run([peers.python_with(self.package), APPS / self.app, "register", order.to_json()]))
+
+    def start_scheduler(self, rig: Rig) -> list[int]:
+        return []
+
+    def start_workers(self, rig: Rig) -> None:
+        rig.start([peers.python_with(self.package), APPS / self.app, "serve", str(self.in_flight)])
+
+    def enqueued(self, rig: Rig, due: int) -> int:
+        raise BenchError(f"{self.name} enqueues nothing while it has no worker.")
 
 
 @dataclass(frozen=True)
@@ -167,9 +223,28 @@ class ApScheduler(System):
 
 
 JOBTICK = Jobtick("jobtick")
+BASELINE = JobtickAt("baseline")
 JOBTICK_3_TICKERS = Jobtick("jobtick-3-tickers", tickers=3)
 BULLMQ = BullMq("bullmq")
 BULLMQ_2_PROCESSES = BullMq("bullmq-2-processes", processes=2)
+BULLMQ_PYTHON = AsyncPeer(
+    "bullmq-python",
+    package="bullmq",
+    app="bullmq_app.py",
+    settings=(
+        "job schedulers; one worker at concurrency N, with no log. It does not wake from idleness for a burst, "
+        "so its process starts beforehand and its loop at the slot."
+    ),
+)
+DOCKET = AsyncPeer(
+    "docket",
+    package="pydocket",
+    app="docket_app.py",
+    settings=(
+        "a perpetual task for each schedule; one worker at concurrency N, with no log, up to 5,000 connections, "
+        "and polls every 25 ms in place of 250."
+    ),
+)
 REDBEAT = RedBeat("redbeat")
 APSCHEDULER = ApScheduler("apscheduler")
 RQ = StockRq("rq")

@@ -15,6 +15,10 @@ class Settings:
     varied_count: int
     idle_seconds: float
     appendonly: str
+    waiting_count: int
+    in_flight: int
+    crowd_count: int
+    crowd_seconds: int
 
     @property
     def server_options(self) -> list[str]:

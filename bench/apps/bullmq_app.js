@@ -1,23 +1,32 @@
-// BullMQ's job schedulers. `serve` runs the jobs; `register ORDER` adds them (see bench/order.py).
+// BullMQ's job schedulers. `serve IN_FLIGHT` runs the jobs; `register ORDER` adds them (see bench/order.py).
 const fs = require("node:fs");
+const { setTimeout: sleep } = require("node:timers/promises");
 const { Queue, Worker } = require("bullmq");
 
 const connection = { host: "127.0.0.1", port: Number(process.env.BENCH_PORT) };
 const BULK_IN_FLIGHT = 250;
 
-function serve() {
+function serve(concurrency) {
   const ledger = fs.openSync(process.env.BENCH_LEDGER, "a");
-  const record = async (job) => {
+  const record = (job) => {
     const now = (performance.timeOrigin + performance.now()) / 1000;
     fs.writeSync(ledger, `${now.toFixed(6).padStart(17)} ${String(job.data.user).padStart(9)}\n`);
   };
-  new Worker("jobs", record, { connection, concurrency: 50 });
+  const work = async (job) => {
+    record(job);
+    if (job.data.seconds) {
+      await sleep(job.data.seconds * 1000);
+      record(job);
+    }
+  };
+  new Worker("jobs", work, { connection, concurrency });
 }
 
 async function register(order) {
   const queue = new Queue("jobs", { connection });
+  const data = (user) => (order.waits ? { user, seconds: order.waits } : { user });
   const upsert = (user) =>
-    queue.upsertJobScheduler(`digest:user:${user}`, { pattern: order.cron }, { name: "record", data: { user } });
+    queue.upsertJobScheduler(`digest:user:${user}`, { pattern: order.cron }, { name: "record", data: data(user) });
   const upsertRange = (next, end) => {
     const lane = async () => {
       while (next < end) await upsert(next++);
@@ -33,4 +42,4 @@ async function register(order) {
 }
 
 if (process.argv[2] === "register") register(JSON.parse(process.argv[3]));
-else serve();
+else serve(Number(process.argv[3]));

@@ -9,8 +9,6 @@ from orders import carry_out, read_order
 
 from jobtick import Schedule, Scheduler
 
-TASK = "ledger:record"
-
 
 def varied_timings(due: int) -> Iterator[tuple[str, str]]:
     """Expressions that all differ, each with a zone in which its next slot is `due`."""
@@ -30,15 +28,19 @@ def main() -> None:
     order = read_order()
     timings = varied_timings(order.due) if order.timing == "varied" else itertools.repeat((order.cron, "UTC"))
 
+    task, more = ("ledger:wait", {"seconds": order.waits}) if order.waits else ("ledger:record", {})
+
     with Scheduler() as jobs:
 
         def upsert(user: int) -> None:
             cron, tz = next(timings)
-            jobs.upsert_schedule(f"digest:user:{user}", cron=cron, tz=tz, task=TASK, kwargs={"user": user})
+            jobs.upsert_schedule(
+                f"digest:user:{user}", cron=cron, tz=tz, task=task, kwargs={"user": user, **more}
+            )
 
         def upsert_many(users: range) -> None:
             jobs.upsert_schedules(
-                Schedule(f"digest:user:{user}", cron=cron, tz=tz, task=TASK, kwargs={"user": user})
+                Schedule(f"digest:user:{user}", cron=cron, tz=tz, task=task, kwargs={"user": user, **more})
                 for user, (cron, tz) in zip(users, timings, strict=False)
             )
 
