@@ -9,12 +9,12 @@ from jobtick.cli.display import print_json_array, say
 from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
 from jobtick.errors import ScheduleError, StoreError, printable
 from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.roles import Role
 from jobtick.model.values import check_web_url
 from jobtick.runtime.log import EventLog, LogFormat
 
 if TYPE_CHECKING:
     from jobtick.monitoring.alerts.routes import Route
-    from jobtick.store.processes import Role
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """jobs.toml: schedules as a file, read and written."""
 
-import codecs
 import json
 import re
 import tomllib
@@ -12,6 +11,7 @@ from typing import Any
 import tomli_w
 
 from jobtick.errors import ScheduleError, printable, shown, suggestion
+from jobtick.formats.text import read_text
 from jobtick.model.field import TIME
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.values import MAX_DEPTH, check_group
@@ -24,12 +24,6 @@ _SECTIONS = ("group", "defaults", "schedules")
 _JSON_FIELDS = ("args", "kwargs")
 _TASK_FIELDS = ("task", *_JSON_FIELDS)
 _COMMAND_FIELDS = ("command", "env", "cwd", "stdin")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?|#[^\n]*+'''
     r"""|'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?""",
@@ -80,36 +74,6 @@ def dump_manifest(schedules: Iterable[Schedule], group: str | None = None) -> It
     for schedule in schedules:
         yield gap + _dump_schedule(schedule)
         gap = "\n"
-
-
-def read_text(path: Path, limit: int) -> str:
-    """The text of a file of at most `limit` bytes. The caller adds the file's name to any error."""
-    try:
-        with path.open("rb") as file:
-            return decode_text(file.read(limit + 1), limit)
-    except OSError as error:
-        raise ScheduleError(f"Cannot read it: {error.strerror}. Check the path.") from None
-
-
-def decode_text(data: bytes, limit: int) -> str:
-    """Text with plain line feeds, from bytes as any editor saves them."""
-    if len(data) > limit:
-        raise ScheduleError(
-            f"It is larger than the limit of {limit // 2**20} MiB. Split it into several files."
-        )
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ScheduleError(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
-    if "\0" in text:
-        raise ScheduleError("It holds NUL bytes, so it is binary, or UTF-16 with no BOM. Save it as UTF-8.")
-    if text.startswith("```"):
-        raise ScheduleError("It starts with a Markdown fence. Remove the ``` lines.")
-    if re.search(r"^\x1b\[[0-9;]*m", text, re.MULTILINE):
-        raise ScheduleError("It holds a terminal's colour codes. Save it again with colour off.")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

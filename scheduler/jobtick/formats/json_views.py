@@ -7,7 +7,7 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.run import Run
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule
-from jobtick.runtime.secrecy import url_outline
+from jobtick.runtime.masking import url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 

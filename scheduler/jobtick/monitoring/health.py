@@ -7,9 +7,10 @@ from typing import Literal
 
 from jobtick.errors import shown
 from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.roles import Role
 from jobtick.store.alerts import Incident
 from jobtick.store.catalog import unreadable
-from jobtick.store.processes import Role, host_name
+from jobtick.store.processes import host_name
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.survey import Overdue, Survey, survey
 from jobtick.timing.durations import format_duration

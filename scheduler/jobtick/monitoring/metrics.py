@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -11,12 +10,12 @@ from prometheus_client.registry import Collector
 
 from jobtick.errors import StoreError
 from jobtick.model.alert_kinds import AlertKind, Source
+from jobtick.model.roles import ROLES
 from jobtick.model.run import RunState
 from jobtick.model.stored import StoredSchedule
 from jobtick.monitoring import health
 from jobtick.store import catalog
 from jobtick.store.connection.link import Link
-from jobtick.store.processes import Role
 from jobtick.store.scripts import Operation
 from jobtick.store.survey import BUCKETS, Histogram, Survey, survey
 
@@ -74,9 +73,7 @@ def _runs(found: Survey) -> Iterator[Metric]:
 
 def _system(found: Survey) -> Iterator[Metric]:
     roles = Counter(process.role for process in found.processes)
-    yield _gauge(
-        "jobs_processes", "Live processes.", "role", ((each, roles[each]) for each in get_args(Role))
-    )
+    yield _gauge("jobs_processes", "Live processes.", "role", ((each, roles[each]) for each in ROLES))
     active = found.schedules - found.paused - found.finished
     states = {"active": active, "paused": found.paused, "finished": found.finished}
     yield _gauge("jobs_schedules", "Schedules, by state.", "state", states.items())

@@ -2,11 +2,33 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
-from jobtick.runtime import secrecy
+from jobtick.errors import printable
 
 MASK = "***"
+HIDDEN = "(hidden)"
+
+_WORD = (
+    r"(?:passw(?:or)?d|passphrase|secret|token|credential|(?:api|access|private|license)[_-]?key"
+    r"|webhook|(?<![a-z])(?:pass|pw|key|auth|dsn|salt)(?![a-z])|(?<=_)pwd)"
+)
+_SECRET_NAME = re.compile(_WORD, re.IGNORECASE)
+_POINTS_ELSEWHERE = re.compile(r"(?:file|path|dir|sock)$", re.IGNORECASE)
+# Each pattern ends in the secret itself, so that what comes before it can stay.
+_IN_TEXT = re.compile(
+    r"(://[^\s/:@]{0,100}:)[^\s/@$][^\s/@]{0,200}(?=@)"
+    rf"|({_WORD}[\w-]{{0,30}}(?<!file)(?<!path)(?<!dir)=)(?:'[^']+'|\"[^\"$`][^\"]*\"|[^\s$`'\"/][^\s&;'\"]*)"
+    r"|(--(?:password|token|secret|api-key)\s+['\"]?)[^\s$`'\"-][^\s'\"]*"
+    r"|((?:bearer|authorization:\s?(?:basic|token)|(?:api-key|-token):)\s+)[^\s$`'\"]+"
+    r"|((?:mysql|mariadb)[^|;&\n]{0,200}\s(?-i:-p)['\"]?)[^\s$`'\"]+"
+    r"|(curl[^|;&\n]{0,200}\s(?:-u|--user)\s*['\"]?[^\s:]{1,100}:)[^\s$`'\"]+"
+    r"|(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
+    re.IGNORECASE,
+)
+
 # A shorter value, such as 1 or true, would blot out innocent text, unless its name says that it is a secret.
 _SHORTEST_VALUE = 6
 _SHORTEST_SECRET = 3
@@ -21,6 +43,39 @@ _SECRET_PATH = re.compile(r"hook|\bping\b|ntfy|uptime|snitch|cronitor|healthchec
 _PLAIN_HOST = re.compile(r"http|ws|s?ftp|ssh|git|rsync|file|unix|s3|gs|redis|postgres|mysql|mongo|amqp|smtp")
 
 
+@lru_cache(maxsize=512)
+def is_secret(name: str, value: str) -> bool:
+    """Whether the value of an environment variable should not be written down."""
+    named = _SECRET_NAME.search(name) and not _POINTS_ELSEWHERE.search(name)
+    return bool(value and (named or _IN_TEXT.search(value) or "PRIVATE KEY-----" in value))
+
+
+def in_command(command: str | list[str]) -> bool:
+    return bool(_IN_TEXT.search(command if isinstance(command, str) else " ".join(command)))
+
+
+def masked(text: str) -> str:
+    return _IN_TEXT.sub(lambda found: found[found.lastindex or 0] + HIDDEN, text)
+
+
+def masked_command(command: str | list[str]) -> str | list[str]:
+    """A command fit for a screen. A list with a secret becomes one line: the pattern may span words."""
+    if not in_command(command):
+        return command
+    return masked(command if isinstance(command, str) else " ".join(command))
+
+
+def url_outline(url: str) -> str:
+    """Enough of a URL to recognise it by. Outside HTTP even the host may be a token."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and "@" not in parts.path + parts.query + parts.fragment:
+            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/***")
+    except ValueError:
+        return "***"
+    return f"{parts.scheme}://***" if "://" in url else "***"
+
+
 class Masker:
     """Masks text that came from commands which ran with these environments."""
 
@@ -30,19 +85,19 @@ class Masker:
             for env in environments
             for name, value in env.items()
             for part in map(str.strip, (value, *value.splitlines()))
-            if len(part) >= (_SHORTEST_SECRET if secrecy.is_secret(name, value) else _SHORTEST_VALUE)
+            if len(part) >= (_SHORTEST_SECRET if is_secret(name, value) else _SHORTEST_VALUE)
         }
         self._values = sorted(values, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
-        return secrecy.masked(_URL.sub(_masked_url, text)).replace(secrecy.HIDDEN, MASK)
+        return masked(_URL.sub(_masked_url, text)).replace(HIDDEN, MASK)
 
     def value(self, value: Any, name: str = "") -> Any:
         """Any JSON value. Text under a name such as `password` is masked whole."""
         if isinstance(value, str):
-            return MASK if value and secrecy.is_secret(name, "x") else self.text(value)
+            return MASK if value and is_secret(name, "x") else self.text(value)
         if isinstance(value, list | tuple):
             # A word after one such as --password is its value.
             flags = (each if isinstance(each, str) and _is_flag(each) else name for each in ("", *value))

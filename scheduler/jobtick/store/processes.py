@@ -5,11 +5,10 @@ import re
 import secrets
 import socket
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from jobtick.model.roles import Role
 from jobtick.store.scripts import Call, Operation
-
-Role = Literal["ticker", "worker", "watchdog"]
 
 
 def host_name() -> str:

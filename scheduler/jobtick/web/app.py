@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
 from jobtick.model.schedule import FIELDS
 from jobtick.store.connection.link import Link
-from jobtick.web import api, charts, formats, links, pages
+from jobtick.web import api, charts, filters, links, pages
 from jobtick.web.access import Gate
 
 MOST_BODY_BYTES = 16 * 1024
@@ -32,8 +32,8 @@ _ERRORS = (
     (JobtickError, 503, "Redis cannot be used"),
 )
 _FILTERS = (
-    *(formats.span, formats.relative, formats.seconds_between, formats.clock, formats.count),
-    *(formats.unnamed, formats.prose, formats.plain, formats.field),
+    *(filters.span, filters.relative, filters.seconds_between, filters.clock, filters.count),
+    *(filters.unnamed, filters.prose, filters.plain, filters.field),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jobtick.errors import ScheduleError, printable, shown
 from jobtick.model.schedule import Schedule
-from jobtick.runtime import secrecy
+from jobtick.runtime import masking
 
 Outcome = Literal["carried", "carried with a warning", "not carried"]
 
@@ -62,7 +62,7 @@ class Report:
         fields: dict[str, Any] = {"tz": options.tz} | draft.fields
         if options.paused:
             fields["paused"] = True
-        if secrecy.in_command(fields.get("command", "")) or secrecy.in_command(fields.get("stdin", "")):
+        if masking.in_command(fields.get("command", "")) or masking.in_command(fields.get("stdin", "")):
             draft.warn("The command seems to hold a secret. Move it to the worker's environment.")
         try:
             schedule = Schedule(draft.id, **fields)
@@ -96,7 +96,7 @@ class Draft:
 
     def without_secrets(self, env: dict[str, str]) -> dict[str, str]:
         """The variables that may be written down. A warning names the others."""
-        public = {name: value for name, value in env.items() if not secrecy.is_secret(name, value)}
+        public = {name: value for name, value in env.items() if not masking.is_secret(name, value)}
         self.warn_of_secrets([name for name in env if name not in public])
         return public
 
@@ -106,4 +106,4 @@ class Draft:
 
 
 def _safe(message: str) -> str:
-    return printable(secrecy.masked(message))
+    return printable(masking.masked(message))

@@ -9,7 +9,7 @@ from jobtick.formats.importers.kubernetes_values import items, left_over, table,
 from jobtick.formats.importers.words import SHELL_NAME, Variable, Word, as_argv, as_shell, check_size, literal
 from jobtick.formats.importers.yaml_tree import HELM
 from jobtick.model.values import MAX_PAYLOAD
-from jobtick.runtime import secrecy
+from jobtick.runtime import masking
 
 _SIDECAR = re.compile(r"proxy|sidecar|istio|envoy|linkerd|fluent|vault|otel|datadog|exporter")
 _REFERENCE = re.compile(r"(\$\$|\$\([\w.-]{1,200}\))")
@@ -91,7 +91,7 @@ def _environment(draft: Draft, container: dict[str, Any]) -> dict[str, Word]:
         name, value = text(variable, "name"), text(variable, "value")
         if origin := table(variable, "valueFrom"):
             draft.warn(f"{name} came from a {', '.join(origin)}. Set it in the worker's environment.")
-        elif secrecy.is_secret(name, value):
+        elif masking.is_secret(name, value):
             hidden.append(name)
         else:
             env[name] = _expand_all([value], env)[0]

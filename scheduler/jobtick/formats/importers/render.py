@@ -9,7 +9,7 @@ from typing import Any
 from jobtick.formats.importers.entry import Entry, Report
 from jobtick.formats.jobs_toml import dump_manifest
 from jobtick.model.schedule import Schedule
-from jobtick.runtime import secrecy
+from jobtick.runtime import masking
 
 
 def as_toml(report: Report, group: str | None) -> Iterator[str]:
@@ -58,7 +58,7 @@ def for_a_screen(report: Report) -> Report:
     entries = [_hide(entry) for entry in report.entries]
     if entries == report.entries:
         return report
-    note = f"A terminal shows {secrecy.HIDDEN} for a secret in a command. Redirect the output to a file."
+    note = f"A terminal shows {masking.HIDDEN} for a secret in a command. Redirect the output to a file."
     return Report(entries, [*report.notes, note])
 
 
@@ -67,5 +67,5 @@ def _hide(entry: Entry) -> Entry:
         return entry
     fields = entry.schedule.to_dict()
     for key in fields.keys() & {"command", "stdin"}:
-        fields[key] = secrecy.masked_command(fields[key])
+        fields[key] = masking.masked_command(fields[key])
     return replace(entry, schedule=Schedule(entry.schedule.id, **fields))

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from jobtick.formats.importers.entry import Draft
-from jobtick.runtime import secrecy
+from jobtick.runtime import masking
 
 _TOKEN = re.compile(r"""(?<!\S)#.*|[0-9]?[<>]+&?\s*[^\s;&|]*|[;&|]+|(?:'[^']*'|"[^"]*"|[^\s;&|<>])+""")
 _ASSIGNMENT = re.compile(r"""([A-Za-z_]\w*)=('[^']*'|"[^"$`\\]*"|[^\s;&|<>()$`'"\\]*)(?=\s)\s+""")
@@ -53,7 +53,7 @@ def without_leading_secrets(draft: Draft, line: str) -> str:
     """Drop `PGPASSWORD=x` from the front of a line. The command then inherits the worker's own."""
     kept, names, position = "", [], 0
     while assignment := _ASSIGNMENT.match(line, position):
-        if secrecy.is_secret(assignment[1], assignment[2]):
+        if masking.is_secret(assignment[1], assignment[2]):
             names.append(assignment[1])
         else:
             kept += assignment[0]

@@ -15,7 +15,7 @@ from jobtick.formats.importers.crontab import import_crontab
 from jobtick.formats.importers.entry import Entry, Options, Report
 from jobtick.formats.importers.kubernetes import import_cronjobs
 from jobtick.formats.importers.systemd import import_timer
-from jobtick.formats.jobs_toml import decode_text, read_text
+from jobtick.formats.text import decode_text, read_text
 from jobtick.model.schedule import Schedule
 
 STDIN = "-"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jobtick.errors import ScheduleError
 from jobtick.formats.importers.lines import joined_lines
-from jobtick.formats.jobs_toml import read_text
+from jobtick.formats.text import read_text
 
 MAX_BYTES = 1024 * 1024
 

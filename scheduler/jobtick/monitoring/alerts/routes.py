@@ -14,7 +14,7 @@ from jobtick.errors import MissingExtraError, ScheduleError
 from jobtick.model.values import check_web_url
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.alerts.http import DeliveryError, post
-from jobtick.runtime.secrecy import url_outline
+from jobtick.runtime.masking import url_outline
 
 COMMAND_SECONDS = 20
 
