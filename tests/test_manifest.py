@@ -121,6 +121,7 @@ def test_every_fault_is_reported_once_with_its_place(load):
         ("group = 5", "group: 5"),
         ("[schedules.a]\nevery = '1s'\nargs = '[1,'", "valid JSON"),
         ("# é".encode("latin-1"), "Line 1 is not valid UTF-8"),
+        (b"\xef\xbb\xbf\n\n\xe9", "Line 3 is not valid UTF-8."),
         ("a = 1".encode("utf-16-le"), "UTF-16"),
         ("```toml\n", "Markdown"),
         ("a = " + "[" * 100_000, "nested too deeply"),

@@ -25,6 +25,8 @@ SAMPLES = {
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16, big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "no last newline": str.rstrip,
     "trailing spaces": lambda text: text.replace("\n", "  \n"),

@@ -1,17 +1,14 @@
 """Turns the bytes of a user's file into text. Every reader of such files goes through here."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
 from jobtick.errors import ScheduleError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NUL_BYTES = "It holds NUL bytes, so it is binary, or UTF-16 with no BOM. Save it as UTF-8."
+# What a BOM names, and UTF-8 when there is none. Any other answer is a guess made from NUL bytes.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -29,14 +26,16 @@ def decode_text(data: bytes, limit: int) -> str:
         raise ScheduleError(
             f"It is larger than the limit of {limit // 2**20} MiB. Split it into several files."
         )
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    encoding = json.detect_encoding(data)
+    if encoding not in _ENCODINGS:
+        raise ScheduleError(_NUL_BYTES)
     try:
         text = data.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ScheduleError(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
+        line, name = error.object.count(b"\n", 0, error.start) + 1, encoding.removesuffix("-sig").upper()
+        raise ScheduleError(f"Line {line} is not valid {name}. Save the file as UTF-8.") from None
     if "\0" in text:
-        raise ScheduleError("It holds NUL bytes, so it is binary, or UTF-16 with no BOM. Save it as UTF-8.")
+        raise ScheduleError(_NUL_BYTES)
     if text.startswith("```"):
         raise ScheduleError("It starts with a Markdown fence. Remove the ``` lines.")
     if re.search(r"^\x1b\[[0-9;]*m", text, re.MULTILINE):
