@@ -7,7 +7,7 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.run import Run
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule
-from jobtick.runtime.masking import url_outline
+from jobtick.runtime.masking import MASK, url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 
@@ -23,7 +23,7 @@ def in_words(schedule: Schedule) -> str:
 def hidden(name: str, value: Any) -> Any:
     """A field's JSON value with what is often a secret masked."""
     if name == "env" and value:
-        return dict.fromkeys(value, "***")
+        return dict.fromkeys(value, MASK)
     return url_outline(value) if name == "ping_url" and value else value
 
 

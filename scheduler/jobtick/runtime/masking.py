@@ -1,4 +1,4 @@
-"""Hides secrets in what the dashboard shows: values of `env`, the secret parts of URLs, and passwords."""
+"""Finds passwords and tokens by name and by shape, and masks them. It guesses, and errs towards hiding."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from jobtick.errors import printable
 
 MASK = "***"
+# The mask in imported commands, where stars would read as a shell pattern.
 HIDDEN = "(hidden)"
 
 _WORD = (
@@ -70,14 +71,14 @@ def url_outline(url: str) -> str:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and "@" not in parts.path + parts.query + parts.fragment:
-            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/***")
+            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{MASK}")
     except ValueError:
-        return "***"
-    return f"{parts.scheme}://***" if "://" in url else "***"
+        return MASK
+    return f"{parts.scheme}://{MASK}" if "://" in url else MASK
 
 
 class Masker:
-    """Masks text that came from commands which ran with these environments."""
+    """Masks what the dashboard shows: passwords, the secret parts of URLs, and the values in `environments`."""
 
     def __init__(self, environments: Iterable[Mapping[str, str]] = ()) -> None:
         values = {
