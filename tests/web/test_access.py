@@ -39,6 +39,15 @@ def test_the_token_comes_from_the_environment_and_opens_any_host(url, monkeypatc
     assert client.get("/", headers=headers).status_code == 200
 
 
+@pytest.mark.parametrize("token", ["sésame==", "voilà", 'a=b/c, d="e"', "with:colon"])
+def test_any_printable_token_works_as_password_and_as_bearer(url, token):
+    client = create_app(url, token=token).test_client()
+    on_the_wire = token.encode().decode("latin-1")
+    assert client.get("/", auth=("me", token)).status_code == 200
+    assert client.get("/", headers={"Authorization": f"bearer {on_the_wire}"}).status_code == 200
+    assert client.get("/", headers={"Authorization": f"Bearer {on_the_wire},"}).status_code == 401
+
+
 def test_with_no_token_only_this_machine_gets_in(client):
     for host in ("localhost", "LOCALHOST:8377", "127.0.0.1:8377", "[::1]:8377"):
         assert client.get("/", environ_overrides={"HTTP_HOST": host}).status_code == 200

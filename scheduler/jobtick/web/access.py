@@ -1,7 +1,6 @@
 """Who may look, and which requests may act."""
 
 import hmac
-from base64 import b64decode
 from collections.abc import Callable
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -60,14 +59,17 @@ def is_loopback(address: str) -> bool:
 
 
 def _credential(request: Request) -> bytes:
-    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
-    given = value.strip().encode("latin-1", "replace")
-    if scheme.lower() == "basic":
-        try:
-            return b64decode(given).partition(b":")[2]
-        except ValueError:
-            return b""
-    return given if scheme.lower() == "bearer" else b""
+    try:
+        given = request.authorization
+    except ValueError:  # Werkzeug lets this through for Basic credentials that are not ASCII
+        return b""
+    if given and given.type == "basic":
+        return (given.password or "").encode()
+    if given and given.type == "bearer":
+        # Werkzeug takes a token with = inside for a list of parameters, and does not keep its text.
+        token = given.token or request.headers["Authorization"].partition(" ")[2].strip(" \t")
+        return token.encode("latin-1", "replace")  # WSGI gives a header's bytes as Latin-1
+    return b""
 
 
 def _is_local(request: Request) -> bool:
