@@ -9,7 +9,7 @@ from jobtick.cli.display import print_json_array, say
 from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
 from jobtick.errors import ScheduleError, StoreError, printable
 from jobtick.model.alert_kinds import AlertKind
-from jobtick.model.roles import Role
+from jobtick.model.roles import ROLES, Role
 from jobtick.model.values import check_web_url
 from jobtick.runtime.log import EventLog, LogFormat
 
@@ -18,15 +18,11 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--role",
-    type=click.Choice(["ticker", "worker", "watchdog"]),
-    help="Only whether one of these is making progress.",
-)
+@click.option("--role", type=click.Choice(ROLES), help="Only whether one of these is making progress.")
 @click.option("--here", is_flag=True, help="With --role: one on this host. For a container's probe.")
 @json_option
 @server_options
-def check(role: "Role | None", here: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
+def check(role: Role | None, here: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
     """Print a line for each problem, and exit 1 if there is one.
 
     Advice, such as turning on persistence, leaves the status 0.
@@ -39,7 +35,7 @@ def check(role: "Role | None", here: bool, as_json: bool, url: str | None, prefi
     from jobtick.monitoring import health
 
     if here and role is None:
-        raise ScheduleError("--here needs a role. Add --role ticker, worker or watchdog.")
+        raise ScheduleError(f"--here needs a role. Add --role {', '.join(ROLES[:-1])} or {ROLES[-1]}.")
     link = connect(url, prefix)._link
     try:
         findings = link.run(health.check(role, here))

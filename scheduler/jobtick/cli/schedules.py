@@ -20,7 +20,7 @@ from jobtick.cli.options import connect, field_options, json_option, read_fields
 from jobtick.errors import printable, shown, suggestion
 from jobtick.formats.json_views import hidden, in_words, schedule_json, time_json
 from jobtick.model.preview import next_runs, upcoming
-from jobtick.model.schedule import Schedule
+from jobtick.model.schedule import TIMINGS, Schedule
 from jobtick.model.stored import StoredSchedule
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _warn_if_it_cannot_run(jobs: "Scheduler", schedule: StoredSchedule) -> None:
 
 
 @click.command("next")
-@field_options(("cron", "every", "at", "calendar", "tz", "start", "end"))
+@field_options((*TIMINGS, "tz", "start", "end"))
 @click.option("--after", metavar="TIME", help="Show the slots later than this. [default: now]")
 @click.option("-n", "--count", type=int, default=5, show_default=True, help="How many.")
 @json_option
@@ -135,7 +135,7 @@ def list_command(failed: bool, group: str | None, as_json: bool, url: str | None
 
 def _row(schedule: StoredSchedule) -> list[str]:
     timing = schedule.to_dict()
-    name = next(name for name in ("cron", "every", "at", "calendar") if name in timing)
+    name = next(name for name in TIMINGS if name in timing)
     written = " | ".join(timing[name]) if isinstance(timing[name], list) else timing[name]
     return [
         schedule.id,

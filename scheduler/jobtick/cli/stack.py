@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 from jobtick.client.blocking import Scheduler
@@ -17,6 +16,7 @@ from jobtick.runtime.embedded import DEV_FOLDER, EmbeddedServer
 from jobtick.runtime.log import EventLog, LogFormat
 from jobtick.services.lifetime import Stop
 from jobtick.store.survey import survey
+from jobtick.web.extra import require_web_extra
 from jobtick_workers.groups import Guard
 
 # The group of a file that names none, so that a schedule deleted from the file goes here too.
@@ -89,12 +89,14 @@ class Stack:
         self._start("ticker")
         self._serve_queues(jobs)
         self._start("watch")
-        if all(map(find_spec, ("flask", "waitress", "prometheus_client"))):
+        try:
+            require_web_extra()
+        except MissingExtraError as error:
+            self._log("no-dashboard", hint=str(error))
+        else:
             port = self._port or _free_port()
             self._start("web", "--host=127.0.0.1", f"--port={port}")
             self._log("dashboard", address=f"http://127.0.0.1:{port}/")
-        else:
-            self._log("no-dashboard", hint=str(MissingExtraError("The dashboard", "web")))
 
     def _start(self, command: str, *arguments: str) -> None:
         # -P keeps a module in the user's folder from standing in for one of ours.

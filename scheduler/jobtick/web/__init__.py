@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from jobtick.errors import MissingExtraError
+from jobtick.web.extra import require_web_extra
 
 if TYPE_CHECKING:
     import redis
@@ -28,8 +27,7 @@ def create_app(
     its WSGI environment. With neither set, only a browser or program on this machine does, and none through a
     proxy. `read_only` removes the actions. Nothing connects to Redis until the first request.
     """
-    if not all(map(find_spec, ("flask", "waitress", "prometheus_client"))):
-        raise MissingExtraError("The dashboard", "web")
+    require_web_extra()
 
     from jobtick.store.connection.link import Link
     from jobtick.web.access import Gate

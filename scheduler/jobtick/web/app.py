@@ -8,6 +8,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
+from jobtick.model.roles import ROLES
 from jobtick.model.schedule import FIELDS
 from jobtick.store.connection.link import Link
 from jobtick.web import api, charts, filters, links, pages
@@ -45,7 +46,12 @@ def assemble(link: Link, gate: Gate, read_only: bool) -> Flask:
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update({each.__name__: each for each in _FILTERS})
     app.jinja_env.globals.update(
-        link_to=links.link_to, asset=links.asset, read_only=read_only, prefix=link.prefix, fields=list(FIELDS)
+        link_to=links.link_to,
+        asset=links.asset,
+        read_only=read_only,
+        prefix=link.prefix,
+        fields=list(FIELDS),
+        roles=ROLES,
     )
     app.register_blueprint(pages.routes(link, read_only))
     app.register_blueprint(api.routes(link, read_only))
