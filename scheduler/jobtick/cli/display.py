@@ -10,6 +10,7 @@ from itertools import chain, islice
 import click
 
 from jobtick.errors import printable
+from jobtick.formats import wording
 from jobtick.timing.zones import zone
 
 _COLOURS = {"succeeded": "green", "failed": "red", "missed": "red", "retrying": "yellow", "running": "cyan"}
@@ -71,25 +72,13 @@ def local(moment: datetime | None, tz: str) -> str:
 
 
 def roughly(span: timedelta) -> str:
-    """The two largest units, as in `3h 5m`."""
-    seconds = span.total_seconds()
-    if seconds < 10:
-        return f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
-    parts: list[str] = []
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        whole, seconds = divmod(seconds, size)
-        if whole or parts:
-            parts.append(f"{whole:.0f}{unit}")
-    return " ".join(part for part in parts[:2] if part[0] != "0")
+    return wording.span(span.total_seconds(), wording.TERMINAL)
 
 
 def relative(moment: datetime | None) -> str:
     if moment is None:
         return "-"
-    span = moment - datetime.now(UTC)
-    if abs(span) < timedelta(seconds=1):
-        return "now"
-    return f"in {roughly(span)}" if span > timedelta(0) else f"{roughly(-span)} ago"
+    return wording.relative((moment - datetime.now(UTC)).total_seconds(), wording.TERMINAL)
 
 
 def print_slots(slots: Sequence[datetime], tz: str) -> None:

@@ -11,6 +11,7 @@ from jobtick.cli.display import print_json, print_json_array, progress, warn
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
 from jobtick.formats.json_views import hidden
+from jobtick.formats.wording import count
 
 if TYPE_CHECKING:
     from jobtick.client.sync import SyncResult
@@ -55,9 +56,7 @@ def sync(
         if as_json:
             print_json({"valid": True, "schedules": len(schedules)})
         else:
-            click.echo(
-                f"{printable(str(file))} is valid: {len(schedules):,} schedule{'s' * (len(schedules) != 1)}."
-            )
+            click.echo(f"{printable(str(file))} is valid: {count(len(schedules), 'schedule')}.")
         return
     link = connect(url, prefix)._link
     with progress("Syncing", len(schedules)) as advance:

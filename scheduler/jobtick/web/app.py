@@ -8,6 +8,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
+from jobtick.formats import wording
 from jobtick.model.roles import ROLES
 from jobtick.model.schedule import FIELDS
 from jobtick.store.connection.link import Link
@@ -33,7 +34,7 @@ _ERRORS = (
     (JobtickError, 503, "Redis cannot be used"),
 )
 _FILTERS = (
-    *(filters.span, filters.relative, filters.seconds_between, filters.clock, filters.count),
+    *(filters.span, filters.relative, filters.seconds_between, filters.clock, wording.count),
     *(filters.unnamed, filters.prose, filters.plain, filters.field),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
