@@ -41,7 +41,7 @@ def dev(
       jobtick dev jobs.toml --import tasks
     """
     from jobtick.cli.stack import Stack
-    from jobtick.store.connection.address import choose_prefix
+    from jobtick.client.admin import choose_prefix
 
     outer = context.find_root().params
     if outer.get("url"):

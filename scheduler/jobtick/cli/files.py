@@ -46,24 +46,22 @@ def sync(
       jobtick sync jobs.toml --prune
       jobtick sync jobs.toml --check
     """
-    from jobtick.client import sync as syncing
+    from jobtick.client.sync import check_request
     from jobtick.formats.jobs_toml import load_manifest
 
     manifest = load_manifest(file)
     schedules, group = list(manifest.schedules), manifest.group if group is None else group
-    syncing.check_request(schedules, group, prune, force)
+    check_request(schedules, group, prune, force)
     if check:
         if as_json:
             print_json({"valid": True, "schedules": len(schedules)})
         else:
             click.echo(f"{printable(str(file))} is valid: {count(len(schedules), 'schedule')}.")
         return
-    link = connect(url, prefix)._link
+    jobs = connect(url, prefix)
     with progress("Syncing", len(schedules)) as advance:
-        result = link.run(
-            syncing.sync(
-                link, schedules, group=group, prune=prune, dry_run=dry_run, force=force, on_progress=advance
-            )
+        result = jobs.sync_with_progress(
+            schedules, advance, group=group, prune=prune, dry_run=dry_run, force=force
         )
     changes = {
         id: {name: [hidden(name, value) for value in pair] for name, pair in fields.items()}

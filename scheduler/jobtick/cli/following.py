@@ -9,13 +9,13 @@ from jobtick.errors import NotFoundError, printable
 from jobtick.model.run import Attempt, Run
 
 if TYPE_CHECKING:
-    from jobtick.client.blocking import Scheduler
+    from jobtick.client.admin import AdminClient
 
 _CUT = re.compile(r"\n\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n")
 
 
 def follow(
-    jobs: "Scheduler",
+    jobs: "AdminClient",
     run: Run,
     *,
     first: int = 1,

@@ -13,7 +13,7 @@ from jobtick.formats.json_views import run_json
 from jobtick.model.run import Run
 
 if TYPE_CHECKING:
-    from jobtick.client.blocking import Scheduler
+    from jobtick.client.admin import AdminClient
 
 
 @click.command()
@@ -31,7 +31,7 @@ def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None
       jobtick runs orphan-files
     """
     jobs = connect(url, prefix)
-    history = _history(jobs, id, limit)
+    history = jobs.require_runs(id, limit)
     if as_json:
         print_json_array(map(run_json, history))
         return
@@ -42,16 +42,6 @@ def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None
     rows = (_row(run, schedule.tz if schedule else "UTC") for run in history)
     if not print_table(("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE"), rows):
         say("No runs yet.")
-
-
-def _history(jobs: "Scheduler", id: str, limit: int = 5000) -> list[Run]:
-    from jobtick.store.catalog import not_found
-    from jobtick.store.history import runs_of
-
-    found = jobs._link.run(runs_of(id, limit))
-    if found is None:
-        raise jobs._link.run(not_found(id))
-    return found
 
 
 def _row(run: Run, tz: str) -> list[str]:
@@ -108,13 +98,13 @@ def logs(
         say(f"Run {run.id} has not started: it is {run.state}.")
 
 
-def _choose(jobs: "Scheduler", id: str, run_id: str | None, wait: bool) -> Run:
+def _choose(jobs: "AdminClient", id: str, run_id: str | None, wait: bool) -> Run:
     if (run := jobs.get_run(run_id or id)) and id in (run.schedule_id, run.id):
         return run
     if run_id:
         raise NotFoundError(f"{shown(id)} has no run {shown(run_id)}. `jobtick runs` shows those on record.")
     while True:
-        history = _history(jobs, id)
+        history = jobs.require_runs(id)
         started = [run for run in history if run.attempts]
         latest = max(started, key=lambda run: run.attempts[-1].started_at, default=None)
         if wait and not (latest and latest.state.active):

@@ -32,15 +32,15 @@ def check(role: Role | None, here: bool, as_json: bool, url: str | None, prefix:
       jobtick check
       jobtick check --role worker --here
     """
-    from jobtick.monitoring import health
+    from jobtick.monitoring.health import Problem
 
     if here and role is None:
         raise ScheduleError(f"--here needs a role. Add --role {', '.join(ROLES[:-1])} or {ROLES[-1]}.")
-    link = connect(url, prefix)._link
+    jobs = connect(url, prefix)
     try:
-        findings = link.run(health.check(role, here))
+        findings = jobs.check_role(role, here=here) if role else jobs.check()
     except StoreError as error:
-        findings = [health.Problem(AlertKind.REDIS_DOWN, str(error))]
+        findings = [Problem(AlertKind.REDIS_DOWN, str(error))]
     healthy = all(each.severity == "advice" for each in findings)
     if as_json:
         print_json_array(map(vars, findings))
@@ -100,8 +100,7 @@ def watch(
     """
     from jobtick.monitoring.alerts.routes import command_route, url_route
     from jobtick.services.lifetime import Stop
-    from jobtick.services.watchdog import Watchdog
-    from jobtick.store.connection.link import Link
+    from jobtick.services.watchdog import run_watchdog
 
     routes = [*map(url_route, dict.fromkeys(urls)), *map(command_route, dict.fromkeys(commands))]
     pace = seconds(interval, "interval", "100ms")
@@ -111,7 +110,7 @@ def watch(
     log = EventLog("watchdog", log_format)
     if not routes:
         log("no-route", "warning", hint="alerts are only logged; add --notify URL")
-    Watchdog(Link(url, prefix), routes, pace, ping, log).run(Stop.on_signals())
+    run_watchdog(url, prefix, routes, pace, ping, log, Stop.on_signals())
 
 
 def _test(routes: "list[Route]") -> bool:

@@ -14,7 +14,7 @@ from jobtick.model.values import MAX_DEPTH, invalid
 from jobtick.timing.durations import format_duration, parse_duration
 
 if TYPE_CHECKING:
-    from jobtick.client.blocking import Scheduler
+    from jobtick.client.admin import AdminClient
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -76,10 +76,10 @@ def import_option(function: F) -> F:
     )(function)
 
 
-def connect(url: str | None, prefix: str | None) -> "Scheduler":
-    from jobtick.client.blocking import Scheduler
+def connect(url: str | None, prefix: str | None) -> "AdminClient":
+    from jobtick.client.admin import AdminClient
 
-    return click.get_current_context().with_resource(Scheduler(url, prefix))
+    return click.get_current_context().with_resource(AdminClient(url, prefix))
 
 
 def seconds(text: str, flag: str, least: str) -> float:

@@ -15,7 +15,7 @@ from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.run import Run
 
 if TYPE_CHECKING:
-    from jobtick.client.blocking import Scheduler
+    from jobtick.client.admin import AdminClient
 
 _wait_option = click.option("--wait", is_flag=True, help="Print its output, and exit 0 only if it succeeds.")
 
@@ -60,7 +60,7 @@ def retry(
     _report(jobs, jobs.retry(run_id or id), wait, as_json)
 
 
-def _report(jobs: "Scheduler", run: Run, wait: bool, as_json: bool) -> None:
+def _report(jobs: "AdminClient", run: Run, wait: bool, as_json: bool) -> None:
     if wait and run.state.active:
         _warn_of_idle_queues(jobs, run)
         ended = follow(jobs, run, quiet=as_json, first=len(run.attempts) + 1)
@@ -76,7 +76,7 @@ def _report(jobs: "Scheduler", run: Run, wait: bool, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _last_seen(jobs: "Scheduler", run: Run) -> Run:
+def _last_seen(jobs: "AdminClient", run: Run) -> Run:
     """For a run that left the history as it ended: its schedule was removed, or keeps no such runs."""
     for each in jobs.runs(run.schedule_id):
         if each.id == run.id:
@@ -87,7 +87,7 @@ def _last_seen(jobs: "Scheduler", run: Run) -> Run:
     return replace(run, reason="it left the history before its end was seen")
 
 
-def _warn_of_idle_queues(jobs: "Scheduler", run: Run) -> None:
+def _warn_of_idle_queues(jobs: "AdminClient", run: Run) -> None:
     schedule = jobs.get_schedule(run.schedule_id)
     for problem in jobs.check():
         if problem.kind == AlertKind.NO_WORKER and schedule and problem.queue == schedule.queue:

@@ -24,7 +24,7 @@ from jobtick.model.schedule import TIMINGS, Schedule
 from jobtick.model.stored import StoredSchedule
 
 if TYPE_CHECKING:
-    from jobtick.client.blocking import Scheduler
+    from jobtick.client.admin import AdminClient
 
 
 @click.command()
@@ -45,7 +45,7 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
     definition = Schedule(id, **read_fields(flags))
     jobs = connect(url, prefix)
     status = jobs.upsert_schedules([definition])[0].status
-    schedule = _require(jobs, id)
+    schedule = jobs.require_schedule(id)
     if as_json:
         print_json({"status": status, **schedule_json(schedule)})
     else:
@@ -56,10 +56,8 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
     _warn_if_it_cannot_run(jobs, schedule)
 
 
-def _warn_if_it_cannot_run(jobs: "Scheduler", schedule: StoredSchedule) -> None:
-    from jobtick.store.survey import survey
-
-    found = jobs._link.run(survey(schedule.queue))
+def _warn_if_it_cannot_run(jobs: "AdminClient", schedule: StoredSchedule) -> None:
+    found = jobs.survey(schedule.queue)
     if not any(process.role == "ticker" for process in found.processes):
         warn("no ticker is alive, so nothing will be enqueued. Start `jobtick ticker`, or `jobtick dev`.")
     known = {
@@ -161,7 +159,7 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     Example:
       jobtick show orphan-files
     """
-    schedule = _require(connect(url, prefix), id)
+    schedule = connect(url, prefix).require_schedule(id)
     if as_json:
         print_json(schedule_json(schedule))
         return
@@ -240,21 +238,13 @@ def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     Example:
       jobtick remove orphan-files
     """
-    from jobtick.store.catalog import not_found
-
     jobs = connect(url, prefix)
     if not jobs.remove_schedule(id):
-        raise jobs._link.run(not_found(id))
+        raise jobs.not_found(id)
     if as_json:
         print_json({"id": id, "removed": True})
     else:
         click.echo(f"removed {printable(id)}")
-
-
-def _require(jobs: "Scheduler", id: str) -> StoredSchedule:
-    from jobtick.store.catalog import require_schedule
-
-    return jobs._link.run(require_schedule(jobs._link, id))
 
 
 def _print_upcoming(schedule: StoredSchedule) -> None:

@@ -9,13 +9,12 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from jobtick.client.blocking import Scheduler
+from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, MissingExtraError, ScheduleError, StoreError
 from jobtick.formats.jobs_toml import Manifest, load_manifest
 from jobtick.runtime.embedded import DEV_FOLDER, EmbeddedServer
 from jobtick.runtime.log import EventLog, LogFormat
 from jobtick.services.lifetime import Stop
-from jobtick.store.survey import survey
 from jobtick.web.extra import require_web_extra
 from jobtick_workers.groups import Guard
 
@@ -61,7 +60,7 @@ class Stack:
             (server.folder / ".gitignore").write_text("*\n")
             stack.enter_context(closing(self._guard))
             stack.callback(self._stop_parts, stop)
-            jobs = stack.enter_context(Scheduler(server.url, self._prefix))
+            jobs = stack.enter_context(AdminClient(server.url, self._prefix))
             self._start_parts(server, jobs, manifest)
             ends_at = time.monotonic() + (lifetime or float("inf"))
             while not stop.requests and time.monotonic() < ends_at:
@@ -76,7 +75,7 @@ class Stack:
                 stop.sleep(min(0.25, ends_at - time.monotonic()))
         self._log("stopped")
 
-    def _start_parts(self, server: EmbeddedServer, jobs: Scheduler, manifest: Manifest | None) -> None:
+    def _start_parts(self, server: EmbeddedServer, jobs: AdminClient, manifest: Manifest | None) -> None:
         self._env["JOBS_REDIS_URL"] = server.url
         self._log("started", redis=server.url, data=DEV_FOLDER)
         for name in ("JOBS_REDIS_URL", "REDIS_URL"):
@@ -105,10 +104,10 @@ class Stack:
         self._parts.append((command, process))
         self._guard.watch(part.pid for _, part in self._parts)
 
-    def _serve_queues(self, jobs: Scheduler) -> None:
+    def _serve_queues(self, jobs: AdminClient) -> None:
         """Start a worker for any queue that has come into use."""
         with suppress(StoreError):
-            if new := {queue.name for queue in jobs._link.run(survey(self._prefix)).queues} - self._queues:
+            if new := {queue.name for queue in jobs.survey(self._prefix).queues} - self._queues:
                 self._queues |= new
                 self._start("worker", *self._worker, "--", *sorted(new))
 
@@ -137,7 +136,7 @@ class Stack:
             return None
         return status and (status.st_mtime_ns, status.st_size, status.st_ino)
 
-    def _sync(self, jobs: Scheduler, manifest: Manifest) -> None:
+    def _sync(self, jobs: AdminClient, manifest: Manifest) -> None:
         # A file that is being saved can be empty for a moment.
         result = jobs.sync(manifest.schedules, group=manifest.group or _GROUP, prune=bool(manifest.schedules))
         for what in ("created", "updated", "removed"):

@@ -5,7 +5,7 @@ from typing import Self, Unpack
 
 import redis.asyncio
 
-from jobtick.client import sync
+from jobtick.client import listing, sync
 from jobtick.client.blocking import Scheduler, readable
 from jobtick.client.sync import SyncResult
 from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
@@ -53,12 +53,8 @@ class AsyncScheduler:
     async def get_schedules(
         self, *, failing: bool = False, group: str | None = None
     ) -> AsyncIterator[StoredSchedule]:
-        ids = await self._link.run(catalog.all_ids(failing=failing, group=group))
-        for offset in range(0, len(ids), catalog.PAGE):
-            page = await self._link.run(
-                catalog.read_schedules(self._link, ids[offset : offset + catalog.PAGE])
-            )
-            for schedule in readable(page, failing):
+        for batch in (await self._link.run(listing.scan(self._link, failing, group))).batches:
+            for schedule in readable(await self._link.run(batch)):
                 yield schedule
 
     async def remove_schedule(self, id: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Self, Unpack
 
 import redis
 
-from jobtick.client import sync
+from jobtick.client import listing, sync
 from jobtick.client.sync import SyncResult
 from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
 from jobtick.model.run import Run
@@ -64,10 +64,8 @@ class Scheduler:
 
     def get_schedules(self, *, failing: bool = False, group: str | None = None) -> Iterator[StoredSchedule]:
         """Schedules in order of id, read a page at a time. One that cannot be read gives a warning."""
-        ids = self._link.run(catalog.all_ids(failing=failing, group=group))
-        for offset in range(0, len(ids), catalog.PAGE):
-            page = self._link.run(catalog.read_schedules(self._link, ids[offset : offset + catalog.PAGE]))
-            yield from readable(page, failing)
+        for batch in self._link.run(listing.scan(self._link, failing, group)).batches:
+            yield from readable(self._link.run(batch))
 
     def remove_schedule(self, id: str) -> bool:
         """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
@@ -132,12 +130,12 @@ class Scheduler:
         return f"<Scheduler {self._link.prefix!r} at {self._link.address}>"
 
 
-def readable(page: list[StoredSchedule | Broken], failing: bool) -> Iterator[StoredSchedule]:
-    for schedule in page:
-        if isinstance(schedule, Broken):
-            warnings.warn(str(catalog.unreadable(schedule)), RuntimeWarning, stacklevel=3)
-        elif schedule.failing or not failing:
-            yield schedule
+def readable(batch: list[listing.Listed]) -> Iterator[StoredSchedule]:
+    for each in batch:
+        if isinstance(each.schedule, Broken):
+            warnings.warn(str(catalog.unreadable(each.schedule)), RuntimeWarning, stacklevel=3)
+        elif each.schedule:
+            yield each.schedule
 
 
 @spelled_out(ScheduleKeywords)

@@ -161,3 +161,16 @@ def own_alert(kind: str, message: str) -> Alert:
         at=at,
         incident=f"{kind}-{secrets.token_hex(6)}",
     )
+
+
+def run_watchdog(
+    url: str | None,
+    prefix: str | None,
+    routes: Sequence[Route],
+    interval: float,
+    ping: str | None,
+    log: EventLog,
+    stop: Stop,
+) -> None:
+    """Watch until asked to stop."""
+    Watchdog(Link(url, prefix), routes, interval, ping, log).run(stop)

@@ -1,0 +1,97 @@
+"""Listing schedules: all of them in batches, or one page of a view. Both schedulers run these operations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.store import catalog
+from jobtick.store.catalog import View
+from jobtick.store.connection.session import Session
+from jobtick.store.scripts import Operation
+
+# Up to this many are paged by id, so that rows stay put. Beyond it a page must cost the same at any size.
+MOST_SORTED = 2000
+
+Order = Literal["id", "next slot", "newest failure"]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An id, and what is stored under it. `None` is an enqueued task, or a schedule that was just removed."""
+
+    id: str
+    schedule: StoredSchedule | Broken | None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The schedules in order of id. Run each of `batches` in turn, so that only one is in memory."""
+
+    total: int
+    batches: Iterator[Operation[list[Listed]]]
+
+
+@dataclass(frozen=True)
+class Paging:
+    page: int  # from 1
+    size: int
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    rows: list[Listed]
+    number: int  # the one asked for, or the last if there are fewer
+    pages: int
+    total: int
+    complete: bool  # false when a search stopped at `MOST_SORTED` matches
+    order: Order
+
+
+def scan(session: Session, failing: bool, group: str | None) -> Operation[Scan]:
+    ids = yield from catalog.all_ids(failing=failing, group=group)
+    starts = range(0, len(ids), catalog.PAGE)
+    return Scan(len(ids), (_batch(session, ids[start : start + catalog.PAGE], failing) for start in starts))
+
+
+def page(session: Session, view: View, text: str, paging: Paging) -> Operation[Page]:
+    """One page of the schedules of a view whose ids contain `text`."""
+    order: Order = "id"
+    complete = True
+    if text:
+        ids, complete = yield from catalog.search(view, text, MOST_SORTED)
+        total = len(ids)
+    else:
+        _, total = yield from catalog.page_ids(view, 0, 1)
+    pages = max(-(-total // paging.size), 1)
+    paging = replace(paging, page=min(paging.page, pages))
+    if not text and total > MOST_SORTED:
+        order = "newest failure" if view == "failing" else "next slot"
+        ids, _ = yield from catalog.page_ids(view, paging.offset, paging.size)
+    else:
+        if not text:
+            ids, _ = yield from catalog.page_ids(view, 0, MOST_SORTED)
+        ids = sorted(ids, key=lambda id: (id.casefold(), id))[paging.offset : paging.offset + paging.size]
+    # A schedule and an enqueued task of the same name share a row.
+    listed = yield from read(session, list(dict.fromkeys(ids)))
+    rows = [each for each in listed if each.schedule or view == "failing"]
+    return Page(rows=rows, number=paging.page, pages=pages, total=total, complete=complete, order=order)
+
+
+def read(session: Session, ids: list[str]) -> Operation[list[Listed]]:
+    found = {each.id: each for each in (yield from catalog.read_schedules(session, ids))}
+    return [Listed(id, found.get(id)) for id in ids]
+
+
+def _batch(session: Session, ids: list[str], failing: bool) -> Operation[list[Listed]]:
+    # When a schedule is not failing itself, its id was listed for an enqueued task of the same name.
+    return [
+        Listed(each.id, None)
+        if failing and isinstance(each.schedule, StoredSchedule) and not each.schedule.failing
+        else each
+        for each in (yield from read(session, ids))
+    ]
