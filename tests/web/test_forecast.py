@@ -1,7 +1,7 @@
 import pytest
 
 from jobtick import Schedule
-from jobtick.store.connection.link import Link
+from jobtick.client.admin import AdminClient
 from jobtick.testing import set_time
 from jobtick.web.forecast import forecast
 
@@ -10,10 +10,9 @@ from jobtick.web.forecast import forecast
 def look(jobs, url):
     """The forecast at half a minute past midnight on 1 March 2027."""
     set_time(jobs, "2027-03-01T00:00:30Z")
-    link = Link(url)
-    link.fixed_time = 1803859230000
-    yield lambda: link.run(forecast(link))
-    link.close()
+    with AdminClient(url) as admin:
+        set_time(admin, "2027-03-01T00:00:30Z")
+        yield lambda: forecast(admin)
 
 
 def test_schedules_in_different_zones_crowd_in_the_same_minute(jobs, look):

@@ -1,15 +1,66 @@
 """Schedules and runs as JSON, for `--json` and the web API. Times are UTC, ISO 8601, ending in Z."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from jobtick.model.preview import timeline_of
-from jobtick.model.run import Run
+from jobtick.model.run import Attempt, Origin, Run, RunState
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule
 from jobtick.runtime.masking import MASK, url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
+
+
+class StandingJson(TypedDict):
+    """Where a schedule stands. `StoredSchedule` explains the keys."""
+
+    next: str | None
+    last_state: RunState | None
+    last_run: str | None
+    last_success: str | None
+    failing: bool
+    group: str | None
+    created_at: str
+    totals: dict[RunState, int]
+
+
+class ScheduleJson(StandingJson):
+    """It also has a key for each of `FIELDS`. Those are declared only in `Schedule`."""
+
+    id: str
+
+
+class AttemptJson(TypedDict):
+    """`Attempt` explains the keys."""
+
+    number: int
+    worker: str
+    started_at: str
+    finished_at: str | None
+    error: str | None
+    traceback: str | None
+    exit_code: int | None
+
+
+class RunOutlineJson(TypedDict):
+    """A run without its attempts. `Run` explains the keys."""
+
+    id: str
+    schedule_id: str
+    scheduled_for: str
+    state: RunState
+    reason: str | None
+    origin: Origin
+    manual: bool
+    slots: int
+    at_least: bool
+    last_slot: str
+    retry_at: str | None
+
+
+class RunJson(RunOutlineJson):
+    attempts: list[AttemptJson]
 
 
 def time_json(moment: datetime | None) -> str | None:
@@ -27,45 +78,52 @@ def hidden(name: str, value: Any) -> Any:
     return url_outline(value) if name == "ping_url" and value else value
 
 
-def schedule_json(schedule: StoredSchedule) -> dict[str, Any]:
+def schedule_json(schedule: StoredSchedule) -> ScheduleJson:
     """Every field, defaults included, and where the schedule stands."""
     fields = {}
     for name, field in FIELDS.items():
         value = getattr(schedule, name)
         fields[name] = None if value is None else field.kind.dump(value)
-    return {
-        "id": schedule.id,
-        **fields,
-        "next": time_json(schedule.next),
-        "last_state": schedule.last_state,
-        "last_run": time_json(schedule.last_run),
-        "last_success": time_json(schedule.last_success),
-        "failing": schedule.failing,
-        "group": schedule.group,
-        "created_at": time_json(schedule.created_at),
-        "totals": schedule.totals,
-    }
+    standing = StandingJson(
+        next=time_json(schedule.next),
+        last_state=schedule.last_state,
+        last_run=time_json(schedule.last_run),
+        last_success=time_json(schedule.last_success),
+        failing=schedule.failing,
+        group=schedule.group,
+        created_at=format_time(schedule.created_at),
+        totals=schedule.totals,
+    )
+    return cast(ScheduleJson, {"id": schedule.id, **fields, **standing})
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: Run) -> RunJson:
+    return {**run_outline_json(run), "attempts": [attempt_json(attempt) for attempt in run.attempts]}
+
+
+def run_outline_json(run: Run) -> RunOutlineJson:
     return {
         "id": run.id,
         "schedule_id": run.schedule_id,
-        "scheduled_for": time_json(run.scheduled_for),
+        "scheduled_for": format_time(run.scheduled_for),
         "state": run.state,
         "reason": run.reason,
         "origin": run.origin,
         "manual": run.manual,
         "slots": run.slots,
         "at_least": run.at_least,
-        "last_slot": time_json(run.last_slot),
+        "last_slot": format_time(run.last_slot),
         "retry_at": time_json(run.retry_at),
-        "attempts": [
-            {
-                **vars(attempt),
-                "started_at": time_json(attempt.started_at),
-                "finished_at": time_json(attempt.finished_at),
-            }
-            for attempt in run.attempts
-        ],
+    }
+
+
+def attempt_json(attempt: Attempt) -> AttemptJson:
+    return {
+        "number": attempt.number,
+        "worker": attempt.worker,
+        "started_at": format_time(attempt.started_at),
+        "finished_at": time_json(attempt.finished_at),
+        "error": attempt.error,
+        "traceback": attempt.traceback,
+        "exit_code": attempt.exit_code,
     }

@@ -29,9 +29,9 @@ def create_app(
     """
     require_web_extra()
 
-    from jobtick.store.connection.link import Link
+    from jobtick.client.admin import AdminClient
     from jobtick.web.access import Gate
     from jobtick.web.app import assemble
 
     gate = Gate(os.environ.get("JOBS_WEB_TOKEN", "") if token is None else token, authorize)
-    return assemble(Link(url, prefix), gate, read_only)
+    return assemble(AdminClient(url, prefix), gate, read_only)

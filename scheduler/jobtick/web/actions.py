@@ -1,30 +1,38 @@
 """All that the web may change. Nothing here can create a schedule or touch a definition."""
 
 import logging
-from typing import Any
+from typing import TypedDict
 
 from flask import request
 from werkzeug.exceptions import Forbidden
 
-from jobtick.store import changes, runs
-from jobtick.store.connection.link import Link
+from jobtick.client.admin import AdminClient
+from jobtick.formats.json_views import ScheduleJson
 from jobtick.web import details
+from jobtick.web.details import RunReport
 
 ROUTE = "/<any(pause, resume, trigger, cancel, retry):action>"
 _log = logging.getLogger("jobtick.web")
 
 
-def perform(link: Link, action: str, id: str, read_only: bool) -> dict[str, Any]:
+class Cancellation(TypedDict):
+    cancelled: list[str]  # the ids of the runs
+
+
+Result = ScheduleJson | RunReport | Cancellation
+
+
+def perform(jobs: AdminClient, action: str, id: str, read_only: bool) -> Result:
     """Answers the schedule that was paused or resumed, the run that was made, or the ids cancelled."""
     if read_only:
         raise Forbidden("This dashboard is read-only.")
+    result: Result
     if action in ("pause", "resume"):
-        result = details.masked_schedule(link.run(changes.set_paused(link, id, action == "pause")))
+        result = details.masked_schedule(jobs.pause(id) if action == "pause" else jobs.resume(id))
     elif action == "cancel":
-        result = {"cancelled": link.run(runs.cancel(id))}
+        result = Cancellation(cancelled=jobs.cancel(id))
     else:
-        run = link.run(runs.trigger(id, False) if action == "trigger" else runs.retry(id))
-        result = link.run(details.masked_run(run))
+        result = details.masked_run(jobs, jobs.trigger(id) if action == "trigger" else jobs.retry(id))
     fields = {"action": action, "id": id, "client": request.remote_addr}
     _log.info("%s %r from %s", *fields.values(), extra={"event": "action", "fields": fields})
     return result

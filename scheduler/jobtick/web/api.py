@@ -1,26 +1,21 @@
 """The routes for programs: the JSON API, the metrics and the probe."""
 
-from typing import Any
-
 from flask import Blueprint, Response
 
+from jobtick.client.admin import AdminClient
 from jobtick.errors import StoreError
 from jobtick.monitoring import metrics
-from jobtick.store.catalog import server_time
-from jobtick.store.connection.link import Link
 from jobtick.web import actions, details, params
-from jobtick.web.forecast import forecast
-from jobtick.web.listing import listing
-from jobtick.web.status import status
-
-Json = dict[str, Any]
+from jobtick.web.forecast import Forecast, forecast
+from jobtick.web.listing import ScheduleList, listing
+from jobtick.web.status import Status, status
 
 
-def routes(link: Link, read_only: bool) -> Blueprint:
+def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
     api = Blueprint("api", __name__)
 
     @api.get("/api/", strict_slashes=False)
-    def index() -> Json:
+    def index() -> dict[str, list[str]]:
         return {
             "get": ["status", "schedules", "schedule?id=", "runs?id=", "run?id=", "forecast"],
             "post": []
@@ -29,41 +24,41 @@ def routes(link: Link, read_only: bool) -> Blueprint:
         }
 
     @api.get("/api/status")
-    def system() -> Json:
-        return link.run(status())
+    def system() -> Status:
+        return status(jobs)
 
     @api.get("/api/schedules")
-    def schedules() -> Json:
-        return link.run(listing(link, params.view(), params.search(), params.paging()))
+    def schedules() -> ScheduleList:
+        return listing(jobs, params.view(), params.search(), params.paging())
 
     @api.get("/api/schedule")
-    def schedule() -> Json:
-        return link.run(details.schedule(link, params.id()))
+    def schedule() -> details.ScheduleReport:
+        return details.schedule(jobs, params.id())
 
     @api.get("/api/runs")
-    def runs() -> Json:
-        return link.run(details.history_page(params.id(), params.paging()))
+    def runs() -> details.HistoryPage:
+        return details.history_page(jobs, params.id(), params.paging())
 
     @api.get("/api/run")
-    def run() -> Json:
-        return link.run(details.run(params.id(), params.number("attempt", 10**6)))
+    def run() -> details.RunWithOutput:
+        return details.run(jobs, params.id(), params.number("attempt", 10**6))
 
     @api.get("/api/forecast")
-    def next_day() -> Json:
-        return link.run(forecast(link))
+    def next_day() -> Forecast:
+        return forecast(jobs)
 
     @api.post("/api" + actions.ROUTE)
-    def act(action: str) -> Json:
-        return actions.perform(link, action, params.id(), read_only)
+    def act(action: str) -> actions.Result:
+        return actions.perform(jobs, action, params.id(), read_only)
 
     @api.get("/metrics")
     def prometheus() -> Response:
-        return Response(metrics.exposition(link), content_type=metrics.CONTENT_TYPE)
+        return Response(jobs.metrics(), content_type=metrics.CONTENT_TYPE)
 
     @api.get("/healthz")
     def probe() -> Response:
         try:
-            link.run(server_time())
+            jobs.server_time()
         except StoreError:
             return Response("unavailable\n", 503, mimetype="text/plain")
         return Response("ok\n", mimetype="text/plain")

@@ -7,11 +7,11 @@ from jinja2 import StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
 from jobtick.formats import wording
 from jobtick.model.roles import ROLES
 from jobtick.model.schedule import FIELDS
-from jobtick.store.connection.link import Link
 from jobtick.web import api, charts, filters, links, pages
 from jobtick.web.access import Gate
 
@@ -40,7 +40,7 @@ _FILTERS = (
 )
 
 
-def assemble(link: Link, gate: Gate, read_only: bool) -> Flask:
+def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
     app = Flask("jobtick.web")
     app.config.update(MAX_CONTENT_LENGTH=MOST_BODY_BYTES, SEND_FILE_MAX_AGE_DEFAULT=86400)
     app.url_map.merge_slashes = False  # its redirect would name a host, which is wrong behind a proxy
@@ -50,12 +50,12 @@ def assemble(link: Link, gate: Gate, read_only: bool) -> Flask:
         link_to=links.link_to,
         asset=links.asset,
         read_only=read_only,
-        prefix=link.prefix,
+        prefix=jobs.prefix,
         fields=list(FIELDS),
         roles=ROLES,
     )
-    app.register_blueprint(pages.routes(link, read_only))
-    app.register_blueprint(api.routes(link, read_only))
+    app.register_blueprint(pages.routes(jobs, read_only))
+    app.register_blueprint(api.routes(jobs, read_only))
 
     @app.before_request
     def guard() -> Response | None:

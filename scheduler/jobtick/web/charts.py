@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from jobtick.timing.instants import format_time
+from jobtick.web.details import RunReport
 from jobtick.web.forecast import MINUTES
 
 _FEWEST_PLACES = 14
@@ -17,23 +18,17 @@ class Bar(NamedTuple):
     width: float
     height: float
     value: float
-    subject: Any  # the run or the time that it stands for
+    subject: RunReport | str  # the run or the time that it stands for
 
 
-def run_bars(runs: Sequence[dict[str, Any]], measure: str) -> list[Bar]:
+def run_bars(runs: Sequence[RunReport], measure: Literal["duration", "lateness"]) -> list[Bar]:
     """A bar for each run that has the measure, oldest first."""
-    measured = [run for run in reversed(runs) if run[measure] is not None]
-    top = max((run[measure] for run in measured), default=0)
+    measured = [(run, value) for run in reversed(runs) if (value := run[measure]) is not None]
+    top = max((value for _, value in measured), default=0)
     step = 100 / max(len(measured), _FEWEST_PLACES)
     return [
-        Bar(
-            round((place + 0.14) * step, 2),
-            round(step * 0.72, 2),
-            _height(run[measure], top),
-            run[measure],
-            run,
-        )
-        for place, run in enumerate(measured)
+        Bar(round((place + 0.14) * step, 2), round(step * 0.72, 2), _height(value, top), value, run)
+        for place, (run, value) in enumerate(measured)
     ]
 
 

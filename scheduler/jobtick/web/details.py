@@ -1,38 +1,75 @@
 """The reports on one schedule, its history, and one run."""
 
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict, cast
 
+from jobtick.client.admin import AdminClient
+from jobtick.client.listing import Paging
 from jobtick.errors import NotFoundError, shown
-from jobtick.formats.json_views import hidden, in_words, run_json, schedule_json
+from jobtick.formats import json_views
+from jobtick.formats.json_views import AttemptJson, RunOutlineJson, ScheduleJson
 from jobtick.model import preview
-from jobtick.model.run import Run
+from jobtick.model.run import Attempt, Run
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.runtime.masking import Masker
-from jobtick.store import catalog, history
-from jobtick.store.connection.session import Session
-from jobtick.store.scripts import Operation
-from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.timing.zones import zone
-from jobtick.web import status
-from jobtick.web.listing import kind_of
-from jobtick.web.params import Paging
+from jobtick.web.listing import Kind, kind_of
+from jobtick.web.problems import ProblemReport, all_problems, explained
 
 UPCOMING = 5
 _FREE_TEXT = ("args", "kwargs", "command", "stdin", "description")
 
 
-def schedule(session: Session, id: str) -> Operation[dict[str, Any]]:
-    found = next(iter((yield from catalog.read_schedules(session, [id]))), None)
-    if found is None and (yield from history.runs_of(id, 1)) is None:
-        raise (yield from catalog.not_found(id))
-    system = yield from survey()
+class UpcomingSlot(TypedDict):
+    at: str
+    in_zone: str  # the same instant, with the offset of the schedule's zone
+
+
+class ScheduleReport(TypedDict):
+    now: str
+    id: str
+    kind: Kind
+    unreadable: str | None  # why a broken one cannot be read
+    problems: list[ProblemReport]
+    timing: str | None  # in words
+    schedule: ScheduleJson | None
+    given: list[str]  # the fields that are not at their defaults
+    upcoming: list[UpcomingSlot]
+
+
+class AttemptReport(AttemptJson):
+    duration: float | None  # in seconds, once it has ended
+
+
+class RunReport(RunOutlineJson):
+    attempts: list[AttemptReport]
+    lateness: float | None  # in seconds, from the slot to the first start
+    duration: float | None  # of the last attempt
+
+
+class RunWithOutput(RunReport):
+    now: str
+    attempt: int | None  # the one that printed `output`
+    output: str
+
+
+class HistoryPage(TypedDict):
+    page: int
+    more: bool
+    runs: list[RunReport]  # newest first
+
+
+def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
+    found = jobs.look_up([id])[0].schedule
+    if found is None:
+        jobs.require_runs(id, 1)  # a history with no schedule still has a page
+    system = jobs.survey()
     stored = found if isinstance(found, StoredSchedule) else None
     needs = (None, stored.queue) if stored and not stored.paused else ()
     problems = [
         each
-        for each in status.all_problems(system)
+        for each in all_problems(system)
         if each.schedule == id or (each.schedule is None and getattr(each, "queue", None) in needs)
     ]
     return {
@@ -40,72 +77,81 @@ def schedule(session: Session, id: str) -> Operation[dict[str, Any]]:
         "id": id,
         "kind": kind_of(found),
         "unreadable": Masker().text(found.reason) if isinstance(found, Broken) else None,
-        "problems": (yield from status.explained(problems)),
-        "timing": stored and in_words(stored),
-        "schedule": stored and masked_schedule(stored),
+        "problems": explained(jobs, problems),
+        "timing": json_views.in_words(stored) if stored else None,
+        "schedule": masked_schedule(stored) if stored else None,
         "given": list(stored.to_dict()) if stored else [],
-        "upcoming": [
-            {"at": format_time(slot), "in_zone": slot.astimezone(zone(stored.tz)).isoformat()}
-            for slot in preview.upcoming(stored, UPCOMING)
-        ]
-        if stored
-        else [],
+        "upcoming": _upcoming(stored) if stored else [],
     }
 
 
-def masked_schedule(stored: StoredSchedule) -> dict[str, Any]:
-    masker = Masker([stored.env])
-    return {
-        name: masker.value(value) if name in _FREE_TEXT else hidden(name, value)
-        for name, value in schedule_json(stored).items()
-    }
+def history_page(jobs: AdminClient, id: str, paging: Paging) -> HistoryPage:
+    runs, more = jobs.page_of_runs(id, paging)
+    masker = _masker_for(jobs, id, runs)
+    return {"page": paging.page, "more": more, "runs": [_run_report(run, masker) for run in runs]}
 
 
-def history_page(id: str, paging: Paging) -> Operation[dict[str, Any]]:
-    end = paging.offset + paging.size
-    found = yield from history.runs_of(id, min(end + 1, history.MOST_RUNS))
-    if found is None:
-        raise (yield from catalog.not_found(id))
-    page = found[paging.offset : end]
-    masker = yield from masker_for(id, page)
-    return {"page": paging.page, "more": len(found) > end, "runs": [_masked_run(run, masker) for run in page]}
-
-
-def run(id: str, attempt: int | None = None) -> Operation[dict[str, Any]]:
+def run(jobs: AdminClient, id: str, attempt: int | None) -> RunWithOutput:
     """With the output of one attempt, by default the latest."""
-    found = yield from history.get_run(id)
+    found = jobs.get_run(id)
     if found is None:
         raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
-    masker = yield from masker_for(found.schedule_id, [found])
+    masker = _masker_for(jobs, found.schedule_id, [found])
     number, output = attempt or len(found.attempts), ""
     if attempt:
-        output = yield from history.output(id, attempt)
+        output = jobs.logs(id, attempt)
     elif number:
         with suppress(NotFoundError):  # it has just left the history
-            output = yield from history.output(id, number)
-    return _masked_run(found, masker) | {
-        "now": format_time(from_ms((yield from catalog.server_time()))),
+            output = jobs.logs(id, number)
+    return {
+        **_run_report(found, masker),
+        "now": format_time(from_ms(jobs.server_time())),
         "attempt": number or None,
         "output": masker.text(output),
     }
 
 
-def masked_run(run: Run) -> Operation[dict[str, Any]]:
-    return _masked_run(run, (yield from masker_for(run.schedule_id, [run])))
+def masked_schedule(stored: StoredSchedule) -> ScheduleJson:
+    masker = Masker([stored.env])
+    masked = {
+        name: masker.value(value) if name in _FREE_TEXT else json_views.hidden(name, value)
+        for name, value in json_views.schedule_json(stored).items()
+    }
+    return cast(ScheduleJson, masked)
 
 
-def masker_for(id: str, listed: list[Run]) -> Operation[Masker]:
-    return Masker((yield from history.environments([id], [run.id for run in listed if run.attempts])))
+def masked_run(jobs: AdminClient, run: Run) -> RunReport:
+    return _run_report(run, _masker_for(jobs, run.schedule_id, [run]))
 
 
-def _masked_run(run: Run, masker: Masker) -> dict[str, Any]:
-    report = run_json(run)
-    for attempt, told in zip(run.attempts, report["attempts"], strict=True):
-        told["error"], told["traceback"] = masker.value(attempt.error), masker.value(attempt.traceback)
-        told["duration"] = attempt.finished_at and (attempt.finished_at - attempt.started_at).total_seconds()
+def _upcoming(stored: StoredSchedule) -> list[UpcomingSlot]:
+    return [
+        {"at": format_time(slot), "in_zone": slot.astimezone(zone(stored.tz)).isoformat()}
+        for slot in preview.upcoming(stored, UPCOMING)
+    ]
+
+
+def _masker_for(jobs: AdminClient, id: str, runs: list[Run]) -> Masker:
+    return Masker(jobs.environments([id], [run.id for run in runs if run.attempts]))
+
+
+def _run_report(run: Run, masker: Masker) -> RunReport:
+    attempts = [_attempt_report(attempt, masker) for attempt in run.attempts]
     # A backfill is late by design.
     timed = run.attempts and run.origin != "backfill"
-    return report | {
+    return {
+        **json_views.run_outline_json(run),
+        "attempts": attempts,
         "lateness": (run.attempts[0].started_at - run.scheduled_for).total_seconds() if timed else None,
-        "duration": report["attempts"][-1]["duration"] if run.attempts else None,
+        "duration": attempts[-1]["duration"] if attempts else None,
+    }
+
+
+def _attempt_report(attempt: Attempt, masker: Masker) -> AttemptReport:
+    ended = attempt.finished_at
+    return {
+        **json_views.attempt_json(attempt),
+        "error": masker.value(attempt.error),
+        "traceback": masker.value(attempt.traceback),
+        "duration": (ended - attempt.started_at).total_seconds() if ended else None,
     }

@@ -2,15 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 from zlib import crc32
 
+from jobtick.client.admin import AdminClient
 from jobtick.formats.json_views import in_words
 from jobtick.model import planner, preview
 from jobtick.model.stored import StoredSchedule
-from jobtick.store import catalog
-from jobtick.store.connection.session import Session
-from jobtick.store.scripts import Operation
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import format_time, from_ms, to_ms
 from jobtick.timing.timeline import Timeline
@@ -26,27 +24,57 @@ _NAMED = 4
 _CHUNK = 100
 
 
+class Crowd(TypedDict):
+    """A minute in which several schedules start."""
+
+    at: str
+    count: int
+    ids: list[str]  # a few of them
+
+
+class Lane(TypedDict):
+    """The schedules that share a timing and start in the same minutes."""
+
+    timing: str  # in words
+    count: int
+    ids: list[str]  # a few of them
+    minutes: tuple[int, ...]  # counted from the forecast's `start`
+
+
+class Forecast(TypedDict):
+    """When `sampled` is less than `schedules`, the counts are scaled up from the sample."""
+
+    now: str
+    start: str  # the beginning of the present minute
+    schedules: int  # that are due in the 24 hours
+    sampled: int
+    minutes: list[int]  # how many start in each
+    crowds: list[Crowd]  # the largest
+    lane_count: int
+    lanes: list[Lane]  # the `MOST_LANES` commonest
+
+
 class _Starts(NamedTuple):
     id: str
     timing: str
     minutes: tuple[int, ...]
 
 
-def forecast(session: Session) -> Operation[dict[str, Any]]:
-    sample = yield from catalog.sample_due(MINUTES * MINUTE, MOST_SCHEDULES)
+def forecast(jobs: AdminClient) -> Forecast:
+    sample = jobs.sample_due(MINUTES * MINUTE, MOST_SCHEDULES)
     start = sample.now // MINUTE * MINUTE
     # In an order that has nothing to do with time, so that a sample which ends early is still fair.
     ids = sorted(sample.ids, key=lambda id: crc32(id.encode()))
     calculator, found, seen = _Calculator(sample.now, start), [], 0
     while seen < len(ids) and calculator.slots < MOST_SLOTS:
-        chunk = ids[seen : seen + _CHUNK]
-        stored = {each.id: each for each in (yield from catalog.read_schedules(session, chunk))}
-        for id in chunk:
+        for each in jobs.look_up(ids[seen : seen + _CHUNK]):
             if calculator.slots >= MOST_SLOTS:
                 break
             seen += 1
-            if isinstance(each := stored.get(id), StoredSchedule) and (minutes := calculator.minutes(each)):
-                found.append(_Starts(id, in_words(each), minutes))
+            if isinstance(stored := each.schedule, StoredSchedule) and (
+                minutes := calculator.minutes(stored)
+            ):
+                found.append(_Starts(each.id, in_words(stored), minutes))
 
     scale = sample.total / seen if seen else 1
     lanes: dict[tuple[str, tuple[int, ...]], list[str]] = defaultdict(list)

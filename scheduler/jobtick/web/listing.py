@@ -1,71 +1,81 @@
 """The report that lists schedules, a page at a time."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
+from jobtick.client.admin import AdminClient, Entry, View
+from jobtick.client.listing import Listed, Order, Paging
 from jobtick.formats.json_views import in_words, time_json
+from jobtick.model.run import RunState
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import catalog, history
-from jobtick.store.catalog import View
-from jobtick.store.connection.session import Session
-from jobtick.store.scripts import Operation
-from jobtick.web.params import Paging
+from jobtick.timing.instants import format_time
 
-# Up to this many are sorted by id, so that rows stay put. Beyond it a page must cost the same at any size.
-MOST_SORTED = 2000
 # As many successes as a history keeps by default, so that old failures do not pass for recent ones.
 STRIP = 10
 
+Kind = Literal["schedule", "broken", "task"]
 
-def listing(session: Session, view: View, text: str, paging: Paging) -> Operation[dict[str, Any]]:
-    order, complete = "id", True
-    if text:
-        ids, complete = yield from catalog.search(view, text, MOST_SORTED)
-        total = len(ids)
-    else:
-        _, total = yield from catalog.page_ids(view, 0, 1)
-    pages = max(-(-total // paging.size), 1)
-    paging = paging._replace(page=min(paging.page, pages))
-    if not text and total > MOST_SORTED:
-        order = "newest failure" if view == "failing" else "next slot"
-        ids, _ = yield from catalog.page_ids(view, paging.offset, paging.size)
-    else:
-        if not text:
-            ids, _ = yield from catalog.page_ids(view, 0, MOST_SORTED)
-        ids = sorted(ids, key=lambda id: (id.casefold(), id))[paging.offset : paging.offset + paging.size]
 
-    found = {each.id: each for each in (yield from catalog.read_schedules(session, ids))}
-    recent = yield from history.recent(ids, STRIP)
+class RecentRun(TypedDict):
+    id: str
+    state: RunState
+    scheduled_for: str
+    slots: int
+
+
+class Row(TypedDict):
+    id: str
+    kind: Kind
+    timing: str | None  # in words
+    paused: bool
+    failing: bool
+    next: str | None
+    last_state: RunState | None
+    last_run: str | None
+    last_success: str | None
+    recent: list[RecentRun]  # newest first
+
+
+class ScheduleList(TypedDict):
+    total: int
+    complete: bool  # false when a search stopped early, so that more than `total` match
+    order: Order
+    page: int
+    pages: int
+    schedules: list[Row]
+
+
+def listing(jobs: AdminClient, view: View, text: str, paging: Paging) -> ScheduleList:
+    page = jobs.page(view, text, paging)
+    recent = jobs.recent([each.id for each in page.rows], STRIP)
     return {
-        "total": total,
-        "complete": complete,
-        "order": order,
-        "page": paging.page,
-        "pages": pages,
-        "schedules": [
-            _row(id, found.get(id), recent[id].entries) for id in recent if id in found or view == "failing"
-        ],
+        "total": page.total,
+        "complete": page.complete,
+        "order": page.order,
+        "page": page.number,
+        "pages": page.pages,
+        "schedules": [_row(each, recent[each.id].entries) for each in page.rows],
     }
 
 
-def kind_of(schedule: StoredSchedule | Broken | None) -> str:
+def kind_of(schedule: StoredSchedule | Broken | None) -> Kind:
     """A name with a history and no schedule is that of an enqueued task, or of a schedule lately removed."""
     return "task" if schedule is None else "broken" if isinstance(schedule, Broken) else "schedule"
 
 
-def _row(id: str, schedule: StoredSchedule | Broken | None, entries: list[history.Entry]) -> dict[str, Any]:
-    stored = schedule if isinstance(schedule, StoredSchedule) else None
+def _row(listed: Listed, entries: list[Entry]) -> Row:
+    stored = listed.schedule if isinstance(listed.schedule, StoredSchedule) else None
     return {
-        "id": id,
-        "kind": kind_of(schedule),
-        "timing": stored and in_words(stored),
+        "id": listed.id,
+        "kind": kind_of(listed.schedule),
+        "timing": in_words(stored) if stored else None,
         "paused": bool(stored and stored.paused),
-        "failing": stored.failing if stored else schedule is None,
+        "failing": stored.failing if stored else listed.schedule is None,
         "next": time_json(stored.next if stored else None),
         "last_state": stored.last_state if stored else entries[0].state if entries else None,
         "last_run": time_json(stored.last_run if stored else entries[0].at if entries else None),
         "last_success": time_json(stored.last_success if stored else None),
         "recent": [
-            {"id": each.id, "state": each.state, "scheduled_for": time_json(each.at), "slots": each.slots}
+            {"id": each.id, "state": each.state, "scheduled_for": format_time(each.at), "slots": each.slots}
             for each in entries
         ],
     }

@@ -3,8 +3,7 @@
 from flask import Blueprint, redirect, render_template
 from werkzeug import Response
 
-from jobtick.store import history
-from jobtick.store.connection.link import Link
+from jobtick.client.admin import AdminClient
 from jobtick.web import actions, details, params
 from jobtick.web.forecast import forecast
 from jobtick.web.links import link_to
@@ -12,41 +11,41 @@ from jobtick.web.listing import listing
 from jobtick.web.status import status
 
 
-def routes(link: Link, read_only: bool) -> Blueprint:
+def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
     pages = Blueprint("pages", __name__)
 
     @pages.get("/")
     def overview() -> str:
         view, text, paging = params.view(), params.search(), params.paging()
-        system = link.run(status())
-        found = link.run(listing(link, view, text, paging))
+        system = status(jobs)
+        found = listing(jobs, view, text, paging)
         return render_template(
             "overview.html", now=system["now"], system=system, listing=found, view=view, text=text
         )
 
     @pages.get("/schedule")
     def schedule() -> str:
-        report = link.run(details.schedule(link, params.id()))
-        page = link.run(details.history_page(params.id(), params.paging()))
+        report = details.schedule(jobs, params.id())
+        page = details.history_page(jobs, params.id(), params.paging())
         return render_template("schedule.html", **report, history=page)
 
     @pages.get("/run")
     def run() -> str:
-        report = link.run(details.run(params.id(), params.number("attempt", 10**6)))
+        report = details.run(jobs, params.id(), params.number("attempt", 10**6))
         return render_template("run.html", now=report["now"], run=report)
 
     @pages.get("/forecast")
     def next_day() -> str:
-        report = link.run(forecast(link))
+        report = forecast(jobs)
         return render_template("forecast.html", now=report["now"], forecast=report)
 
     @pages.post(actions.ROUTE)
     def act(action: str) -> Response:
         id = params.id()
-        result = actions.perform(link, action, id, read_only)
+        result = actions.perform(jobs, action, id, read_only)
         if action in ("trigger", "retry"):
-            return redirect(link_to("run", id=result["id"]), 303)
-        is_run = action == "cancel" and link.run(history.get_run(id))
+            return redirect(link_to("run", id=result.get("id")), 303)
+        is_run = action == "cancel" and jobs.get_run(id)
         return redirect(link_to("run" if is_run else "schedule", id=id), 303)
 
     return pages

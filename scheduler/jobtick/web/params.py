@@ -3,24 +3,16 @@
 An id travels in the query, never in the path: browsers and proxies rewrite paths that hold `..`, `//` or `%2F`.
 """
 
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from flask import request
 
+from jobtick.client.admin import View
+from jobtick.client.listing import Paging
 from jobtick.errors import ScheduleError
 from jobtick.model.values import MAX_NAME, check_name, invalid
-from jobtick.store.catalog import View
 
 VIEWS: tuple[View, ...] = get_args(View)
-
-
-class Paging(NamedTuple):
-    page: int  # from 1
-    size: int
-
-    @property
-    def offset(self) -> int:
-        return (self.page - 1) * self.size
 
 
 def id() -> str:

@@ -1,34 +1,69 @@
 """The report on the whole system: what is wrong, who is alive, and what waits."""
 
-from collections import defaultdict
-from dataclasses import asdict
-from typing import Any
+from typing import TypedDict
 
-from jobtick.model.alert_kinds import KINDS, AlertKind
-from jobtick.model.run import Run
-from jobtick.monitoring import health
-from jobtick.runtime.masking import Masker
-from jobtick.store import history
-from jobtick.store.alerts import Incident
-from jobtick.store.scripts import Info, Operation
-from jobtick.store.survey import Survey, survey
+from jobtick.client.admin import AdminClient
+from jobtick.model.roles import Role
 from jobtick.timing.instants import format_time, from_ms
+from jobtick.web.problems import ProblemReport, all_problems, explained
 
 MOST_PROBLEMS = 50
-_ORDER = list(KINDS)
 
 
-def status() -> Operation[dict[str, Any]]:
-    found = yield from survey()
+class Advice(TypedDict):
+    kind: str
+    message: str
+
+
+class ScheduleCounts(TypedDict):
+    """How many each view holds."""
+
+    all: int
+    failing: int
+    active: int
+    paused: int
+    finished: int
+
+
+class ProcessReport(TypedDict):
+    role: Role
+    name: str
+    host: str
+    pid: int
+    # Only a worker has queues and a concurrency.
+    queues: tuple[str, ...]
+    concurrency: int
+
+
+class QueueReport(TypedDict):
+    name: str
+    depth: int
+    oldest_wait: float | None  # in seconds
+    workers: int  # processes, ours and stock RQ's
+    schedules: int  # that have a next slot
+
+
+class Status(TypedDict):
+    now: str
+    healthy: bool
+    problem_count: int
+    problems: list[ProblemReport]  # the first `MOST_PROBLEMS`
+    advice: list[Advice]
+    schedules: ScheduleCounts
+    running: int  # attempts
+    processes: list[ProcessReport]
+    queues: list[QueueReport]
+
+
+def status(jobs: AdminClient) -> Status:
+    found = jobs.survey()
     problems = all_problems(found)
     return {
         "now": format_time(from_ms(found.now)),
         "healthy": not problems,
         "problem_count": len(problems) + found.incident_count - len(found.incidents),
-        "problems": (yield from explained(problems[:MOST_PROBLEMS])),
-        "advice": [
-            {"kind": each.kind, "message": each.message} for each in health.advice(found, (yield Info()))
-        ],
+        "problems": explained(jobs, problems[:MOST_PROBLEMS]),
+        "advice": [{"kind": each.kind, "message": each.message} for each in jobs.advice(found)],
         "schedules": {
             "all": found.schedules,
             "failing": found.failing,
@@ -38,7 +73,14 @@ def status() -> Operation[dict[str, Any]]:
         },
         "running": found.running,
         "processes": [
-            {name: value for name, value in asdict(each).items() if name not in ("patience", "tasks")}
+            {
+                "role": each.role,
+                "name": each.name,
+                "host": each.host,
+                "pid": each.pid,
+                "queues": each.queues,
+                "concurrency": each.concurrency,
+            }
             for each in found.processes
         ],
         "queues": [
@@ -52,50 +94,4 @@ def status() -> Operation[dict[str, Any]]:
             for queue in found.queues
             if queue.schedules or queue.depth or queue.workers
         ],
-    }
-
-
-def all_problems(found: Survey) -> list[health.Problem | Incident]:
-    problems: list[health.Problem | Incident] = [*health.conditions(found), *found.incidents]
-    return sorted(problems, key=lambda each: _ORDER.index(each.kind) if each.kind in _ORDER else len(_ORDER))
-
-
-def explained(problems: list[health.Problem | Incident]) -> Operation[list[dict[str, Any]]]:
-    """Each with the run to look at. An incident names its first failure, but the latest tells more."""
-    incidents = [each for each in problems if isinstance(each, Incident) and each.schedule]
-    names = list({each.schedule: None for each in incidents if each.schedule})
-    recent = yield from history.recent(names, 1)
-    wanted = {
-        each.id: (each.kind == AlertKind.FAILED and recent[each.schedule or ""].last_failed) or each.run
-        for each in incidents
-    }
-    on_record = {run.id: run for run in (yield from history.read_runs(list(filter(None, wanted.values()))))}
-
-    environments = defaultdict(list)
-    owners = [*names, *(run.schedule_id for run in on_record.values())]
-    for owner, env in zip(owners, (yield from history.environments(names, list(on_record))), strict=True):
-        environments[owner].append(env)
-
-    return [
-        _incident(each, on_record.get(wanted.get(each.id) or ""), Masker(environments[each.schedule or ""]))
-        if isinstance(each, Incident)
-        else _problem(each.kind, each.schedule, Masker().text(each.message))
-        for each in problems
-    ]
-
-
-def _problem(kind: str, schedule: str | None, message: str) -> dict[str, Any]:
-    return {"kind": kind, "schedule": schedule, "message": message, "since": None, "run": None, "error": None}
-
-
-def _incident(incident: Incident, run: Run | None, masker: Masker) -> dict[str, Any]:
-    error, message = incident.error, health.tell(incident)
-    if incident.kind == AlertKind.FAILED and not incident.message:
-        error = run.attempts[-1].error if run and run.attempts else error
-        reason = (run and run.reason) or incident.reason or "it failed"
-        message = f"{reason[0].upper()}{reason[1:]}."
-    return _problem(incident.kind, incident.schedule, masker.text(message)) | {
-        "since": format_time(from_ms(incident.since)),
-        "run": run and run.id,
-        "error": error and masker.text(error),
     }

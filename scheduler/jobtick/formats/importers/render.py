@@ -4,12 +4,20 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 from jobtick.formats.importers.entry import Entry, Report
 from jobtick.formats.jobs_toml import dump_manifest
 from jobtick.model.schedule import Schedule
 from jobtick.runtime import masking
+
+
+class EntryJson(TypedDict):
+    source: str
+    line: int
+    outcome: str
+    messages: list[str]
+    schedule: dict[str, object] | None  # its id, and the fields that are not at their defaults
 
 
 def as_toml(report: Report, group: str | None) -> Iterator[str]:
@@ -25,14 +33,14 @@ def as_toml(report: Report, group: str | None) -> Iterator[str]:
         gap = "\n"
 
 
-def as_json(report: Report) -> list[dict[str, Any]]:
+def as_json(report: Report) -> list[EntryJson]:
     return [
         {
             "source": entry.source,
             "line": entry.line,
             "outcome": entry.outcome,
             "messages": list(entry.messages),
-            "schedule": entry.schedule and {"id": entry.schedule.id, **entry.schedule.to_dict()},
+            "schedule": {"id": entry.schedule.id, **entry.schedule.to_dict()} if entry.schedule else None,
         }
         for entry in report.entries
     ]
