@@ -11,9 +11,10 @@ import click
 
 from jobtick.errors import printable
 from jobtick.formats import wording
+from jobtick.formats.state_looks import LOOKS
 from jobtick.timing.zones import zone
 
-_COLOURS = {"succeeded": "green", "failed": "red", "missed": "red", "retrying": "yellow", "running": "cyan"}
+_COLOURS = {state.value: look.colour for state, look in LOOKS.items() if look.colour}
 
 
 def print_json(value: object) -> None:

@@ -12,7 +12,7 @@ from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
 from jobtick.formats.json_views import run_json
 from jobtick.model.alert_kinds import AlertKind
-from jobtick.model.run import Run
+from jobtick.model.run import Run, RunState
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
@@ -70,9 +70,9 @@ def _report(jobs: "AdminClient", run: Run, wait: bool, as_json: bool) -> None:
     else:
         # With --wait, stdout is the run's own output.
         click.echo(f"{run.state} {run.id}" + (f": {printable(run.reason)}" if run.reason else ""), err=wait)
-    if run.state == "skipped":
+    if run.state == RunState.SKIPPED:
         say("Use --force to run it all the same.")
-    if run.state != "succeeded" and (wait or not run.state.active):
+    if run.state != RunState.SUCCEEDED and (wait or not run.state.active):
         sys.exit(1)
 
 

@@ -10,7 +10,10 @@ from werkzeug.exceptions import HTTPException
 from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
 from jobtick.formats import wording
+from jobtick.formats.state_looks import LOOKS
+from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import ROLES
+from jobtick.model.run import RunState
 from jobtick.model.schedule import FIELDS
 from jobtick.web import api, charts, filters, links, pages
 from jobtick.web.access import Gate
@@ -38,6 +41,15 @@ _FILTERS = (
     *(filters.unnamed, filters.prose, filters.plain, filters.field),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
+_GLOBALS = {
+    "link_to": links.link_to,
+    "asset": links.asset,
+    "fields": list(FIELDS),
+    "roles": ROLES,
+    "looks": LOOKS,
+    "AlertKind": AlertKind,
+    "RunState": RunState,
+}
 
 
 def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
@@ -46,14 +58,7 @@ def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
     app.url_map.merge_slashes = False  # its redirect would name a host, which is wrong behind a proxy
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update({each.__name__: each for each in _FILTERS})
-    app.jinja_env.globals.update(
-        link_to=links.link_to,
-        asset=links.asset,
-        read_only=read_only,
-        prefix=jobs.prefix,
-        fields=list(FIELDS),
-        roles=ROLES,
-    )
+    app.jinja_env.globals.update(_GLOBALS, read_only=read_only, prefix=jobs.prefix)
     app.register_blueprint(pages.routes(jobs, read_only))
     app.register_blueprint(api.routes(jobs, read_only))
 
