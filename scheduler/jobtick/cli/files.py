@@ -11,6 +11,7 @@ from jobtick.cli.display import print_json, print_json_array, progress, warn
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.errors import printable, shown
 from jobtick.formats.json_views import hidden
+from jobtick.formats.wording import count
 
 if TYPE_CHECKING:
     from jobtick.client.sync import SyncResult
@@ -45,26 +46,22 @@ def sync(
       jobtick sync jobs.toml --prune
       jobtick sync jobs.toml --check
     """
-    from jobtick.client import sync as syncing
+    from jobtick.client.sync import check_request
     from jobtick.formats.jobs_toml import load_manifest
 
     manifest = load_manifest(file)
     schedules, group = list(manifest.schedules), manifest.group if group is None else group
-    syncing.check_request(schedules, group, prune, force)
+    check_request(schedules, group, prune, force)
     if check:
         if as_json:
             print_json({"valid": True, "schedules": len(schedules)})
         else:
-            click.echo(
-                f"{printable(str(file))} is valid: {len(schedules):,} schedule{'s' * (len(schedules) != 1)}."
-            )
+            click.echo(f"{printable(str(file))} is valid: {count(len(schedules), 'schedule')}.")
         return
-    link = connect(url, prefix)._link
+    jobs = connect(url, prefix)
     with progress("Syncing", len(schedules)) as advance:
-        result = link.run(
-            syncing.sync(
-                link, schedules, group=group, prune=prune, dry_run=dry_run, force=force, on_progress=advance
-            )
+        result = jobs.sync_with_progress(
+            schedules, advance, group=group, prune=prune, dry_run=dry_run, force=force
         )
     changes = {
         id: {name: [hidden(name, value) for value in pair] for name, pair in fields.items()}

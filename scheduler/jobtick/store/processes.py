@@ -5,7 +5,8 @@ import re
 import secrets
 import socket
 
-from jobtick.store.records import Process, Role
+from jobtick.model.roles import Role
+from jobtick.store.records import Process
 from jobtick.store.scripts import Call, Operation
 
 

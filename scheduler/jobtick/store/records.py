@@ -6,6 +6,7 @@ A field that does not apply is left out, never null or false. Times are in ms, b
 from dataclasses import dataclass
 from typing import Literal, Required, Self, TypedDict
 
+from jobtick.model.roles import Role
 from jobtick.model.run import Origin
 
 # Stands before a task's name where a schedule's id would. No id can hold a tab.
@@ -118,9 +119,6 @@ class Incident(_Tolerant):
     def __post_init__(self) -> None:
         if self.schedule is not None:
             object.__setattr__(self, "schedule", public_id(self.schedule))
-
-
-Role = Literal["ticker", "worker", "watchdog"]
 
 
 @dataclass(frozen=True, kw_only=True)

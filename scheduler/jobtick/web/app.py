@@ -7,10 +7,15 @@ from jinja2 import StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
+from jobtick.formats import wording
+from jobtick.formats.state_looks import LOOKS
+from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.roles import ROLES
+from jobtick.model.run import RunState
 from jobtick.model.schedule import FIELDS
-from jobtick.store.connection.link import Link
-from jobtick.web import api, charts, formats, links, pages
+from jobtick.web import api, charts, filters, links, pages
 from jobtick.web.access import Gate
 
 MOST_BODY_BYTES = 16 * 1024
@@ -32,23 +37,30 @@ _ERRORS = (
     (JobtickError, 503, "Redis cannot be used"),
 )
 _FILTERS = (
-    *(formats.span, formats.relative, formats.seconds_between, formats.clock, formats.count),
-    *(formats.unnamed, formats.prose, formats.plain, formats.field),
+    *(filters.span, filters.relative, filters.seconds_between, filters.clock, wording.count),
+    *(filters.unnamed, filters.prose, filters.plain, filters.field),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
+_GLOBALS = {
+    "link_to": links.link_to,
+    "asset": links.asset,
+    "fields": list(FIELDS),
+    "roles": ROLES,
+    "looks": LOOKS,
+    "AlertKind": AlertKind,
+    "RunState": RunState,
+}
 
 
-def assemble(link: Link, gate: Gate, read_only: bool) -> Flask:
+def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
     app = Flask("jobtick.web")
     app.config.update(MAX_CONTENT_LENGTH=MOST_BODY_BYTES, SEND_FILE_MAX_AGE_DEFAULT=86400)
     app.url_map.merge_slashes = False  # its redirect would name a host, which is wrong behind a proxy
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update({each.__name__: each for each in _FILTERS})
-    app.jinja_env.globals.update(
-        link_to=links.link_to, asset=links.asset, read_only=read_only, prefix=link.prefix, fields=list(FIELDS)
-    )
-    app.register_blueprint(pages.routes(link, read_only))
-    app.register_blueprint(api.routes(link, read_only))
+    app.jinja_env.globals.update(_GLOBALS, read_only=read_only, prefix=jobs.prefix)
+    app.register_blueprint(pages.routes(jobs, read_only))
+    app.register_blueprint(api.routes(jobs, read_only))
 
     @app.before_request
     def guard() -> Response | None:
