@@ -26,7 +26,7 @@ from jobtick.store.constants import LEASE
 from jobtick.store.processes import unique_name
 from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
-from jobtick_workers.attempt import Performer
+from jobtick_workers.executor.executor import Performer
 
 __all__ = ["run_task", "run_until", "set_time"]
 

@@ -7,7 +7,7 @@ from jobtick.errors import JobtickError
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Stop
 from jobtick_workers.settings import Settings
-from jobtick_workers.supervisor import Supervisor
+from jobtick_workers.supervisor.supervisor import Supervisor
 
 
 def perform(prefix: str) -> None:

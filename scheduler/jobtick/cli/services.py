@@ -76,7 +76,7 @@ def worker(
     from jobtick.services.lifetime import Stop
     from jobtick.store.connection.address import choose_prefix, choose_url
     from jobtick_workers.settings import Settings
-    from jobtick_workers.supervisor import Supervisor, import_tasks
+    from jobtick_workers.supervisor.supervisor import Supervisor, import_tasks
 
     prefix = choose_prefix(prefix)
     settings = Settings(

@@ -14,12 +14,12 @@ from jobtick.runtime.log import EventLog
 from jobtick.store.attempts import Holder, Holding, Outcome
 from jobtick.store.processes import host_name
 from jobtick.timing.durations import format_duration
-from jobtick_workers.board import Board, Underway
-from jobtick_workers.capture import Capture, flush_streams
-from jobtick_workers.child import Child
+from jobtick_workers.child.capture import Capture, flush_streams
+from jobtick_workers.child.dispatcher import Child
 from jobtick_workers.groups import die_with_parent, signal_group, signal_name
 from jobtick_workers.output import Output
 from jobtick_workers.settings import Settings
+from jobtick_workers.shared_state import Board, Underway
 
 # From SIGTERM to SIGKILL, in seconds.
 GRACE = 10.0

@@ -18,9 +18,9 @@ from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick.store.processes import leave, this_process
 from jobtick_workers.groups import Guard, adopt_orphans
-from jobtick_workers.heartbeat import Departure, Heartbeat
-from jobtick_workers.seat import Seat
 from jobtick_workers.settings import Settings
+from jobtick_workers.supervisor.heartbeat import Departure, Heartbeat
+from jobtick_workers.supervisor.oversight import Seat
 
 
 def import_tasks(modules: Iterable[str]) -> None:

@@ -22,11 +22,11 @@ from jobtick.store.attempts import Assignment, Exchange, Notice, Outcome, PlainJ
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup, wait_readable
 from jobtick.timing.durations import format_duration
-from jobtick_workers.attempt import Performer, Stopped
-from jobtick_workers.board import Board
-from jobtick_workers.capture import Capture, flush_streams
-from jobtick_workers.pings import Pinger
+from jobtick_workers.child.capture import Capture, flush_streams
+from jobtick_workers.child.pings import Pinger
+from jobtick_workers.executor.executor import Performer, Stopped
 from jobtick_workers.settings import Settings
+from jobtick_workers.shared_state import Board
 
 
 class _Stoppable:

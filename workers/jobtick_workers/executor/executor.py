@@ -7,9 +7,9 @@ from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
 from jobtick.store.attempts import Outcome
-from jobtick_workers.command import run_command
+from jobtick_workers.executor.command import run_command
+from jobtick_workers.executor.tasks import Caller, find_task, outcome_of
 from jobtick_workers.groups import Guard
-from jobtick_workers.python_task import Caller, find_task, outcome_of
 
 
 class Stopped(BaseException):

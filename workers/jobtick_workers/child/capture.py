@@ -6,7 +6,7 @@ import os
 import select
 import sys
 
-from jobtick_workers.board import Board
+from jobtick_workers.shared_state import Board
 
 _flush_c_streams = ctypes.CDLL(None).fflush
 

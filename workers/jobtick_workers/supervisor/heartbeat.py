@@ -11,8 +11,8 @@ from jobtick.store import attempts
 from jobtick.store.attempts import Holding, Outcome
 from jobtick.store.connection.link import Link
 from jobtick.store.records import Process
-from jobtick_workers.seat import Seat
 from jobtick_workers.settings import Settings
+from jobtick_workers.supervisor.oversight import Seat
 
 
 class Departure(NamedTuple):

@@ -1,0 +1,1 @@
+"""Runs attempts in this process. It needs no fork, no signal and no Redis."""
