@@ -17,7 +17,14 @@ if TYPE_CHECKING:
         UnavailableError,
     )
     from jobtick.model.preview import next_runs
-    from jobtick.model.registry import around_attempt, current_run, on_final_failure, on_worker_start, task
+    from jobtick.model.registry import (
+        around_attempt,
+        current_run,
+        on_final_failure,
+        on_worker_start,
+        on_worker_stop,
+        task,
+    )
     from jobtick.model.run import Attempt, CurrentRun, Run, RunState
     from jobtick.model.schedule import Schedule
     from jobtick.model.stored import StoredSchedule, UpsertResult
@@ -49,6 +56,7 @@ __all__ = [
     "next_runs",
     "on_final_failure",
     "on_worker_start",
+    "on_worker_stop",
     "task",
     "upsert_schedule",
 ]

@@ -20,13 +20,15 @@ from jobtick.model.values import invalid
 from jobtick.runtime.embedded import EmbeddedServer
 from jobtick.services.ticker import Ticker
 from jobtick.store import attempts, definitions, history
+from jobtick.store.attempts import Holder, Wanted
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import LEASE
 from jobtick.store.processes import unique_name
 from jobtick.store.survey import survey
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
-from jobtick_workers.executor.executor import Performer
+from jobtick_workers.executor.executor import Attempt, Executor
+from jobtick_workers.executor.work import Work
 
 __all__ = ["run_task", "run_until", "set_time"]
 
@@ -50,7 +52,7 @@ def run_task(
     The arguments pass through JSON and the `around_attempt` hooks apply, as on a worker. What the task returns
     or raises reaches the caller.
     """
-    name = task if isinstance(task, str) else "task"
+    name = task if isinstance(task, str) else _name_of(task)
     schedule = Schedule(schedule_id, every="1d", task=name, args=args, kwargs=kwargs)
     run = CurrentRun(
         id=id,
@@ -59,10 +61,18 @@ def run_task(
         attempt=attempt,
         lateness=lateness,
         last_success=None if last_success is None else parse_time(last_success, "last_success"),
+        task=name,
     )
     stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
-    with closing(Performer()) as performer:
-        return _off_the_loop(lambda: performer.call(stored, run, None if isinstance(task, str) else task))
+    with closing(Executor()) as executor:
+        return _off_the_loop(
+            lambda: executor.call(Attempt(run, stored), None if isinstance(task, str) else task)
+        )
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    registered = (name for name, each in registry.tasks.items() if each is function)
+    return next(registered, None) or getattr(function, "__name__", "task")
 
 
 def set_time(scheduler: Scheduler, time: Time) -> None:
@@ -82,19 +92,19 @@ def run_until(scheduler: Scheduler, time: Time) -> list[Run]:
         raise invalid(
             "time", str(time), f"the clock is at {format_time(from_ms(now))}; use set_time to go back"
         )
-    with closing(Performer()) as performer:
-        return _off_the_loop(lambda: _advance(link, performer, now, until))
+    with closing(Executor()) as executor:
+        return _off_the_loop(lambda: _advance(link, executor, now, until))
 
 
-def _advance(link: Link, performer: Performer, now: int, until: int) -> list[Run]:
-    ticker, holder = Ticker(link, None), unique_name()
+def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
+    ticker, holder = Ticker(link, None), Holder(unique_name(), LEASE)
     attempted: dict[str, Run] = {}
     while True:
         link.fixed_time = now
         while ticker.sweep() or ticker.tick().schedules:
             pass
         worked = False
-        for run in _work(link, performer, holder):
+        for run in _work(link, executor, holder):
             attempted[run.id], worked = run, True
         if not worked:
             reading = ticker.tick()
@@ -106,25 +116,30 @@ def _advance(link: Link, performer: Performer, now: int, until: int) -> list[Run
                 return list(attempted.values())
 
 
-def _work(link: Link, performer: Performer, holder: str) -> Iterator[Run]:
-    queues = [queue.name for queue in link.run(survey()).queues]
-    while (reply := link.run(attempts.exchange(holder, LEASE, None, queues))).work or reply.more:
-        if isinstance(reply.work, attempts.PlainJob):
-            aside = reply.work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
-            link.run(attempts.exchange(holder, LEASE, aside, ()))
-        elif isinstance(reply.work, attempts.Assignment):
-            current = reply.work.run
-            outcome, error = performer.perform(
-                definitions.decode_work(current.schedule_id, reply.work.definition), current
-            )
-            if isinstance(error, KeyboardInterrupt):
-                raise error
-            ended = link.run(attempts.exchange(holder, LEASE, attempts.Report(current, outcome), ()))
-            if isinstance(ended.work, attempts.Notice):
-                for hook in registry.on_failure:
-                    performer.caller.call(hook, ended.work.run, error)
-            if run := link.run(history.get_run(current.id)):
-                yield run
+def _work(link: Link, executor: Executor, holder: Holder) -> Iterator[Run]:
+    wanted = Wanted([0], [queue.name for queue in link.run(survey()).queues])
+    while (reply := link.run(attempts.exchange(holder, (), wanted))).taken or reply.more:
+        for work in reply.taken:
+            if isinstance(work, attempts.PlainJob):
+                aside = work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
+                link.run(attempts.exchange(holder, [aside], Wanted()))
+            elif isinstance(work, attempts.Assignment):
+                _attempt(link, executor, holder, work)
+                if run := link.run(history.get_run(work.run.id)):
+                    yield run
+
+
+def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assignment) -> None:
+    def reraise(fault: BaseException) -> None:
+        raise fault
+
+    outcome, error = executor.perform(Attempt(work.run, work.schedule, damage=work.damage))
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    report = attempts.Report(work.lane, work.run.id, work.run.attempt, outcome)
+    [ended] = link.run(attempts.exchange(holder, [report], Wanted())).ended
+    if ended.notice:
+        executor.call_failure_hooks(Work(), ended.notice.run, error, reraise)
 
 
 def _off_the_loop(work: Callable[[], T]) -> T:

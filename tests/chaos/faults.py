@@ -106,7 +106,7 @@ class Saboteur:
             case "cut":
                 member.proxy.cut()
             case "drop-reply":
-                member.proxy.drop_reply(b'"plans"' if member.role == "ticker" else b'"outcome"')
+                member.proxy.drop_reply(b'"plans"' if member.role == "ticker" else b'"result"')
         return True
 
     def _for_a_spell(self, member, kind, seconds, begin, end):

@@ -168,13 +168,53 @@ def taking_past_a_lock_and_a_deadline(rig):
     return lambda: (hand := rig.take(holder="taker")) and hand.run
 
 
-@scene("attempts/renew")
+@scene("leases/renew")
 def renewing(rig):
     hand = busy(rig)
-    return lambda: hand.renew(output="so far", process=WORKER)
+    rig.sleep("1s")
+    return lambda: hand.renew(process=WORKER)
 
 
-@scene("attempts/abandon")
+@scene("leases/save_output")
+def printing(rig):
+    hand = busy(rig)
+    hand.print("so far", whole=True)
+    return lambda: hand.print(", and more")
+
+
+@scene("attempts/report_and_take")
+def exchanging_a_batch(rig):
+    for lock in ("db", None, None, None, "db", "db", None):
+        rig.jobs.enqueue("t", lock=lock, attempts=2, backoff="1s")
+    hands = rig.take_many(4)
+    hands[1].print("so far", whole=True)
+    reports = [hands[0].report(), hands[1].report("failed"), hands[2].report("interrupted", crowd=1)]
+    wanted = attempts.Wanted([0, 1, 2], ["jobs"], notices=True, count_backlog=True)
+    return lambda: rig.link.run(attempts.exchange(hands[0].holder, reports, wanted))
+
+
+@scene("attempts/report_and_take")
+def taking_what_is_set_apart(rig):
+    for _ in range(3):
+        rig.jobs.enqueue("t")
+    for hand in rig.take_many(3):
+        hand.finish("interrupted", crowd=2)
+    assert rig.take_many(3) == []
+    return lambda: [hand.run for hand in rig.take_many(3, holder="taker", apart=True)]
+
+
+@scene("recovery/sweep")
+def ending_a_shared_lease(rig):
+    for lock in ("db", "db", None):
+        rig.jobs.enqueue("t", lock=lock)
+    rig.tick()
+    rig.take_many(3)
+    rig.tick("1s", times=14)
+    rig.sleep("1s")
+    return lambda: rig.link.run(recovery.sweep(None))
+
+
+@scene("leases/report_for_children")
 def abandoning(rig):
     hand = busy(rig, attempts=1)
     return lambda: hand.abandon(attempts.Outcome("lost", "It died."), "last words")

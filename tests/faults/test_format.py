@@ -8,7 +8,7 @@ import pytest
 from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
-from jobtick.store import alerts, definitions
+from jobtick.store import alerts
 from jobtick.store.scripts import Call, script_names
 from support.rig import after
 
@@ -62,7 +62,7 @@ def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
     def work():
         done = []
         while hand := rig.take(["jobs", "retrying", "running", "locked-out", "queued", "enqueued"]):
-            args = definitions.decode_work(hand.run.schedule_id, hand.definition).args
+            args = hand.schedule.args
             done.append((hand.run.schedule_id, hand.run.attempt, list(args)))
             assert hand.finish().ended == "succeeded"
         return sorted(done)

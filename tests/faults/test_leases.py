@@ -127,7 +127,7 @@ def test_a_result_is_kept_through_an_outage_and_sent_again(server, jobs, worker,
 
 def test_a_result_whose_reply_is_lost_counts_once_and_the_next_run_is_not_lost(jobs, worker, proxy, ledger):
     runs = [jobs.enqueue("record") for _ in range(3)]
-    proxy.drop_reply(b'"outcome"')
+    proxy.drop_reply(b'"result"')
     process = worker("--url", proxy.url)
     wait_for(lambda: process.output.count("worker succeeded") == 3)
     assert proxy.replies_dropped == 1

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from faults.observing import wait_until_dead
 from jobtick import Schedule, Scheduler, StateError, UnavailableError
 from jobtick.store import changes, sync_turns
 from support import invariants
@@ -168,7 +169,9 @@ def test_a_lock_passes_over_runs_whose_queue_has_lost_its_worker(jobs, ticker, w
     for queue in ("other", "other", "jobs"):
         waiting.append(jobs.enqueue("record", lock="db", queue=queue))
         wait_for(lambda: jobs.get_run(waiting[-1].id).reason == "waiting for its lock")
+    family = doomed.descendants()
     doomed.signal(signal.SIGKILL)
+    wait_until_dead(*family)
     (tmp_path / "gate").touch()
     wait_for_state(jobs, waiting[2], "succeeded")
     worker("other")

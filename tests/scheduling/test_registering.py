@@ -1,4 +1,3 @@
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
@@ -128,7 +127,7 @@ def test_a_run_keeps_the_definition_that_it_was_made_with(rig, jobs):
     jobs.upsert_schedule("a", every="1h", args=["new"], attempts=1)
     for _ in range(2):
         hand = rig.take()
-        assert json.loads(hand.definition.split("\n")[1])["args"] == ["old"]
+        assert hand.schedule.args == ["old"]
         hand.finish("failed")
     assert rig.states("a") == ["failed"]
 

@@ -2,9 +2,10 @@
 
 import itertools
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts
+from jobtick.store import attempts, leases
 from jobtick.testing import set_time
 from jobtick.timing.durations import parse_duration
 
@@ -41,9 +42,15 @@ class Rig:
 
     def take(self, queues=("jobs",), holder=None):
         """Start the next attempt on a new worker, if there is one to start."""
-        holder = holder or next(self._names)
-        work = self.link.run(attempts.exchange(holder, LEASE, None, queues)).work
-        return work and Hand(self, holder, work)
+        return next(iter(self.take_many(1, queues, holder)), None)
+
+    def take_many(self, lanes, queues=("jobs",), holder=None, **wanted):
+        """Start as many attempts as can start, on a new worker process with this many lanes."""
+        holder = attempts.Holder(holder or next(self._names), LEASE, lanes)
+        reply = self.link.run(
+            attempts.exchange(holder, (), attempts.Wanted([*range(lanes)], queues, **wanted))
+        )
+        return [Hand(self, holder, work) for work in reply.taken]
 
     def work(self, result="succeeded"):
         """Finish all that can start, and give the attempts in order."""
@@ -61,23 +68,49 @@ class Rig:
         return [state for state, _ in self.history(id)]
 
 
+class Renewed(NamedTuple):
+    stop: str | None
+
+
+class Finished(NamedTuple):
+    ended: str
+    reply: attempts.Exchange
+
+    @property
+    def retry_in(self):
+        return timedelta(milliseconds=self.reply.ended[0].retry_in)
+
+
 class Hand:
     """A worker in the middle of an attempt."""
 
     def __init__(self, rig, holder, assignment):
         self.rig, self.holder = rig, holder
-        self.run, self.definition = assignment
+        self.lane, self.run, self.schedule = assignment.lane, assignment.run, assignment.schedule
+        self.held = leases.Held(holder.name, self.lane, self.run.id)
 
-    def finish(self, result="succeeded", output="", then_take=()):
-        report = attempts.Report(
-            self.run, attempts.Outcome(result, None if result == "succeeded" else "boom"), output
+    def report(self, result="succeeded", output="", **details):
+        outcome = attempts.Outcome(result, None if result == "succeeded" else "boom", **details)
+        return attempts.Report(self.lane, self.run.id, self.run.attempt, outcome, output)
+
+    def finish(self, result="succeeded", output="", then_take=(), **details):
+        wanted = attempts.Wanted([self.lane] if then_take else [], then_take)
+        reply = self.rig.link.run(
+            attempts.exchange(self.holder, [self.report(result, output, **details)], wanted)
         )
-        return self.rig.link.run(attempts.exchange(self.holder, LEASE, report, then_take))
+        return Finished(reply.ended[0].state, reply)
 
-    def renew(self, output=None, process=None):
-        holder = attempts.Holder(self.holder, 1, (self.run.id, self.run.attempt), output)
-        return self.rig.link.run(attempts.renew(process, LEASE, [holder])).get(self.holder)
+    def renew(self, process=None):
+        """`None` once the attempt is no longer its own."""
+        member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True)
+        renewal = self.rig.link.run(leases.renew(LEASE, process, [member], [], [self.held]))
+        return None if renewal.lost else Renewed(renewal.stops.get(0))
+
+    def print(self, text, whole=False):
+        self.rig.link.run(leases.save_output([leases.LiveOutput(self.held, self.run.attempt, text, whole)]))
 
     def abandon(self, outcome, output=""):
         """Report the death of its process, as its supervisor would."""
-        return self.rig.link.run(attempts.abandon(self.holder, [], outcome, output))
+        report = self.report(output=output)._replace(outcome=outcome)
+        departure = leases.Departure(self.holder.name, outcome)
+        return self.rig.link.run(leases.report_for_children([(self.holder.name, report)], [departure], []))

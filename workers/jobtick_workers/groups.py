@@ -1,18 +1,26 @@
-"""Process groups: signalling them, and making sure that they die with their owner."""
+"""Process groups and sessions: signalling them, and making sure that they die with their owner."""
 
 import ctypes
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 
-# Remembers the last line that it was sent, and acts on it when its input ends.
+import psutil
+
+# Remembers the last line that it was sent, and acts on it when its input ends. A group's leader may lead a session
+# too, whose other groups are found where there is a /proc: the owner may have died before it heard of them.
 _GUARD = """
 trap '' HUP INT TERM
 while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done
+for file in /proc/[0-9]*/stat; do
+  read -r line < "$file" || continue
+  set -- ${line##*) }
+  case " $groups " in *" ${4:-none} "*) kill -s KILL -- "-$3" ;; esac
+done
 """
 
 
@@ -33,29 +41,18 @@ class Guard:
         if not self.alive:
             self.disown()
             reader, self._lifeline = os.pipe()
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD],
-                stdin=reader,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            os.close(reader)
+            try:
+                self._process = subprocess.Popen(
+                    ["/bin/sh", "-c", _GUARD],
+                    stdin=reader,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            finally:
+                os.close(reader)
         with suppress(BrokenPipeError):
             os.write(self._lifeline, line)
-
-    @contextmanager
-    def enlisting(self) -> Iterator[Callable[[], object]]:
-        """Gives a function for a new group's leader to call between fork and exec, so as to be watched.
-
-        The owner could die before it has learnt that pid, by when the program may be well under way.
-        """
-        self.watch([])
-        lifeline = os.dup(self._lifeline)  # a fork disowns the original
-        try:
-            yield lambda: os.write(lifeline, b"%d\n" % os.getpid())
-        finally:
-            os.close(lifeline)
 
     def disown(self) -> None:
         """A forked process calls this, or it would hide the owner's death."""
@@ -64,11 +61,31 @@ class Guard:
         self._lifeline = -1
 
     def close(self) -> None:
-        self.disown()
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+        self.disown()
         self._process = None
+
+
+def session_members(session: int) -> set[int]:
+    """The pids of all in a session but its leader."""
+    found = set()
+    for pid in psutil.pids():
+        try:
+            if pid != session and os.getsid(pid) == session:
+                found.add(pid)
+        except OSError:
+            continue
+    return found
+
+
+def session_groups(session: int) -> set[int]:
+    groups = set()
+    for pid in session_members(session):
+        with suppress(OSError):
+            groups.add(os.getpgid(pid))
+    return groups
 
 
 def signal_group(group: int, number: int) -> bool:

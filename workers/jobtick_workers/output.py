@@ -1,9 +1,19 @@
 """Keeps the start and the end of what an attempt prints, in bounded memory."""
 
+import codecs
+from typing import NamedTuple
+
 HEAD = 16 * 1024
 TAIL = 48 * 1024
 # The most that `text` gives, in bytes, with the line that marks a cut.
 MOST = HEAD + TAIL + 100
+# After this many pieces, or a tail's worth of them, the whole is sent in their place.
+_MOST_PIECES = 1000
+
+
+class News(NamedTuple):
+    text: str
+    whole: bool  # it replaces what was sent before
 
 
 class Output:
@@ -11,6 +21,7 @@ class Output:
         self._head = bytearray()
         self._tail = bytearray()
         self.size = 0
+        self._sent = self._sent_whole = self._pieces = 0
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
@@ -20,12 +31,29 @@ class Output:
         del self._tail[:-TAIL]
 
     def text(self) -> str:
-        """Each byte that is not UTF-8 becomes a question mark, so that binary output takes no more room."""
+        return _as_text(self._kept(), final=True)
+
+    def news(self) -> News | None:
+        """What has come since the last call, short of a character that has come only in part."""
+        if self._sent == self.size:
+            return None
+        whole = not self._sent or self.size - self._sent_whole > TAIL or self._pieces == _MOST_PIECES
+        data = self._kept() if whole else self._kept()[self._sent - self.size :]
+        text = _as_text(data, final=False)
+        self._sent = self.size - (len(data) - len(text.encode()))
+        if whole:
+            self._sent_whole, self._pieces = self._sent, 0
+        self._pieces += bool(text)
+        return News(text, whole) if text else None
+
+    def forget_sent(self) -> None:
+        self._sent = 0
+
+    def _kept(self) -> bytearray:
         cut = self.size - len(self._head) - len(self._tail)
-        marker = f"\n[... {cut:,} bytes left out ...]\n".encode() if cut else b""
-        return (
-            (self._head + marker + self._tail)
-            .decode(errors="surrogateescape")
-            .encode(errors="replace")
-            .decode()
-        )
+        return self._head + (f"\n[... {cut:,} bytes left out ...]\n".encode() if cut else b"") + self._tail
+
+
+def _as_text(data: bytearray, final: bool) -> str:
+    """Each byte that is not UTF-8 becomes a question mark, so that binary output takes no more room."""
+    return codecs.utf_8_decode(data, "surrogateescape", final)[0].encode(errors="replace").decode()

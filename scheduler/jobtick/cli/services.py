@@ -29,7 +29,7 @@ def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
 
 
 @click.command()
-@click.argument("queues", metavar="[QUEUE]...", nargs=-1)
+@click.argument("queues", metavar="[QUEUE[=WEIGHT]]...", nargs=-1)
 @import_option
 @click.option(
     "--concurrency",
@@ -39,6 +39,16 @@ def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
     envvar="JOBS_CONCURRENCY",
     show_envvar=True,
     help="How many processes run tasks.",
+)
+@click.option(
+    "--per-process",
+    metavar="N",
+    type=click.IntRange(1, 100_000),
+    default=1,
+    show_default=True,
+    envvar="JOBS_PER_PROCESS",
+    show_envvar=True,
+    help="How many attempts each process runs at once: async tasks on one loop, others on threads.",
 )
 @click.option("--max-runs", type=click.IntRange(1), help="Replace a process after this many runs.")
 @click.option("--max-memory", metavar="SIZE", help="Replace a process that has grown to this, such as 512MB.")
@@ -50,50 +60,72 @@ def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
     help="How long a silent worker keeps its runs.",
 )
 @click.option("--show-output", is_flag=True, help="Also log each line that tasks print.")
+@click.option("--forward-logs", is_flag=True, help="Also log tasks' log records, with their level and run.")
 @log_option
 @server_options
 def worker(
     queues: tuple[str, ...],
     modules: tuple[str, ...],
     concurrency: int,
+    per_process: int,
     max_runs: int | None,
     max_memory: str | None,
     lease: str,
     show_output: bool,
+    forward_logs: bool,
     log_format: LogFormat,
     url: str | None,
     prefix: str | None,
 ) -> None:
     """Run tasks and commands from the queues.
 
-    Earlier queues come first; the default is the key prefix. SIGTERM lets running attempts finish. A second
-    one stops them, and they are retried.
+    Earlier queues come first, unless one has a weight: then each gets its share, 1 by default. With no queue it
+    is the key prefix. SIGTERM lets running attempts finish. A second one stops them, and they are retried.
 
     \b
-    Example:
+    Examples:
       jobtick worker --import app.tasks --concurrency 8
+      jobtick worker mail=3 reports=1 --import app.tasks --concurrency 2 --per-process 200
     """
     from jobtick.services.lifetime import Stop
     from jobtick.store.connection.address import choose_prefix, choose_url
     from jobtick_workers.settings import Settings
-    from jobtick_workers.supervisor.supervisor import Supervisor, import_tasks
+    from jobtick_workers.supervisor.application import load_application
+    from jobtick_workers.supervisor.supervisor import Supervisor
 
     prefix = choose_prefix(prefix)
+    weights = _weights(queues or (prefix,))
     settings = Settings(
         server=choose_url(url),
         prefix=prefix,
-        queues=tuple(dict.fromkeys(map(check_queue, queues))) or (prefix,),
+        queues=tuple(weights),
+        weights=tuple(weights.values()) if any("=" in each for each in queues) else (),
         concurrency=concurrency,
+        per_process=per_process,
         lease=int(seconds(lease, "lease", "2s") * 1000),
         max_runs=max_runs,
         max_memory=None if max_memory is None else _size(max_memory),
         show_output=show_output,
+        forward_logs=forward_logs,
     )
     if url:
         os.environ["JOBS_REDIS_URL"] = url  # so that a task's own Scheduler() reaches the same server
     os.environ["JOBS_PREFIX"] = prefix
-    import_tasks(modules)
-    Supervisor(settings, EventLog("worker", log_format), Stop.on_signals()).run()
+    log = EventLog("worker", log_format)
+    load_application(modules, log)
+    Supervisor(settings, log, Stop.on_signals()).run()
+    log.close()  # before the application's own exit handlers close its log handlers
+
+
+def _weights(words: tuple[str, ...]) -> dict[str, int]:
+    weights: dict[str, int] = {}
+    for word in words:
+        queue, equals, text = word.partition("=")
+        if equals and not (text.isascii() and text.isdecimal() and len(text) < 5 and 1 <= int(text) <= 1000):
+            raise invalid("queue", word, f"a weight is a whole number from 1 to 1000, as in {queue}=3")
+        if weights.setdefault(check_queue(queue), int(text or 1)) != int(text or 1):
+            raise invalid("queue", word, "it is given twice, with different weights; keep one")
+    return weights
 
 
 def _size(text: str) -> int:

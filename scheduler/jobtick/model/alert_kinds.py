@@ -45,6 +45,7 @@ class AlertKind(StrEnum):
     EMPTIED = "emptied", Source.WATCHDOG
     UNANNOUNCED = "unannounced", Source.SURVEY
     NO_TICKER = "no-ticker", Source.SURVEY, None, False, True
+    WORKER_REFUSED = "worker-refused", Source.SURVEY, None, False, True
     NO_WORKER = "no-worker", Source.SURVEY, None, False, True
     FAILED = "failed", Source.RUN, "is no longer failing", True
     MISSED = "missed", Source.RUN, "is no longer missing runs", True

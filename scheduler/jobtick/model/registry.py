@@ -1,8 +1,13 @@
 """Tasks and hooks, as an application declares them, and what a running task can ask."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+)
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
@@ -12,7 +17,8 @@ from jobtick.model.values import check_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 Start = TypeVar("Start", bound=Callable[[], Awaitable[object] | object])
-Around = TypeVar("Around", bound=Callable[[CurrentRun], Iterator[object] | AbstractContextManager[object]])
+Manager = AbstractContextManager[object] | AbstractAsyncContextManager[object]
+Around = TypeVar("Around", bound=Callable[[CurrentRun], Iterator[object] | AsyncIterator[object] | Manager])
 Failure = TypeVar("Failure", bound=Callable[[Run, BaseException | None], Awaitable[object] | object])
 
 
@@ -20,10 +26,11 @@ Failure = TypeVar("Failure", bound=Callable[[Run, BaseException | None], Awaitab
 class Registry:
     tasks: dict[str, Callable[..., Any]] = field(default_factory=dict)
     on_start: list[Callable[[], object]] = field(default_factory=list)
-    around: list[Callable[[CurrentRun], AbstractContextManager[object]]] = field(default_factory=list)
+    on_stop: list[Callable[[], object]] = field(default_factory=list)
+    around: list[Callable[[CurrentRun], Any]] = field(default_factory=list)  # each gives a `Manager`
     on_failure: list[Callable[[Run, BaseException | None], object]] = field(default_factory=list)
-    # A process has one attempt at a time, so a task's threads can see this too.
-    current: CurrentRun | None = None
+    # The executor puts its own here: it knows which run the calling code belongs to.
+    find_run: Callable[[], CurrentRun | None] = lambda: None
 
 
 registry = Registry()
@@ -57,9 +64,9 @@ def _origin(function: Callable[..., Any]) -> str:
 
 def current_run() -> CurrentRun:
     """The run that this task is an attempt of."""
-    if registry.current is None:
+    if (run := registry.find_run()) is None:
         raise StateError("current_run() was called outside a run. In a test, use jobtick.testing.run_task.")
-    return registry.current
+    return run
 
 
 def on_worker_start(hook: Start) -> Start:
@@ -68,9 +75,23 @@ def on_worker_start(hook: Start) -> Start:
     return hook
 
 
+def on_worker_stop(hook: Start) -> Start:
+    """Call `hook()` in each worker process as it ends cleanly, before `atexit` and the flush of logging."""
+    registry.on_stop.append(hook)
+    return hook
+
+
 def around_attempt(hook: Around) -> Around:
-    """Wrap each attempt in `hook(run)`: a generator that yields once, or a function that gives a context manager."""
-    registry.around.append(contextmanager(hook) if inspect.isgeneratorfunction(hook) else hook)  # type: ignore[arg-type]
+    """Wrap each attempt in `hook(run)`: a generator that yields once, or a function that gives a context manager.
+
+    Either may be async.
+    """
+    if inspect.isgeneratorfunction(hook):
+        registry.around.append(contextmanager(hook))
+    elif inspect.isasyncgenfunction(hook):
+        registry.around.append(asynccontextmanager(hook))
+    else:
+        registry.around.append(hook)
     return hook
 
 

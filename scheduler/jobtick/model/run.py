@@ -69,7 +69,8 @@ class CurrentRun:
     """What a task knows of its run. `id` is the same on every attempt, so it serves as an idempotency key.
 
     `lateness` is how long after `scheduled_for` this attempt started. `last_success` is the
-    `scheduled_for` of the schedule's latest successful run: the point up to which work is done.
+    `scheduled_for` of the schedule's latest successful run: the point up to which work is done. `task` is
+    the task's name, or `None` for a command.
     """
 
     id: str
@@ -78,3 +79,4 @@ class CurrentRun:
     attempt: int
     lateness: timedelta
     last_success: datetime | None
+    task: str | None = None

@@ -1,6 +1,6 @@
 """Judges a survey: what is wrong, in words. It goes by outcomes and progress, not by what processes exist."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -10,7 +10,7 @@ from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
 from jobtick.store.catalog import unreadable
 from jobtick.store.processes import host_name
-from jobtick.store.records import Incident
+from jobtick.store.records import Incident, Process
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.survey import Overdue, Survey, survey
 from jobtick.timing.durations import format_duration
@@ -56,6 +56,7 @@ def conditions(found: Survey) -> Iterator[Problem]:
     )
     if in_use:
         yield from _role_problems(found, "ticker", here=False)
+    yield from _refused_workers(found.processes)
     for queue in found.queues:
         if not queue.workers and (queue.schedules > 0 or queue.oldest_wait is not None):
             waiting = f", where {queue.depth:,} {'job waits' if queue.depth == 1 else 'jobs wait'}" * bool(
@@ -112,9 +113,21 @@ def _overdue(overdue: Overdue) -> str:
     return f"{shown(overdue.schedule)} is overdue: {cause}."
 
 
+def _refused_workers(processes: Iterable[Process]) -> Iterator[Problem]:
+    if refused := [each for each in processes if each.trouble]:
+        others = f", and {len(refused) - 1:,} more," * (len(refused) > 1)
+        yield Problem(
+            AlertKind.WORKER_REFUSED,
+            f"Worker {refused[0].name}{others} cannot take runs. {refused[0].trouble}",
+        )
+
+
 def _role_problems(found: Survey, role: Role, here: bool) -> Iterator[Problem]:
     host = host_name()
-    if not any(each.role == role and (not here or each.host == host) for each in found.processes):
+    alive = [each for each in found.processes if each.role == role and (not here or each.host == host)]
+    if all(each.trouble for each in alive):
+        yield from _refused_workers(alive)
+    if not alive:
         command = "watch" if role == "watchdog" else role
         where = f" on {host}" if here else ""
         yield Problem(f"no-{role}", f"No {role}{where} has made progress lately. Start `jobtick {command}`.")

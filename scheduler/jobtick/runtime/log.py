@@ -1,86 +1,151 @@
 """The log of a long-lived process: one line for each event, as text or JSON, and a record for `logging`."""
 
+import atexit
 import json
 import logging
 import os
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from select import POLLOUT, poll
 from typing import Literal
 
 from jobtick.errors import printable
 
 LogFormat = Literal["text", "json"]
+# How many characters may wait for a slow reader or handler. Further lines are dropped, and counted.
+MOST_WAITING = 4 << 20
 _json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
+_LEVELS = {name.lower(): number for name, number in logging.getLevelNamesMapping().items()}
 
 
 class EventLog:
-    """Writes to a copy of standard error, which a worker's child then points at its task's output.
+    """Logging an event never waits: a thread writes it to a copy of standard error, and calls any handlers.
 
     Each write is whole lines, so that processes can share the stream. A stream that has closed stops no work.
     """
 
     def __init__(self, role: str, format: LogFormat = "text") -> None:
+        open_standard_streams()
         self._role = role
-        self._logger = logging.getLogger(f"jobtick.{role}")
         self._json = format == "json"
+        self._logger = logging.getLogger(f"jobtick.{role}")
         self._descriptor = os.dup(2)
-        self._held: list[str] | None = None
-        self._second = 0
-        self._stamp = ""
+        self._stamp = 0, ""
+        self._waiting: deque[tuple[str, logging.LogRecord | None]] = deque()
+        # Each of these counts is raised on one side only.
+        self._added = self._written = self._dropped = self._told_dropped = 0
+        self._adding = threading.RLock()
+        self._in_handlers = threading.Lock()
+        self._news = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="jobtick-log", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
 
     def __call__(self, event: str, level: str = "info", /, **fields: object) -> None:
-        second, rest = divmod(time.time_ns() // 1_000_000, 1000)
-        if second != self._second:
-            self._second, self._stamp = second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
-        stamp = f"{self._stamp}.{rest:03}Z"
-        if self._json:
-            given = {name: value for name, value in fields.items() if value is not None}
-            line = _json({"time": stamp, "level": level, "role": self._role, "event": event, **given})
-        else:
-            line = f"{stamp} {self._role} {_message(event, fields)}"
-        if self._logger.hasHandlers():
-            self._offer(event, level, fields)
-        if self._held is None:
-            self._write([line])
-        else:
-            self._held.append(line)
+        self.write(event, level, fields)
+
+    def write(self, event: str, level: str, fields: Mapping[str, object], offer: bool = True) -> None:
+        """With `offer`, the application's handlers get it too."""
+        line, record, logger = self._line(event, level, fields), None, self._logger
+        if offer and logger.hasHandlers() and _LEVELS.get(level, 0) >= logger.getEffectiveLevel():
+            extra = {"role": self._role, "event": event, "fields": fields}
+            record = logger.makeRecord(
+                logger.name, _LEVELS[level], "", 0, _message(event, fields), (), None, extra=extra
+            )
+        with self._adding:
+            if self._added - self._written > MOST_WAITING:
+                self._dropped += 1
+                return
+            self._added += len(line)
+            self._waiting.append((line, record))
+        if not self._news.is_set():
+            self._news.set()
 
     @contextmanager
-    def together(self) -> Iterator[None]:
-        """Write the lines of this block at its end, in few system calls."""
-        lines: list[str] = []
-        self._held = lines
+    def out_of_handlers(self) -> Iterator[None]:
+        """For a fork, which would copy any lock that a handler has. One that is stuck is not waited for."""
+        acquired = self._in_handlers.acquire(timeout=0.1)
         try:
             yield
         finally:
-            self._held = None
-            # A pipe keeps a write of up to 4 KiB in one piece.
-            for offset in range(0, len(lines), 16):
-                self._write(lines[offset : offset + 16])
+            if acquired:
+                self._in_handlers.release()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        """Waits for the last lines, for as long as they are being taken."""
+        if not self._closed:
+            self._closed, written = True, -1
+            atexit.unregister(self.close)
+            self._news.set()
+            while self._thread.is_alive() and written != (written := self._written):
+                self._thread.join(2)
 
-    def _offer(self, event: str, level: str, fields: dict[str, object]) -> None:
-        """Give the application's handlers the event, but for those on standard error, which has our own line."""
-        logger, number = self._logger, logging.getLevelNamesMapping()[level.upper()]
-        if not logger.isEnabledFor(number):
-            return
-        extra = {"role": self._role, "event": event, "fields": fields}
-        record = logger.makeRecord(logger.name, number, "", 0, _message(event, fields), (), None, extra=extra)
-        for handler in handlers_of(logger) if logger.filter(record) else ():
-            if number >= handler.level and getattr(handler, "stream", 0) not in (sys.stderr, sys.__stderr__):
-                handler.handle(record)
+    def _line(self, event: str, level: str, fields: Mapping[str, object]) -> str:
+        second, rest = divmod(time.time_ns() // 1_000_000, 1000)
+        if second != self._stamp[0]:
+            self._stamp = second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+        stamp = f"{self._stamp[1]}.{rest:03}Z"
+        if self._json:
+            given = {name: value for name, value in fields.items() if value is not None}
+            return _json({"time": stamp, "level": level, "role": self._role, "event": event, **given}) + "\n"
+        return f"{stamp} {self._role} {_message(event, fields)}\n"
 
-    def _write(self, lines: list[str]) -> None:
-        data = ("\n".join(lines) + "\n").encode(errors="backslashreplace")
-        try:
-            while data:
+    def _serve(self) -> None:
+        while self._waiting or not self._closed:
+            if not self._waiting:
+                self._news.wait()
+                self._news.clear()
+            # A pipe keeps a write of up to 4 KiB in one piece.
+            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 16))]
+            self._send(text := "".join(line for line, _ in batch))
+            for _, record in batch:
+                if record:
+                    self._offer(record)
+            self._written += len(text)
+            if not self._waiting and (count := self._dropped - self._told_dropped):
+                self._told_dropped += count
+                self._send(
+                    self._line(
+                        "log-dropped", "warning", {"lines": count, "reason": "the log was not read in time"}
+                    )
+                )
+        with suppress(OSError):
+            os.close(self._descriptor)
+
+    def _send(self, text: str) -> None:
+        data = text.encode(errors="backslashreplace")
+        while data:
+            try:
                 data = data[os.write(self._descriptor, data) :]
-        except OSError:
-            pass
+            except BlockingIOError:  # another program has made the shared stream non-blocking
+                waiter = poll()
+                waiter.register(self._descriptor, POLLOUT)
+                waiter.poll()
+            except OSError:
+                return
+
+    def _offer(self, record: logging.LogRecord) -> None:
+        """Not to handlers on standard error, which has our own line."""
+        with self._in_handlers:
+            for handler in handlers_of(self._logger):
+                if record.levelno >= handler.level and getattr(handler, "stream", 0) not in (
+                    sys.stderr,
+                    sys.__stderr__,
+                ):
+                    with suppress(Exception):
+                        handler.handle(record)
+
+
+def open_standard_streams() -> None:
+    """In place of any that is closed, since the next file to be opened would be taken for it."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
 
 
 def handlers_of(logger: logging.Logger | None) -> Iterator[logging.Handler]:
@@ -90,7 +155,7 @@ def handlers_of(logger: logging.Logger | None) -> Iterator[logging.Handler]:
         logger = logger.parent if logger.propagate else None
 
 
-def _message(event: str, fields: dict[str, object]) -> str:
+def _message(event: str, fields: Mapping[str, object]) -> str:
     for name, value in fields.items():
         if value is not None:
             event += f" {name}={_word(str(value))}"

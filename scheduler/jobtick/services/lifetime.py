@@ -54,7 +54,7 @@ class Outage:
         self._log = log
         self._failures = 0
 
-    def failed(self, error: StoreError) -> float:
+    def failed(self, error: StoreError | str) -> float:
         if self._log and not self._failures:
             self._log("redis-unavailable", "error", error=str(error))
         self._failures += 1

@@ -66,13 +66,12 @@ class Ticker:
     def _tell(self, entries: list[slots.Entry]) -> None:
         """Log these and empty the list."""
         if log := self._log:
-            with log.together():
-                for entry in entries:
-                    if entry.state == RunState.QUEUED:
-                        log("enqueued", schedule=entry.schedule, run=entry.run)
-                    else:
-                        about = {"schedule": entry.schedule, "run": entry.run}
-                        log(entry.state, "warning", **about, slots=entry.slots, reason=entry.reason)
+            for entry in entries:
+                if entry.state == RunState.QUEUED:
+                    log("enqueued", schedule=entry.schedule, run=entry.run)
+                else:
+                    about = {"schedule": entry.schedule, "run": entry.run}
+                    log(entry.state, "warning", **about, slots=entry.slots, reason=entry.reason)
         entries.clear()
 
     def sweep(self) -> bool:

@@ -33,7 +33,7 @@ def reconcile(
     process: Process, seen_at: int, firing: Mapping[str, Condition], unsure: Collection[str]
 ) -> Operation[None]:
     request = {
-        "process": vars(process),
+        "process": present(**vars(process)),
         "seen_at": seen_at,
         "firing": {key: present(**each._asdict()) for key, each in firing.items()},
         "unsure": dict.fromkeys(unsure, True),

@@ -1,4 +1,4 @@
-"""A worker's operations."""
+"""A worker process's one operation: it reports the attempts that have ended, and takes more."""
 
 import random
 from collections.abc import Sequence
@@ -6,10 +6,14 @@ from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import CurrentRun, Run
+from jobtick.model.schedule import Schedule
 from jobtick.store import definitions
-from jobtick.store.records import Process, public_id
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.records import public_id
+from jobtick.store.scripts import Call, Operation
 from jobtick.timing.instants import from_ms
+
+# In place of a state, for a report that was refused because its lease had passed on.
+STALE = "stale"
 
 # The application's own code may seed the shared generator, and forked children would then all agree.
 _chance = random.SystemRandom().random
@@ -19,131 +23,185 @@ class Outcome(NamedTuple):
     """How an attempt ended.
 
     `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
-    a stop on request, which costs no attempt.
+    a stop for which it was not to blame, so it costs no attempt.
     """
 
     result: Literal["succeeded", "failed", "permanent", "lost", "interrupted"]
     error: str | None = None
     traceback: str | None = None
     exit_code: int | None = None
+    turned_out: bool = (
+        False  # of a shared process, on another's account. After the second time the run goes alone
+    )
+    crowd: int | None = None  # from now on, the most attempts that the run's process may have
 
 
-class Assignment(NamedTuple):
-    run: CurrentRun
-    definition: str
+class Holder(NamedTuple):
+    """A process that takes work. It has a lane for each piece that it can have at once, numbered from 0."""
+
+    name: str
+    lease: int  # ms
+    lanes: int = 1
 
 
 class Report(NamedTuple):
-    run: CurrentRun
+    lane: int
+    run: str
+    attempt: int
     outcome: Outcome
     output: str = ""
+    notice: bool = False  # leave one even for a success
 
 
 class PlainJob(NamedTuple):
     """An RQ job that is not one of our runs."""
 
+    lane: int
     queue: str
     id: str
     set_aside: str | None = None  # why it was not run
 
 
-class Notice(NamedTuple):
-    """A run has failed for good, and its hooks have yet to be called."""
+class Wanted(NamedTuple):
+    lanes: Sequence[int] = ()
+    queues: Sequence[str] = ()
+    weights: Sequence[int] = ()
+    turn: int = 0  # goes up by one for each piece of work taken
+    claim: str | None = None  # this run and no other
+    notices: bool = False
+    count_backlog: bool = False
+    # Only runs that are set apart, as far as they fit beside `company` attempts whose smallest `crowd` is this.
+    apart: bool = False
+    company: int = 0
+    crowd: int | None = None
 
+
+class Assignment(NamedTuple):
+    lane: int
+    run: CurrentRun
+    schedule: Schedule  # without its timing
+    damage: str | None  # why its definition cannot be read
+    crowd: int | None
+
+
+class Notice(NamedTuple):
+    """A run has ended, and its hooks or its ping have yet to be called."""
+
+    lane: int
     run: Run
-    definition: str
+    ping_url: str | None
+
+
+class Ended(NamedTuple):
+    state: str  # the run's, or `STALE`
+    retry_in: int | None  # ms
+    notice: Notice | None = None
 
 
 class Exchange(NamedTuple):
-    ended: str | None  # the reported run's state, or "stale" if the report was refused
-    retry_in: timedelta | None
-    work: Assignment | PlainJob | Notice | None
+    ended: list[Ended]  # one for each report
+    taken: list[Assignment | PlainJob | Notice]
     more: bool  # the search for work was cut short
+    backlog: int
 
 
-class Holder(NamedTuple):
-    name: str
-    pid: int
-    attempt: tuple[str, int] | None = None
-    output: str | None = None  # of that attempt, if there is more than at the last renewal
-
-
-class Holding(NamedTuple):
-    attempt: tuple[str, int]
-    stop: str | None
-
-
-def exchange(
-    holder: str,
-    lease: int,
-    done: Report | PlainJob | None,
-    queues: Sequence[str],
-    *,
-    claim: str | None = None,
-    notices: bool = False,
-) -> Operation[Exchange]:
-    request: dict[str, Any] = {"holder": holder, "lease": lease, "queues": queues, "notices": notices}
-    texts: tuple[str, ...] = ()
-    if isinstance(done, Report):
-        request["outcome"] = {"run": done.run.id, "attempt": done.run.attempt, **_outcome(done.outcome)}
-        texts = (done.output,)
-    elif done is not None:
-        request |= present(job_done=done.id, set_aside=done.set_aside)
-    if claim:
-        request["claim"] = claim
-    answer = yield Call("attempts/report_and_take", request, texts)
-
-    work: Assignment | PlainJob | Notice | None = None
-    if attempt := answer.get("attempt"):
-        run = CurrentRun(
-            id=attempt["run"],
-            schedule_id=public_id(attempt["schedule"]),
-            scheduled_for=from_ms(attempt["slot"]),
-            attempt=attempt["number"],
-            lateness=timedelta(0, 0, 0, answer["now"] - attempt["slot"]),
-            last_success=definitions.time_or_none(attempt.get("last_success")),
-        )
-        work = Assignment(run, attempt["definition"])
-    elif job := answer.get("job"):
-        work = PlainJob(job["queue"], job["id"])
-    elif notice := answer.get("notice"):
-        work = Notice(definitions.decode_run(notice["run"]), notice["definition"])
-    retry_in = timedelta(milliseconds=answer["retry_at"] - answer["now"]) if "retry_at" in answer else None
-    return Exchange(answer.get("ended"), retry_in, work, "more" in answer)
-
-
-def renew(process: Process | None, lease: int, holders: Sequence[Holder]) -> Operation[dict[str, Holding]]:
-    """What Redis takes each holder to have."""
-    entries, texts = [], []
-    for holder in holders:
-        entry: dict[str, Any] = {"name": holder.name, "pid": holder.pid}
-        if holder.attempt and holder.output:
-            texts.append(holder.output)
-            entry |= {"run": holder.attempt[0], "attempt": holder.attempt[1], "output": len(texts)}
-        entries.append(entry)
-    request = present(process=process and vars(process), lease=lease, holders=entries)
-    answer = yield Call("attempts/renew", request, tuple(texts))
-    return {
-        name: Holding((has["run"], has["attempt"]), has.get("stop"))
-        for name, has in answer["holding"].items()
+def exchange(holder: Holder, reports: Sequence[Report | PlainJob], wanted: Wanted) -> Operation[Exchange]:
+    texts: list[str] = []
+    request: dict[str, Any] = {
+        "holder": holder.name,
+        "lease": holder.lease,
+        "reports": [encode_report(report, texts) for report in reports],
+        "free": wanted.lanes,
+        "queues": wanted.queues,
     }
-
-
-def abandon(holder: str, queues: Sequence[str], outcome: Outcome, output: str) -> Operation[Run | None]:
-    answer = yield Call(
-        "attempts/abandon", {"holder": holder, "queues": queues, "outcome": _outcome(outcome)}, (output,)
+    if holder.lanes > 1:
+        request["lanes"] = holder.lanes
+    if wanted.weights:
+        request |= {"weights": wanted.weights, "turn": wanted.turn}
+    if wanted.claim or wanted.notices or wanted.count_backlog or wanted.apart:
+        options = {**wanted._asdict(), "count": wanted.count_backlog}
+        request |= {
+            name: options[name]
+            for name in ("claim", "notices", "count", "apart", "company", "crowd")
+            if options[name]
+        }
+    answer = yield Call("attempts/report_and_take", request, tuple(texts))
+    now = answer["now"]
+    ended = [
+        decode_ended(each, report.lane, now) for each, report in zip(answer["ended"], reports, strict=True)
+    ]
+    return Exchange(
+        ended,
+        [_work(each, now) for each in answer["taken"]],
+        answer.get("more", False),
+        answer.get("backlog", 0),
     )
-    return definitions.decode_run(answer["run"]) if "run" in answer else None
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
-    fields: dict[str, Any] = {"result": outcome.result}
-    for name, text in (("error", outcome.error), ("traceback", outcome.traceback)):
-        if text:
-            fields[name] = text.encode(errors="backslashreplace").decode()  # Lua refuses lone surrogates
-    # Lua holds numbers as floats, and cannot write back one that is too large.
-    if outcome.exit_code is not None and abs(outcome.exit_code) < 10**14:
-        fields["exit_code"] = outcome.exit_code
-    if outcome.result == "failed":
-        fields["chance"] = _chance()
+def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]:
+    """Its output is added to `texts`."""
+    if isinstance(report, PlainJob):
+        return {
+            "lane": report.lane,
+            "job": report.id,
+            **({"error": _valid(report.set_aside)} if report.set_aside else {}),
+        }
+    fields = encode_outcome(report.outcome)
+    fields["lane"], fields["run"], fields["attempt"] = report.lane, report.run, report.attempt
+    if report.output:
+        texts.append(report.output)
+        fields["output"] = len(texts)
+    if report.notice:
+        fields["notice"] = True
     return fields
+
+
+def encode_outcome(outcome: Outcome) -> dict[str, Any]:
+    fields: dict[str, Any] = {"result": outcome.result}
+    if outcome.exit_code is not None:
+        fields["exit_code"] = outcome.exit_code
+    if outcome.result != "succeeded":
+        fields["chance"] = _chance()
+        for name in ("error", "traceback", "turned_out", "crowd"):
+            if value := getattr(outcome, name):
+                fields[name] = _valid(value) if isinstance(value, str) else value
+    return fields
+
+
+def decode_ended(ended: dict[str, Any], lane: int, now: int) -> Ended:
+    notice = _notice(lane, ended["notice"]) if "notice" in ended else None
+    return Ended(ended["state"], ended["retry_at"] - now if "retry_at" in ended else None, notice)
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()  # Lua refuses lone surrogates
+
+
+def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice:
+    if "job" in work:
+        return PlainJob(work["lane"], work["queue"], work["job"])
+    if "notice" in work:
+        return _notice(work["lane"], work["notice"])
+    schedule, damage = _schedule(public_id(work["schedule"]), work["definition"])
+    run = CurrentRun(
+        id=work["run"],
+        schedule_id=schedule.id,
+        scheduled_for=from_ms(work["slot"]),
+        attempt=work["attempt"],
+        lateness=timedelta(0, 0, 0, now - work["slot"]),
+        last_success=definitions.time_or_none(work.get("last_success")),
+        task=schedule.task,
+    )
+    return Assignment(work["lane"], run, schedule, damage, work.get("crowd"))
+
+
+def _notice(lane: int, notice: dict[str, Any]) -> Notice:
+    run = definitions.decode_run(notice["run"])
+    return Notice(lane, run, _schedule(run.schedule_id, notice["definition"])[0].ping_url)
+
+
+def _schedule(id: str, definition: str) -> tuple[Schedule, str | None]:
+    try:
+        return definitions.decode_work(id, definition), None
+    except definitions.DAMAGE as error:
+        return definitions.decode_work(id, "\n{}"), definitions.damage(id, error).reason

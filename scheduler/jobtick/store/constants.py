@@ -21,6 +21,9 @@ LEASE = 15_000
 # A run that starts this many ms after it was due is late.
 LATE = 15 * 60_000
 MOST_ANNOUNCEMENTS = 10_000
+# The most attempts that one call reports or takes, and about the most text that goes with them.
+BATCH = 100
+BATCH_BYTES = 500_000
 # How many run records each repair looks at.
 RUNS_CHECKED = 200
 # For how many ms of silence a sync keeps its place in its group's turn.
@@ -48,6 +51,8 @@ def for_scripts() -> dict[str, str]:
                 name: lua_types.get(get_origin(hint) or hint, "table")
                 for name, hint in get_type_hints(StateRecord).items()
             },
+            "BATCH": BATCH,
+            "BATCH_BYTES": BATCH_BYTES,
             "BUCKETS": BUCKETS,
             "FORMAT": FORMAT,
             "LATE": LATE,

@@ -79,6 +79,9 @@ class RunRecord(TypedDict, total=False):
     failures: int  # attempts that count against `attempts`
     retry_at: int  # the end of its backoff
     lease: int  # the length of the running attempt's lease
+    lane: int  # the running attempt's place in a process that has several. Left out for lane 0
+    crowd: int  # the most attempts that its process may have, after a crash or a kill that it may have caused
+    turned_out: int  # how often it has lost its process on another run's account
     stop: str  # why the running attempt is to be stopped, and the run cancelled
     final: str  # why the running attempt, which may finish, is the last
     logged: bool  # some attempt has output in `logs`
@@ -86,6 +89,13 @@ class RunRecord(TypedDict, total=False):
     slots: int  # how many slots a gap stands for
     at_least: bool  # there were more than were counted
     streak: int  # how many gaps in a row have had this reason
+
+
+class LanesRecord(TypedDict):
+    """A worker process that may have several attempts at once, in `lanes`, for as long as it has a lease."""
+
+    count: int
+    lease: int  # its length
 
 
 class _Tolerant:
@@ -132,4 +142,5 @@ class Process(_Tolerant):
     patience: int  # how long after its last report it counts as gone
     queues: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()  # the names that a worker knows, up to 1,000
-    concurrency: int = 0  # how many of its processes take runs
+    concurrency: int = 0  # how many of its processes take runs: none while it drains
+    trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses

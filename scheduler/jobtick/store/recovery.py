@@ -18,7 +18,7 @@ class Chores(NamedTuple):
 
 
 def sweep(process: Process | None) -> Operation[Chores]:
-    return _chores(Call("recovery/sweep", present(process=process and vars(process))))
+    return _chores(Call("recovery/sweep", present(process=process and present(**vars(process)))))
 
 
 def repair() -> Operation[Chores]:

@@ -1,66 +1,143 @@
-"""The child's end of output capture. Its supervisor reads the pipe, so a task that holds the GIL blocks nothing."""
+"""Gives what Python code prints and logs to the work that it belongs to."""
 
 import ctypes
+import io
 import logging
 import os
-import select
+import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import wraps
+from typing import Any
 
-from jobtick_workers.shared_state import Board
+from jobtick.runtime.log import handlers_of
+from jobtick_workers.executor.work import Work, current, current_work
 
 _flush_c_streams = ctypes.CDLL(None).fflush
+_FORMATTER = logging.Formatter("%(levelname)s %(name)s: %(message)s")
+
+
+class _Router(io.RawIOBase):
+    # Outside a worker's child, all goes straight to the descriptor.
+    routing = False
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.name = "<stdout>" if descriptor == 1 else "<stderr>"
+
+    def write(self, data: Any) -> int:
+        data = bytes(data)
+        work = current_work() if _Router.routing else None
+        if work and work.sink:
+            work.write(data)
+        else:
+            write_all(self._descriptor, data)
+        return len(data)
+
+    def flush(self) -> None:
+        if _Router.routing and (work := current_work()):
+            work.flush()
+
+    def close(self) -> None:
+        """It serves every run of this process, so none may close it."""
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def isatty(self) -> bool:
+        return os.isatty(self._descriptor)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    except OSError:
+        pass
+
+
+def install_streams() -> None:
+    """Before the application is imported, since its log handlers keep the streams that they find."""
+    flush_streams()
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(_Router(number), "utf-8", "backslashreplace", write_through=True)
+        for number in (1, 2)
+    )
 
 
 def flush_streams() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         try:  # noqa: SIM105 - this runs for every attempt, and `suppress` is several times slower
             stream.flush()  # type: ignore[union-attr]
-        except (OSError, ValueError, AttributeError):
+        except Exception:
             pass
     _flush_c_streams(None)
 
 
-class Capture:
-    """Points this process's standard streams and its logging at the pipe."""
+def route_output(routing: bool) -> None:
+    _Router.routing = routing
 
-    def __init__(self, board: Board, pipe: tuple[int, int], control: int) -> None:
-        self._board = board
-        self._control = control
-        self._writer = pipe[1]
-        self._unread = select.poll()
-        self._unread.register(pipe[0], select.POLLIN)
-        nothing = os.open(os.devnull, os.O_RDONLY)
-        os.dup2(nothing, 0)
-        os.close(nothing)
-        self._point_streams()
 
-        root = logging.getLogger()
-        if not root.handlers:
-            root.setLevel(logging.INFO)
-        standard = (sys.__stdout__, sys.__stderr__)
-        if not any(getattr(handler, "stream", None) in standard for handler in root.handlers):
-            handler = logging.StreamHandler(sys.__stderr__)
-            handler.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
-            root.addHandler(handler)
+def capture_logging(forward: Callable[[Work, logging.LogRecord], object] | None) -> None:
+    """Add each record to the output, unless the application prints it itself.
 
-    def collect(self) -> str:
-        """What this attempt has printed. Most print nothing, and then the supervisor is not asked."""
-        flush_streams()
-        if sys.stdout.closed or sys.stderr.closed:
-            self._point_streams()
-        # In this order, since the supervisor raises the flag before it reads.
-        if not self._unread.poll(0) and not self._board.has_output:
-            return ""
-        os.write(self._control, b"?")
-        while (reply := os.read(self._control, 1)) != b"=":
-            if not reply:
-                return ""
-        return self._board.get_output()
+    A handler on the root logger would do that too, but it would make a later `basicConfig` do nothing.
+    """
+    root, call_handlers = logging.getLogger(), logging.Logger.callHandlers
+    if not root.handlers and root.level == logging.WARNING:
+        root.setLevel(logging.INFO)
+    logging.lastResort = logging.NullHandler()
 
-    def _point_streams(self) -> None:
-        os.dup2(self._writer, 1)
-        os.dup2(self._writer, 2)
-        sys.stdout, sys.stderr = (
-            open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
-            for number in (1, 2)
-        )
+    @wraps(call_handlers)
+    def with_output(logger: logging.Logger, record: logging.LogRecord) -> None:
+        work = current_work()
+        before = work and work.written
+        call_handlers(logger, record)
+        try:
+            if before == (work and work.written) and not any(map(_prints, handlers_of(logger))):
+                _Router(2).write((_FORMATTER.format(record) + "\n").encode(errors="backslashreplace"))
+            if forward and work:
+                forward(work, record)
+        except Exception:
+            logging.NullHandler().handleError(record)
+
+    logging.Logger.callHandlers = with_output  # type: ignore[assignment,method-assign]
+
+
+def _prints(handler: logging.Handler) -> bool:
+    try:
+        return isinstance(handler, logging.StreamHandler) and handler.stream.fileno() in (1, 2)
+    except (AttributeError, OSError, ValueError):
+        return False
+
+
+def follow_work() -> None:
+    """Count as a task's own what it gives to a pool of threads, and the programs that it starts."""
+    submit, start = ThreadPoolExecutor.submit, subprocess.Popen.__init__
+
+    def call_as(work: Work, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        token = current.set(work)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            current.reset(token)
+
+    def submit_for_work(
+        pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Future[Any]:
+        if work := current_work():
+            return submit(pool, call_as, work, function, *args, **kwargs)
+        return submit(pool, function, *args, **kwargs)
+
+    @wraps(start)
+    def start_for_work(process: "subprocess.Popen[Any]", /, *args: Any, **kwargs: Any) -> None:
+        start(process, *args, **kwargs)
+        if (work := current_work()) and not work.over:
+            work.programs = [*(each for each in work.programs if each.returncode is None), process]
+
+    ThreadPoolExecutor.submit = submit_for_work  # type: ignore[assignment,method-assign]
+    subprocess.Popen.__init__ = start_for_work  # type: ignore[assignment,method-assign]

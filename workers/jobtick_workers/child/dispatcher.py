@@ -1,276 +1,266 @@
-"""A long-lived worker process: it reports one attempt and takes the next in a single call."""
+"""Reports what has ended and takes what there is room for, in one call to Redis for a whole batch."""
 
-import logging
+import itertools
 import os
+import random
 import resource
-import signal
 import sys
 import time
+from collections import deque
+from functools import partial
 
-import redis
-from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError
-from rq.serializers import JSONSerializer
-
-from jobtick.errors import StoreError, shown
+from jobtick.errors import StoreError, UnavailableError
 from jobtick.model.registry import registry
-from jobtick.model.schedule import Schedule
-from jobtick.runtime.log import EventLog
+from jobtick.model.run import RunState
 from jobtick.services.lifetime import Outage
-from jobtick.store import attempts, definitions
-from jobtick.store.attempts import Assignment, Exchange, Notice, Outcome, PlainJob, Report
+from jobtick.store import attempts
+from jobtick.store.attempts import Assignment, Exchange, Holder, Notice, PlainJob, Report, Wanted
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup, wait_readable
-from jobtick.timing.durations import format_duration
-from jobtick_workers.child.capture import Capture, flush_streams
+from jobtick.store.constants import BATCH, BATCH_BYTES
 from jobtick_workers.child.pings import Pinger
-from jobtick_workers.executor.executor import Performer, Stopped
-from jobtick_workers.settings import Settings
-from jobtick_workers.shared_state import Board
+from jobtick_workers.child.rq_jobs import RQJobs
+from jobtick_workers.child.runner import Item, Runner
+from jobtick_workers.executor.endings import describe
+from jobtick_workers.executor.executor import Attempt
+from jobtick_workers.executor.work import Work
+from jobtick_workers.messages import Began, Busy, Idle, LaneFree, Listen, Reported, Retiring, Troubled
+
+# The failure hooks of one run are stopped after this many seconds.
+HOOK_TIMEOUT = 30
 
 
-class _Stoppable:
-    """The part of an attempt in which SIGTERM from the supervisor raises `Stopped`."""
+class Dispatcher:
+    """A process has `per_process` lanes, each for one piece of work. With `apart`, it takes only runs set apart."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._inside = False
-
-    def __call__(self, command_group: int) -> "_Stoppable":
-        self._board.command_group = command_group
-        return self
-
-    def __enter__(self) -> None:
-        self._inside = True
-        self.raise_if_ordered()
-
-    def __exit__(self, kind: object, *details: object) -> None:
-        self._inside = False
-        if kind is None:
-            self._board.command_group = 0
-
-    def ordered(self) -> bool:
-        return bool(self._board.stop_serial == self._board.serial and self._board.serial % 2)
-
-    def raise_if_ordered(self) -> None:
-        if self._inside and self.ordered():
-            self._inside = False
-            raise Stopped
-
-
-class Child(SimpleWorker):
-    """An RQ worker whose own runs bypass RQ's bookkeeping, some twenty round trips a job. Other jobs get all of it."""
-
-    def __init__(
-        self, name: str, settings: Settings, board: Board, capture: Capture, control: int, log: EventLog
-    ):
-        # RQ changes its client's timeouts, so it gets a client of its own.
-        super().__init__(
-            [],
-            name,
-            connection=Link(settings.server, settings.prefix).client,
-            serializer=JSONSerializer,
-            prepare_for_work=False,
-        )
-        logging.getLogger("rq").setLevel(logging.WARNING)
-        self._settings = settings
-        self._board = board
-        self._capture = capture
-        self._control = control
-        self._events = log
+    def __init__(self, name: str, runner: Runner, apart: bool) -> None:
+        self._runner = runner
+        self._settings = settings = runner.settings
+        self._channel = runner.channel
+        self._holder = Holder(name, settings.lease, settings.per_process)
+        self._apart = apart
         self._link = Link(settings.server, settings.prefix, pinned=True)
-        self._stoppable = _Stoppable(board)
-        self._performer = Performer(self._stoppable)
-        self._pinger = Pinger(log)
-        self._own_pid = os.getpid()
-        self._leaving = False
-        self._runs = 0
+        self._wakeup = Wakeup.for_jobs(self._link, settings.queues)
+        self._rq_jobs = RQJobs(name, settings, runner.channel)
+        self.pinger = Pinger(runner.channel.log, settings.per_process)
+        self._free = deque(range(settings.per_process))
+        self._underway: dict[int, Item] = {}
+        self._serials = itertools.count(1)
+        self._turn = random.SystemRandom().randrange(1000)
+        self._taken = 0
+        self._retired = False
+        self._should_look = True
+        self._said_idle = self._woken = False
+        self._listen_until = 0.0
         self._notices_at = 0.0
-        self._asked_at = 0.0
-        # Of the latest attempt.
-        self._schedule: Schedule | None = None
-        self._error: BaseException | None = None
-        self._took = 0.0
 
-    def serve(self) -> None:
-        """Work until told to drain, or until this process is due to be recycled."""
-        signal.signal(signal.SIGTERM, self._on_signal)
-        signal.signal(signal.SIGINT, self._on_signal)
-        os.register_at_fork(after_in_child=self._in_a_tasks_fork)
-        for hook in registry.on_start:
-            self._performer.caller.call(hook)
-        self._board.ready = True
-
-        wakeup = Wakeup.for_jobs(self._link, self._settings.queues)
-        done: Report | PlainJob | None = None
+    def run(self) -> None:
+        """Work until told to drain, or until this process is due to be replaced."""
         while True:
-            taking = not (self._leaving or self._board.drain)
-            if (reply := self._exchange(done, taking)) is None:
-                break
-            if isinstance(done, Report):
-                self._after(done, reply)
-            done = None
-            if isinstance(reply.work, Assignment):
-                done = self._attempt(reply.work)
-            elif isinstance(reply.work, PlainJob):
-                done = self._plain_job(reply.work)
-            elif isinstance(reply.work, Notice):
-                self._failed_for_good(reply.work, self._error if reply.ended else None)
-            elif not taking or self._settings.claim:
-                break
-            elif not reply.more:
-                self._error = None
-                wakeup.wait(1, self._control)
-            if done:
-                self._consider_leaving()
-        self._pinger.close()
-        self._performer.guard.close()
+            done = self._collect_finished() if self._runner.finished else []
+            room = self._room()
+            if done or (room and self._should_look):
+                self._exchange(done, room)
+            elif not self._underway and (self._retired or self._apart or self._settings.claim):
+                return
+            else:
+                self._wait(room)
 
-    def _exchange(self, done: Report | PlainJob | None, taking: bool) -> Exchange | None:
-        """A result is kept and sent again for as long as Redis is away. `None` means that it is time to leave."""
-        settings, outage = self._settings, None
-        while True:
-            self._asked_at = time.monotonic()
-            if notices := self._asked_at >= self._notices_at:
-                self._notices_at = self._asked_at + 0.5
-            queues = settings.queues if taking and not settings.claim else ()
-            claim = settings.claim if taking else None
-            try:
-                return self._link.run(
-                    attempts.exchange(self.name, settings.lease, done, queues, claim=claim, notices=notices)
-                )
-            except StoreError as error:
-                taking = taking and not (self._leaving or self._board.drain)
-                if done is None and not taking:
-                    return None
-                outage = outage or Outage(None)  # the supervisor logs it, once for all its children
-                wait_readable([] if done else [self._control], outage.failed(error))
+    def _collect_finished(self) -> list[Item]:
+        """Those that Redis has to hear of, as many as make one batch."""
+        done: list[Item] = []
+        finished, size = self._runner.finished, 0
+        while finished and len(done) < BATCH and size < BATCH_BYTES:
+            item = finished.popleft()
+            del self._underway[item.serial]
+            if not (item.stopped and item.work.run):  # else the supervisor frees it, when it has reported it
+                self._free.appendleft(item.lane)
+            if item.report:
+                done.append(item)
+                size += len(item.report.output) if isinstance(item.report, Report) else 0
+        self._should_look = True
+        return done
 
-    def _attempt(self, assignment: Assignment) -> Report:
-        run, board = assignment.run, self._board
-        self._schedule = self._error = None
-        try:
-            self._schedule = schedule = definitions.decode_work(run.schedule_id, assignment.definition)
-        except definitions.DAMAGE as error:
-            reason = definitions.damage(run.schedule_id, error).reason
-            return Report(
-                run, Outcome("permanent", f"The definition cannot be read ({reason}). Upsert it again.")
+    def _room(self) -> int:
+        if self._retired or self._consider_retiring():
+            return 0
+        room = min(len(self._free), BATCH, self._runner.room())
+        if limit := self._settings.max_runs:
+            room = min(room, limit - self._taken)
+        return max(room, 0)
+
+    def _consider_retiring(self) -> bool:
+        settings, runner, reason = self._settings, self._runner, self._runner.spent
+        if self._taken and not reason:
+            if self._taken == settings.max_runs:
+                reason = "max-runs"
+            elif settings.max_memory and _peak_memory() > settings.max_memory:
+                reason = "max-memory"
+        leaving = self._channel.state.drain or self._channel.broken or runner.signalled
+        if reason and not leaving and not self._channel.state.stop_serial:
+            self._channel.log(
+                "recycling", pid=os.getpid(), runs=self._taken, megabytes=_peak_memory() >> 20, reason=reason
             )
-        self._events("running", schedule=run.schedule_id, run=run.id, attempt=run.attempt)
-        if schedule.ping_url and run.attempt == 1:
-            self._pinger.ping(schedule.ping_url, "/start", run.schedule_id)
+        if reason or leaving or (settings.claim and self._taken):
+            self._retired = True
+            self._channel.send(Retiring(), urgent=True)
+        return self._retired
 
-        started = time.monotonic()
-        timeout = schedule.timeout.total_seconds() if schedule.timeout else 0
-        board.run, board.attempt, board.taken_at = run.id.encode(), run.attempt, self._asked_at
-        board.timeout, board.deadline, board.locked = (
-            timeout,
-            timeout and started + timeout,
-            schedule.lock is not None,
+    # Talking to Redis
+
+    def _exchange(self, done: list[Item], room: int) -> None:
+        settings, free = self._settings, self._free
+        lanes = [free.popleft() for _ in range(room)]
+        now = time.monotonic()
+        if notices := now >= self._notices_at:
+            self._notices_at = now + 0.5
+        wanted = Wanted(
+            lanes, settings.queues, settings.weights, self._turn, settings.claim, notices, self._said_idle
         )
-        board.serial = serial = board.serial + 1
-        outcome, self._error = self._performer.perform(schedule, run)
-        self._took = time.monotonic() - started
-        if os.getpid() != self._own_pid:  # the task forked, and this is its copy
-            flush_streams()
-            os._exit(outcome.result != "succeeded")
-        output = self._capture.collect()
-        board.serial = serial + 1
-        if board.stop_serial == serial:
-            # The supervisor reports this attempt once all its processes are gone.
-            self._performer.guard.close()
-            os._exit(0)
-        return Report(run, outcome, output)
+        if self._apart:
+            crowd = min((item.crowd or settings.per_process for item in self._underway.values()), default=0)
+            wanted = wanted._replace(apart=True, company=len(self._underway), crowd=crowd or None)
+        reply, asked_at = self._ask([item.report for item in done if item.report], wanted)
+        if reply is None:
+            return
 
-    def _after(self, report: Report, reply: Exchange) -> None:
-        run, outcome = report.run, report.outcome
-        if reply.ended == "stale":
-            self._events(
-                "refused", "warning", schedule=run.schedule_id, run=run.id, reason="the lease had passed on"
-            )
-        elif outcome.result == "succeeded":
-            self._events(
-                "succeeded",
-                schedule=run.schedule_id,
-                run=run.id,
-                attempt=run.attempt,
-                seconds=round(self._took, 3),
-            )
-            if self._schedule and self._schedule.ping_url:
-                self._pinger.ping(self._schedule.ping_url, "", run.schedule_id)
-        else:
-            event = "retrying" if reply.ended in ("queued", "running") else str(reply.ended)
-            wait = reply.retry_in and format_duration(reply.retry_in)
-            level = "error" if event == "failed" else "warning"
-            self._events(
-                event,
-                level,
-                schedule=run.schedule_id,
-                run=run.id,
-                attempt=run.attempt,
-                wait=wait,
-                error=outcome.error,
-            )
+        items = []
+        for item, ended in zip(done, reply.ended, strict=True):
+            self._channel.send_later(Reported(item.serial, ended.state, ended.retry_in))
+            if isinstance(item.work, Attempt):
+                schedule = item.work.schedule
+                if schedule.ping_url and ended.state == RunState.SUCCEEDED:
+                    self.pinger.ping(schedule.ping_url, "", schedule.id)
+            if ended.notice:
+                items += self._notice(ended.notice, item.error)
+        for work in reply.taken:
+            items += self._notice(work, None) if isinstance(work, Notice) else self._item(work, asked_at)
+        used = {item.lane for item in items}
+        for lane in used.difference(lanes):
+            free.remove(lane)
+        # Lanes that were not wanted go to the back, so that each is compared with Redis now and then.
+        free.extend(lane for lane in lanes if lane not in used)
+        self._turn += len(reply.taken)
+        self._should_look = (
+            reply.more or not room or len(reply.taken) >= room or any(e.notice for e in reply.ended)
+        )
+        if reply.taken and self._said_idle:
+            self._say_busy(reply.backlog)
+        elif self._woken and room:
+            self._said_idle = False  # the supervisor has taken it off its list
+        self._woken = self._woken and not room
+        if items:
+            self._runner.start(items)
 
-    def _failed_for_good(self, notice: Notice, error: BaseException | None) -> None:
-        run = notice.run
-        self._notices_at = 0
-        try:
-            url = definitions.decode_work(run.schedule_id, notice.definition).ping_url
-        except definitions.DAMAGE:
-            url = None
-        self._pinger.ping(url, "/fail", run.schedule_id, run.attempts[-1].error or "")
-        for hook in registry.on_failure:
+    def _ask(self, reports: list[Report | PlainJob], wanted: Wanted) -> tuple[Exchange | None, float]:
+        """Results are kept and sent again for as long as Redis is away."""
+        outage, failures, told = None, 0, False
+        while True:
+            asked_at = time.monotonic()
             try:
-                self._performer.caller.call(hook, run, error)
-            except Exception as fault:
-                self._events("hook-failed", "error", schedule=run.schedule_id, run=run.id, error=repr(fault))
+                reply = self._link.run(attempts.exchange(self._holder, reports, wanted))
+            except StoreError as error:
+                outage, failures = outage or Outage(None), failures + 1
+                # The supervisor notices an outage by itself. It cannot notice a refusal of what only we ask.
+                if not told and (failures > 3 or not isinstance(error, UnavailableError)):
+                    self._channel.send_later(Troubled(str(error)))
+                    told = True
+                self._channel.send()
+                if self._retired or self._consider_retiring():
+                    if not reports and not self._underway:
+                        return None, asked_at
+                    wanted = wanted._replace(queues=(), claim=None)
+                time.sleep(outage.failed(error))
+            else:
+                if told:
+                    self._channel.send(Troubled(None))
+                return reply, asked_at
 
-    def _plain_job(self, plain: PlainJob) -> PlainJob:
-        try:
-            job = self.job_class.fetch(plain.id, connection=self.connection, serializer=self.serializer)
-            job.func_name  # noqa: B018 - reads the job's data, as JSON
-            queue = Queue(plain.queue, connection=self.connection, serializer=self.serializer)
-            self.execute_job(job, queue)
-        except DeserializationError:
-            reason = (
-                "jobtick did not run this job: its data is not JSON, and jobtick never unpickles. "
-                "Enqueue it with RQ's JSON serializer, or on a queue that only RQ's own workers read."
+    # Making items
+
+    def _item(self, work: Assignment | PlainJob, taken_at: float) -> list[Item]:
+        self._taken += 1
+        serial = next(self._serials)
+        if isinstance(work, PlainJob):
+            item = Item(serial, work.lane, Work(), partial(self._rq_jobs.run, work), work)
+            return self._begin(
+                item, Began(serial, work.lane, None, work.id, 0, taken_at, time.monotonic(), 0)
             )
-        except redis.RedisError as error:
-            reason = f"The job may or may not have run. {self._link.explain(error)}"
-        except Exception as error:  # not the job's own, which RQ catches and records
-            reason = f"RQ cannot use this job's record: {type(error).__name__}: {shown(str(error))}"
+        run, schedule = work.run, work.schedule
+        began = Began(serial, work.lane, run.schedule_id, run.id, run.attempt, taken_at, time.monotonic(), 0)
+        attempt = Attempt(run, schedule, work.damage)
+        if schedule.ping_url and run.attempt == 1:
+            self.pinger.ping(schedule.ping_url, "/start", run.schedule_id)
+        if schedule.timeout or schedule.lock or schedule.ping_url or attempt.is_async:
+            timeout = schedule.timeout.total_seconds() if schedule.timeout else 0
+            began = Began(*began[:7], timeout, bool(schedule.lock), attempt.is_async, bool(schedule.ping_url))
+        return self._begin(Item(serial, work.lane, attempt, crowd=work.crowd), began)
+
+    def _notice(self, notice: Notice, error: BaseException | None) -> list[Item]:
+        """A run has ended, and what follows from that has yet to be done."""
+        run, failed = notice.run, notice.run.state == RunState.FAILED
+        self._notices_at = 0
+        if notice.ping_url:
+            body = (failed and run.attempts[-1].error) or ""
+            self.pinger.ping(notice.ping_url, "/fail" * failed, run.schedule_id, body)
+        if not (failed and registry.on_failure):
+            return []
+
+        def on_fault(fault: BaseException) -> None:
+            text = describe(fault)[0].strip()
+            self._channel.log("hook-failed", "error", schedule=run.schedule_id, run=run.id, error=text)
+
+        serial, work, now = next(self._serials), Work(), time.monotonic()
+        chore = partial(self._runner.executor.call_failure_hooks, work, run, error, on_fault)
+        began = Began(serial, notice.lane, run.schedule_id, run.id, 0, now, now, HOOK_TIMEOUT)
+        return self._begin(Item(serial, notice.lane, work, chore), began)
+
+    def _begin(self, item: Item, began: Began) -> list[Item]:
+        self._underway[item.serial] = item
+        self._channel.send_later(began)
+        return [item]
+
+    # Waiting
+
+    def _wait(self, room: int) -> None:
+        """Of a worker's processes that have room, the supervisor has one at a time wait on the queues."""
+        runner = self._runner
+        if room and not self._apart and not self._said_idle:
+            self._said_idle = True
+            self._channel.send_later(Idle())
+            self._channel.send(urgent=True)
+        elif self._said_idle and not room:
+            self._say_busy(0)
+        self._channel.send()
+        if (left := self._listen_until - time.monotonic()) > 0:
+            heard = self._wakeup.wait(left, runner.descriptor)
         else:
-            self._events(
-                "rq-job", queue=plain.queue, job=plain.id, status=job.get_status(refresh=False).value
-            )
-            return plain
-        self._events("set-aside", "error", queue=plain.queue, job=plain.id, reason=reason)
-        return plain._replace(set_aside=reason)
+            heard = False
+            if not self._listen_until and not wait_readable([runner.descriptor], 1) and self._apart:
+                self._should_look = True
+        if heard or (self._listen_until and time.monotonic() >= self._listen_until):
+            self._look_afresh()
+        if wait_readable([runner.descriptor], 0):
+            self._heed_orders()
 
-    def _consider_leaving(self) -> None:
-        self._runs += 1
-        settings = self._settings
-        if settings.claim:
-            self._leaving = True
-        elif self._runs == settings.max_runs or (
-            settings.max_memory and _peak_memory() > settings.max_memory
-        ):
-            self._leaving = True
-            self._events("recycling", pid=self._own_pid, runs=self._runs, megabytes=_peak_memory() >> 20)
+    def _heed_orders(self) -> None:
+        for order in self._runner.collect_orders():
+            if isinstance(order, LaneFree):
+                self._free.appendleft(order.lane)
+                self._should_look, self._notices_at = True, 0
+            elif isinstance(order, Listen):
+                if self._said_idle:
+                    self._wakeup.forget_old_news()
+                    self._listen_until = time.monotonic() + 1
+            else:
+                self._look_afresh()
 
-    def _on_signal(self, *_: object) -> None:
-        if self._stoppable.ordered():
-            self._stoppable.raise_if_ordered()
-        else:
-            self._leaving = True  # some platforms signal every process at shutdown
+    def _look_afresh(self) -> None:
+        self._should_look, self._woken, self._listen_until = True, True, 0
 
-    def _in_a_tasks_fork(self) -> None:
-        """Processes that a task forks, such as a multiprocessing pool's, expect SIGTERM to end them."""
-        self._performer.guard.disown()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def _say_busy(self, backlog: int) -> None:
+        self._said_idle, self._listen_until = False, 0
+        self._channel.send(Busy(backlog), urgent=True)
 
 
 def _peak_memory() -> int:

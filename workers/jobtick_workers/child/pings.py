@@ -1,50 +1,67 @@
-"""Calls to a schedule's `ping_url`, in order, on a thread, so that a slow monitor holds up no run."""
+"""Calls to a schedule's `ping_url`, on threads, so that a slow monitor holds up no run."""
 
 import queue
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jobtick.monitoring.alerts.http import DeliveryError, post
-from jobtick.runtime.log import EventLog
+
+
+class _Ping(NamedTuple):
+    url: str
+    schedule: str
+    body: str
 
 
 class Pinger:
-    def __init__(self, log: EventLog) -> None:
-        self._log = log
-        self._waiting: queue.Queue[tuple[str, str, str] | None] = queue.Queue(1000)
-        self._thread: threading.Thread | None = None
+    """A schedule's pings keep their order, since they all go to one thread."""
 
-    def ping(self, url: str | None, ending: str, schedule: str, body: str = "") -> None:
+    def __init__(self, log: Callable[..., object], attempts_at_once: int) -> None:
+        self._log = log
+        self._most_threads = min(attempts_at_once, 8)
+        self._most_waiting = max(1000, 2 * attempts_at_once)
+        self._senders: dict[int, tuple[queue.Queue[_Ping | None], threading.Thread]] = {}
+
+    def ping(self, url: str, ending: str, schedule: str, body: str = "") -> None:
         """`ending` is "/start", "/fail", or "" for a success."""
-        if url is None:
-            return
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._send, daemon=True)
-            self._thread.start()
         parts = urlsplit(url)
         target = parts._replace(path=parts.path.rstrip("/") + ending).geturl() if ending else url
         try:
-            self._waiting.put_nowait((target, schedule, body))
-        except queue.Full:
-            self._log("ping-failed", "warning", schedule=schedule, error="too many pings are waiting")
+            self._line_of(schedule).put_nowait(_Ping(target, schedule, body))
+        except (queue.Full, RuntimeError) as error:
+            self._log(
+                "ping-failed", "warning", schedule=schedule, error=str(error) or "too many pings are waiting"
+            )
 
     def close(self) -> None:
-        if self._thread is not None:
+        deadline = time.monotonic() + 5
+        for line, thread in self._senders.values():
             with suppress(queue.Full):
-                self._waiting.put_nowait(None)
-            self._thread.join(5)
+                line.put_nowait(None)
+            thread.join(max(deadline - time.monotonic(), 0))
 
-    def _send(self) -> None:
-        while ping := self._waiting.get():
-            url, schedule, body = ping
+    def _line_of(self, schedule: str) -> "queue.Queue[_Ping | None]":
+        number = hash(schedule) % self._most_threads
+        if number not in self._senders:
+            line: queue.Queue[_Ping | None] = queue.Queue(self._most_waiting)
+            thread = threading.Thread(target=self._send, args=[line], name="jobtick-pings", daemon=True)
+            thread.start()
+            self._senders[number] = line, thread
+        return self._senders[number][0]
+
+    def _send(self, line: "queue.Queue[_Ping | None]") -> None:
+        while ping := line.get():
+            body = ping.body.encode(errors="replace")
             for wait in (0.5, None):
                 try:
-                    post(url, body.encode(errors="replace"), "text/plain; charset=utf-8", timeout=5)
+                    post(ping.url, body, "text/plain; charset=utf-8", timeout=5, forked=True)
                     break
                 except DeliveryError as error:
                     if wait is None:
-                        self._log("ping-failed", "warning", schedule=schedule, error=str(error))
+                        self._log("ping-failed", "warning", schedule=ping.schedule, error=str(error))
                     else:
                         time.sleep(wait)

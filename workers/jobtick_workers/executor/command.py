@@ -4,59 +4,130 @@ import errno
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from jobtick.errors import shown
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
 from jobtick.store.attempts import Outcome
+from jobtick.store.connection.wakeup import wait_readable
 from jobtick.timing.instants import format_time
-from jobtick_workers.groups import Guard, signal_group, signal_name
+from jobtick_workers.executor.work import Work
+from jobtick_workers.groups import signal_group, signal_name
 
 # Time for the rest of a pipeline to end, or for `setsid` to take a daemon out of the group.
 _LINGER = 0.5
 
 
+class Home(NamedTuple):
+    """What a command starts from, whatever tasks have done to this process since."""
+
+    env: Mapping[str, str] = os.environ
+    folder: str | None = None
+    umask: int = -1
+
+
 def run_command(
     schedule: Schedule,
     run: CurrentRun,
-    guard: Guard,
-    waiting: Callable[[int], AbstractContextManager[object]],
+    work: Work,
+    home: Home,
+    piped: bool,
+    on_start: Callable[[Work, int], object],
 ) -> Outcome:
-    """`waiting(group)` surrounds the wait for the command. If it raises, the group is sent SIGTERM."""
+    """Its output goes to the work if `piped`, and else to this process's own. `on_start` is told its group."""
     argv = (
         ["/bin/sh", "-c", schedule.command] if isinstance(schedule.command, str) else schedule.command or []
     )
-    env = {**os.environ, **schedule.env, **_facts(run)}
-    cwd = os.path.expanduser(schedule.cwd) if schedule.cwd else None
+    env = {**home.env, **schedule.env, **_facts(run)}
+    cwd = _folder(schedule.cwd, home)
+    streams = (subprocess.PIPE, subprocess.STDOUT) if piped else (None, None)
+    work.flush()
     try:
-        with _input(schedule.stdin) as stdin, guard.enlisting() as enlist:
+        with _input(schedule.stdin) as stdin:
             process = subprocess.Popen(
-                argv, stdin=stdin, cwd=cwd, env=env, start_new_session=True, preexec_fn=enlist
-            )
+                argv, stdin=stdin, stdout=streams[0], stderr=streams[1], cwd=cwd, env=env, umask=home.umask,
+                process_group=0,
+            )  # fmt: skip
     except OSError as error:
-        guard.watch([])
         if cwd is not None and error.filename == cwd:
             return Outcome("failed", f"Cannot enter the folder {shown(cwd)}: {error.strerror}. Check cwd.")
+        if error.filename is None:
+            return Outcome("failed", f"Cannot start {shown(argv[0])}: {error.strerror}.")
         status = 127 if error.errno == errno.ENOENT else 126
         return Outcome("failed", f"Cannot start {shown(argv[0])}. {_explain(status, env)}", exit_code=status)
 
+    work.programs.clear()  # its whole group is dealt with here
     try:
-        with waiting(process.pid):
-            status = process.wait()
-            _clear_group(process.pid)
+        on_start(work, process.pid)
+        work.on_stop(lambda: signal_group(process.pid, signal.SIGTERM))
+        status = _Waiting(process, work).until_all_have_ended()
     except BaseException:
         signal_group(process.pid, signal.SIGTERM)
         raise
     finally:
-        guard.watch([])
+        work.on_stop(None)
+        if process.stdout:
+            process.stdout.close()
     if status == 0:
         return Outcome("succeeded", exit_code=0)
     return Outcome("failed", _explain(status, env), exit_code=status if status > 0 else 128 - status)
+
+
+class _Waiting:
+    def __init__(self, process: "subprocess.Popen[bytes]", work: Work) -> None:
+        self._process = process
+        self._work = work
+        self._pipe = process.stdout.fileno() if process.stdout else None
+
+    def until_all_have_ended(self) -> int:
+        process, work = self._process, self._work
+        if self._pipe is None:
+            process.wait()
+        while process.poll() is None:
+            self._pass_time(0.1)
+            if work.kill_at is not None and time.monotonic() >= work.kill_at:
+                signal_group(process.pid, signal.SIGKILL)
+        # What outlived its attempt could overlap the next one.
+        lingering_until, killed = time.monotonic() + _LINGER, False
+        while not killed and signal_group(process.pid, 0):
+            self._pass_time(0.01)
+            killed = time.monotonic() > (work.kill_at or lingering_until) and signal_group(
+                process.pid, signal.SIGKILL
+            )
+        for _ in range(32):  # a daemon may keep the pipe full for ever
+            if self._pipe is None or not self._pass_time(0):
+                break
+        if killed and not work.stopping:
+            work.say(
+                "jobtick: killed what the command left running. End it with `wait`, or start daemons with `setsid`.\n"
+            )
+        return process.returncode
+
+    def _pass_time(self, seconds: float) -> bool:
+        """Answers whether there was output."""
+        if self._pipe is None:
+            time.sleep(min(seconds, 0.01))
+        elif wait_readable([self._pipe], seconds):
+            if data := os.read(self._pipe, 1 << 16):
+                self._work.write(data)
+                self._work.flush()
+                return True
+            self._pipe = None
+        return False
+
+
+def _folder(cwd: str | None, home: Home) -> str | None:
+    base = home.folder if home.folder and os.path.isdir(home.folder) else None
+    if not cwd:
+        return base
+    if cwd.partition("/")[0] == "~" and "HOME" in home.env:
+        cwd = home.env["HOME"] + cwd[1:]
+    return os.path.join(base or "", os.path.expanduser(cwd))
 
 
 @contextmanager
@@ -80,20 +151,6 @@ def _facts(run: CurrentRun) -> dict[str, str]:
         "JOBS_LATENESS": f"{run.lateness.total_seconds():.3f}",
         "JOBS_LAST_SUCCESS": format_time(run.last_success) if run.last_success else "",
     }
-
-
-def _clear_group(group: int) -> None:
-    """What outlived its attempt could overlap the next one."""
-    deadline = time.monotonic() + _LINGER
-    while signal_group(group, 0):
-        if time.monotonic() > deadline:
-            signal_group(group, signal.SIGKILL)
-            print(
-                "jobtick: killed what the command left running. End it with `wait`, or start daemons with `setsid`.",
-                file=sys.stderr,
-            )
-            return
-        time.sleep(0.01)
 
 
 def _explain(status: int, env: dict[str, str]) -> str:

@@ -1,80 +1,264 @@
-"""One attempt, of a task or a command, in this process."""
+"""The executor: every attempt goes through it, on our worker, on a stock RQ worker and in `jobtick.testing`."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+import asyncio
+import inspect
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack
+from contextvars import Context, copy_context
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
+import psutil
+
+from jobtick.errors import JobtickError, PermanentError
 from jobtick.model.registry import registry
-from jobtick.model.run import CurrentRun
+from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.store.attempts import Outcome
-from jobtick_workers.executor.command import run_command
-from jobtick_workers.executor.tasks import Caller, find_task, outcome_of
-from jobtick_workers.groups import Guard
+from jobtick_workers.executor.command import Home, run_command
+from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
+from jobtick_workers.executor.hooks import HostedHook
+from jobtick_workers.executor.loop import Loop
+from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
+from jobtick_workers.executor.tasks import find_task, green_threads, known_task
+from jobtick_workers.executor.work import SoleWork, Work, current
+
+Function = Callable[..., Any]
+OnEnd = Callable[[Ending], object]
+_SUCCEEDED = Ending(Outcome("succeeded"))
+_submit = ThreadPoolExecutor.submit  # as it is before a worker makes it carry the caller's work
 
 
-class Stopped(BaseException):
-    """Raised in a task that is being stopped, so that its `finally` blocks run. Catching it changes nothing."""
+class Attempt(Work):
+    run: CurrentRun
+
+    def __init__(self, run: CurrentRun, schedule: Schedule, damage: str | None = None) -> None:
+        super().__init__(run)
+        self.damage = damage  # why its definition cannot be read
+        self.schedule = schedule
+        function = known_task(schedule.task) if schedule.task and not damage else None
+        # Whether it is known to need no thread.
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.warned: list[psutil.Process] = []  # its programs that have been sent SIGTERM
 
 
-class CommandError(Exception):
-    """Shows a command's failure to the hooks around its attempt."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.error)
-        self.outcome = outcome
+class Start(NamedTuple):
+    attempt: Attempt
+    on_end: OnEnd
 
 
-class Performer:
-    """`stoppable(group)` surrounds the part of an attempt that may be cut short; a task's group is 0."""
+class Executor:
+    """`perform` runs one attempt, on the caller's thread. `start` runs many together, once `loop` is running."""
 
-    def __init__(self, stoppable: Callable[[int], AbstractContextManager[object]] = nullcontext) -> None:
-        self.caller = Caller()
-        self.guard = Guard()
-        self._stoppable = stoppable
-
-    def perform(self, schedule: Schedule, run: CurrentRun) -> tuple[Outcome, BaseException | None]:
-        """The outcome, and the exception behind it if there was one."""
-        try:
-            self.call(schedule, run)
-        except CommandError as error:
-            return error.outcome, error
-        except BaseException as error:
-            # The traceback of a stopped task shows where it hung. A stopped command's would show only us.
-            silent = isinstance(error, Stopped) and schedule.command is not None
-            return Outcome("interrupted") if silent else outcome_of(error), error
-        return Outcome("succeeded", exit_code=None if schedule.command is None else 0), None
-
-    def call(
-        self, schedule: Schedule, run: CurrentRun, function: Callable[..., object] | None = None
-    ) -> object:
-        registry.current = run
-        try:
-            if not registry.around:
-                return self._work(schedule, run, function)
-            raised = None
-            with ExitStack() as hooks:
-                for hook in registry.around:
-                    hooks.enter_context(hook(run))
-                try:
-                    return self._work(schedule, run, function)
-                except BaseException as error:
-                    raised = error
-                    raise
-            raise raised  # a hook may see an error, but it cannot turn it into a success
-        finally:
-            registry.current = None
+    def __init__(self, threads: int = 1, on_command: Callable[[Work, int], object] = lambda *_: None) -> None:
+        self.loop = Loop()
+        self.home = Home()
+        # Each piece of work gets a copy, so that it sees what start hooks have set, and nothing of other work.
+        self.context = copy_context()
+        self.cancelled_leftovers = False
+        self._on_command = on_command
+        self._threads = ThreadPoolExecutor(threads, "jobtick-task")
 
     def close(self) -> None:
-        self.guard.close()
-        self.caller.close()
+        self._threads.shutdown(wait=False)
+        self.loop.close()
 
-    def _work(self, schedule: Schedule, run: CurrentRun, function: Callable[..., object] | None) -> object:
-        if schedule.task is not None:
-            with self._stoppable(0):
-                return self.caller.call_task(
-                    function or find_task(schedule.task), schedule.args, schedule.kwargs
+    # One at a time
+
+    def call(self, attempt: Attempt, function: Function | None = None) -> object:
+        """What the task returns or raises reaches the caller."""
+        return self.call_as(attempt, partial(self._call_with_hooks, attempt, function))
+
+    def perform(self, attempt: Attempt) -> Ending:
+        if attempt.damage:
+            return Ending(
+                Outcome("permanent", f"The definition cannot be read ({attempt.damage}). Upsert it again.")
+            )
+        try:
+            self.call(attempt)
+        except BaseException as error:
+            return _ending(attempt, error)
+        return _SUCCEEDED if attempt.schedule.command is None else Ending(Outcome("succeeded", exit_code=0))
+
+    def call_as(self, work: Work, function: Callable[[], object]) -> object:
+        """Call a function with all that it does counted as this work's."""
+        if self.loop.running:
+            return self._context_of(work).run(function)
+        SoleWork.work = work
+        try:
+            return self._context_of(work).run(function)
+        finally:
+            if count := self.loop.cancel_leftovers():
+                self.cancelled_leftovers = True
+                work.say(
+                    f"jobtick: cancelled {count} asyncio task{'s' * (count > 1)} that the attempt left running. "
+                    "Open what should outlive an attempt in a start hook.\n"
                 )
-        outcome = run_command(schedule, run, self.guard, self._stoppable)
-        if outcome.result != "succeeded":
-            raise CommandError(outcome)
-        return None
+            SoleWork.work = None
+
+    def call_plain_or_async(self, work: Work, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        result = work.call_stoppably(function, *args, **kwargs)
+        return self.loop.wait(result, work) if result is not None and inspect.isawaitable(result) else result
+
+    def call_failure_hooks(
+        self, work: Work, run: Run, error: BaseException | None, on_fault: Callable[[BaseException], object]
+    ) -> None:
+        for hook in registry.on_failure:
+            try:
+                self.call_plain_or_async(work, hook, run, error)
+            except BaseException as fault:
+                if work.stopping:
+                    return
+                on_fault(fault)
+
+    # Many together
+
+    def start(self, starts: Iterable[Start], on_started: Callable[[], object] = lambda: None) -> None:
+        """From any thread. Each `on_end` is called once, on some thread, when the attempt's code has really ended."""
+        on_loop = []
+        for start in starts:
+            if start.attempt.is_async:
+                on_loop.append(start)
+            else:
+                self.start_thread(partial(self._perform_on_thread, start.attempt), start.on_end)
+        self.loop.get().call_soon_threadsafe(self._start_on_loop, on_loop, on_started)
+
+    def start_thread(self, function: Callable[[], Ending], on_end: OnEnd) -> None:
+        unclaimed = [function]
+
+        def claim() -> bool:
+            try:
+                return bool(unclaimed.pop())
+            except IndexError:
+                return False
+
+        try:
+            _submit(self._threads, lambda: claim() and on_end(function()))
+        except RuntimeError as error:
+            if claim():  # the pool has queued it all the same
+                on_end(
+                    Ending(
+                        Outcome("interrupted", f"The worker could not start it: {error}.", turned_out=True)
+                    )
+                )
+
+    def stop(self, work: Work, grace: float) -> None:
+        """Its programs are signalled too, since a thread that waits for one cannot be interrupted."""
+        work.stop(grace)
+        if isinstance(work, Attempt) and work.programs:
+            work.warned = programs_of(work)
+            send_signal(work.warned, signal.SIGTERM)
+
+    def _start_on_loop(self, starts: list[Start], on_started: Callable[[], object]) -> None:
+        for attempt, on_end in starts:
+            done = partial(self._after_task, attempt, on_end)
+            self.loop.start(self._perform_on_loop(attempt), self._context_of(attempt), attempt, done)
+        on_started()
+
+    async def _perform_on_loop(self, attempt: Attempt) -> Ending:
+        try:
+            managers = (hook(attempt.run) for hook in registry.around)
+            await _await_with_hooks(attempt, find_task(attempt.schedule.task or ""), managers)
+        except BaseException as error:
+            return _ending(attempt, error)
+        return _SUCCEEDED
+
+    def _after_task(self, attempt: Attempt, on_end: OnEnd, task: "asyncio.Task[Ending]") -> None:
+        ending = _ending(attempt, asyncio.CancelledError()) if task.cancelled() else task.result()
+        if attempt.programs:
+            self.start_thread(partial(_without_programs, attempt, ending), lambda _: on_end(ending))
+        else:
+            on_end(ending)
+
+    def _perform_on_thread(self, attempt: Attempt) -> Ending:
+        return _without_programs(attempt, self.perform(attempt))
+
+    # Both
+
+    def _context_of(self, work: Work) -> Context:
+        context = self.context.copy()
+        context.run(current.set, work)
+        return context
+
+    def _call_with_hooks(self, attempt: Attempt, function: Function | None) -> object:
+        if not registry.around:
+            return self._call_bare(attempt, function)
+        raised = None
+        with ExitStack() as hooks:
+            managers = (hook(attempt.run) for hook in registry.around)
+            for manager in managers:
+                if hasattr(manager, "__enter__"):
+                    hooks.enter_context(manager)
+                    continue
+                task = function or (attempt.schedule.task and self._find(attempt))
+                if task and inspect.iscoroutinefunction(task):
+                    body = partial(
+                        self.loop.wait, _await_with_hooks(attempt, task, chain([manager], managers)), attempt
+                    )
+                    break
+                hooks.enter_context(HostedHook(manager, self.loop, attempt))
+            else:
+                body = partial(self._call_bare, attempt, function)
+            try:
+                return body()
+            except BaseException as error:
+                raised = error
+                raise
+        raise raised  # a hook may see an error, but it cannot turn it into a success
+
+    def _call_bare(self, attempt: Attempt, function: Function | None) -> object:
+        schedule = attempt.schedule
+        if schedule.task is None:
+            outcome = run_command(
+                schedule, attempt.run, attempt, self.home, self.loop.running, self._on_command
+            )
+            if outcome.result != "succeeded":
+                raise CommandError(outcome)
+            return None
+        result = self.call_plain_or_async(
+            attempt, function or self._find(attempt), *schedule.args, **schedule.kwargs
+        )
+        if result is not None and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+            raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
+        return result
+
+    def _find(self, attempt: Attempt) -> Function:
+        name = attempt.schedule.task or ""
+        function = known_task(name) or attempt.call_stoppably(find_task, name)
+        if self.loop.running and (refusal := green_threads()):
+            raise JobtickError(refusal)
+        return function
+
+
+async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iterator[Any]) -> object:
+    schedule, raised = attempt.schedule, None
+    if not registry.around:
+        return await function(*schedule.args, **schedule.kwargs)
+    async with AsyncExitStack() as hooks:
+        for manager in managers:
+            if hasattr(manager, "__aenter__"):
+                await hooks.enter_async_context(manager)
+            else:
+                hooks.enter_context(manager)
+        try:
+            return await function(*schedule.args, **schedule.kwargs)
+        except BaseException as error:
+            raised = error
+            raise
+    raise raised
+
+
+def _ending(attempt: Attempt, error: BaseException) -> Ending:
+    outcome, lines = outcome_of(error)
+    if lines:
+        attempt.say(lines)
+    return Ending(outcome, error)
+
+
+def _without_programs(attempt: Attempt, ending: Ending) -> Ending:
+    if attempt.programs and (attempt.stopping or ending.outcome.result != "succeeded"):
+        end_programs(attempt, programs_of(attempt), attempt.warned)
+    return ending

@@ -1,47 +1,44 @@
-"""Finds and calls a Python task, plain or async, inside the application's hooks."""
+"""Finds the function that a task's name stands for."""
 
-import asyncio
 import importlib
-import inspect
 import re
 import sys
-import traceback
-from collections.abc import Awaitable, Callable
-from functools import cache, reduce
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
-from jobtick.errors import PermanentError, shown, suggestion
+from jobtick.errors import shown, suggestion
 from jobtick.model.registry import registry
-from jobtick.store.attempts import Outcome
 
-MAX_ERROR = 1000
-MAX_TRACEBACK = 8000
 _IMPORT_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
+_imported: dict[str, Callable[..., Any]] = {}
 
 
 class UnknownTaskError(LookupError):
     pass
 
 
+def known_task(name: str) -> Callable[..., Any] | None:
+    """The function, if finding it takes no import."""
+    return registry.tasks.get(name) or _imported.get(name)
+
+
 def find_task(name: str) -> Callable[..., Any]:
-    return registry.tasks.get(name) or _imported(name)
-
-
-@cache
-def _imported(name: str) -> Callable[..., Any]:
+    if function := known_task(name):
+        return function
     detail = ""
     if _IMPORT_PATH.fullmatch(name):
         module, _, attribute = name.partition(":")
         try:
-            imported = importlib.import_module(module)
+            imported: Any = importlib.import_module(module)
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise  # the module is there, and something that it needs is not
             detail = f" There is no module {shown(module)}."
         else:
-            function = reduce(lambda owner, part: getattr(owner, part, None), attribute.split("."), imported)  # type: ignore[arg-type,return-value]
-            if callable(function):
-                return function
+            found = reduce(lambda owner, part: getattr(owner, part, None), attribute.split("."), imported)
+            if callable(found):
+                return _imported.setdefault(name, found)
             detail = f" Module {shown(module)} has no function {shown(attribute)}."
     known = ", ".join(sorted(registry.tasks)) or "none (start the worker with --import MODULE)"
     raise UnknownTaskError(
@@ -49,68 +46,13 @@ def _imported(name: str) -> Callable[..., Any]:
     )
 
 
-class Caller:
-    """Calls functions, and awaits async ones on one event loop, so that pools opened on it stay usable."""
-
-    def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        if result is None or not inspect.isawaitable(result):
-            return result
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-        return self._loop.run_until_complete(result)
-
-    def call_task(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-        result = function(*args, **kwargs)
-        if result is None:
-            return None
-        if inspect.isgenerator(result) or inspect.isasyncgen(result):
-            raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
-        return self.call(_tidily, result) if inspect.isawaitable(result) else result
-
-    def close(self) -> None:
-        if self._loop is not None:
-            self._loop.close()
-
-
-async def _tidily(work: Awaitable[Any]) -> Any:
-    """Cancel what the attempt started and left, which would otherwise wake up during some later attempt."""
-    earlier = asyncio.all_tasks()
-    try:
-        return await work
-    finally:
-        if left := asyncio.all_tasks() - earlier:
-            for task in left:
-                task.cancel()
-            await asyncio.wait(left, timeout=5)
-
-
-def outcome_of(error: BaseException) -> Outcome:
-    if isinstance(error, SystemExit) and error.code in (None, 0):
-        return Outcome("succeeded")
-    if isinstance(error, UnknownTaskError):
-        return Outcome("failed", _cut(str(error), MAX_TRACEBACK))
-    frames = error.__traceback__
-    while (
-        frames
-        and frames.tb_next
-        and frames.tb_frame.f_globals.get("__name__", "").startswith("jobtick_workers")
-    ):
-        frames = frames.tb_next
-    lines = "".join(traceback.format_exception(type(error), error, frames))
-    if sys.stderr and not sys.stderr.closed:
-        print(lines, end="", file=sys.stderr)
-    summary = " ".join("".join(traceback.format_exception_only(error)).split())
-    return Outcome(
-        "permanent" if isinstance(error, PermanentError) else "failed",
-        _cut(summary.removeprefix("jobtick.errors."), MAX_ERROR),
-        _cut(lines, MAX_TRACEBACK),
-        error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else None,
+def green_threads() -> str | None:
+    """What to tell the user, if a library has put its own threads and sockets in place of Python's."""
+    gevent, eventlet = sys.modules.get("gevent.monkey"), sys.modules.get("eventlet.patcher")
+    name = (
+        "gevent" if gevent and gevent.saved else "eventlet" if eventlet and eventlet.already_patched else None
     )
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 3]} [...] {text[-most * 2 // 3 :]}"
+    return name and (
+        f"{name} has patched the standard library, and the worker needs real threads and sockets to keep its "
+        "timeouts. Do not patch in modules that the worker imports; use --per-process for concurrency."
+    )

@@ -1,62 +1,195 @@
-"""A supervisor's round trip to Redis, made on a thread so that an outage delays no timeout and blocks no output."""
+"""A supervisor's calls to Redis, made on a thread so that an outage delays no timeout and blocks no output."""
 
 import threading
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from queue import SimpleQueue
 
 from jobtick.errors import StoreError
-from jobtick.model.run import Run
-from jobtick.store import attempts
-from jobtick.store.attempts import Holding, Outcome
+from jobtick.runtime.log import EventLog
+from jobtick.store import leases
+from jobtick.store.attempts import STALE, Outcome, Report
 from jobtick.store.connection.link import Link
+from jobtick.store.constants import BATCH, BATCH_BYTES
+from jobtick.store.leases import Departure, Held, LiveOutput, Member, Renewal
 from jobtick.store.records import Process
+from jobtick_workers.messages import LaneFree
 from jobtick_workers.settings import Settings
-from jobtick_workers.supervisor.oversight import Seat
+from jobtick_workers.supervisor.oversight import Child, Orphan, log_ending
+from jobtick_workers.supervisor.verdicts import LEASE_LOST, Tracked
+
+# How many attempts one renewal compares with Redis. Beyond that they take turns.
+MOST_CHECKED = 2000
 
 
-class Departure(NamedTuple):
-    """A child that has ended, and what to report of any attempt that it had."""
+@dataclass
+class _Beat:
+    """The main thread fills in what to send, and reads the answers once `done` is set."""
 
-    holder: str
-    outcome: Outcome
-    output: str
+    asked_at: float
+    renewing: bool = False
+    process: Process | None = None
+    members: list[Member] = field(default_factory=list)
+    checked: list[tuple[Child, Tracked]] = field(default_factory=list)
+    orphans: list[Orphan] = field(default_factory=list)
+    departures: list[Departure] = field(default_factory=list)
+    outputs: list[tuple[Child, Tracked, LiveOutput]] = field(default_factory=list)
+    renewal: Renewal | None = None
+    cleared: leases.Cleared | None = None
+    error: Exception | None = None
+    done: bool = False
 
 
-class Heartbeat(threading.Thread):
-    """Reports departures, then renews leases. Read the results once `done` is set."""
+class Heartbeat:
+    """Each beat renews the leases first. What else it sends is bounded, and the rest waits for the next."""
 
-    def __init__(
-        self,
-        link: Link,
-        settings: Settings,
-        process: Process | None,
-        seats: list[Seat],
-        departures: list[Departure],
-        on_done: Callable[[], None],
-    ) -> None:
-        super().__init__(daemon=True)
+    def __init__(self, link: Link, settings: Settings, log: EventLog, on_done: Callable[[], None]) -> None:
+        self.orphans: list[Orphan] = []
+        self.departures: list[Departure] = []
+        self.error: StoreError | None = None
+        self.apart = 0  # runs that wait for a process with little company
         self._link = link
         self._settings = settings
-        self._process = process
-        self._departures = list(departures)
+        self._log = log
         self._on_done = on_done
-        self.asked_at = time.monotonic()
-        self.underway = {seat: seat.board.underway() for seat in seats}
-        self._holders = [seat.holder(underway) for seat, underway in self.underway.items()]
-        self.reported: list[Run | None] = []  # one for each of the first departures
-        self.holding: dict[str, Holding] | None = None
-        self.error: StoreError | None = None
-        self.done = False
+        self._every = min(0.5, settings.lease / 10_000)
+        self._renew_at = self._retry_at = 0.0
+        self._checked_to = 0
+        self._more_output = False
+        self._beat: _Beat | None = None
+        self._beats: SimpleQueue[_Beat | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="jobtick-heartbeat", daemon=True)
+        self._thread.start()
 
-    def run(self) -> None:
-        queues, lease = self._settings.queues, self._settings.lease
-        try:
-            for holder, outcome, output in self._departures:
-                self.reported.append(self._link.run(attempts.abandon(holder, queues, outcome, output)))
-            self.holding = self._link.run(attempts.renew(self._process, lease, self._holders))
-        except StoreError as error:
-            self.error = error
-        finally:
-            self.done = True
+    @property
+    def busy(self) -> bool:
+        return self._beat is not None
+
+    def renew_soon(self) -> None:
+        self._renew_at = min(self._renew_at, time.monotonic() + 0.02)
+
+    def close(self) -> None:
+        self._beats.put(None)
+
+    def begin(self, children: Sequence[Child], describe: Callable[[], Process | None]) -> None:
+        """If there is anything to send."""
+        beat = _Beat(now := time.monotonic())
+        beat.renewing = now >= self._renew_at
+        if now < self._retry_at or not (
+            beat.renewing or self.orphans or self.departures or self._more_output
+        ):
+            return
+        if beat.renewing:
+            self._renew_at, beat.process = now + self._every, describe()
+            self._add_renewal(beat, children)
+        size = 0
+        for orphan in self.orphans[:BATCH]:
+            if size < BATCH_BYTES:
+                beat.orphans.append(orphan)
+                size += len(orphan.report.output) if isinstance(orphan.report, Report) else 0
+        later = {orphan.child.process.name for orphan in self.orphans[len(beat.orphans) :]}
+        beat.departures = [each for each in self.departures if each.holder not in later][:BATCH]
+        if beat.renewing or self._more_output:
+            self._add_outputs(beat, children)
+        self._beat = beat
+        self._beats.put(beat)
+
+    def _add_renewal(self, beat: _Beat, children: Sequence[Child]) -> None:
+        beat.members = [
+            Member(child.process.name, child.process.pid, bool(child.underway), takes_runs(child))
+            for child in children
+        ]
+        every = [
+            (child, work) for child in children for work in child.underway.values() if work.began.attempt
+        ]
+        start = self._checked_to if self._checked_to < len(every) else 0
+        beat.checked = list(islice(chain(every[start:], every[:start]), MOST_CHECKED))
+        self._checked_to = start + MOST_CHECKED
+
+    def _add_outputs(self, beat: _Beat, children: Sequence[Child]) -> None:
+        size = 0
+        for child in children:
+            while child.printing and size < BATCH_BYTES and len(beat.outputs) < 2 * BATCH:
+                work = child.printing.pop(next(iter(child.printing)))
+                if work.output and (news := work.output.news()):
+                    beat.outputs.append(
+                        (child, work, LiveOutput(_held(child, work), work.began.attempt, *news))
+                    )
+                    size += len(news.text)
+        self._more_output = any(child.printing for child in children)
+
+    def _serve(self) -> None:
+        run, settings = self._link.run, self._settings
+        while beat := self._beats.get():
+            try:
+                if beat.renewing:
+                    held = [_held(child, work) for child, work in beat.checked]
+                    departed = [each.holder for each in list(self.departures)]
+                    apart = settings.queues if settings.shared else ()
+                    beat.renewal = run(
+                        leases.renew(settings.lease, beat.process, beat.members, departed, held, apart)
+                    )
+                if beat.orphans or beat.departures:
+                    reports = [(orphan.child.process.name, orphan.report) for orphan in beat.orphans]
+                    beat.cleared = run(leases.report_for_children(reports, beat.departures, settings.queues))
+                if beat.outputs:
+                    run(leases.save_output([output for _, _, output in beat.outputs]))
+            except Exception as error:
+                beat.error = error
+            beat.done = True
             self._on_done()
+
+    def finish(self) -> bool:
+        """Act on the answers, if they have come. Answers whether they have."""
+        if not (beat := self._beat) or not beat.done:
+            return False
+        self._beat = None
+        if beat.renewal:
+            self._after_renewal(beat, beat.renewal)
+        if beat.cleared:
+            self._after_reports(beat, beat.cleared)
+        if beat.error and not isinstance(beat.error, StoreError):
+            raise beat.error
+        self.error = beat.error if isinstance(beat.error, StoreError) else None
+        if beat.error:
+            self._renew_at, self._retry_at = 0, time.monotonic() + min(0.2, self._every)
+            for child, work, _ in beat.outputs:
+                if work.output and not work.ended:
+                    work.output.forget_sent()
+                    child.printing[work.began.serial] = work
+        return True
+
+    def _after_renewal(self, beat: _Beat, renewal: Renewal) -> None:
+        self.apart = renewal.apart
+        # A child says that work has ended before it tells Redis, so what Redis no longer has may simply be over.
+        for child in {beat.checked[place][0] for place in renewal.lost}:
+            if child.process.status is None:
+                child.read_messages()
+        for place, (child, work) in enumerate(beat.checked):
+            if work.ended or child.process.status is not None:
+                continue
+            if place in renewal.lost:
+                child.stop(work, LEASE_LOST, grace=0)
+                continue
+            work.renewed_at = beat.asked_at
+            if place in renewal.stops:
+                child.stop(work, Outcome("interrupted", f"Stopped: {renewal.stops[place]}."))
+
+    def _after_reports(self, beat: _Beat, cleared: leases.Cleared) -> None:
+        del self.orphans[: len(beat.orphans)]
+        self.departures = [each for each in self.departures if each.holder not in cleared.holders]
+        for (child, work, report), ended in zip(beat.orphans, cleared.ended, strict=True):
+            if isinstance(report, Report) and ended.state != STALE:
+                log_ending(self._log, work, report.outcome, ended.state, ended.retry_in)
+            if child.process.status is None:
+                child.process.send(LaneFree(report.lane))
+
+
+def takes_runs(child: Child) -> bool:
+    return not (child.retiring_since or child.trouble or child.apart)
+
+
+def _held(child: Child, work: Tracked) -> Held:
+    return Held(child.process.name, work.began.lane, work.began.run or "")

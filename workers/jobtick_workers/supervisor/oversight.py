@@ -1,209 +1,350 @@
-"""One child as its supervisor sees it: its process, its output, and any order to stop it."""
+"""Follows one child's work by its messages, and stops what has to be stopped."""
 
-import os
-import secrets
 import signal
-import socket
 import time
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
+from itertools import islice
+from typing import NamedTuple
 
+from jobtick.model.run import RunState
 from jobtick.runtime.log import EventLog
-from jobtick.store.attempts import Holder, Holding, Outcome
-from jobtick.store.processes import host_name
+from jobtick.store.attempts import STALE, Outcome, PlainJob, Report
+from jobtick.store.leases import Departure
 from jobtick.timing.durations import format_duration
-from jobtick_workers.child.capture import Capture, flush_streams
-from jobtick_workers.child.dispatcher import Child
-from jobtick_workers.groups import die_with_parent, signal_group, signal_name
+from jobtick_workers import messages
+from jobtick_workers.child.shared import DUMP_SIGNAL
+from jobtick_workers.executor.work import GRACE
+from jobtick_workers.groups import signal_group
+from jobtick_workers.messages import Began, Blocked, Ended, Message
 from jobtick_workers.output import Output
 from jobtick_workers.settings import Settings
-from jobtick_workers.shared_state import Board, Underway
+from jobtick_workers.supervisor.child_process import ChildProcess
+from jobtick_workers.supervisor.verdicts import CUT_OFF, SHUTDOWN, Stall, Tracked, after_death
 
-# From SIGTERM to SIGKILL, in seconds.
-GRACE = 10.0
+# How long the other attempts of a process get once one of them will not stop, in seconds.
+OTHERS_GRACE = 20.0
+# A shared process that runs no Python code for this long is stalled.
+_SILENCE = 1.0
 
 
-class Seat:
-    def __init__(self, settings: Settings, log: EventLog, in_child: Callable[[], None]) -> None:
-        """Fork the child. It first calls `in_child`, to let go of what is the supervisor's."""
+class Orphan(NamedTuple):
+    """Work that its child will not report."""
+
+    child: "Child"
+    work: Tracked
+    report: Report | PlainJob
+
+
+class Child:
+    """`on_message` gets those that concern the whole worker."""
+
+    def __init__(
+        self,
+        process: ChildProcess,
+        settings: Settings,
+        apart: bool,
+        log: EventLog,
+        on_message: Callable[["Child", Message], None],
+    ) -> None:
+        self.process = process
+        self.apart = apart
+        self.ready = False
+        self.retiring_since: float | None = None
+        self.trouble: str | None = None
+        self.underway: dict[int, Tracked] = {}
+        # Those with output that Redis lacks, longest waiting first.
+        self.printing: dict[int, Tracked] = {}
+        self.commands: dict[int, int] = {}  # their groups
+        self.orphans: list[Orphan] = []
         self._settings = settings
         self._log = log
-        self.board = Board.shared()
-        self.status: int | None = None  # once the child has ended: its exit status, or minus a signal
-        self.hung_up = False
-        self._output = Output()
-        self._sent = 0  # the size of the output that Redis has
-        self._handed_over = (0, "")
-        self._verdict: tuple[int, Outcome] | None = None
+        self._on_message = on_message
+        self._timed: dict[int, Tracked] = {}  # those under way with a timeout, a lock or a verdict
+        self._unreported: dict[int, Tracked] = {}
+        self._stalls: dict[bool, Stall] = {}  # that last, by `loop_only`
         self._kill_at: float | None = None
-        self._renewed_at = 0.0
+        self._killed_for: str | None = None
 
-        self.pipe, writer = os.pipe()
-        os.set_blocking(self.pipe, False)
-        self.control, childs_end = (end.detach() for end in socket.socketpair())
-        token, supervisor = secrets.token_hex(3), os.getpid()
-        flush_streams()
-        self.pid = os.fork()
-        self.name = f"{host_name()}-{self.pid or os.getpid()}-{token}"
-        if self.pid == 0:
-            self._become_child(supervisor, writer, childs_end, in_child)
-        os.close(writer)
-        os.close(childs_end)
+    # Listening
 
-    def _become_child(self, supervisor: int, writer: int, control: int, in_child: Callable[[], None]) -> None:
-        status = 1
-        try:
-            os.setsid()
-            die_with_parent()
-            os.close(self.control)
-            in_child()
-            if os.getppid() == supervisor:
-                capture = Capture(self.board, (self.pipe, writer), control)
-                Child(self.name, self._settings, self.board, capture, control, self._log).serve()
-            status = 0
-        except BaseException as error:
-            self._log(
-                "child-failed", "error", pid=os.getpid(), error=repr(error), traceback=traceback.format_exc()
-            )
-        finally:
-            flush_streams()
-            os._exit(status)
-
-    def close(self) -> None:
-        os.close(self.pipe)
-        os.close(self.control)
-
-    # Output
+    def read_messages(self) -> int:
+        """Answers how many there were."""
+        received = self.process.receive()
+        for message in received:
+            match message:
+                case Began():
+                    self._began(message)
+                case Ended():
+                    self._ended(message)
+                case messages.Reported(serial, state, retry_in):
+                    if (work := self._unreported.pop(serial, None)) and work.ended and work.began.attempt:
+                        log_ending(self._log, work, work.ended.outcome, state, retry_in)
+                case messages.Printed(serial, data):
+                    self._printed(self.underway.get(serial), data)
+                case _:
+                    self._other(message)
+        return len(received)
 
     def read_output(self) -> None:
         """Take what is in the pipe, but not for ever from a child that keeps filling it."""
-        self.board.has_output = True
+        state = self.process.state
+        state.has_output = True
+        work = self._sole()
         for _ in range(32):
-            try:
-                data = os.read(self.pipe, 1 << 16)
-            except BlockingIOError:
+            if not (data := self.process.read(self.process.output)):
                 break
-            if not data:
-                self.hung_up = True
-                break
-            underway = self.board.underway()
-            # What an attempt started may go on printing, as it cleans up, after the child has left.
-            if kept := underway or self._standing_verdict():
-                self._output.add(data)
-            if self._settings.show_output or not kept:
-                for line in data.decode(errors="replace").splitlines():
-                    self._log("output", run=underway and underway.attempt[0], line=line)
-        self.board.has_output = self._output.size > 0
+            if not work and not self._settings.shared:
+                self.read_messages()  # an attempt may have begun since they were last read
+                work = self._sole()
+            self._printed(work, data)
+        state.has_output = bool(work and work.output and not work.output_handed_over)
 
-    def answer_child(self) -> None:
-        """Hand over the output of the attempt that the child is about to report."""
-        with suppress(OSError):
-            if os.read(self.control, 1):
-                self.read_output()
-                self._handed_over = (self.board.serial, self._output.text())
-                self.board.put_output(self._handed_over[1])
-                if self.board.stop_serial != self.board.serial:
-                    self._output, self._sent, self.board.has_output = Output(), 0, False
-                os.write(self.control, b"=")
-                return
-        self.hung_up = True
+    def _sole(self) -> Tracked | None:
+        """The attempt that all output belongs to. What a stopped one started may go on printing as it cleans up."""
+        if self._settings.shared:
+            return None
+        for work in (*self.underway.values(), *self._unreported.values()):
+            if work.verdict or not (work.ended or work.output_handed_over):
+                return work
+        return None
 
-    # Leases
+    def _began(self, began: Began) -> None:
+        work = Tracked(began, began.taken_at, had_company=bool(self.underway))
+        if len(self.underway) == 1:
+            next(iter(self.underway.values())).had_company = True
+        self.underway[began.serial] = work
+        if began.timeout or began.locked:
+            self._timed[began.serial] = work
+        if began.attempt:
+            self._log("running", schedule=began.schedule, run=began.run, attempt=began.attempt)
 
-    def holder(self, underway: Underway | None) -> Holder:
-        fresh = self._output.size != self._sent
-        self._sent = self._output.size
-        return Holder(
-            self.name, self.pid, underway and underway.attempt, self._output.text() if fresh else None
-        )
-
-    def renewal_failed(self) -> None:
-        self._sent = 0
-
-    def renewed(self, asked_at: float, underway: Underway, holding: Holding | None) -> None:
-        """Act on what Redis said of an attempt that was under way before it was asked."""
-        if holding is None or holding.attempt != underway.attempt:
-            self._stop(underway, Outcome("lost", "The worker had lost its lease."), grace=0)
+    def _ended(self, ended: Ended) -> None:
+        if not (work := self.underway.pop(ended.serial, None)):
             return
-        self._renewed_at = asked_at
-        if holding.stop:
-            self._stop(underway, Outcome("interrupted", f"Stopped: {holding.stop}."))
+        work.ended = ended
+        for index in (self._timed, self.printing, self.commands):
+            index.pop(ended.serial, None)
+        if not ended.stopped:
+            work.verdict = None  # the order came too late
+        elif not self._settings.shared:
+            self._kill_at = work.force_at
+        if ended.stopped and work.began.attempt and self._settings.shared:
+            self._suffer_stalls(work)
+            self._orphan(work, work.final_verdict())
+        elif work.began.attempt or not work.began.schedule:  # hooks leave nothing to report
+            self._unreported[ended.serial] = work
+
+    def _printed(self, work: Tracked | None, data: bytes) -> None:
+        if kept := work and work.began.attempt:
+            work.output = work.output or Output()
+            work.output.add(data)
+            if not work.ended:
+                self.printing.setdefault(work.began.serial, work)
+        if self._settings.show_output or not kept:
+            for line in data.decode(errors="replace").splitlines():
+                self._log("output", run=work and work.began.run, line=line)
+
+    def _other(self, message: Message) -> None:
+        match message:
+            case messages.WantsOutput():
+                self.read_output()
+                work = self._sole()
+                self.process.state.put_output(work.output.text() if work and work.output else "")
+                if work:
+                    work.output_handed_over = True
+                self.process.state.has_output = False
+                self.process.send(messages.OutputReady())
+            case messages.CommandStarted(serial, group):
+                if work := self.underway.get(serial):
+                    work.group = self.commands[serial] = group
+            case Blocked():
+                self._blocked(message)
+            case messages.Event(event, level, fields):
+                self._log.write(
+                    event, level, fields, offer=event != "log"
+                )  # its own handlers have had a task's record
+            case messages.Exiting():
+                self._kill_at = self._kill_at or time.monotonic() + GRACE + 5  # the 5 are for its pings
+            case _:
+                self._on_message(self, message)
+
+    # Stalls
+
+    def _blocked(self, blocked: Blocked) -> None:
+        if blocked.until is not None:
+            return self._end_stall(True, blocked.until)
+        began = work.began if (work := self.underway.get(blocked.serial)) else None
+        culprit = f"run {began.run}, which blocked" if began else "code that blocked"
+        self._stalls[True] = Stall(blocked.since, blocked.serial, f"{culprit} the event loop", True)
+        about = {"schedule": began.schedule, "run": began.run} if began else {}
+        return self._log("loop-blocked", "warning", **about, pid=self.process.pid, at=blocked.place or None)
+
+    def _feel_pulse(self, now: float) -> None:
+        pulse = self.process.state.pulse
+        if now - pulse < _SILENCE:
+            self._end_stall(False, now)
+        elif pulse and self.underway and False not in self._stalls:
+            self._stalls[False] = Stall(pulse, 0, "code that kept the interpreter's lock", False)
+            runs = ",".join(work.began.run or "" for work in islice(self.underway.values(), 10))
+            self._log(
+                "process-stalled", "warning", pid=self.process.pid, running=len(self.underway), runs=runs
+            )
+            self.process.signal(DUMP_SIGNAL)
+
+    def _end_stall(self, loop_only: bool, until: float) -> None:
+        if stall := self._stalls.pop(loop_only, None):
+            for work in self._timed.values():
+                work.suffer(stall, until)
+
+    def _suffer_stalls(self, work: Tracked) -> None:
+        for stall in self._stalls.values():
+            work.suffer(stall, time.monotonic())
 
     # Stopping
 
     def drain(self) -> None:
-        self.board.drain = True
-        with suppress(OSError):
-            os.write(self.control, b"!")
+        self.process.state.drain = True
+        self.retiring_since = self.retiring_since or time.monotonic()
+        self.process.send(messages.Look())
 
     def interrupt(self) -> None:
-        outcome = Outcome("interrupted", "Stopped because its worker was shutting down.")
-        if underway := self.board.underway():
-            self._stop(underway, outcome)
-        elif not self._standing_verdict():
-            self._verdict, self._kill_at = (self.board.serial, outcome), time.monotonic() + 1
+        """Call it again and again: the child may yet begin what it had taken."""
+        for work in self.underway.values():
+            if not work.verdict:
+                self.stop(work, SHUTDOWN)
+        if not self.underway:
+            self._kill_at = self._kill_at or time.monotonic() + (GRACE if self.ready else 1)
 
-    def enforce(self) -> None:
-        now, lease = time.monotonic(), self._settings.lease / 1000
-        if underway := self.board.underway():
-            if underway.deadline and now >= underway.deadline:
-                limit = format_duration(timedelta(seconds=underway.timeout))
-                self._stop(underway, Outcome("failed", f"Timed out after {limit}."))
-            if underway.locked and now > max(self._renewed_at, underway.taken_at) + lease * 0.6:
-                outcome = Outcome("lost", "Stopped to keep its lock safe: the worker was cut off from Redis.")
-                self._stop(underway, outcome, grace=lease * 0.25)
-        if self._kill_at is not None and now >= self._kill_at:
-            self.kill()
-
-    def _stop(self, underway: Underway, outcome: Outcome, grace: float = GRACE) -> None:
-        if self.board.serial != underway.serial:
+    def stop(self, work: Tracked, verdict: Outcome, grace: float = GRACE) -> None:
+        """A second order can only hasten it."""
+        serial, state = work.began.serial, self.process.state
+        if work.verdict:
+            work.force_at = min(work.force_at, time.monotonic() + grace)
             return
-        if self._verdict is None or self._verdict[0] != underway.serial:
-            self._verdict = (underway.serial, outcome)
-            self.board.stop_serial = underway.serial
-            if self.board.serial != underway.serial:
-                return  # it has just ended; if the child saw the order, it exits
-            signal_group(self.pid, signal.SIGTERM)
-        kill_at = time.monotonic() + grace
-        self._kill_at = min(kill_at, self._kill_at or kill_at)
-
-    def _standing_verdict(self) -> Outcome | None:
-        """Why the latest attempt was stopped, if it was."""
-        return self._verdict[1] if self._verdict and self._verdict[0] >= self.board.serial - 1 else None
-
-    def groups(self) -> list[int]:
-        """A command's group is the child's own concern until the child is being stopped."""
-        command = self.board.command_group if self._verdict or self.status is not None else 0
-        return [self.pid, command] if command else [self.pid]
-
-    def kill(self) -> None:
-        for group in self.groups():
-            signal_group(group, signal.SIGKILL)
-        if self.status is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)  # in case it has not made its group yet
-
-    def ending(self) -> tuple[Outcome, str] | None:
-        """Once the child and all it started are gone: what to report of any attempt that it had."""
-        if self.status is None:
-            return None
-        serial = self.board.serial
-        verdict = self._standing_verdict()
-        if verdict and self._kill_at and time.monotonic() < self._kill_at:
-            if any(signal_group(group, 0) for group in self.groups()):
-                return None
+        work.verdict, work.force_at, self._timed[serial] = verdict, time.monotonic() + grace, work
+        if self._settings.shared:
+            self.process.send(messages.StopWork(serial, grace))
         else:
-            self.kill()
-        self.read_output()
-        output = self._handed_over[1] if self._handed_over[0] >= serial - 1 and verdict else ""
-        if verdict is None and self.status == 0 and serial % 2 == 0:
-            verdict = Outcome("interrupted", "Its worker left before starting it.")
-        return verdict or Outcome("lost", self.cause_of_death()), self._output.text() or output
+            state.stop_serial = serial
+            if state.serial == serial:  # else it has just ended; if the child saw the order, it exits
+                self.process.terminate_group()
 
-    def cause_of_death(self) -> str:
-        if self.status is None or self.status >= 0:
-            return f"The worker process exited with status {self.status}."
-        hint = ", perhaps for lack of memory" if self.status == -signal.SIGKILL else ""
-        return f"The worker process was killed by {signal_name(-self.status)}{hint}."
+    def enforce(self, now: float) -> None:
+        if self.process.status is not None:
+            return
+        self.process.send()
+        if self._settings.shared:
+            self._feel_pulse(now)
+        lease, overdue = self._settings.lease / 1000, []
+        for work in list(self._timed.values()):
+            began = work.began
+            if began.timeout and now >= work.deadline and not work.verdict:
+                self.stop(work, work.timed_out)
+                if not began.attempt:
+                    self._log(
+                        "hook-failed",
+                        "error",
+                        schedule=began.schedule,
+                        run=began.run,
+                        error=work.timed_out.error,
+                    )
+            if began.locked and now > work.renewed_at + lease * 0.6:
+                self.stop(work, CUT_OFF, lease * 0.2)
+                if now > work.renewed_at + lease * 0.85:
+                    self._kill(f"run {began.run} had to give up its lock")
+                    return
+            if work.verdict and now >= work.force_at:
+                overdue.append(work)
+            elif work.verdict and not self._settings.shared:
+                self._unblock(work, now)
+        if overdue:
+            self._use_force(overdue, now)
+        if self._kill_at is not None and now >= self._kill_at:
+            self._kill("it did not exit")
+
+    def _unblock(self, work: Tracked, now: float) -> None:
+        """A task that blocks its loop never sees its cancellation. A shared process looks out for that itself."""
+        if self.process.state.cancelling and now > work.force_at - GRACE + 1:
+            self.process.state.cancelling = False
+            self.process.signal(signal.SIGURG)
+
+    def _use_force(self, overdue: list[Tracked], now: float) -> None:
+        reason = f"run {overdue[0].began.run} would not stop"
+        if not self._settings.shared:
+            return self._kill(reason)
+        for work in overdue:
+            if work.group:
+                signal_group(work.group, signal.SIGKILL)
+        # The process needs a moment to see the end of programs that were killed just now.
+        if stuck := [work for work in overdue if now > work.force_at + 0.5]:
+            if not self.process.state.drain:
+                self.drain()
+                self._log("will-not-stop", "warning", pid=self.process.pid, run=stuck[0].began.run)
+            lost = any(
+                work.verdict and work.verdict.result == "lost" for work in stuck
+            )  # its retry may have begun
+            if (
+                lost
+                or len(stuck) == len(self.underway)
+                or now > min(work.force_at for work in stuck) + OTHERS_GRACE
+            ):
+                self._kill(reason)
+        return None
+
+    def _kill(self, reason: str) -> None:
+        self._killed_for = self._killed_for or reason
+        self._kill_at = 0
+        self.process.kill()
+
+    # The end
+
+    def departure(self) -> Departure | None:
+        """Once the child and all that it started are gone. Its work is then among `orphans`."""
+        process = self.process
+        if process.status is None:
+            return None
+        while self.read_messages():
+            pass
+        remaining = [*self._unreported.values(), *self.underway.values()]
+        stopped = [work.force_at for work in remaining if work.verdict]
+        if stopped and self._kill_at != 0 and time.monotonic() < min(stopped) and process.has_survivors():
+            return None
+        process.kill()
+        self.read_output()
+        cause, unfinished = process.cause_of_death(), len(self.underway)
+        crashed = not self._killed_for and (process.status != 0 or unfinished > 0)
+        if crashed and (self._settings.shared or not stopped):
+            self._log("child-died", "error", pid=process.pid, reason=cause)
+        for work in remaining:
+            self._suffer_stalls(work)
+            if work.began.attempt or not work.began.schedule:
+                self._orphan(work, after_death(work, cause, unfinished, self._killed_for))
+        # Redis may have handed it more, which it never began. If that is all that it had, that may be the cause.
+        unbegun = Outcome("interrupted", "Its worker left before starting it.")
+        return Departure(process.name, Outcome("lost", cause) if crashed and not unfinished else unbegun)
+
+    def _orphan(self, work: Tracked, outcome: Outcome) -> None:
+        began = work.began
+        report: Report | PlainJob = PlainJob(began.lane, "", began.run or "", outcome.error)
+        if began.attempt:
+            # Only a notice can bring about its ping now. Older releases would take that for a failure.
+            notice = began.pinged and self._settings.shared
+            output = work.output.text() if work.output else ""
+            report = Report(began.lane, began.run or "", began.attempt, outcome, output, notice)
+        self.orphans.append(Orphan(self, work, report))
+
+
+def log_ending(log: EventLog, work: Tracked, outcome: Outcome, state: str, retry_in: int | None) -> None:
+    began = work.began
+    about = {"schedule": began.schedule, "run": began.run}
+    if state == STALE:
+        log("refused", "warning", **about, reason="the lease had passed on")
+    elif outcome.result == "succeeded":
+        seconds = round(work.ended.at - began.began_at, 3) if work.ended else None
+        log("succeeded", **about, attempt=began.attempt, seconds=seconds)
+    else:
+        event = "retrying" if RunState(state).active else state
+        wait = retry_in and format_duration(timedelta(milliseconds=retry_in))
+        level = "error" if state == RunState.FAILED else "warning"
+        log(event, level, **about, attempt=began.attempt, wait=wait, error=outcome.error)

@@ -1,15 +1,12 @@
-"""The supervisor: forks children, renews their leases, enforces timeouts and replaces those that end."""
+"""The supervisor's loop: it keeps the right children alive, and listens to them. Nothing in it blocks."""
 
-import importlib
 import os
-import sys
+import signal
 import time
-import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from jobtick.errors import JobtickError, StoreError, shown
+from jobtick.errors import StoreError
 from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
@@ -17,28 +14,18 @@ from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick.store.processes import leave, this_process
+from jobtick.store.records import Process
+from jobtick_workers import messages
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
-from jobtick_workers.supervisor.heartbeat import Departure, Heartbeat
-from jobtick_workers.supervisor.oversight import Seat
+from jobtick_workers.supervisor.child_process import ChildProcess
+from jobtick_workers.supervisor.heartbeat import Heartbeat
+from jobtick_workers.supervisor.idlers import Idlers
+from jobtick_workers.supervisor.oversight import Child
 
-
-def import_tasks(modules: Iterable[str]) -> None:
-    """Import once, before any fork. Modules in the current folder can be imported."""
-    sys.path.insert(0, os.getcwd())
-    for module in modules:
-        try:
-            importlib.import_module(module)
-        except (Exception, SystemExit) as error:
-            frames = [
-                frame
-                for frame in traceback.extract_tb(error.__traceback__)
-                if "importlib" not in frame.filename and frame.filename != __file__
-            ]
-            where = f" (at {frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-            raise JobtickError(
-                f"Cannot import {shown(module)}: {type(error).__name__}: {error}{where}"
-            ) from None
+# How often deadlines are looked at, and how long messages are left to gather, in seconds.
+_TICK = 0.05
+_GATHER = 0.01
 
 
 class Supervisor:
@@ -49,169 +36,230 @@ class Supervisor:
         self._log = log
         self._stop = stop
         self._link = Link(settings.server, settings.prefix)
+        self._heartbeat = Heartbeat(self._link, settings, log, stop.nudge)
         self._outage = Outage(log)
         self._guard = Guard()
         self._guarded: list[int] = []
-        self._seats: list[Seat] = []
-        self._departures: list[Departure] = []
-        self._heartbeat: Heartbeat | None = None
-        self._beat_at = 0.0
-        self._fork_at = 0.0
-        self._forked = 0
-        self._stops_heeded = 0
+        self._children: list[Child] = []
+        self._idlers = Idlers(settings.shared)
+        self._tend_at = self._fork_at = self._gather_until = 0.0
+        self._forked = self._stops_heeded = 0
+        # Whether the latest child to start has got through its start hooks.
+        self._able = False
         self._process = replace(
             this_process("worker", settings.lease),
             queues=settings.queues,
             tasks=tuple(sorted(registry.tasks)[:1000]),
-            concurrency=settings.concurrency,
         )
 
     def run(self) -> None:
         settings = self._settings
-        if not settings.claim:
-            self._link.run(server_time())
-            adopt_orphans()
-            self._log(
-                "started",
-                name=self._process.name,
-                redis=self._link.address,
-                queues=",".join(settings.queues),
-                concurrency=settings.concurrency,
-                tasks=len(registry.tasks),
-            )
         try:
-            while self._seats or self._wants_children():
+            if not settings.claim:
+                self._announce()
+            while self._children or self._wants_children():
                 self._turn()
             self._last_words()
         finally:
-            for seat in self._seats:
-                seat.kill()
+            for child in self._children:
+                child.process.kill()
+            self._heartbeat.close()
             self._guard.close()
+
+    def _announce(self) -> None:
+        settings = self._settings
+        self._link.run(server_time())
+        adopt_orphans()
+        if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an application's handler could reap our children
+        self._log(
+            "started",
+            name=self._process.name,
+            redis=self._link.address,
+            queues=",".join(settings.queues),
+            concurrency=settings.concurrency,
+            per_process=settings.per_process if settings.shared else None,
+            tasks=len(registry.tasks),
+        )
 
     def _wants_children(self) -> bool:
         return not self._stop.requests and not (self._settings.claim and self._forked)
 
     def _turn(self) -> None:
-        self._heed_stop()
-        self._bury()
-        if self._heartbeat and self._heartbeat.done:
-            self._end_heartbeat(self._heartbeat)
-        # A fork while another thread runs could copy a lock that nobody will release.
-        if self._heartbeat is None:
-            while len(self._seats) < self._settings.concurrency and self._wants_children():
-                if time.monotonic() < self._fork_at or not self._fork():
-                    break
-            if time.monotonic() >= self._beat_at:
-                self._begin_heartbeat()
-        for seat in self._seats:
-            seat.enforce()
-        groups = [group for seat in self._seats for group in seat.groups()]
-        if groups != self._guarded or not self._guard.alive:
-            self._guard.watch(groups)
-            self._guarded = groups
-        if self._seats or self._wants_children():
+        if time.monotonic() >= self._tend_at:
+            self._tend()
+        self._idlers.appoint(time.monotonic())
+        if self._children or self._wants_children():
             self._listen()
 
+    def _tend(self) -> None:
+        heartbeat = self._heartbeat
+        for child in self._children:
+            child.read_messages()
+        self._heed_stop()
+        self._bury()
+        if heartbeat.finish():
+            self._note_trouble()
+        now = time.monotonic()
+        for child in self._children:
+            child.enforce(now)
+            heartbeat.orphans += child.orphans
+            child.orphans.clear()
+        # A fork while the other thread is at work could copy a lock that nobody will release.
+        if not heartbeat.busy:
+            self._fork_missing()
+            heartbeat.begin(self._children, self._describe)
+        self._update_guard()
+        dying = any(child.process.hung_up and not child.underway for child in self._children)
+        self._tend_at = time.monotonic() + (0.005 if dying else _TICK)
+
     def _listen(self) -> None:
-        handlers = {self._stop.descriptor: self._stop.clear}
-        for seat in self._seats:
-            if not seat.hung_up:
-                handlers |= {seat.pipe: seat.read_output, seat.control: seat.answer_child}
-        dying = any(seat.hung_up for seat in self._seats)
-        for descriptor in wait_readable(list(handlers), 0.005 if dying else 0.1):
-            handlers[descriptor]()
+        now = time.monotonic()
+        gathering = now < self._gather_until
+        sources: dict[int, Child | None] = {self._stop.descriptor: None}
+        for child in self._children:
+            process = child.process
+            for descriptor in (process.control, process.output, process.messages)[: 2 if gathering else 3]:
+                if descriptor not in process.hung_up:
+                    sources[descriptor] = child
+        until = min(self._tend_at, self._gather_until) if gathering else self._tend_at
+        for descriptor in wait_readable(list(sources), until - now):
+            if (source := sources[descriptor]) is None:
+                self._stop.clear()
+                self._tend_at = 0
+                continue
+            if descriptor == source.process.control:
+                source.process.read(descriptor)
+            count = source.read_messages()
+            if descriptor == source.process.output:
+                source.read_output()
+            elif descriptor == source.process.messages and count < 100 and not source.printing:
+                self._gather_until = time.monotonic() + _GATHER  # waking for each would cost more than a run
+            if source.orphans or descriptor in source.process.hung_up:
+                self._tend_at = 0
+
+    def _on_message(self, child: Child, message: messages.Message) -> None:
+        match message:
+            case messages.Idle():
+                self._idlers.add(child)
+            case messages.Busy(backlog):
+                self._idlers.remove(child)
+                self._idlers.wake(backlog)
+            case messages.Ready():
+                child.ready = self._able = True
+                if not self._settings.claim:
+                    self._heartbeat.renew_soon()
+            case messages.Retiring():
+                child.retiring_since = child.retiring_since or time.monotonic()
+                self._idlers.remove(child)
+            case messages.Troubled(error):
+                child.trouble = error
+                self._idlers.remove(child)
+                self._note_trouble()
+
+    def _note_trouble(self) -> None:
+        if error := self._heartbeat.error or self._trouble():
+            self._outage.failed(error)
+        else:
+            self._outage.over()
+
+    def _trouble(self) -> str | None:
+        return next((child.trouble for child in self._children if child.trouble), None)
+
+    def _describe(self) -> Process | None:
+        """A worker none of whose children gets past its start hooks must not look alive."""
+        if self._settings.claim or not (self._able or any(child.ready for child in self._children)):
+            return None
+        trouble = self._trouble()
+        taking = 0 if self._stop.requests or trouble else self._settings.concurrency
+        return replace(self._process, concurrency=taking, trouble=trouble)
 
     def _heed_stop(self) -> None:
         requests = min(self._stop.requests, 2)
         if requests > self._stops_heeded:
             self._stops_heeded = requests
-            running = sum(seat.board.underway() is not None for seat in self._seats)
+            running = sum(len(child.underway) for child in self._children)
             hint = "signal again to stop them" if running and requests == 1 else None
-            for seat in self._seats:
-                seat.drain()
+            for child in self._children:
+                child.drain()
+            self._heartbeat.renew_soon()
             self._log("draining" if requests == 1 else "interrupting", running=running, hint=hint)
         if requests == 2:
-            for seat in self._seats:
-                seat.interrupt()
+            for child in self._children:
+                child.interrupt()
 
-    def _fork(self) -> bool:
+    def _fork_missing(self) -> None:
+        started = time.monotonic()
+        while self._wants_children() and self._fork_at <= (now := time.monotonic()) < started + _TICK:
+            regular = [child for child in self._children if not child.apart]
+            most = self._settings.concurrency
+            # A shared process may wait a long time for its last attempts, so it is replaced before it has gone.
+            lingering = sum(
+                self._settings.shared and now > (child.retiring_since or now) + 1 for child in regular
+            )
+            if len(regular) - min(lingering, most) < most:
+                self._fork(apart=False)
+            elif self._heartbeat.apart and len(self._children) - len(regular) <= most:
+                self._heartbeat.apart = 0
+                self._fork(apart=True)
+            else:
+                return
+
+    def _fork(self, apart: bool) -> None:
         def in_child() -> None:
             self._guard.disown()
-            for seat in self._seats:
-                seat.close()
+            for child in self._children:
+                child.process.close()
 
         try:
-            self._seats.append(Seat(self._settings, self._log, in_child))
+            with self._log.out_of_handlers():
+                process = ChildProcess(self._settings, apart, in_child)
         except OSError as error:
             self._log("fork-failed", "error", error=str(error))
             self._fork_at = time.monotonic() + 1
-            return False
-        self._forked += 1
-        self._beat_at = min(self._beat_at, time.monotonic() + 0.02)
-        return True
+        else:
+            self._children.append(Child(process, self._settings, apart, self._log, self._on_message))
+            self._forked += 1
+
+    def _update_guard(self) -> None:
+        groups = [
+            group for child in self._children for group in (child.process.pid, *child.commands.values())
+        ]
+        if groups != self._guarded or not self._guard.alive:
+            with suppress(OSError):  # as with a fork that fails, the next turn tries again
+                self._guard.watch(groups)
+                self._guarded = groups
 
     def _bury(self) -> None:
-        by_pid = {seat.pid: seat for seat in self._seats if seat.status is None}
+        by_pid = {
+            child.process.pid: child.process for child in self._children if child.process.status is None
+        }
         # Inside a stock worker, this process's other children are not ours to reap.
         for wanted in list(by_pid) if self._settings.claim else [-1]:
             with suppress(ChildProcessError):
                 while (found := os.waitpid(wanted, os.WNOHANG))[0]:
                     if found[0] in by_pid:
                         by_pid[found[0]].status = os.waitstatus_to_exitcode(found[1])
-        for seat in list(self._seats):
-            if ending := seat.ending():
-                self._seats.remove(seat)
-                seat.close()
-                self._departures.append(Departure(seat.name, *ending))
-                self._beat_at = 0
-                if ending[0].error == seat.cause_of_death():
-                    self._log("child-died", "error", pid=seat.pid, reason=ending[0].error)
-                if not seat.board.ready:
-                    self._fork_at = time.monotonic() + 1
-
-    def _begin_heartbeat(self) -> None:
-        # A worker none of whose children gets past its start hooks must not look alive.
-        ready = not self._settings.claim and any(seat.board.ready for seat in self._seats)
-        process = self._process if ready else None
-        self._heartbeat = Heartbeat(
-            self._link, self._settings, process, self._seats, self._departures, self._stop.nudge
-        )
-        self._beat_at = time.monotonic() + (min(0.5, self._settings.lease / 10_000) if ready else 0.1)
-        self._heartbeat.start()
-
-    def _end_heartbeat(self, heartbeat: Heartbeat) -> None:
-        heartbeat.join()
-        self._heartbeat = None
-        del self._departures[: len(heartbeat.reported)]
-        for run in filter(None, heartbeat.reported):
-            event = "retrying" if run.state.active else str(run.state)
-            last = run.attempts[-1]
-            level = "error" if event == "failed" else "warning"
-            self._log(
-                event, level, schedule=run.schedule_id, run=run.id, attempt=last.number, error=last.error
-            )
-        for seat, underway in heartbeat.underway.items():
-            if heartbeat.holding is None:
-                seat.renewal_failed()
-            elif underway and seat in self._seats:
-                seat.renewed(heartbeat.asked_at, underway, heartbeat.holding.get(seat.name))
-        if heartbeat.error:
-            self._beat_at = time.monotonic() + min(
-                self._outage.failed(heartbeat.error), self._settings.lease / 10_000
-            )
-        else:
-            self._outage.over()
+        for child in list(self._children):
+            if departure := child.departure():
+                self._children.remove(child)
+                self._idlers.remove(child)
+                child.process.close()
+                self._heartbeat.orphans += child.orphans
+                self._heartbeat.departures.append(departure)
+                if not child.ready:
+                    self._able, self._fork_at = False, time.monotonic() + 1
 
     def _last_words(self) -> None:
         """If Redis cannot be told now, the leases run out and a ticker does the same."""
-        if self._heartbeat:
-            self._end_heartbeat(self._heartbeat)
-        if self._departures:
-            self._begin_heartbeat()
-        if self._heartbeat:
-            self._end_heartbeat(self._heartbeat)
+        heartbeat, failures = self._heartbeat, 0
+        while heartbeat.busy or (heartbeat.departures and failures < 2):
+            if not heartbeat.busy:
+                heartbeat.begin([], lambda: None)
+            self._stop.sleep(_TICK)
+            failures += heartbeat.finish() and heartbeat.error is not None
         if not self._settings.claim:
-            if not self._departures:
+            if not heartbeat.departures:
                 with suppress(StoreError):
                     self._link.run(leave(self._process))
             self._log("stopped")

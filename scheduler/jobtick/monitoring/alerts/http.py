@@ -10,7 +10,8 @@ class DeliveryError(JobtickError):
     """An alert or ping did not get through."""
 
 
-def post(url: str, body: bytes, content_type: str, timeout: float = 10) -> None:
+def post(url: str, body: bytes, content_type: str, timeout: float = 10, *, forked: bool = False) -> None:
+    """In a `forked` process only the environment names proxies: asking macOS for its own would crash there."""
     from http.client import HTTPException
     from urllib import error, request
 
@@ -27,7 +28,10 @@ def post(url: str, body: bytes, content_type: str, timeout: float = 10) -> None:
         headers["Authorization"] = "Basic " + b64encode(unquote(login).encode()).decode()
     try:
         message = request.Request(parts._replace(netloc=host).geturl(), body, headers)
-        request.build_opener(NoRedirects).open(message, timeout=timeout).close()
+        proxies = request.ProxyHandler(request.getproxies_environment() if forked else None)
+        if forked:
+            request.proxy_bypass = request.proxy_bypass_environment  # type: ignore[attr-defined]
+        request.build_opener(NoRedirects, proxies).open(message, timeout=timeout).close()
     except error.HTTPError as refusal:
         refusal.close()
         raise DeliveryError(f"it answered {refusal.code}") from None

@@ -35,7 +35,7 @@ class _Line:
 
     def hear(self) -> None:
         subscribed = self._command[0] == "SUBSCRIBE"
-        while self._connection.can_read(0):
+        while self._connection is not None and self._connection.can_read(0):
             self._connection.read_response(disable_decoding=True, push_request=subscribed)
             self._asked_at = time.monotonic() if subscribed else None
 
@@ -47,7 +47,7 @@ class _Line:
 
 
 class Wakeup:
-    """It only hastens: a caller looks for work whenever `wait` returns, so a ring that is lost costs time alone."""
+    """It only hastens: a caller looks for work whenever `wait` returns, so a call that is lost costs time alone."""
 
     def __init__(self, lines: list[_Line]) -> None:
         self._lines = lines
@@ -62,16 +62,31 @@ class Wakeup:
         keys = [f"rq:queue:{queue}" for queue in queues]
         return cls([_Line(link, ("BLMOVE", key, key, "LEFT", "LEFT", "10")) for key in keys])
 
-    def wait(self, seconds: float, interrupt: int) -> None:
+    def wait(self, seconds: float, interrupt: int) -> bool:
+        """Answers whether there may be news."""
         deadline = time.monotonic() + seconds
         try:
             lines = {line.listen().fileno(): line for line in self._lines}
-            for ready in wait_readable([*lines, interrupt], deadline - time.monotonic()):
-                if ready != interrupt:
-                    lines[ready].hear()
+            heard = [
+                ready
+                for ready in wait_readable([*lines, interrupt], deadline - time.monotonic())
+                if ready != interrupt
+            ]
+            for ready in heard:
+                lines[ready].hear()
         except FAILURES:
             self.close()
             wait_readable([interrupt], min(deadline - time.monotonic(), 0.2))
+            return True
+        return bool(heard)
+
+    def forget_old_news(self) -> None:
+        """A job that is still there wakes the next wait."""
+        try:
+            for line in self._lines:
+                line.hear()
+        except FAILURES:
+            self.close()
 
     def close(self) -> None:
         for line in self._lines:

@@ -1,4 +1,6 @@
 -- Reads what an attempt has printed.
 -- Takes:   run, attempt
 -- Answers: the output, or false
-return encode({ output = call('HGET', P .. 'logs', request.run .. ':' .. request.attempt) })
+--@include output
+
+return encode({ output = read_output(request.run, request.attempt) })

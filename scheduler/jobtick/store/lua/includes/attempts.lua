@@ -21,13 +21,15 @@ local function observe(histogram, value)
   if value > 0 then add_to_stats(histogram .. ':sum', value) end
 end
 
+-- The caller extends the lease.
 -- Answers true if the attempt has started; false if the run is past its deadline or must wait for its lock.
-local function start_attempt(run, holder, lease)
+local function start_attempt(run, holder, lane, lease)
   if run.expires and now > run.expires then
     miss_deadline(run)
     return false
   end
   call('ZREM', P .. 'queued:' .. queue_of(run), run.id)
+  if run.crowd then call('ZREM', P .. 'apart:' .. queue_of(run), run.id) end
   if not acquire_lock(run) then
     call('DEL', job_key(job_of(run)))
     return false
@@ -47,7 +49,8 @@ local function start_attempt(run, holder, lease)
   run.state, run.reason, run.expires, run.lease = STATE.running, nil, nil, lease
   run.tries[#run.tries + 1] = { worker = holder, started = now }
   call('HSET', job_key(job_of(run)), 'status', 'started')
-  assign(holder, run.id, lease)
+  run.lane = lane > 0 and lane or nil
+  fill_lane(holder, lane, run.id)
   save_run(run)
   note_latest(run, state)
   return true
@@ -67,13 +70,18 @@ local function retry_after(run, wait, to_front)
   wake_for(run.retry_at)
 end
 
--- The caller frees the holder. attempts.py says what each of an outcome's results means.
+-- The caller frees the lane. attempts.py says what each of an outcome's results means.
 local function end_attempt(run, outcome, output)
   call('DEL', job_key(job_of(run))) -- first, so that a full server takes the outcome: see `go_on_when_full`
   local state, try, result = state_of(run), run.tries[#run.tries], outcome.result
   try.finished, try.error, try.traceback, try.exit_code = now, outcome.error, outcome.traceback, outcome.exit_code
-  if output and output ~= '' then save_output(run, output) end
-  run.lease = nil
+  close_output(run, output)
+  run.lease, run.lane = nil, nil
+  if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
+  if outcome.turned_out then
+    run.turned_out = (run.turned_out or 0) + 1
+    if run.turned_out >= 2 then run.crowd = 1 end
+  end
   observe('duration', now - try.started)
   release_lock(run)
 
@@ -95,10 +103,10 @@ local function end_attempt(run, outcome, output)
   review_schedule(run.schedule, state)
 end
 
--- For an attempt whose process is gone, and so cannot call the hooks for a final failure: a notice is left for another.
+-- For an attempt whose process does not see its end, and so cannot call hooks or ping: a notice is left for any process.
 local function end_orphaned_attempt(run, outcome, output)
   end_attempt(run, outcome, output)
-  if run.state == STATE.failed then
+  if run.state == STATE.failed or (outcome.notice and run.state == STATE.succeeded) then
     local key = P .. 'notices:' .. queue_of(run)
     if call('LLEN', key) >= 1000 then after_commit('LPOP', key) end
     after_commit('RPUSH', key, encode(run))
@@ -106,12 +114,37 @@ local function end_orphaned_attempt(run, outcome, output)
   end
 end
 
--- Ends whatever a holder has, on its behalf. Answers the run, if it had one.
-local function abandon(holder, outcome, output)
-  local run, queue, job = work_of(holder)
-  if run then end_orphaned_attempt(run, outcome, output) end
-  if job then set_aside(queue, job, outcome.error) end
-  unassign(holder)
+-- A report has its lane, and either an outcome with the run and attempt that it is of and the place of its `output`;
+-- or a plain RQ `job`, with an `error` if that is to be set aside. `ending` is the function that ends an attempt.
+local function take_report(holder, report, ending)
+  local run, queue, job = work_in(holder, report.lane)
+  if run and run.id == report.run and #run.tries == report.attempt then
+    ending(run, report, raw_text(report.output))
+  elseif job and job == report.job then
+    if report.error then set_aside(queue, job, report.error) end
+  else
+    return { state = 'stale' }
+  end
+  fill_lane(holder, report.lane, false)
+  return { state = run and run.state or 'done', retry_at = run and run.retry_at }
+end
+
+-- Ends up to `most` pieces of a holder's work, on its behalf. Answers the runs among them, and whether that was all.
+local function abandon(holder, outcome, most)
+  local record, ended = parse(read_field('lanes', holder)), {}
+  for first = 0, record and record.count - 1 or 0, 1000 do
+    local lanes = {}
+    for lane = first, record and math.min(first + 999, record.count - 1) or 0 do lanes[#lanes + 1] = lane end
+    for _, lane in ipairs(lanes_in_use(holder, lanes)) do
+      if most <= 0 then return ended, false end
+      local run, queue, job = work_in(holder, lane)
+      if run then end_orphaned_attempt(run, outcome) end
+      if job then set_aside(queue, job, outcome.error) end
+      ended[#ended + 1], most = run, most - 1
+      fill_lane(holder, lane, false)
+    end
+  end
+  if record then stage('lanes', holder, false) end
   end_lease(holder)
-  return run
+  return ended, true
 end

@@ -1,11 +1,35 @@
--- What attempts have printed.
+-- What attempts have printed. While one runs, what it has printed since its text was last stored whole is in a list
+-- of pieces, so that only what is new is sent and written to the append-only file.
 --@include staging
 --@include records
 
+local function pieces_key(id, attempt)
+  return P .. 'output:' .. id .. ':' .. attempt
+end
+
+local function read_output(id, attempt)
+  local text = read_field('logs', id .. ':' .. attempt)
+  return text and text .. table.concat(call('LRANGE', pieces_key(id, attempt), 0, -1))
+end
+
 local function save_output(run, text)
   stage('logs', run.id .. ':' .. #run.tries, text)
+  if run.logged then after_commit('DEL', pieces_key(run.id, #run.tries)) end
   run.logged = true
   save_run(run)
+end
+
+-- The list expires, since an older release that ends the attempt does not know of it.
+local function add_output(run, text)
+  call('RPUSH', pieces_key(run.id, #run.tries), text)
+  call('EXPIRE', pieces_key(run.id, #run.tries), 30 * 86400)
+  keep_receipt()
+end
+
+-- With no text from its worker, an attempt keeps what was sent while it ran.
+local function close_output(run, text)
+  text = text or (run.logged and read_output(run.id, #run.tries))
+  if text then save_output(run, text) end
 end
 
 local function output_tail(run)

@@ -72,6 +72,7 @@ local function remove_from_queue(run)
   local queue, job = queue_of(run), job_of(run)
   call('DEL', job_key(job))
   call('ZREM', P .. 'queued:' .. queue, run.id)
+  if run.crowd then call('ZREM', P .. 'apart:' .. queue, run.id) end
   local side = nearest_end(queue, job)
   if side then
     call('LREM', queue_key(queue), side, job)

@@ -1,14 +1,15 @@
 -- RQ's register of workers. Each process of our workers is in it, with its supervisor's name under `jobtick`.
+-- One that takes no more runs is listed under no queue.
 --@include rq
 
-local function register_worker(child, supervisor, busy)
+local function register_worker(child, supervisor)
   local key = 'rq:worker:' .. child.name
   call('HSETNX', key, 'birth', rq_now())
   call('HSET', key, 'last_heartbeat', rq_now(), 'queues', table.concat(supervisor.queues, ','), 'jobtick', supervisor.name,
-    'hostname', supervisor.host, 'pid', child.pid, 'state', busy and 'busy' or 'idle')
+    'hostname', supervisor.host, 'pid', child.pid, 'state', child.busy and 'busy' or 'idle')
   call('PEXPIRE', key, supervisor.patience)
   call('SADD', 'rq:workers', key)
-  for _, queue in ipairs(supervisor.queues) do call('SADD', 'rq:workers:' .. queue, key) end
+  for _, queue in ipairs(supervisor.queues) do call(child.takes_runs and 'SADD' or 'SREM', 'rq:workers:' .. queue, key) end
 end
 
 local function unregister_worker(key, queues)
@@ -17,13 +18,12 @@ local function unregister_worker(key, queues)
   for _, queue in ipairs(queues) do call('SREM', 'rq:workers:' .. queue, key) end
 end
 
--- Takes a supervisor's processes out of the register, and with them any name on its queues whose record has expired.
+-- Takes a supervisor's processes out of the register, and with them any name whose record has expired.
 local function unregister_workers_of(supervisor)
-  for _, queue in ipairs(supervisor.queues or {}) do
-    for _, key in ipairs(call('SRANDMEMBER', 'rq:workers:' .. queue, 1000)) do
-      if call('HGET', key, 'jobtick') == supervisor.name or call('EXISTS', key) == 0 then
-        unregister_worker(key, supervisor.queues)
-      end
+  if supervisor.role ~= 'worker' then return end
+  for _, key in ipairs(call('SRANDMEMBER', 'rq:workers', 2000)) do
+    if call('HGET', key, 'jobtick') == supervisor.name or call('EXISTS', key) == 0 then
+      unregister_worker(key, supervisor.queues)
     end
   end
 end

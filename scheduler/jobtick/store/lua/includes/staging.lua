@@ -16,6 +16,11 @@ local function read_field(hash, field)
   return text
 end
 
+-- A script that stages nothing leaves no receipt, unless it asks for one.
+local function keep_receipt()
+  stage('meta', ARGV[4], '')
+end
+
 local function add_to_stats(field, amount)
   counts[field] = (counts[field] or 0) + amount
 end

@@ -10,8 +10,8 @@
 --@include records
 
 local committing = false
--- A command that puts back what the script has taken from a list that no record describes.
-local undo = nil
+-- Commands that put back what the script has taken from lists, where no record describes it.
+local undo = {}
 
 local function drop_old_receipts()
   local found = call('HSCAN', P .. 'meta', read_field('meta', 'receipts_at') or 0, 'MATCH', 'receipt:*', 'COUNT', 100)
@@ -109,7 +109,7 @@ local function transact(change)
   local committed = ok or (committing and pcall(write_staged))
   local failure = committed and finish()
   if ok and not failure then return text end
-  if undo and not committed then pcall(call, unpack(undo)) end
+  for index = committed and 0 or #undo, 1, -1 do pcall(call, unpack(undo[index])) end
   pcall(name_suspects)
   failure = ok and failure or text
   return redis.error_reply(string.find(failure, '^%u+ ') and failure or 'ERR ' .. failure)

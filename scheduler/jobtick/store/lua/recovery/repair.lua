@@ -25,7 +25,7 @@ end
 
 local function ensure_holder(run)
   local holder = run.tries[#run.tries].worker
-  if work_of(holder) == run then
+  if work_in(holder, run.lane or 0) == run then
     ensure('leases', now + (run.lease or SHARED.LEASE), holder)
   else
     end_orphaned_attempt(run, { result = 'lost', error = 'No worker held the attempt: its end was not recorded.' })

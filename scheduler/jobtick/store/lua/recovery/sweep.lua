@@ -54,14 +54,17 @@ local function end_leases()
   stage('meta', 'back', back)
   stage('meta', 'blink', blink)
 
+  local room, outcome = MOST, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }
   for _, holder in ipairs(ripe('leases')) do
-    local run = work_of(holder)
-    local lease = run and run.lease or SHARED.LEASE
+    local lease = (parse(read_field('lanes', holder)) or work_in(holder, 0) or NO_POLICY).lease or SHARED.LEASE
     local grace = (lease < 6000 and blink or back) + lease
     if grace > now then
       extend_lease(holder, grace - now)
-    elseif abandon(holder, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }) then
-      tell('lost', run.schedule, run.id)
+    else
+      local lost, all = abandon(holder, outcome, room)
+      for _, run in ipairs(lost) do tell('lost', run.schedule, run.id) end
+      room = room - #lost
+      if not all then more = true; return end
     end
   end
 end
@@ -112,6 +115,12 @@ local function forget_schedules()
   end
 end
 
+-- Only our workers look among the runs that are set apart.
+local function is_apart(run)
+  local queue = queue_of(run)
+  return run.crowd and call('ZSCORE', P .. 'apart:' .. queue, run.id) and select(2, count_workers(queue)) > 0
+end
+
 -- Queues are first in, first out, so if the oldest run is still in its queue the others can wait for a look.
 local function refill_queue(queue)
   local key = P .. 'queued:' .. queue
@@ -121,7 +130,7 @@ local function refill_queue(queue)
     local run = load_run(id)
     if not run or run.state ~= STATE.queued or run.wait then
       call('ZREM', key, id)
-    elseif still_queued(run) then
+    elseif still_queued(run) or is_apart(run) then
       return
     else
       push_again(run)

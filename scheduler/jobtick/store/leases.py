@@ -1,0 +1,99 @@
+"""A supervisor's operations: it keeps its children's leases, and speaks for them where they cannot."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jobtick.store.attempts import (
+    Ended,
+    Outcome,
+    PlainJob,
+    Report,
+    decode_ended,
+    encode_outcome,
+    encode_report,
+)
+from jobtick.store.records import Process
+from jobtick.store.scripts import Call, Operation, present
+
+
+class Member(NamedTuple):
+    """A child, as RQ's register of workers shows it."""
+
+    name: str
+    pid: int
+    busy: bool
+    takes_runs: bool
+
+
+class Held(NamedTuple):
+    holder: str
+    lane: int
+    run: str
+
+
+class Renewal(NamedTuple):
+    """Attempts are named by their places among those that were asked about."""
+
+    lost: set[int]
+    stops: dict[int, str]  # why each is to be stopped
+    apart: int  # how many runs wait for a process with little company
+
+
+class LiveOutput(NamedTuple):
+    held: Held
+    attempt: int
+    text: str
+    whole: bool  # it replaces what was sent before
+
+
+class Departure(NamedTuple):
+    holder: str
+    outcome: Outcome  # for any work of its that is not reported by itself
+
+
+class Cleared(NamedTuple):
+    ended: list[Ended]  # one for each report
+    holders: set[str]  # the departed that have nothing left
+
+
+def renew(
+    lease: int,
+    process: Process | None,
+    members: Sequence[Member],
+    departed: Sequence[str],
+    held: Sequence[Held],
+    apart_queues: Sequence[str] = (),
+) -> Operation[Renewal]:
+    request = present(
+        lease=lease,
+        process=process and present(**vars(process)),
+        members=[member._asdict() for member in members],
+        departed=departed,
+        held=[{"lane": f"{holder}/{lane}" if lane else holder, "run": run} for holder, lane, run in held],
+        apart=apart_queues,
+    )
+    answer = yield Call("leases/renew", request)
+    return Renewal(
+        set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["apart"]
+    )
+
+
+def save_output(outputs: Sequence[LiveOutput]) -> Operation[None]:
+    entries = [{**each.held._asdict(), "attempt": each.attempt, "whole": each.whole} for each in outputs]
+    yield Call("leases/save_output", {"outputs": entries}, tuple(each.text for each in outputs))
+
+
+def report_for_children(
+    reports: Sequence[tuple[str, Report | PlainJob]], departures: Sequence[Departure], queues: Sequence[str]
+) -> Operation[Cleared]:
+    """Each report comes with its holder's name."""
+    texts: list[str] = []
+    request = {
+        "reports": [{"holder": holder, **encode_report(report, texts)} for holder, report in reports],
+        "departures": [
+            {"holder": each.holder, "outcome": encode_outcome(each.outcome)} for each in departures
+        ],
+        "queues": queues,
+    }
+    answer = yield Call("leases/report_for_children", request, tuple(texts))
+    return Cleared([decode_ended(each, 0, answer["now"]) for each in answer["ended"]], set(answer["holders"]))

@@ -1,0 +1,35 @@
+-- A supervisor's heartbeat: renews its children's leases, and compares their attempts with the record.
+-- Takes:   lease; process (the supervisor, to report it alive); members (name, pid, busy, takes_runs); departed
+--          (holders whose work it has yet to report); held (lane's name, run); `apart`, queues to count that in
+-- Answers: by their places in `held`, from 0: `lost`, the attempts that are not in their lane, and `stops`, the
+--          reasons of those that are to be stopped; and `apart`, how many runs are set apart
+--@include staging
+--@include processes
+--@include rq_workers
+
+go_on_when_full()
+local renewals = {}
+for _, member in ipairs(request.members) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, member.name end
+for _, name in ipairs(request.departed) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, name end
+if renewals[1] then call('ZADD', P .. 'leases', 'XX', unpack(renewals)) end
+
+local reply = { lost = {}, stops = {}, apart = 0 }
+if request.held[1] then
+  local lanes, ids = {}, {}
+  for index, each in ipairs(request.held) do lanes[index], ids[index] = each.lane, each.run end
+  local works, texts = call('HMGET', P .. 'held', unpack(lanes)), call('HMGET', P .. 'runs', unpack(ids))
+  for index, id in ipairs(ids) do
+    if works[index] ~= id or not texts[index] then
+      reply.lost[#reply.lost + 1] = index - 1
+    elseif string.find(texts[index], '"stop":', 1, true) then -- spares decoding the rest
+      reply.stops[tostring(index - 1)] = (parse(texts[index]) or {}).stop
+    end
+  end
+end
+
+if request.process then
+  report_alive(request.process)
+  for _, member in ipairs(request.members) do register_worker(member, request.process) end
+end
+for _, queue in ipairs(request.apart) do reply.apart = reply.apart + call('ZCARD', P .. 'apart:' .. queue) end
+return answer(reply)

@@ -1,0 +1,99 @@
+"""The state of the process once its start hooks have run, which each attempt gets back."""
+
+import asyncio
+import os
+import resource
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+import psutil
+
+from jobtick_workers.child.capture import install_streams
+from jobtick_workers.executor.command import Home
+from jobtick_workers.executor.programs import living
+from jobtick_workers.executor.work import SoleWork, Work
+from jobtick_workers.groups import session_members
+
+# The first three are ours. With SIGCHLD ignored, every command would seem to succeed.
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGURG, signal.SIGCHLD, signal.SIGPIPE)
+# `signal` wraps each call in conversions to enums, which cost more than the rest of `restore` together.
+_signals = sys.modules["_signal"]
+
+
+class Baseline:
+    """Environment variables are not put back: modules set them as they load, which happens once."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, output: int) -> None:
+        umask = os.umask(0o77)
+        os.umask(umask)
+        self.home = Home(dict(os.environ), os.getcwd(), umask)
+        self._loop = loop
+        self._output = output
+        self._streams = sys.stdout, sys.stderr
+        self._handlers = [(int(number), _signals.getsignal(number)) for number in _SIGNALS]
+        self._mask = _signals.pthread_sigmask(signal.SIG_BLOCK, ())
+        self._had_alarm = signal.getitimer(signal.ITIMER_REAL)[0] > 0
+        self._threads = set(threading.enumerate())
+        self._programs = session_members(os.getpid())
+        self._children_usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+
+    def restore_folder(self) -> None:
+        os.umask(self.home.umask)
+        try:  # noqa: SIM105 - this runs for every attempt
+            os.chdir(self.home.folder or ".")
+        except OSError:
+            pass
+
+    def restore_streams(self) -> None:
+        sys.stdout, sys.stderr = self._streams
+        try:
+            usable = not (sys.stdout.closed or sys.stderr.closed)
+        except Exception:  # detached
+            usable = False
+        if not usable:
+            install_streams()
+            self._streams = sys.stdout, sys.stderr
+        os.dup2(self._output, 1)
+        os.dup2(self._output, 2)
+
+    def restore_signals(self) -> None:
+        for number, handler in self._handlers:
+            if handler is not None and _signals.getsignal(number) != handler:
+                _signals.signal(number, handler)
+        _signals.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def restore(self, work: Work) -> None:
+        """After the only piece of work in the process."""
+        if not self._had_alarm:
+            signal.alarm(0)
+        self.restore_signals()
+        self.restore_folder()
+        self.restore_streams()
+        asyncio.set_event_loop(self._loop)
+        if threading.active_count() > 1:
+            threads = set(threading.enumerate())
+            SoleWork.left.update(dict.fromkeys(threads - self._threads, work))
+            self._threads = threads
+
+    def new_programs(self) -> list[psutil.Process]:
+        """Those in this process's session that were not there at the last call."""
+        usage, self._children_usage = self._children_usage, resource.getrusage(resource.RUSAGE_CHILDREN)
+        if usage == self._children_usage and not _has_children():
+            return []
+        earlier, self._programs = self._programs, session_members(os.getpid())
+        found = []
+        for pid in self._programs - earlier:
+            with suppress(psutil.Error):
+                found.append(psutil.Process(pid))
+        return living(found)
+
+
+def _has_children() -> bool:
+    try:
+        if sys.platform == "linux":
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True

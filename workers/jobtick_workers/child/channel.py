@@ -1,0 +1,63 @@
+"""The child's end of its connection to the supervisor."""
+
+import os
+import threading
+from typing import NamedTuple
+
+from jobtick_workers.messages import Event, Message, Printed, Unpacker, pack
+from jobtick_workers.shared_state import SharedState
+
+# A pipe takes this much in one piece, so an exception that stops a task cannot cut one of its messages short.
+_PIECE = 4000
+
+
+class Ends(NamedTuple):
+    """Descriptors. The supervisor reads `messages` in batches, and at once when a byte comes on `control`."""
+
+    messages: int
+    control: int  # also carries the supervisor's orders
+    output_reader: int
+    output_writer: int
+
+
+class Channel:
+    def __init__(self, ends: Ends, state: SharedState) -> None:
+        self.ends = ends
+        self.state = state
+        # An application can close descriptors that are not its own. The child then reports what it has, and leaves.
+        self.broken = False
+        self._lock = threading.RLock()
+        self._later: list[bytes] = []
+        self._orders = Unpacker()
+
+    def send(self, message: Message | None = None, urgent: bool = False) -> None:
+        """With those that were put off."""
+        with self._lock:
+            data, self._later = b"".join(self._later) + (pack(message) if message is not None else b""), []
+            try:
+                while data and not self.broken:
+                    data = data[os.write(self.ends.messages, data) :]
+                if urgent and not self.broken:
+                    os.write(self.ends.control, b"!")
+            except OSError:
+                self.broken = True
+
+    def send_later(self, message: Message) -> None:
+        with self._lock:
+            self._later.append(pack(message))
+
+    def log(self, event: str, level: str = "info", /, **fields: object) -> None:
+        self.send(Event(event, level, fields))
+
+    def send_output(self, serial: int, data: bytes) -> None:
+        for start in range(0, len(data), _PIECE):
+            self.send(Printed(serial, data[start : start + _PIECE]))
+
+    def receive(self) -> list[Message]:
+        """Waits for the supervisor to send something."""
+        try:
+            data = os.read(self.ends.control, 1 << 16)
+        except OSError:
+            data = b""
+        self.broken = self.broken or not data
+        return list(self._orders.feed(data))

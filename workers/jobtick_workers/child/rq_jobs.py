@@ -1,0 +1,57 @@
+"""Hands a plain RQ job, which is not one of our runs, to RQ's own code."""
+
+import logging
+
+import redis
+from rq import Queue, SimpleWorker
+from rq.exceptions import DeserializationError
+from rq.serializers import JSONSerializer
+from rq.timeouts import TimerDeathPenalty
+
+from jobtick.errors import shown
+from jobtick.store.attempts import PlainJob
+from jobtick.store.connection.link import Link
+from jobtick_workers.child.channel import Channel
+from jobtick_workers.settings import Settings
+
+
+class RQJobs:
+    def __init__(self, name: str, settings: Settings, channel: Channel) -> None:
+        self._name = name
+        self._shared = settings.shared
+        self._channel = channel
+        # RQ changes its client's timeouts, so it gets a client of its own.
+        self._link = Link(settings.server, settings.prefix)
+        pool = self._link.client.connection_pool
+        pool.max_connections = max(pool.max_connections, 2 * settings.per_process)
+        logging.getLogger("rq").setLevel(logging.WARNING)
+
+    def run(self, plain: PlainJob) -> str | None:
+        """Answers why the job is to be set aside, if RQ could not deal with it."""
+        client = self._link.client
+        try:
+            # An RQ worker object keeps track of one job.
+            worker = SimpleWorker(
+                [], self._name, connection=client, serializer=JSONSerializer, prepare_for_work=False
+            )
+            if self._shared:
+                worker.death_penalty_class = TimerDeathPenalty  # only the main thread can have an alarm
+            job = worker.job_class.fetch(plain.id, connection=client, serializer=JSONSerializer)
+            job.func_name  # noqa: B018 - reads the job's data, as JSON
+            worker.execute_job(job, Queue(plain.queue, connection=client, serializer=JSONSerializer))
+        except DeserializationError:
+            reason = (
+                "jobtick did not run this job: its data is not JSON, and jobtick never unpickles. "
+                "Enqueue it with RQ's JSON serializer, or on a queue that only RQ's own workers read."
+            )
+        except redis.RedisError as error:
+            reason = f"The job may or may not have run. {self._link.explain(error)}"
+        except Exception as error:  # not the job's own, which RQ catches and records
+            reason = f"RQ cannot use this job's record: {type(error).__name__}: {shown(str(error))}"
+        else:
+            self._channel.log(
+                "rq-job", queue=plain.queue, job=plain.id, status=job.get_status(refresh=False).value
+            )
+            return None
+        self._channel.log("set-aside", "error", queue=plain.queue, job=plain.id, reason=reason)
+        return reason

@@ -1,0 +1,117 @@
+"""What the two kinds of child have in common: how a piece of work begins and ends."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from jobtick.store.attempts import Outcome, PlainJob, Report
+from jobtick_workers.child.baseline import Baseline
+from jobtick_workers.child.capture import flush_streams
+from jobtick_workers.child.channel import Channel
+from jobtick_workers.executor.endings import Ending, describe
+from jobtick_workers.executor.executor import Attempt, Executor
+from jobtick_workers.executor.tasks import green_threads
+from jobtick_workers.executor.work import Work
+from jobtick_workers.messages import Ended, Message
+from jobtick_workers.settings import Settings
+
+
+@dataclass
+class Item:
+    """A piece of work in its lane: an attempt, or else a `chore` to call."""
+
+    serial: int
+    lane: int
+    work: Work
+    chore: Callable[[], str | None] | None = None
+    job: PlainJob | None = None  # that the chore runs. It answers why the job is to be set aside, if it is
+    crowd: int | None = None  # the most attempts that may share a process with it, itself included
+    # Once it has ended.
+    report: Report | PlainJob | None = None
+    error: BaseException | None = None
+    stopped: bool = False
+
+
+class Runner(ABC):
+    """The dispatcher gives it items, and finds them in `finished` when they have ended."""
+
+    def __init__(self, settings: Settings, channel: Channel, executor: Executor) -> None:
+        self.settings = settings
+        self.channel = channel
+        self.executor = executor
+        self.finished: deque[Item] = deque()
+        # Why this process should take no more runs, if it should not.
+        self.spent: str | None = None
+        # Some platforms send SIGTERM to every process at shutdown.
+        self.signalled = False
+        # Readable when `collect_orders` may have something, or an item may have finished.
+        self.descriptor = channel.ends.control
+        self._pid = os.getpid()
+
+    def take_baseline(self) -> None:
+        self.baseline = Baseline(self.executor.loop.get(), self.channel.ends.output_writer)
+        self.executor.home = self.baseline.home
+
+    def serve(self, dispatch: Callable[[], None]) -> None:
+        dispatch()
+
+    def room(self) -> int:
+        """How many items it could start at once, were there lanes for them."""
+        return 1
+
+    def on_signal(self, *_: object) -> None:
+        self.signalled = True
+
+    @abstractmethod
+    def start(self, items: list[Item]) -> None: ...
+
+    @abstractmethod
+    def collect_orders(self) -> list[Message]:
+        """Those that are for the dispatcher. Call it when `descriptor` is readable."""
+
+    @abstractmethod
+    def on_command(self, work: Work, group: int) -> None: ...
+
+    def do_chore(self, item: Item) -> Ending:
+        assert item.chore
+        try:
+            reason = self.executor.call_as(item.work, item.chore)
+        except BaseException as error:
+            reason = describe(error)[0]
+        return Ending(Outcome("failed", str(reason)) if reason else Outcome("succeeded"))
+
+    def leave_if_a_copy(self, ending: Ending) -> None:
+        """A task may fork and let the copy return."""
+        if os.getpid() != self._pid:
+            flush_streams()
+            os._exit(ending.outcome.result != "succeeded")
+
+    def excused(self, ending: Ending) -> Ending:
+        """A failure that comes of a signal to every process costs no attempt."""
+        if ending.outcome.result != "failed":
+            return ending
+        # Its signal may reach a command just before ours reaches us.
+        for _ in range(30 if ending.outcome.exit_code == 143 else 0):
+            if not self.signalled:
+                time.sleep(0.01)
+        if not self.signalled:
+            return ending
+        reason = f"Stopped because its worker was shutting down. {ending.outcome.error}"
+        return Ending(ending.outcome._replace(result="interrupted", error=reason))
+
+    def finish(self, item: Item, ending: Ending, output: str) -> None:
+        work, outcome = item.work, ending.outcome
+        work.over, work.sink = True, partial(self.channel.send_output, 0)
+        if item.job:
+            item.report = item.job._replace(set_aside=outcome.error)
+        elif isinstance(work, Attempt) and not item.stopped:
+            item.report = Report(item.lane, work.run.id, work.run.attempt, outcome, output)
+            item.error = ending.error
+        self.channel.send(Ended(item.serial, outcome, time.monotonic(), item.stopped), urgent=item.stopped)
+        if green_threads():
+            self.spent = "a task has patched the standard library"
+        self.finished.append(item)

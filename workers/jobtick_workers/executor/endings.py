@@ -1,0 +1,74 @@
+"""Turns what a task raised into an outcome. The exception is the application's, so nothing about it is trusted."""
+
+import traceback
+from types import TracebackType
+from typing import NamedTuple
+
+from jobtick.errors import PermanentError
+from jobtick.store.attempts import Outcome
+from jobtick_workers.executor.tasks import UnknownTaskError
+
+MAX_ERROR = 1000
+MAX_TRACEBACK = 8000
+_OUR_FRAMES = ("jobtick_workers", "asyncio", "concurrent.futures")
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    error: BaseException | None = None
+
+
+class CommandError(Exception):
+    """Shows a command's failure to the hooks around its attempt."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.error)
+        self.outcome = outcome
+
+
+def outcome_of(error: BaseException) -> tuple[Outcome, str]:
+    """With the whole traceback, for the output."""
+    kind, code = type(error), None
+    if isinstance(error, CommandError):
+        return error.outcome, ""
+    if issubclass(kind, SystemExit):
+        code = SystemExit.code.__get__(error)  # type: ignore[union-attr]
+        if code is None or (isinstance(code, int | float) and code == 0):
+            return Outcome("succeeded"), ""
+    if issubclass(kind, UnknownTaskError):
+        return Outcome("failed", _cut(str(error), MAX_TRACEBACK)), ""
+    summary, lines = describe(error)
+    outcome = Outcome(
+        "permanent" if issubclass(kind, PermanentError) else "failed",
+        _cut(" ".join(summary.split()).removeprefix("jobtick.errors."), MAX_ERROR),
+        _cut(lines, MAX_TRACEBACK),
+        # Lua holds numbers as floats, and cannot write back one that is too large.
+        int(code) if isinstance(code, int) and abs(code) < 10**14 else None,
+    )
+    return outcome, lines
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """Its last lines alone, and its traceback from the application's first frame."""
+    frames: TracebackType | None = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
+    while (
+        frames and frames.tb_next and str(frames.tb_frame.f_globals.get("__name__")).startswith(_OUR_FRAMES)
+    ):
+        frames = frames.tb_next
+    try:
+        report = traceback.TracebackException(type(error), error, frames, compact=True)
+        return "".join(report.format_exception_only()), "".join(report.format())
+    except BaseException:
+        summary = f"{type(error).__qualname__}: {_text(error)}\n"
+        return summary, f"Traceback (most recent call last):\n{''.join(traceback.format_tb(frames))}{summary}"
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except BaseException:
+        return "(its text cannot be read)"
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 3]} [...] {text[-most * 2 // 3 :]}"

@@ -1,0 +1,51 @@
+"""Ends the programs that a task has started, so that they cannot overlap its retry."""
+
+import os
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+from jobtick_workers.executor.work import Work
+
+# From SIGTERM to SIGKILL for what a failed attempt has left, in seconds.
+_PATIENCE = 2.0
+
+
+def programs_of(work: Work) -> list[psutil.Process]:
+    """Those that it started through `subprocess`, and theirs. One with a session of its own is meant to live on."""
+    found = []
+    for popen in list(work.programs):
+        with suppress(psutil.Error, OSError):
+            if popen.returncode is None and os.getsid(popen.pid) == os.getsid(0):
+                process = psutil.Process(popen.pid)
+                found += [process, *process.children(recursive=True)]
+    return living(found)
+
+
+def living(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def send_signal(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def end_programs(work: Work, programs: list[psutil.Process], warned: list[psutil.Process]) -> None:
+    """Those that are `warned` have had their SIGTERM."""
+    send_signal(set(programs) - set(warned), signal.SIGTERM)
+    deadline, left = work.kill_at or time.monotonic() + _PATIENCE, [*programs, *warned]
+    while (left := living(left)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    send_signal(left, signal.SIGKILL)
+    if programs and not work.stopping:
+        work.say("jobtick: ended the programs that the failed attempt left running.\n")

@@ -1,0 +1,83 @@
+"""Imports the application, once, before any fork."""
+
+import asyncio
+import gc
+import importlib
+import os
+import socket
+import stat
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from redis.connection import AbstractConnection
+
+from jobtick.errors import JobtickError, shown
+from jobtick.runtime.log import EventLog
+from jobtick_workers.child.capture import install_streams
+from jobtick_workers.executor.tasks import green_threads
+
+
+def load_application(modules: Iterable[str], log: EventLog) -> None:
+    """Modules in the current folder can be imported."""
+    install_streams()
+    sys.path.insert(0, os.getcwd())
+    sockets, threads = _sockets(), set(threading.enumerate())
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except (Exception, SystemExit) as error:
+            frames = [
+                frame
+                for frame in traceback.extract_tb(error.__traceback__)
+                if "importlib" not in frame.filename and frame.filename != __file__
+            ]
+            where = f" (at {frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            raise JobtickError(
+                f"Cannot import {shown(module)}: {type(error).__name__}: {error}{where}"
+            ) from None
+    if refusal := green_threads():
+        raise JobtickError(refusal)
+    for thing in _unfit_to_fork(_sockets() - sockets, threads):
+        log("fork-unsafe", "warning", found=thing, hint="make it in an @on_worker_start hook, not at import")
+
+
+def _unfit_to_fork(sockets: set[int], earlier_threads: set[threading.Thread]) -> Iterator[str]:
+    for thread in threading.enumerate():
+        if thread not in earlier_threads:
+            yield f"the thread {thread.name}, which will not run in the worker's processes"
+    sqlite = sys.modules.get("sqlite3")
+    kinds = (AbstractConnection, asyncio.BaseEventLoop, *([sqlite.Connection] if sqlite else []))
+    # By type, since `isinstance` would wake lazy proxies such as Django's settings.
+    for thing in [each for each in gc.get_objects() if issubclass(type(each), kinds)]:
+        if isinstance(thing, AbstractConnection):
+            # redis-py opens new ones after a fork.
+            sockets -= {own.fileno() for own in vars(thing).values() if isinstance(own, socket.socket)}
+        elif isinstance(thing, asyncio.BaseEventLoop):
+            if not thing.is_closed():
+                sockets -= {own.fileno() for own in vars(thing).values() if isinstance(own, socket.socket)}
+                yield "an event loop, which is not the one that tasks run on"
+        else:
+            with suppress(Exception):
+                thing.total_changes  # noqa: B018 - raises if it is closed
+                yield "a SQLite connection, which all the worker's processes would share"
+    for descriptor in sorted(sockets):
+        with suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as copy:
+            if (
+                copy.type == socket.SOCK_STREAM
+            ):  # datagrams, as for syslog and statsd, get no answer to mix up
+                peer = copy.getpeername()
+                address = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else peer or "a local socket"
+                yield f"a connection to {address}, on which processes would read each other's answers"
+
+
+def _sockets() -> set[int]:
+    found = set()
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                    found.add(descriptor)
+    return found
