@@ -99,7 +99,9 @@ class Rig:
             pids = procfs.with_descendants(self.pids)
             before = sum(map(procfs.cpu_seconds, pids))
             time.sleep(_QUIET_SECONDS)
-            return abs(sum(map(procfs.cpu_seconds, pids)) - before) < _QUIET_SECONDS * 0.04
+            return (
+                abs(sum(map(procfs.cpu_seconds, pids)) - before) < _QUIET_SECONDS * 0.15
+            )  # some poll while idle
 
         self.wait_for(idle, "the programs to start", pause=0)
         self._check_programs()

@@ -47,6 +47,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def valid_text(text: str) -> str:
+    """With any lone surrogate escaped, since UTF-8 cannot hold one."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def shown(value: object) -> str:
     """A user's value as a message shows it: on one line, cut short, and in quotes if it is text."""
     try:

@@ -33,13 +33,15 @@ def skew_clocks(seconds):
 
 def break_compare_and_set():
     """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
-    from jobtick.store import scripts
+    from jobtick.store import assembly
 
-    sound = scripts._without_unused
-    if COMPARISON.encode() not in scripts.script("slots/apply_plans").source:
+    if COMPARISON.encode() not in assembly.script("slots/apply_plans").source:
         sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
-    scripts.script.cache_clear()
-    scripts._without_unused = lambda text: sound(text.replace(COMPARISON, ""))
+    sound = assembly._lean
+    assembly.script.cache_clear()
+    assembly._lean = lambda lines, rare: sound(
+        [line._replace(text=line.text.replace(COMPARISON, "")) for line in lines], rare
+    )
 
 
 def main():

@@ -9,7 +9,8 @@ from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
 from jobtick.store import alerts
-from jobtick.store.scripts import Call, script_names
+from jobtick.store.assembly import script_names
+from jobtick.store.scripts import Call
 from support.rig import after
 
 TESTS = Path(__file__).parents[1]

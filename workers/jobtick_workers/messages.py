@@ -3,21 +3,25 @@
 A child numbers its pieces of work, and each message names one by that serial.
 """
 
-import json
-import struct
-from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from typing import Any, Union
+
+import msgspec
 
 from jobtick.store.attempts import Outcome
+
+
+class Message(msgspec.Struct, array_like=True, tag=True, gc=False):
+    pass
+
 
 # From the child.
 
 
-class Ready(NamedTuple):
+class Ready(Message):
     """Its start hooks have run."""
 
 
-class Began(NamedTuple):
+class Began(Message):
     """Sent before any of the work's code runs.
 
     With an `attempt` of 0 it is a call of hooks; or, with no `schedule`, the plain RQ job that `run` names.
@@ -36,7 +40,7 @@ class Began(NamedTuple):
     pinged: bool = False
 
 
-class Ended(NamedTuple):
+class Ended(Message):
     """Sent before Redis is told, so that a crash in between loses no outcome."""
 
     serial: int
@@ -45,23 +49,23 @@ class Ended(NamedTuple):
     stopped: bool  # it saw the order to stop, so the supervisor reports it
 
 
-class Reported(NamedTuple):
+class Reported(Message):
     serial: int
     state: str  # the run's, or "stale"
     retry_in: int | None  # ms
 
 
-class Printed(NamedTuple):
+class Printed(Message):
     serial: int  # 0 for what belongs to no attempt
     data: bytes
 
 
-class CommandStarted(NamedTuple):
+class CommandStarted(Message):
     serial: int
     group: int
 
 
-class Blocked(NamedTuple):
+class Blocked(Message):
     """One callback has kept the loop since then. It is sent again, with `until`, when the loop moves on."""
 
     serial: int  # 0 if it is no attempt's
@@ -70,101 +74,82 @@ class Blocked(NamedTuple):
     place: str
 
 
-class Event(NamedTuple):
+class Event(Message):
     """For the worker's log."""
 
     event: str
     level: str
-    fields: dict[str, object]
+    fields: dict[str, Any]
 
 
-class WantsOutput(NamedTuple):
+class WantsOutput(Message):
     """It waits for `OutputReady`."""
 
 
-class Idle(NamedTuple):
+class Idle(Message):
     """It has room and has found no work."""
 
 
-class Busy(NamedTuple):
+class Busy(Message):
     backlog: int  # jobs that it left in the queues
 
 
-class Troubled(NamedTuple):
+class Troubled(Message):
     error: str | None  # why Redis does not serve it, or None now that it does
 
 
-class Retiring(NamedTuple):
+class Retiring(Message):
     """It takes no more runs."""
 
 
-class Exiting(NamedTuple):
+class Exiting(Message):
     """Only its stop hooks are left."""
 
 
 # From the supervisor.
 
 
-class StopWork(NamedTuple):
+class StopWork(Message):
     serial: int
     grace: float
 
 
-class LaneFree(NamedTuple):
+class LaneFree(Message):
     """The stopped attempt that was in it has been reported."""
 
     lane: int
 
 
-class Listen(NamedTuple):
+class Listen(Message):
     """Wait on the queues for a second, for the whole worker."""
 
 
-class Look(NamedTuple):
+class Look(Message):
     """There may be work, or a change in the shared state."""
 
 
-class OutputReady(NamedTuple):
+class OutputReady(Message):
     """It is in the shared state."""
 
 
-Message = (
-    Ready | Began | Ended | Reported | Printed | CommandStarted | Blocked | Event | WantsOutput | Idle | Busy
-    | Troubled | Retiring | Exiting | StopWork | LaneFree | Listen | Look | OutputReady
-)  # fmt: skip
-
-_KINDS = get_args(Message)
-_CODES = {kind: code for code, kind in enumerate(_KINDS)}
-_HEADER = struct.Struct("<BI")
-_SERIAL = struct.Struct("<Q")
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str).encode
-_decode = json.JSONDecoder().raw_decode
+_encode = msgspec.msgpack.Encoder(enc_hook=str).encode
+_decode = msgspec.msgpack.Decoder(Union[tuple(Message.__subclasses__())]).decode  # noqa: UP007
 
 
 def pack(message: Message) -> bytes:
-    body = (
-        _SERIAL.pack(message.serial) + message.data if type(message) is Printed else _encode(message).encode()
-    )
-    return _HEADER.pack(_CODES[type(message)], len(body)) + body
+    """Its length, and then the message."""
+    body = _encode(message)
+    return len(body).to_bytes(4) + body
 
 
 class Unpacker:
     def __init__(self) -> None:
         self._rest = b""
 
-    def feed(self, data: bytes) -> Iterator[Message]:
-        data, start = self._rest + data, 0
-        while start + _HEADER.size <= len(data):
-            code, size = _HEADER.unpack_from(data, start)
-            kind, body = _KINDS[code], data[start + _HEADER.size : start + _HEADER.size + size]
-            if len(body) < size:
-                break
-            start += _HEADER.size + size
-            if kind is Printed:
-                yield Printed(_SERIAL.unpack_from(body)[0], body[_SERIAL.size :])
-                continue
-            fields = _decode(body.decode())[0]
-            if kind is Ended:
-                fields[1] = Outcome(*fields[1])
-            yield kind(*fields)
+    def feed(self, data: bytes) -> list[Message]:
+        data, start, found = self._rest + data, 0, []
+        while (end := start + 4 + int.from_bytes(data[start : start + 4])) <= len(data):
+            found.append(_decode(data[start + 4 : end]))
+            start = end
         self._rest = data[start:]
+        return found

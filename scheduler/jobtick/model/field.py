@@ -44,6 +44,7 @@ class Field(Generic[T]):
         self.kind = kind
         self.default = default
         self.help = help
+        self._copy = default.copy if isinstance(default, list | dict) else None
         self.readers = readers
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -56,7 +57,7 @@ class Field(Generic[T]):
     def __get__(self, instance: object, owner: type) -> Any:
         if instance is None:
             return self
-        return self.default.copy() if isinstance(self.default, list | dict) else self.default
+        return self._copy() if self._copy else self.default
 
 
 def duration(least: str = "0s") -> Kind:

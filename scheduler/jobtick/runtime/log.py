@@ -18,6 +18,8 @@ from jobtick.errors import printable
 LogFormat = Literal["text", "json"]
 # How many characters may wait for a slow reader or handler. Further lines are dropped, and counted.
 MOST_WAITING = 4 << 20
+# Lines are left to gather for this many seconds, which is cheaper than waking for each.
+_GATHER = 0.05
 _json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 _LEVELS = {name.lower(): number for name, number in logging.getLevelNamesMapping().items()}
 
@@ -99,9 +101,10 @@ class EventLog:
         while self._waiting or not self._closed:
             if not self._waiting:
                 self._news.wait()
+                time.sleep(0 if self._closed else _GATHER)
                 self._news.clear()
             # A pipe keeps a write of up to 4 KiB in one piece.
-            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 16))]
+            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 24))]
             self._send(text := "".join(line for line, _ in batch))
             for _, record in batch:
                 if record:

@@ -1,10 +1,11 @@
 """A worker process's one operation: it reports the attempts that have ended, and takes more."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
+from jobtick.errors import valid_text
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.store import definitions
@@ -105,7 +106,12 @@ class Exchange(NamedTuple):
     backlog: int
 
 
-def exchange(holder: Holder, reports: Sequence[Report | PlainJob], wanted: Wanted) -> Operation[Exchange]:
+def exchange(
+    holder: Holder,
+    reports: Sequence[Report | PlainJob],
+    wanted: Wanted,
+    meanwhile: Callable[[], object] | None = None,
+) -> Operation[Exchange]:
     texts: list[str] = []
     request: dict[str, Any] = {
         "holder": holder.name,
@@ -125,7 +131,7 @@ def exchange(holder: Holder, reports: Sequence[Report | PlainJob], wanted: Wante
             for name in ("claim", "notices", "count", "apart", "company", "crowd")
             if options[name]
         }
-    answer = yield Call("attempts/report_and_take", request, tuple(texts))
+    answer = yield Call("attempts/report_and_take", request, tuple(texts), meanwhile)
     now = answer["now"]
     ended = [
         decode_ended(each, report.lane, now) for each, report in zip(answer["ended"], reports, strict=True)
@@ -144,7 +150,7 @@ def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]
         return {
             "lane": report.lane,
             "job": report.id,
-            **({"error": _valid(report.set_aside)} if report.set_aside else {}),
+            **({"error": valid_text(report.set_aside)} if report.set_aside else {}),
         }
     fields = encode_outcome(report.outcome)
     fields["lane"], fields["run"], fields["attempt"] = report.lane, report.run, report.attempt
@@ -164,17 +170,13 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
         fields["chance"] = _chance()
         for name in ("error", "traceback", "turned_out", "crowd"):
             if value := getattr(outcome, name):
-                fields[name] = _valid(value) if isinstance(value, str) else value
+                fields[name] = valid_text(value) if isinstance(value, str) else value
     return fields
 
 
 def decode_ended(ended: dict[str, Any], lane: int, now: int) -> Ended:
     notice = _notice(lane, ended["notice"]) if "notice" in ended else None
     return Ended(ended["state"], ended["retry_at"] - now if "retry_at" in ended else None, notice)
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()  # Lua refuses lone surrogates
 
 
 def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice:

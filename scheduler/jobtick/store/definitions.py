@@ -10,6 +10,8 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
 from jobtick.model.field import Reader
@@ -23,10 +25,19 @@ from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
 
 # What reading a damaged record can raise.
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+DAMAGE = (
+    ValueError,
+    msgspec.DecodeError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 _FOR_TICKERS = frozenset(name for name, field in FIELDS.items() if Reader.TICKERS in field.readers)
 _FOR_SCRIPTS = frozenset(name for name, field in FIELDS.items() if Reader.SCRIPTS in field.readers)
+_parse = msgspec.json.Decoder().decode
 _dump = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
@@ -51,7 +62,7 @@ def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
 
 def _load(line: str) -> dict[str, Any]:
     # A field from a later release is passed over; one that older code must not ignore needs a new format.
-    return {name: FIELDS[name].kind.load(value) for name, value in json.loads(line).items() if name in FIELDS}
+    return {name: FIELDS[name].kind.load(value) for name, value in _parse(line).items() if name in FIELDS}
 
 
 def decode_work(id: str, definition: str) -> Schedule:

@@ -17,6 +17,7 @@ class AloneRunner(Runner):
     def __init__(self, settings: Settings, channel: Channel, executor: Executor) -> None:
         super().__init__(settings, channel, executor)
         self._item: Item | None = None
+        self._untidy: Work | None = None
         self._sink = partial(write_all, channel.ends.output_writer)
         self._unread = select.poll()
         self._unread.register(channel.ends.output_reader, select.POLLIN)
@@ -27,31 +28,35 @@ class AloneRunner(Runner):
 
     def start(self, items: list[Item]) -> None:
         [item], state = items, self.channel.state
+        self.tidy()
         work, loop = item.work, self.executor.loop.get()
         work.sink, self._item, state.serial = self._sink, item, item.serial
         self.channel.send()
         ending = self.executor.perform(work) if isinstance(work, Attempt) else self.do_chore(item)
         self.leave_if_a_copy(ending)
-
-        programs = self.baseline.new_programs()
-        if not work.stopping:
+        if ending.outcome.result != "succeeded" and not work.stopping:
             ending = self.excused(ending)
-            if programs and ending.outcome.result != "succeeded":
+            if programs := self.baseline.new_programs():
                 end_programs(work, programs, [])
                 self.spent = "a failed attempt left programs running"
         if self.executor.cancelled_leftovers or loop.is_closed():
             self.spent = "an attempt left asyncio tasks running, or closed the loop"
         work.flush()
         output = self._collect_output()
-        try:
-            self.baseline.restore(work)
-        except OSError:
-            self.channel.broken = True
-        state.serial, self._item = 0, None
+        state.serial, self._item, self._untidy = 0, None, work
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.
             item.stopped, self.spent = True, "an attempt was stopped"
         self.finish(item, ending, output)
+
+    def tidy(self) -> None:
+        if work := self._untidy:
+            self._untidy = None
+            try:
+                self.baseline.restore(work)
+                self.baseline.new_programs()  # what a success has left is not the next attempt's
+            except OSError:
+                self.channel.broken = True
 
     def on_signal(self, *_: object) -> None:
         ordered = self.channel.state.stop_serial

@@ -52,6 +52,10 @@ class _Router(io.RawIOBase):
         return os.isatty(self._descriptor)
 
 
+class _Stream(io.TextIOWrapper):
+    """It holds nothing back."""
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     try:
         while data:
@@ -64,15 +68,15 @@ def install_streams() -> None:
     """Before the application is imported, since its log handlers keep the streams that they find."""
     flush_streams()
     sys.stdout, sys.stderr = (
-        io.TextIOWrapper(_Router(number), "utf-8", "backslashreplace", write_through=True)
-        for number in (1, 2)
+        _Stream(_Router(number), "utf-8", "backslashreplace", write_through=True) for number in (1, 2)
     )
 
 
 def flush_streams() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:  # noqa: SIM105 - this runs for every attempt, and `suppress` is several times slower
-            stream.flush()  # type: ignore[union-attr]
+        try:
+            if type(stream) is not _Stream:
+                stream.flush()  # type: ignore[union-attr]
         except Exception:
             pass
     _flush_c_streams(None)

@@ -4,6 +4,7 @@ import os
 import threading
 from typing import NamedTuple
 
+from jobtick.errors import valid_text
 from jobtick_workers.messages import Event, Message, Printed, Unpacker, pack
 from jobtick_workers.shared_state import SharedState
 
@@ -47,7 +48,8 @@ class Channel:
             self._later.append(pack(message))
 
     def log(self, event: str, level: str = "info", /, **fields: object) -> None:
-        self.send(Event(event, level, fields))
+        texts = {name: valid_text(value) for name, value in fields.items() if isinstance(value, str)}
+        self.send(Event(event, level, fields | texts))
 
     def send_output(self, serial: int, data: bytes) -> None:
         for start in range(0, len(data), _PIECE):
@@ -60,4 +62,4 @@ class Channel:
         except OSError:
             data = b""
         self.broken = self.broken or not data
-        return list(self._orders.feed(data))
+        return self._orders.feed(data)

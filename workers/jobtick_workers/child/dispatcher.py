@@ -124,7 +124,7 @@ class Dispatcher:
         if reply is None:
             return
 
-        items = []
+        items, hooked = [], False
         for item, ended in zip(done, reply.ended, strict=True):
             self._channel.send_later(Reported(item.serial, ended.state, ended.retry_in))
             if isinstance(item.work, Attempt):
@@ -132,18 +132,18 @@ class Dispatcher:
                 if schedule.ping_url and ended.state == RunState.SUCCEEDED:
                     self.pinger.ping(schedule.ping_url, "", schedule.id)
             if ended.notice:
+                hooked = True
                 items += self._notice(ended.notice, item.error)
         for work in reply.taken:
             items += self._notice(work, None) if isinstance(work, Notice) else self._item(work, asked_at)
         used = {item.lane for item in items}
-        for lane in used.difference(lanes):
-            free.remove(lane)
-        # Lanes that were not wanted go to the back, so that each is compared with Redis now and then.
-        free.extend(lane for lane in lanes if lane not in used)
+        if hooked or len(used) < room:
+            for lane in used.difference(lanes):
+                free.remove(lane)
+            # Lanes that were not wanted go to the back, so that each is compared with Redis now and then.
+            free.extend(lane for lane in lanes if lane not in used)
         self._turn += len(reply.taken)
-        self._should_look = (
-            reply.more or not room or len(reply.taken) >= room or any(e.notice for e in reply.ended)
-        )
+        self._should_look = reply.more or not room or len(reply.taken) >= room or hooked
         if reply.taken and self._said_idle:
             self._say_busy(reply.backlog)
         elif self._woken and room:
@@ -158,7 +158,7 @@ class Dispatcher:
         while True:
             asked_at = time.monotonic()
             try:
-                reply = self._link.run(attempts.exchange(self._holder, reports, wanted))
+                reply = self._link.run(attempts.exchange(self._holder, reports, wanted, self._runner.tidy))
             except StoreError as error:
                 outage, failures = outage or Outage(None), failures + 1
                 # The supervisor notices an outage by itself. It cannot notice a refusal of what only we ask.
@@ -187,13 +187,23 @@ class Dispatcher:
                 item, Began(serial, work.lane, None, work.id, 0, taken_at, time.monotonic(), 0)
             )
         run, schedule = work.run, work.schedule
-        began = Began(serial, work.lane, run.schedule_id, run.id, run.attempt, taken_at, time.monotonic(), 0)
         attempt = Attempt(run, schedule, work.damage)
-        if schedule.ping_url and run.attempt == 1:
-            self.pinger.ping(schedule.ping_url, "/start", run.schedule_id)
-        if schedule.timeout or schedule.lock or schedule.ping_url or attempt.is_async:
-            timeout = schedule.timeout.total_seconds() if schedule.timeout else 0
-            began = Began(*began[:7], timeout, bool(schedule.lock), attempt.is_async, bool(schedule.ping_url))
+        ping_url, timeout = schedule.ping_url, schedule.timeout
+        if ping_url and run.attempt == 1:
+            self.pinger.ping(ping_url, "/start", run.schedule_id)
+        began = Began(
+            serial,
+            work.lane,
+            run.schedule_id,
+            run.id,
+            run.attempt,
+            taken_at,
+            time.monotonic(),
+            timeout=timeout.total_seconds() if timeout else 0,
+            locked=bool(schedule.lock),
+            on_loop=self._settings.shared and attempt.is_async,
+            pinged=bool(ping_url),
+        )
         return self._begin(Item(serial, work.lane, attempt, crowd=work.crowd), began)
 
     def _notice(self, notice: Notice, error: BaseException | None) -> list[Item]:
@@ -225,6 +235,7 @@ class Dispatcher:
     def _wait(self, room: int) -> None:
         """Of a worker's processes that have room, the supervisor has one at a time wait on the queues."""
         runner = self._runner
+        runner.tidy()
         if room and not self._apart and not self._said_idle:
             self._said_idle = True
             self._channel.send_later(Idle())

@@ -9,6 +9,9 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
+from msgspec.structs import replace
+
+from jobtick.errors import valid_text
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.executor.work import Work, current
 from jobtick_workers.messages import Blocked
@@ -51,12 +54,14 @@ class LoopWatch:
         callback, work, place = self._inspect() if self._asked else (None, None, "")
         if callback is None or callback is not self._callback:
             if self.blocked:
-                self._channel.send(self.blocked._replace(until=now))
+                self._channel.send(replace(self.blocked, until=now))
                 self.blocked = None
                 self._on_moving()
             self._callback, self._since = callback, earlier
         elif not self.blocked and now - self._since >= _BLOCKING:
-            self.blocked = Blocked((work and self._serial_of(work)) or 0, self._since, None, place)
+            self.blocked = Blocked(
+                (work and self._serial_of(work)) or 0, self._since, None, valid_text(place)
+            )
             self._channel.send(self.blocked)
         elif work and work.cancelling and now - max(self._since, self._signalled_at) >= _PATIENCE:
             self._signalled_at = now

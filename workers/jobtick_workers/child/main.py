@@ -43,6 +43,7 @@ def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
         _start(runner)
         channel.send(Ready(), urgent=True)
         runner.serve(dispatcher.run)
+        runner.tidy()
         channel.send(Exiting())
         dispatcher.pinger.close()
         _stop(runner)

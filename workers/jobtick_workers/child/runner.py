@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from jobtick.errors import valid_text
 from jobtick.store.attempts import Outcome, PlainJob, Report
 from jobtick_workers.child.baseline import Baseline
 from jobtick_workers.child.capture import flush_streams
@@ -20,7 +21,7 @@ from jobtick_workers.messages import Ended, Message
 from jobtick_workers.settings import Settings
 
 
-@dataclass
+@dataclass(slots=True)
 class Item:
     """A piece of work in its lane: an attempt, or else a `chore` to call."""
 
@@ -63,6 +64,9 @@ class Runner(ABC):
         """How many items it could start at once, were there lanes for them."""
         return 1
 
+    def tidy(self) -> None:  # noqa: B027 - only one kind has anything to do
+        """Work that can be done while Redis answers."""
+
     def on_signal(self, *_: object) -> None:
         self.signalled = True
 
@@ -82,7 +86,7 @@ class Runner(ABC):
             reason = self.executor.call_as(item.work, item.chore)
         except BaseException as error:
             reason = describe(error)[0]
-        return Ending(Outcome("failed", str(reason)) if reason else Outcome("succeeded"))
+        return Ending(Outcome("failed", valid_text(str(reason))) if reason else Outcome("succeeded"))
 
     def leave_if_a_copy(self, ending: Ending) -> None:
         """A task may fork and let the copy return."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from jobtick.errors import shown
+from jobtick.errors import shown, valid_text
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
 from jobtick.store.attempts import Outcome
@@ -154,7 +154,7 @@ def _facts(run: CurrentRun) -> dict[str, str]:
 
 
 def _explain(status: int, env: dict[str, str]) -> str:
-    path = f"PATH was {env.get('PATH', os.defpath)}"
+    path = f"PATH was {valid_text(env.get('PATH', os.defpath))}"
     if status == 127:
         return f"Exit status 127: a program, or the interpreter on its first line, was not found. {path}"
     if status == 126:

@@ -4,7 +4,7 @@ import traceback
 from types import TracebackType
 from typing import NamedTuple
 
-from jobtick.errors import PermanentError
+from jobtick.errors import PermanentError, valid_text
 from jobtick.store.attempts import Outcome
 from jobtick_workers.executor.tasks import UnknownTaskError
 
@@ -71,4 +71,5 @@ def _text(error: BaseException) -> str:
 
 
 def _cut(text: str, most: int) -> str:
+    text = valid_text(text)
     return text if len(text) <= most else f"{text[: most // 3]} [...] {text[-most * 2 // 3 :]}"

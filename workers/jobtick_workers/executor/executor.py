@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack
 from contextvars import Context, copy_context
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -39,10 +39,12 @@ class Attempt(Work):
         super().__init__(run)
         self.damage = damage  # why its definition cannot be read
         self.schedule = schedule
-        function = known_task(schedule.task) if schedule.task and not damage else None
-        # Whether it is known to need no thread.
-        self.is_async = inspect.iscoroutinefunction(function)
         self.warned: list[psutil.Process] = []  # its programs that have been sent SIGTERM
+
+    @cached_property
+    def is_async(self) -> bool:
+        """Whether it is known to need no thread."""
+        return not self.damage and inspect.iscoroutinefunction(known_task(self.schedule.task or ""))
 
 
 class Start(NamedTuple):

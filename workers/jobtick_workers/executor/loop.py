@@ -18,6 +18,7 @@ class Loop:
 
     def __init__(self) -> None:
         self.running = False
+        self._used = False  # whether a task has been made since leftovers were last looked for
         self._loop: asyncio.AbstractEventLoop | None = None
         # Tasks that no piece of work started, such as those of a pool from a start hook.
         self._residents: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -84,7 +85,10 @@ class Loop:
 
     def cancel_leftovers(self) -> int:
         """Cancel the tasks that work has started and left, which would wake up during later work. Counts them."""
-        if self._loop is None or not self._leftovers():
+        if not self._used:
+            return 0
+        self._used = False
+        if not self._leftovers():
             return 0
         for _ in range(3):  # some are only closing a generator or giving back a connection
             self.wait(asyncio.sleep(0))
@@ -100,7 +104,7 @@ class Loop:
     def _create_task(
         self, create: Callable[..., asyncio.Task[T]], *args: Any, **options: Any
     ) -> asyncio.Task[T]:
-        task = create(*args, **options)
+        task, self._used = create(*args, **options), True
         if not self.running and current.get() is None:
             self._residents.add(task)
         return task

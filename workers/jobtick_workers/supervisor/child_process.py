@@ -7,6 +7,8 @@ import socket
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+import msgspec
+
 from jobtick.store.processes import host_name
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel, Ends
@@ -80,8 +82,8 @@ class ChildProcess:
 
     def receive(self) -> list[Message]:
         try:
-            return list(self._messages.feed(self.read(self.messages)))
-        except (ValueError, LookupError, TypeError):  # the application has written to our descriptor
+            return self._messages.feed(self.read(self.messages))
+        except msgspec.DecodeError:  # the application has written to our descriptor
             self._messages = Unpacker()
             self.kill()
             return []

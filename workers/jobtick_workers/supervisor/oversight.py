@@ -72,18 +72,17 @@ class Child:
         """Answers how many there were."""
         received = self.process.receive()
         for message in received:
-            match message:
-                case Began():
-                    self._began(message)
-                case Ended():
-                    self._ended(message)
-                case messages.Reported(serial, state, retry_in):
-                    if (work := self._unreported.pop(serial, None)) and work.ended and work.began.attempt:
-                        log_ending(self._log, work, work.ended.outcome, state, retry_in)
-                case messages.Printed(serial, data):
-                    self._printed(self.underway.get(serial), data)
-                case _:
-                    self._other(message)
+            if type(message) is Began:
+                self._began(message)
+            elif type(message) is Ended:
+                self._ended(message)
+            elif type(message) is messages.Reported:
+                if (work := self._unreported.pop(message.serial, None)) and work.ended and work.began.attempt:
+                    log_ending(self._log, work, work.ended.outcome, message.state, message.retry_in)
+            elif type(message) is messages.Printed:
+                self._printed(self.underway.get(message.serial), message.data)
+            else:
+                self._other(message)
         return len(received)
 
     def read_output(self) -> None:

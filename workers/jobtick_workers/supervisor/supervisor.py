@@ -23,9 +23,8 @@ from jobtick_workers.supervisor.heartbeat import Heartbeat
 from jobtick_workers.supervisor.idlers import Idlers
 from jobtick_workers.supervisor.oversight import Child
 
-# How often deadlines are looked at, and how long messages are left to gather, in seconds.
+# How often deadlines are looked at, in seconds.
 _TICK = 0.05
-_GATHER = 0.01
 
 
 class Supervisor:
@@ -95,7 +94,8 @@ class Supervisor:
     def _tend(self) -> None:
         heartbeat = self._heartbeat
         for child in self._children:
-            child.read_messages()
+            if child.read_messages() and not self._settings.shared:
+                self._gather_until = time.monotonic() + 2 * _TICK
         self._heed_stop()
         self._bury()
         if heartbeat.finish():
@@ -133,8 +133,9 @@ class Supervisor:
             count = source.read_messages()
             if descriptor == source.process.output:
                 source.read_output()
-            elif descriptor == source.process.messages and count < 100 and not source.printing:
-                self._gather_until = time.monotonic() + _GATHER  # waking for each would cost more than a run
+            elif descriptor == source.process.messages and count < 300 and not source.printing:
+                # Waking for each message would cost more than a run. A shared process fills its pipe sooner.
+                self._gather_until = time.monotonic() + (0.005 if self._settings.shared else _TICK)
             if source.orphans or descriptor in source.process.hung_up:
                 self._tend_at = 0
 

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import redis
 from hiredis import pack_command
 
+from jobtick.store.assembly import script
 from jobtick.store.connection.address import choose_url, make_client
 from jobtick.store.connection.session import FAILURES, Session, parse_info
-from jobtick.store.scripts import Call, Info, Operation, Sleep, script
+from jobtick.store.scripts import Call, Info, Operation, Sleep
 
 T = TypeVar("T")
 

@@ -1,24 +1,25 @@
 """What the blocking and the async link share: encoding, the estimate of Redis's clock, and errors."""
 
 import itertools
-import json
 import re
 import secrets
 import time
 from typing import Any
 
+import msgspec
 from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
+from jobtick.store.assembly import script
 from jobtick.store.connection.address import address_of, choose_prefix
 from jobtick.store.constants import FORMAT
-from jobtick.store.scripts import Call, script
+from jobtick.store.scripts import Call
 
 OLDEST_SERVER = (6, 2)
 FAILURES = (exceptions.RedisError, OSError)
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_decode = json.JSONDecoder().raw_decode
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
 _request_numbers = itertools.count(1)
 _NO_CLUSTER = "jobtick cannot use Redis Cluster, and neither can RQ. Use a single server, or Sentinel."
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
@@ -54,11 +55,11 @@ class Session:
                 receipt = connection.jobtick_receipt = b"receipt:" + secrets.token_hex(8).encode()
         fixed = b"" if self.fixed_time is None else b"%d" % self.fixed_time
         texts = [text.encode(errors="replace") for text in call.texts]
-        request = _encode(call.request).encode()
+        request = _encode(call.request)
         return b"0", self.prefix.encode(), fixed, request, receipt, b"%d" % next(_request_numbers), *texts
 
     def _answer(self, raw: bytes) -> Any:
-        answer, _ = _decode(raw.decode(errors="replace"))
+        answer = _decode(raw.decode(errors="replace"))
         if "now" in answer:
             self._offset = answer["now"] - time.monotonic() * 1000
         return answer

@@ -14,41 +14,49 @@
 --@include definitions
 --@include leases
 --@include rq
+--@rare notice answer_again give_job give_again take_notice take_apart choose_by_weight job_data set_aside end_lease
+--@rare retry_or_give_up miss_deadline open_incident close_incident close_output output_tail delete_output
+--@rare acquire_lock release_lock give_next_turn set_next uncount keep_for_a_day delete_state wake_for retire
 
 local holder, reply = request.holder, { ended = {}, taken = {} }
 local taken, kept = reply.taken, {}
-local steps, bytes, leased = 0, 0, false
+local steps, bytes, locked = 0, 0, false
 
 local function notice(run)
   return { run = run, definition = definition_of(run, state_of(run)) }
 end
 
-local function report(each)
-  local run = each.run and work_in(holder, each.lane)
-  local hooks = run and each.result ~= 'succeeded' and notice(run) -- ending the run may delete its definition
-  local ended = take_report(holder, each, end_attempt)
-  if ended.state == 'stale' and each.run then
-    -- The holder may have sent this before, and not had the answer.
-    local earlier = load_run(each.run)
-    local try = earlier and earlier.tries and earlier.tries[each.attempt]
-    if try and try.worker == holder and try.finished and try.error == each.error then
-      ended.state, hooks = earlier.state, not work_in(holder, each.lane) and notice(earlier)
-    end
+-- The holder may have sent this report before, and not had the answer.
+local function answer_again(each, ended)
+  local run = load_run(each.run)
+  local try = run and run.tries and run.tries[each.attempt]
+  if try and try.worker == holder and try.finished and try.error == each.error then
+    ended.state = run.state
+    return not work_in(holder, each.lane) and notice(run)
   end
+end
+
+local function report(each)
+  local failing = each.result ~= 'succeeded' and each.run and work_in(holder, each.lane)
+  local hooks = failing and notice(failing) -- ending the run may delete its definition
+  local ended = take_report(holder, each, end_attempt)
+  if ended.state == 'stale' then hooks = answer_again(each, ended) end
   if ended.state == STATE.failed and hooks then ended.notice, kept[each.lane] = hooks, true end
+  if ended.state ~= STATE.succeeded or not runs[each.run] then needs_receipt = true end
   return ended
 end
 
 local function give_run(lane, run)
   local state = state_of(run)
   local definition = definition_of(run, state)
-  bytes, leased, kept[lane] = bytes + #definition, true, true
+  bytes, kept[lane] = bytes + #definition, true
+  locked = locked or policy(run).lock
   taken[#taken + 1] = { lane = lane, run = run.id, schedule = run.schedule, slot = run.slot, attempt = #run.tries,
     last_success = state.success, crowd = run.crowd, definition = definition }
 end
 
 local function give_job(lane, queue, job)
-  leased, kept[lane], taken[#taken + 1] = true, true, { lane = lane, queue = queue, job = job }
+  kept[lane], taken[#taken + 1] = true, { lane = lane, queue = queue, job = job }
 end
 
 local function start(lane, run)
@@ -59,15 +67,11 @@ local function start(lane, run)
   return true
 end
 
-local function pop(key)
-  local item = call('LPOP', key)
-  if item then undo[#undo + 1] = { 'LPUSH', key, item } end
-  return item
-end
-
 local function take_notice(lane, queue)
-  local run = parse(pop(P .. 'notices:' .. queue))
+  local text = call('LPOP', P .. 'notices:' .. queue)
+  local run = parse(text)
   if run then
+    undo[#undo + 1] = { 'LPUSH', P .. 'notices:' .. queue, text }
     taken[#taken + 1] = { lane = lane, notice = notice(run) }
     keep_receipt()
   end
@@ -92,8 +96,9 @@ end
 
 local function take_from(lane, queue)
   while steps < 2 * SHARED.BATCH do
-    local id = pop(queue_key(queue))
+    local id = call('LPOP', queue_key(queue))
     if not id then return false end
+    undo[#undo + 1] = { 'LPUSH', queue_key(queue), id }
     steps = steps + 1
     local run = load_run(run_of_job(id))
     if run then
@@ -111,55 +116,64 @@ local function take_from(lane, queue)
   end
 end
 
--- Tries the queues in order, or by weight. `open` holds those that may have more, and loses any that is found empty.
+-- Answers a place among the open queues, and a point for the next choice, which is again evenly spread.
+local function choose_by_weight(open, point)
+  local total, place = 0, 1
+  for _, index in ipairs(open) do total = total + request.weights[index] end
+  point = point * total
+  while place < #open and point >= request.weights[open[place]] do
+    point, place = point - request.weights[open[place]], place + 1
+  end
+  return place, point / request.weights[open[place]]
+end
+
+-- Tries the queues in order, or by weight. `open` has those that may have more, and loses any that is found empty.
 -- Steps of the golden ratio spread a holder's turns evenly over the weights, with no state to keep.
 local function take_with(take, lane, open)
-  local point = ((request.turn or 0) + #taken) * 0.6180339887498949 % 1
+  local place, point = 1, ((request.turn or 0) + #taken) * 0.6180339887498949 % 1
   while open[1] do
-    local place = 1
-    if request.weights then
-      local total = 0
-      for _, index in ipairs(open) do total = total + request.weights[index] end
-      point = point * total
-      while place < #open and point >= request.weights[open[place]] do
-        point, place = point - request.weights[open[place]], place + 1
-      end
-      point = point / request.weights[open[place]]
-    end
+    if request.weights then place, point = choose_by_weight(open, point) end
     if take(lane, request.queues[open[place]]) then return true end
     table.remove(open, place)
   end
   return false
 end
 
-local function all_queues(wanted)
+local function all_queues()
   local open = {}
-  for index = 1, wanted and #request.queues or 0 do open[index] = index end
+  for index = 1, #request.queues do open[index] = index end
   return open
 end
 
+-- Answers true if the search was cut short.
 local function fill_lanes()
-  local notices, queues = all_queues(request.notices and not request.apart), all_queues(not request.apart)
-  local apart = all_queues(request.apart or (request.notices and not request.lanes))
+  local notices, queues = request.notices and not request.apart and all_queues(), not request.apart and all_queues()
+  local apart = (request.apart or (request.notices and not request.lanes)) and all_queues()
   for _, lane in ipairs(request.free) do
     if bytes > SHARED.BATCH_BYTES then return true end
-    if not (kept[lane] or take_with(take_notice, lane, notices) or take_with(take_apart, lane, apart)
-      or take_with(take_from, lane, queues)) then
+    if not (kept[lane] or (notices and take_with(take_notice, lane, notices)) or (apart and take_with(take_apart, lane, apart))
+      or (queues and take_with(take_from, lane, queues))) then
       break
     end
   end
-  return steps >= 2 * SHARED.BATCH
+  return steps >= 2 * SHARED.BATCH or nil
 end
 
-return transact(function()
-  for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
-
-  -- The answer that handed this work out was lost.
+-- The answer that handed this work out was lost.
+local function give_again()
   for _, lane in ipairs(lanes_in_use(holder, request.free)) do
     go_on_when_full()
     local run, queue, job = work_in(holder, lane)
     if run then give_run(lane, run) elseif job then give_job(lane, queue, job) else fill_lane(holder, lane, false) end
   end
+end
+
+return transact(function()
+  -- With one lane, the records themselves tell what a success and the next attempt were answered.
+  if not request.lanes then needs_receipt = false end
+  for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
+  local freed = not request.lanes and staged.held and staged.held[holder] == false
+  if not freed then give_again() end
 
   if not request.claim then
     reply.more = fill_lanes()
@@ -167,10 +181,11 @@ return transact(function()
     start(0, load_run(request.claim))
   end
 
-  if leased then
-    extend_lease(holder, request.lease)
+  if taken[1] and (request.lanes or not taken[1].notice) then
+    -- A lane that has just been freed has a lease, which its supervisor renews. A lock's deadline counts from now.
+    if locked or not freed then extend_lease(holder, request.lease) end
     if request.lanes then stage('lanes', holder, encode({ count = request.lanes, lease = request.lease })) end
-  elseif request.reports[1] and not request.lanes and not read_field('held', holder) then
+  elseif freed then
     end_lease(holder)
   end
   if request.count and taken[1] then

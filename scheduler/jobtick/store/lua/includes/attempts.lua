@@ -30,7 +30,7 @@ local function start_attempt(run, holder, lane, lease)
   end
   call('ZREM', P .. 'queued:' .. queue_of(run), run.id)
   if run.crowd then call('ZREM', P .. 'apart:' .. queue_of(run), run.id) end
-  if not acquire_lock(run) then
+  if policy(run).lock and not acquire_lock(run) then
     call('DEL', job_key(job_of(run)))
     return false
   end
@@ -42,7 +42,7 @@ local function start_attempt(run, holder, lane, lease)
     observe('lateness', lateness)
     if lateness > SHARED.LATE and run.origin ~= 'backfill' then
       open_incident(run.schedule, state, KIND.late, { run = run.id, lateness = lateness })
-    else
+    elseif state.open then
       close_incident(run.schedule, state, KIND.late)
     end
   end
@@ -70,25 +70,15 @@ local function retry_after(run, wait, to_front)
   wake_for(run.retry_at)
 end
 
--- The caller frees the lane. attempts.py says what each of an outcome's results means.
-local function end_attempt(run, outcome, output)
-  call('DEL', job_key(job_of(run))) -- first, so that a full server takes the outcome: see `go_on_when_full`
-  local state, try, result = state_of(run), run.tries[#run.tries], outcome.result
-  try.finished, try.error, try.traceback, try.exit_code = now, outcome.error, outcome.traceback, outcome.exit_code
-  close_output(run, output)
-  run.lease, run.lane = nil, nil
+local function retry_or_give_up(run, state, outcome)
+  local result = outcome.result
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
   if outcome.turned_out then
     run.turned_out = (run.turned_out or 0) + 1
     if run.turned_out >= 2 then run.crowd = 1 end
   end
-  observe('duration', now - try.started)
-  release_lock(run)
-
-  if result ~= 'succeeded' and result ~= 'interrupted' then run.failures = (run.failures or 0) + 1 end
-  if result == 'succeeded' then
-    end_run(run, state, STATE.succeeded)
-  elseif run.stop or (run.final and result == 'interrupted') then
+  if result ~= 'interrupted' then run.failures = (run.failures or 0) + 1 end
+  if run.stop or (run.final and result == 'interrupted') then
     end_run(run, state, STATE.cancelled, run.stop or run.final)
   elseif result == 'permanent' then
     end_run(run, state, STATE.failed, 'the error is permanent')
@@ -100,6 +90,21 @@ local function end_attempt(run, outcome, output)
     retry_after(run, result == 'failed' and backoff(run, outcome.chance) or 0, result ~= 'failed')
     return note_latest(run, state)
   end
+  review_schedule(run.schedule, state)
+end
+
+-- The caller frees the lane. attempts.py says what each of an outcome's results means.
+local function end_attempt(run, outcome, output)
+  call('DEL', job_key(job_of(run))) -- first, so that a full server takes the outcome: see `go_on_when_full`
+  local state, try = state_of(run), run.tries[#run.tries]
+  try.finished, try.error, try.traceback, try.exit_code = now, outcome.error, outcome.traceback, outcome.exit_code
+  if output or run.logged then close_output(run, output) end
+  run.lease, run.lane = nil, nil
+  observe('duration', now - try.started)
+  if policy(run).lock then release_lock(run) end
+
+  if outcome.result ~= 'succeeded' then return retry_or_give_up(run, state, outcome) end
+  end_run(run, state, STATE.succeeded)
   review_schedule(run.schedule, state)
 end
 

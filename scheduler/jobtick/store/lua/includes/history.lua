@@ -20,7 +20,7 @@ end
 
 local function delete_run(run, state)
   release_definition(run, state)
-  delete_output(run)
+  if run.logged then delete_output(run) end
   forget_run(run)
 end
 

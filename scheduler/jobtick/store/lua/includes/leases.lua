@@ -25,8 +25,8 @@ end
 local function work_in(holder, lane)
   local work = read_field('held', lane_name(holder, lane))
   if not work then return nil end
-  local queue, job = string.match(work, '^(%S+) (.*)$')
-  if queue then return nil, queue, job end
+  local space = string.find(work, ' ', 1, true)
+  if space then return nil, string.sub(work, 1, space - 1), string.sub(work, space + 1) end
   local run = load_run(work)
   if run and run.state == STATE.running and run.tries[#run.tries].worker == holder and (run.lane or 0) == lane then
     return run

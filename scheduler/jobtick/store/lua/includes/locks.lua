@@ -15,7 +15,6 @@ end
 
 local function acquire_lock(run)
   local lock = policy(run).lock
-  if not lock then return true end
   local owner = lock_owner(lock)
   if owner and owner ~= run then
     run.wait = 'lock'

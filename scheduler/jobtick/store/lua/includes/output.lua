@@ -37,5 +37,5 @@ local function output_tail(run)
 end
 
 local function delete_output(run)
-  for number = 1, run.logged and #run.tries or 0 do stage('logs', run.id .. ':' .. number, false) end
+  for number = 1, #run.tries do stage('logs', run.id .. ':' .. number, false) end
 end

@@ -35,7 +35,7 @@ local function job_of(run)
 end
 
 local function run_of_job(job)
-  return string.match(job, '^(.+)_%d+$') or job
+  return string.find(job, '_', 1, true) and string.match(job, '^(.+)_%d+$') or job
 end
 
 local function job_data()

@@ -2,6 +2,8 @@
 -- Hashes are named without the prefix.
 local staged, counts, afterwards, announcements = {}, {}, {}, {}
 local wake = false
+-- By default a script leaves a receipt if it stages anything. It sets this to say otherwise.
+local needs_receipt = nil
 
 -- Sets a field of a hash, or deletes it if the text is false.
 local function stage(hash, field, text)
@@ -16,9 +18,8 @@ local function read_field(hash, field)
   return text
 end
 
--- A script that stages nothing leaves no receipt, unless it asks for one.
 local function keep_receipt()
-  stage('meta', ARGV[4], '')
+  needs_receipt = true
 end
 
 local function add_to_stats(field, amount)
@@ -46,19 +47,24 @@ local function write_in_batches(command, key, words)
 end
 
 local function write_staged()
-  local deletions = {}
+  local words, deleting = {}, false
   for hash, fields in pairs(staged) do
-    local kept, size = {}, 0
+    local size = 0
     for field, text in pairs(fields) do
-      if text then
-        kept[size + 1], kept[size + 2], size = field, text, size + 2
-      elseif deletions[hash] then
-        deletions[hash][#deletions[hash] + 1] = field
-      else
-        deletions[hash] = { field }
+      if text then words[size + 1], words[size + 2], size = field, text, size + 2 else deleting = true end
+      if size == 2000 then
+        call('HSET', P .. hash, unpack(words, 1, size))
+        size = 0
       end
     end
-    write_in_batches('HSET', P .. hash, kept)
+    if size > 0 then call('HSET', P .. hash, unpack(words, 1, size)) end
   end
-  for hash, fields in pairs(deletions) do write_in_batches('HDEL', P .. hash, fields) end
+  if not deleting then return end
+  for hash, fields in pairs(staged) do
+    local gone = {}
+    for field, text in pairs(fields) do
+      if not text then gone[#gone + 1] = field end
+    end
+    write_in_batches('HDEL', P .. hash, gone)
+  end
 end

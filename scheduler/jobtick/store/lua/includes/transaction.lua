@@ -8,6 +8,7 @@
 -- to its latest change is kept as a receipt: 'NUMBER TIME ANSWER'.
 --@include staging
 --@include records
+--@rare fail failure_of text_of send_announcements drop_old_receipts
 
 local committing = false
 -- Commands that put back what the script has taken from lists, where no record describes it.
@@ -45,17 +46,24 @@ local function text_of(fault)
   return type(fault) == 'table' and fault.err or tostring(fault)
 end
 
+local function failure_of(step, fault)
+  return text_of(fault) .. ' (' .. step .. ')'
+end
+
 -- One step that fails does not keep the others from being taken.
 local function finish()
   local failure
-  if announcements[1] or announcements.retry then
+  if next(announcements) then
     local ok, fault = pcall(send_announcements)
-    if not ok then failure = text_of(fault) .. ' (while announcing)' end
+    if not ok then failure = failure_of('announcing', fault) end
   end
-  for field, amount in pairs(counts) do after_commit('HINCRBY', P .. 'stats', field, amount) end
+  for field, amount in pairs(counts) do
+    local ok, fault = pcall(call, 'HINCRBY', P .. 'stats', field, amount == 1 and '1' or amount) -- numbers are slow to print
+    if not ok then failure = failure_of('HINCRBY', fault) end
+  end
   for _, command in ipairs(afterwards) do
     local ok, fault = pcall(call, unpack(command))
-    if not ok then failure = text_of(fault) .. ' (' .. command[1] .. ')' end
+    if not ok then failure = failure_of(command[1], fault) end
   end
   -- A user who may not publish loses only promptness.
   if wake then pcall(call, 'PUBLISH', P .. 'wake', '') end
@@ -65,12 +73,12 @@ end
 local function commit(reply)
   stage_records()
   local text = answer(reply)
-  if next(staged) then
+  if needs_receipt or (needs_receipt == nil and next(staged)) then
     if not receipt then drop_old_receipts() end
     stage('meta', ARGV[4], ARGV[5] .. ' ' .. now .. ' ' .. text)
-    committing = true
-    write_staged()
   end
+  committing = true
+  write_staged()
   return text
 end
 
@@ -97,6 +105,12 @@ local function name_suspects()
   write_in_batches('HSET', P .. 'suspects', fields)
 end
 
+local function fail(text, committed)
+  for index = committed and 0 or #undo, 1, -1 do pcall(call, unpack(undo[index])) end
+  pcall(name_suspects)
+  return redis.error_reply(string.find(text, '^%u+ ') and text or 'ERR ' .. text)
+end
+
 local function transact(change)
   if receipt then
     local number, start = string.match(receipt, '^(%d+) %d+ ()')
@@ -109,8 +123,5 @@ local function transact(change)
   local committed = ok or (committing and pcall(write_staged))
   local failure = committed and finish()
   if ok and not failure then return text end
-  for index = committed and 0 or #undo, 1, -1 do pcall(call, unpack(undo[index])) end
-  pcall(name_suspects)
-  failure = ok and failure or text
-  return redis.error_reply(string.find(failure, '^%u+ ') and failure or 'ERR ' .. failure)
+  return fail(ok and failure or text, committed)
 end
