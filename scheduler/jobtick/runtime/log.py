@@ -14,11 +14,12 @@ from select import POLLOUT, poll
 from typing import Literal
 
 from jobtick.errors import printable
+from jobtick.runtime.pace import Pace
 
 LogFormat = Literal["text", "json"]
 # How many characters may wait for a slow reader or handler. Further lines are dropped, and counted.
 MOST_WAITING = 4 << 20
-# Lines are left to gather for this many seconds, which is cheaper than waking for each.
+# In a flood, lines are left to gather for this many seconds.
 _GATHER = 0.05
 _json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 _LEVELS = {name.lower(): number for name, number in logging.getLevelNamesMapping().items()}
@@ -98,10 +99,11 @@ class EventLog:
         return f"{stamp} {self._role} {_message(event, fields)}\n"
 
     def _serve(self) -> None:
+        pace = Pace()
         while self._waiting or not self._closed:
             if not self._waiting:
                 self._news.wait()
-                time.sleep(0 if self._closed else _GATHER)
+                time.sleep(_GATHER if pace.flooding and not self._closed else 0)
                 self._news.clear()
             # A pipe keeps a write of up to 4 KiB in one piece.
             batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 24))]
@@ -110,6 +112,7 @@ class EventLog:
                 if record:
                     self._offer(record)
             self._written += len(text)
+            pace.note(len(batch))
             if not self._waiting and (count := self._dropped - self._told_dropped):
                 self._told_dropped += count
                 self._send(

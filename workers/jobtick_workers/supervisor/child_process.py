@@ -27,6 +27,7 @@ class ChildProcess:
         self.state = SharedState.create()
         self.status: int | None = None  # once it has ended: its exit status, or minus a signal
         self.hung_up: set[int] = set()  # descriptors that will give no more
+        self.brimming = False  # its pipe of messages was over half full when last read
         self._messages = Unpacker()
         self._unsent = b""
         with ExitStack() as on_failure:
@@ -82,7 +83,9 @@ class ChildProcess:
 
     def receive(self) -> list[Message]:
         try:
-            return self._messages.feed(self.read(self.messages))
+            data = self.read(self.messages)
+            self.brimming = len(data) > 1 << 15
+            return self._messages.feed(data)
         except msgspec.DecodeError:  # the application has written to our descriptor
             self._messages = Unpacker()
             self.kill()

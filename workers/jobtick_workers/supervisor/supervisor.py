@@ -9,6 +9,7 @@ from dataclasses import replace
 from jobtick.errors import StoreError
 from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
+from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
@@ -41,7 +42,8 @@ class Supervisor:
         self._guarded: list[int] = []
         self._children: list[Child] = []
         self._idlers = Idlers(settings.shared)
-        self._tend_at = self._fork_at = self._gather_until = 0.0
+        self._tend_at = self._fork_at = self._heard_at = 0.0
+        self._pace = Pace()
         self._forked = self._stops_heeded = 0
         # Whether the latest child to start has got through its start hooks.
         self._able = False
@@ -94,8 +96,7 @@ class Supervisor:
     def _tend(self) -> None:
         heartbeat = self._heartbeat
         for child in self._children:
-            if child.read_messages() and not self._settings.shared:
-                self._gather_until = time.monotonic() + 2 * _TICK
+            self._pace.note(child.read_messages())
         self._heed_stop()
         self._bury()
         if heartbeat.finish():
@@ -115,14 +116,16 @@ class Supervisor:
 
     def _listen(self) -> None:
         now = time.monotonic()
-        gathering = now < self._gather_until
+        # Waking for each message would cost more than a run. A shared process fills its pipe sooner.
+        gather_until = self._heard_at + (0.005 if self._settings.shared else _TICK)
+        gathering = self._pace.flooding and now < gather_until
         sources: dict[int, Child | None] = {self._stop.descriptor: None}
         for child in self._children:
             process = child.process
             for descriptor in (process.control, process.output, process.messages)[: 2 if gathering else 3]:
                 if descriptor not in process.hung_up:
                     sources[descriptor] = child
-        until = min(self._tend_at, self._gather_until) if gathering else self._tend_at
+        until = min(self._tend_at, gather_until) if gathering else self._tend_at
         for descriptor in wait_readable(list(sources), until - now):
             if (source := sources[descriptor]) is None:
                 self._stop.clear()
@@ -130,12 +133,11 @@ class Supervisor:
                 continue
             if descriptor == source.process.control:
                 source.process.read(descriptor)
-            count = source.read_messages()
+            self._pace.note(source.read_messages())
             if descriptor == source.process.output:
                 source.read_output()
-            elif descriptor == source.process.messages and count < 300 and not source.printing:
-                # Waking for each message would cost more than a run. A shared process fills its pipe sooner.
-                self._gather_until = time.monotonic() + (0.005 if self._settings.shared else _TICK)
+            elif descriptor == source.process.messages:
+                self._heard_at = 0 if source.process.brimming else time.monotonic()
             if source.orphans or descriptor in source.process.hung_up:
                 self._tend_at = 0
 
