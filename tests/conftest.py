@@ -10,6 +10,7 @@ from redis import Redis
 from jobtick.runtime.embedded import EmbeddedServer
 from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
+from support.proxy import Proxy
 from support.rig import Rig
 from support.webhook import Webhook
 
@@ -49,6 +50,12 @@ def url(server):
 def redis(url):
     with Redis.from_url(url) as client:
         yield client
+
+
+@pytest.fixture
+def proxy(url):
+    with Proxy(url) as proxy:
+        yield proxy
 
 
 @pytest.fixture
@@ -100,11 +107,18 @@ def cli(program_env, tmp_path):
 
 
 @pytest.fixture
-def worker(spawn):
+def per_process():
+    """How many attempts share each process of a `worker`. `support.kinds` has marks that change it."""
+    return 1
+
+
+@pytest.fixture
+def worker(spawn, per_process):
     """Start a worker that knows the sample tasks, and wait until it is up."""
 
     def worker(*args, concurrency=1, env=None):
-        process = spawn("worker", "--import", "sample_tasks", "--concurrency", concurrency, *args, env=env)
+        sizes = ("--concurrency", concurrency, "--per-process", per_process)
+        process = spawn("worker", "--import", "sample_tasks", *sizes, *args, env=env)
         process.wait_for_output("started")
         return process
 

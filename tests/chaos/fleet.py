@@ -10,6 +10,7 @@ from chaos.workload import LEASE
 from support.proxy import Proxy
 
 ARGUMENTS = {"ticker": [], "worker": ["--concurrency", 4, "--lease", f"{LEASE}s"]}
+SHARED = ["--concurrency", 2, "--per-process", 20, "--lease", f"{LEASE}s"]
 
 
 class Member:
@@ -21,6 +22,8 @@ class Member:
         self.problems = []
         self._processes, self._folder, self._broken = processes, folder, broken
         self._frozen = []
+        # Every second worker is of the kind whose attempts share a process.
+        self._arguments = SHARED if role == "worker" and number % 2 else ARGUMENTS[role]
         self._start()
 
     def _start(self):
@@ -28,7 +31,7 @@ class Member:
         self.process = launcher.start(
             self._processes,
             self.role,
-            *ARGUMENTS[self.role],
+            *self._arguments,
             url=self.proxy.url,
             cwd=self._folder,
             skew=self.skew,

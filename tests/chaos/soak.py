@@ -26,8 +26,8 @@ def soak(folder, *, seed, slots, fault_count, rate, broken=False):
         jobs = stack.enter_context(Scheduler(server.url, "jobs"))
         members = [
             Member(role, number, server, processes, folder, broken)
-            for role in ("ticker", "worker")
-            for number in range(3)
+            for role, count in (("ticker", 3), ("worker", 4))
+            for number in range(count)
         ]
         for member in members:
             stack.enter_context(member.proxy)

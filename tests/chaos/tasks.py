@@ -1,5 +1,6 @@
 """The soak's tasks. Each sign of life is one line in the ledger, timed by a clock that no skew reaches."""
 
+import asyncio
 import os
 import time
 from datetime import datetime
@@ -14,8 +15,8 @@ def now():
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
-def live(schedule, slot, run, attempt, seconds):
-    """Show signs of life for this long."""
+def signs_of_life(schedule, slot, run, attempt, seconds):
+    """Show signs of life for this long. The caller waits a beat at each yield."""
     who = f"{schedule} {round(slot.timestamp() * 1000)} {run} {attempt} {os.environ['CHAOS_WORKER']}"
     with open(LEDGER, "ab", buffering=0) as ledger:
 
@@ -25,9 +26,14 @@ def live(schedule, slot, run, attempt, seconds):
         note("start")
         until = now() + seconds
         while now() < until:
-            time.sleep(BEAT)
+            yield
             note("beat")
         note("end")
+
+
+def live(*facts):
+    for _ in signs_of_life(*facts):
+        time.sleep(BEAT)
 
 
 def work(seconds=0, failures=0):
@@ -35,6 +41,12 @@ def work(seconds=0, failures=0):
     if run.attempt <= failures:
         raise RuntimeError("a failure that the soak asked for")
     live(run.schedule_id, run.scheduled_for, run.id, run.attempt, seconds)
+
+
+async def async_work(seconds=0):
+    run = current_run()
+    for _ in signs_of_life(run.schedule_id, run.scheduled_for, run.id, run.attempt, seconds):
+        await asyncio.sleep(BEAT)
 
 
 def nothing():

@@ -28,7 +28,9 @@ def workload(start, slots, rate):
         if runs_all:
             fields |= {"missed": "all", "overlap": "allow"}
         if "command" not in fields:
-            fields["task"] = "chaos.tasks:work"
+            fields["task"] = (
+                "chaos.tasks:async_work" if id.endswith(("1", "3", "5", "7", "9")) else "chaos.tasks:work"
+            )
         timing = {"every": timedelta(milliseconds=every), "start": _time(due[0]), "end": _time(due[-1])}
         retries = {"attempts": 100, "backoff": "100ms", "backoff_max": "500ms"}
         return Load(Schedule(id, **timing, **retries, **fields), due, runs_all)

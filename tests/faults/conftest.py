@@ -3,13 +3,6 @@ from contextlib import ExitStack
 import pytest
 
 from jobtick.runtime.embedded import EmbeddedServer
-from support.proxy import Proxy
-
-
-@pytest.fixture
-def proxy(url):
-    with Proxy(url) as proxy:
-        yield proxy
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import pytest
 
+from support.kinds import at_both, slow_when_shared
 from support.waiting import wait_for_state
 
 
@@ -7,6 +8,7 @@ from support.waiting import wait_for_state
     ("how", "told"),
     [("segfault", "SIGSEGV"), ("exit", "status 3"), ("exit-0", "status 0"), ("kill", "lack of memory")],
 )
+@slow_when_shared
 def test_a_child_that_dies_is_replaced_and_its_run_retried_at_once(jobs, worker, ledger, how, told):
     process = worker()
     run = jobs.enqueue("faults.tasks:dies_once", args=[how], backoff="1h")
@@ -22,6 +24,7 @@ def runs_by_process(jobs, ledger, runs):
     return [pids.count(pid) for pid in dict.fromkeys(pids)]
 
 
+@at_both
 def test_a_child_is_recycled_after_so_many_runs(jobs, worker, ledger):
     worker("--max-runs", 3)
     assert runs_by_process(jobs, ledger, [jobs.enqueue("record") for _ in range(7)]) == [3, 3, 1]

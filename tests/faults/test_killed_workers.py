@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from faults.observing import wait_until_dead
+from support.kinds import slow_when_shared
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
@@ -27,6 +28,7 @@ def pids_in(file):
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
+@slow_when_shared
 def test_a_task_and_its_subprocess_die_with_the_worker_and_are_retried(jobs, ticker, worker, ledger, victim):
     ticker()
     first = worker("--lease", "2s")
@@ -42,6 +44,7 @@ def test_a_task_and_its_subprocess_die_with_the_worker_and_are_retried(jobs, tic
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
+@slow_when_shared
 def test_a_command_and_its_children_die_with_the_worker(jobs, worker, tmp_path, victim):
     first = worker()
     jobs.upsert_schedule("a", every="1h", command=HANGS_IN_A_SHELL)
@@ -52,6 +55,7 @@ def test_a_command_and_its_children_die_with_the_worker(jobs, worker, tmp_path, 
     wait_until_dead(*pids)
 
 
+@slow_when_shared
 def test_a_command_dies_with_a_child_that_is_killed_as_it_starts(jobs, worker, tmp_path):
     worker(concurrency=2)
     command = "echo $$ >> pids; kill -9 $PPID; exec sleep 60"

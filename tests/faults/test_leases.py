@@ -5,17 +5,20 @@ from datetime import timedelta
 import pytest
 
 from faults.observing import let_pass, outlast, wait_until_dead
+from support.kinds import slow_when_shared
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
 
 @pytest.mark.slow
+@slow_when_shared
 def test_a_task_that_holds_the_gil_keeps_its_lease(jobs, ticker, worker):
     ticker()
     worker("--lease", "2s", concurrency=2)
     assert len(wait_for_state(jobs, jobs.enqueue("holds_the_gil", args=[6]), "succeeded").attempts) == 1
 
 
+@slow_when_shared
 def test_a_late_result_is_refused(jobs, ticker, worker, ledger, tmp_path):
     ticker()
     frozen = worker("--lease", "2s")
@@ -42,6 +45,7 @@ def test_a_late_result_does_not_end_the_attempt_that_replaced_it(jobs, rig):
     assert second.finish().ended == "succeeded"
 
 
+@slow_when_shared
 def test_a_result_from_a_worker_that_was_cut_off_is_refused(jobs, ticker, worker, proxy, ledger, tmp_path):
     ticker()
     process = worker("--lease", "2s", "--url", proxy.url)
@@ -57,6 +61,7 @@ def test_a_result_from_a_worker_that_was_cut_off_is_refused(jobs, ticker, worker
 
 @pytest.mark.slow
 @pytest.mark.parametrize("outage", [2.5, 4])
+@slow_when_shared
 def test_a_worker_gets_its_lease_back_after_an_outage(
     server, jobs, ticker, worker, proxy, ledger, tmp_path, outage
 ):
@@ -109,6 +114,7 @@ def test_cut_off_a_lock_holder_stops_in_time_and_other_work_goes_on(
     wait_until_dead(pids[runs["free"].id])
 
 
+@slow_when_shared
 def test_a_result_is_kept_through_an_outage_and_sent_again(server, jobs, worker, ledger, tmp_path):
     process = worker()
     run = jobs.enqueue("gated")

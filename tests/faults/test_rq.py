@@ -10,6 +10,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from faults.observing import wait_until_dead
+from support.kinds import at_both
 from support.processes import BIN, environment
 from support.waiting import wait_for, wait_for_state
 
@@ -122,6 +123,7 @@ def test_job_fetch_reads_our_jobs(jobs, redis, rig, queue):
     assert job.get_status() == "started"
 
 
+@at_both
 def test_our_worker_runs_plain_json_jobs(worker, queue):
     worker()
     failing = queue.enqueue("faults.tasks.plain_failure", retry=Retry(max=1))
@@ -133,6 +135,7 @@ def test_our_worker_runs_plain_json_jobs(worker, queue):
     assert queue.failed_job_registry.get_job_ids() == [failing.id]
 
 
+@at_both
 def test_a_plain_job_whose_process_dies_is_among_the_failed(worker, queue, tmp_path):
     worker()
     job = queue.enqueue("faults.tasks.plain_hang")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.kinds import at_both, slow_when_shared
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
@@ -22,6 +23,7 @@ def run_command(jobs, worker):
     return run_command
 
 
+@at_both
 def test_a_command_gets_its_env_folder_input_and_the_facts_of_its_run(run_command, tmp_path):
     (tmp_path / "a folder").mkdir()
     facts = 'echo "$WHO $JOBS_SCHEDULE_ID $JOBS_ATTEMPT $JOBS_RUN_ID" >&2; echo $JOBS_SCHEDULED_FOR'
@@ -35,6 +37,7 @@ def test_a_list_meets_no_shell_and_unread_input_blocks_nothing(run_command):
     assert run_command(["echo", "$HOME; *"], stdin="x" * 200_000)[1] == "$HOME; *\n"
 
 
+@at_both
 def test_how_a_command_fails(run_command, tmp_path):
     (tmp_path / "plain").write_text("echo hi")
     env = {"PATH": "/usr/bin:/bin"}
@@ -52,6 +55,7 @@ def test_how_a_command_fails(run_command, tmp_path):
         assert (attempt.exit_code, words in attempt.error) == (code, True), attempt
 
 
+@at_both
 def test_what_a_command_leaves_running_is_killed_and_the_output_says_so(run_command):
     pid, notice = run_command("sleep 600 & echo $!")[1].splitlines()
     assert "killed what the command left running" in notice
@@ -59,6 +63,7 @@ def test_what_a_command_leaves_running_is_killed_and_the_output_says_so(run_comm
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs setsid(1)")
+@slow_when_shared
 def test_a_daemon_that_leaves_the_group_lives_on(run_command):
     pid = int(run_command("setsid sleep 600 >/dev/null 2>&1 & echo $!")[1])
     assert alive(pid)
@@ -66,6 +71,7 @@ def test_a_daemon_that_leaves_the_group_lives_on(run_command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@slow_when_shared
 def test_a_gigabyte_of_output_grows_neither_the_worker_nor_redis(run_command, redis):
     def peak_kilobytes():
         statuses = (Path(f"/proc/{pid}/status").read_text() for pid in family)

@@ -1,5 +1,6 @@
 import pytest
 
+from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 
 HOOKS = """
@@ -41,6 +42,7 @@ def told(tmp_path):
     return lambda: (tmp_path / "told").read_text().splitlines()
 
 
+@at_both
 def test_hooks_run_after_the_fork_around_each_attempt_and_once_on_final_failure(jobs, worker, ledger, told):
     process = worker("--import", "hooks")
     wait_for_state(jobs, jobs.enqueue("flaky", args=[9], attempts=2, backoff="0s"), "failed")
@@ -53,6 +55,7 @@ def test_hooks_run_after_the_fork_around_each_attempt_and_once_on_final_failure(
     assert "hook-failed" in process.output
 
 
+@at_both
 def test_the_failure_hook_runs_even_when_the_process_died(jobs, worker, told):
     worker("--import", "hooks")
     jobs.enqueue("os:_exit", args=[1], attempts=1)
@@ -75,6 +78,7 @@ def test_a_worker_whose_start_hook_fails_says_why_and_does_not_look_alive(worker
         ({"command": "sleep 60", "timeout": "200ms"}, "/id/fail?key=1"),
     ],
 )
+@at_both
 def test_ping_url_hears_of_the_start_and_the_end(jobs, worker, webhook, fields, last):
     worker()
     jobs.upsert_schedule(

@@ -5,6 +5,7 @@ import pytest
 
 from jobtick.cli.following import unseen
 from jobtick_workers.output import HEAD, TAIL, Output
+from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 
 
@@ -17,6 +18,7 @@ def test_every_kind_of_output_is_kept_with_its_own_attempt(jobs, worker):
     assert "on stdout" not in process.output
 
 
+@at_both
 def test_output_can_be_read_while_the_task_runs(jobs, worker, spawn, tmp_path):
     worker()
     run = jobs.enqueue("gated")
@@ -28,6 +30,7 @@ def test_output_can_be_read_while_the_task_runs(jobs, worker, spawn, tmp_path):
     assert follower.output.count("waiting at the gate\nthrough the gate\n") == 1
 
 
+@at_both
 def test_output_before_a_crash_is_kept(jobs, worker, tmp_path):
     (tmp_path / "doomed.py").write_text("import os\ndef go():\n    print('last words')\n    os._exit(7)\n")
     worker()

@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from jobtick import ScheduleError, StateError, current_run, task
+from support.kinds import at_both, slow_when_shared
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
@@ -22,6 +23,7 @@ def test_three_tickers_and_two_workers_run_each_slot_once_with_no_gap(jobs, tick
     assert sum(each.output.count("ticker enqueued") for each in tickers) == 6
 
 
+@slow_when_shared
 def test_retries_wait_half_one_and_two_seconds(jobs, ticker, worker):
     ticker()
     process = worker()
@@ -55,6 +57,7 @@ def test_a_task_that_always_fails_stops_after_five_attempts_and_keeps_its_traceb
         ("builtins:int", ["\x1b" * 9000], 2, "ValueError"),
     ],
 )
+@slow_when_shared
 def test_how_a_task_fails(jobs, worker, name, args, attempts, error):
     worker()
     run = wait_for_state(jobs, jobs.enqueue(name, args=args, attempts=2, backoff="0s"), "failed")
@@ -76,6 +79,7 @@ def test_tasks_by_name_by_path_and_async_share_one_long_lived_process(jobs, work
     assert jobs.runs("exits")[0].state == "succeeded"
 
 
+@at_both
 def test_a_task_can_use_a_process_pool(jobs, worker, ledger):
     worker()
     wait_for_state(jobs, jobs.enqueue("uses_a_pool", attempts=1), "succeeded")
@@ -98,19 +102,22 @@ def test_earlier_queues_come_first_and_others_are_left_alone(jobs, worker, ledge
     assert jobs.get_run(other.id).state == "queued"
 
 
+@at_both
 def test_sigterm_lets_a_running_attempt_finish_and_takes_no_other(jobs, worker, ledger, tmp_path):
     process = worker()
-    running, waiting = jobs.enqueue("gated"), jobs.enqueue("record")
+    running = jobs.enqueue("gated")
     ledger.wait()
     family = process.descendants()
     process.signal(signal.SIGTERM)
     process.wait_for_output("draining")
+    waiting = jobs.enqueue("record")
     (tmp_path / "gate").touch()
     assert process.wait() == 0
     assert [jobs.get_run(run.id).state for run in (running, waiting)] == ["succeeded", "queued"]
     assert not any(map(alive, family))
 
 
+@at_both
 def test_a_second_sigterm_stops_the_attempt_and_costs_it_nothing(jobs, worker, ledger, tmp_path):
     process = worker()
     run = jobs.enqueue("gated", attempts=1)
@@ -125,6 +132,7 @@ def test_a_second_sigterm_stops_the_attempt_and_costs_it_nothing(jobs, worker, l
     assert "shutting down" in wait_for_state(jobs, run, "succeeded").attempts[0].error
 
 
+@at_both
 def test_a_signal_to_every_process_is_still_a_graceful_stop(jobs, worker, ledger, tmp_path):
     process = worker()
     run = jobs.enqueue("gated", attempts=1)

@@ -65,6 +65,12 @@ class CommandStarted(Message):
     group: int
 
 
+class OnLoop(Message):
+    """An attempt that began on a thread has come to depend on the loop."""
+
+    serial: int
+
+
 class Blocked(Message):
     """One callback has kept the loop since then. It is sent again, with `until`, when the loop moves on."""
 

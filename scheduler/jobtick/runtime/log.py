@@ -4,6 +4,7 @@ import atexit
 import json
 import logging
 import os
+import stat
 import sys
 import threading
 import time
@@ -81,7 +82,7 @@ class EventLog:
 
     def close(self) -> None:
         """Waits for the last lines, for as long as they are being taken."""
-        if not self._closed:
+        if not self._closed and self._thread.is_alive():  # in a fork it is not
             self._closed, written = True, -1
             atexit.unregister(self.close)
             self._news.set()
@@ -99,14 +100,14 @@ class EventLog:
         return f"{stamp} {self._role} {_message(event, fields)}\n"
 
     def _serve(self) -> None:
-        pace = Pace()
+        # A pipe keeps a write in one piece only up to 4 KiB.
+        pace, most = Pace(), 1000 if stat.S_ISREG(os.fstat(self._descriptor).st_mode) else 24
         while self._waiting or not self._closed:
             if not self._waiting:
                 self._news.wait()
                 time.sleep(_GATHER if pace.flooding and not self._closed else 0)
                 self._news.clear()
-            # A pipe keeps a write of up to 4 KiB in one piece.
-            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 24))]
+            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), most))]
             self._send(text := "".join(line for line, _ in batch))
             for _, record in batch:
                 if record:

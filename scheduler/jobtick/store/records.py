@@ -143,4 +143,5 @@ class Process(_Tolerant):
     queues: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()  # the names that a worker knows, up to 1,000
     concurrency: int = 0  # how many of its processes take runs: none while it drains
+    per_process: int = 1  # how many attempts each of them may have
     trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses

@@ -32,7 +32,8 @@ class ProcessReport(TypedDict):
     pid: int
     # Only a worker has queues and a concurrency.
     queues: tuple[str, ...]
-    concurrency: int
+    concurrency: int  # 0 while it takes no runs
+    per_process: int
 
 
 class QueueReport(TypedDict):
@@ -80,6 +81,7 @@ def status(jobs: AdminClient) -> Status:
                 "pid": each.pid,
                 "queues": each.queues,
                 "concurrency": each.concurrency,
+                "per_process": each.per_process,
             }
             for each in found.processes
         ],

@@ -99,19 +99,21 @@ class Owner:
         run.attempts += 1
 
     def finish(self, run, result):
-        """The result is "succeeded", "failed", or "lost" with its worker."""
-        run.failures += result != "succeeded"
+        """The result is "succeeded", "failed", "lost" with its worker, or "interrupted" at no cost."""
+        run.failures += result in ("failed", "lost")
         if result == "succeeded":
             self.end(run, "succeeded")
         elif run.stopping:
             self.met["cancelled while running"] += 1
+            self.end(run, "cancelled")
+        elif run.final and result == "interrupted":
             self.end(run, "cancelled")
         elif run.failures >= ATTEMPTS or run.final:
             self.end(run, "failed")
         elif result == "failed" and self.backoff:
             run.state, run.retry_at = "retrying", self.clock.now + self.backoff
         else:
-            self.make_ready(run, urgent=result == "lost")
+            self.make_ready(run, urgent=result != "failed")
 
     def end(self, run, state):
         (self.parked if run in self.parked else self.released).remove(run)

@@ -12,9 +12,9 @@ import pytest
 
 from jobtick import StateError
 from jobtick.services.ticker import plan_batch
-from jobtick.store import slots
+from jobtick.store import attempts, slots
 from scheduling.model_based.rules import ACTIVE, ATTEMPTS, Clock, Owner, Run, Schedule
-from support.rig import LEASE, MONDAY
+from support.rig import LEASE, MONDAY, Hand
 
 MS = timedelta(milliseconds=1)
 LOCKS = ("database", "printer")
@@ -39,6 +39,7 @@ class World:
             for id, backoff in (("mail", 0), ("thumbnail", BACKOFF))
         }
         self.workers, self.dead = [], []
+        self.shared = attempts.Holder("shared", LEASE, lanes=1500)
         self.old_plans = []
         self.started = set()
         self.generation = 0
@@ -142,7 +143,7 @@ class World:
     # Workers
 
     def take(self):
-        hand = self.rig.take()
+        hand = self._take_in_a_lane() if self.dice.random() < 0.5 else self.rig.take()
         self._follow_deadlines()
         held = {worker.run.lock for worker in self.workers + self.dead} - {None}
         ready = [run for run in self._ready() if not run.overdue(self.clock.now)]
@@ -168,21 +169,38 @@ class World:
         running = [each for each in owner.released if each.state == "running" and not each.forced]
         assert owner.overlap == "allow" or len(running) <= 1
         self.workers.append(Worker(hand, run, self.clock.now))
+        self._lease_renewed(hand.holder)
         return True
 
     def finish(self, result=None):
         if worker := self._pick(self.workers):
             self.workers.remove(worker)
-            result = result or self.dice.choice(["succeeded", "failed"])
+            result = result or self.dice.choice(["succeeded", "failed"] * 3 + ["interrupted"])
             self._renew(worker)
             for _ in range(self.dice.randint(1, 2)):
                 worker.hand.finish(result)
             worker.run.owner.finish(worker.run, result)
 
+    def finish_together(self):
+        if len(batch := self._workers_of(self.shared)) > 1:
+            self._renew(batch[0])
+            results = self.dice.choices(["succeeded", "failed", "interrupted"], k=len(batch))
+            reports = [worker.hand.report(result) for worker, result in zip(batch, results, strict=True)]
+            for _ in range(self.dice.randint(1, 2)):
+                self.rig.link.run(attempts.exchange(self.shared, reports, attempts.Wanted()))
+            for worker, result in zip(batch, results, strict=True):
+                self.workers.remove(worker)
+                worker.run.owner.finish(worker.run, result)
+            self.met["batch reported"] += 1
+
     def die(self):
-        if worker := self._pick(self.workers):
-            self.workers.remove(worker)
-            self.dead.append(worker)
+        if victim := self._pick(self.workers):
+            dying = self._workers_of(victim.hand.holder)
+            self.workers = [worker for worker in self.workers if worker not in dying]
+            self.dead += dying
+            self.met["shared process died"] += len(dying) > 1
+            if victim.hand.holder == self.shared:
+                self.shared = self.shared._replace(name=f"shared-{self.clock.step}")
 
     # What people and programs ask for
 
@@ -311,7 +329,20 @@ class World:
         holding = worker.hand.renew()
         assert holding
         assert bool(holding.stop) == worker.run.stopping
-        worker.renewed = self.clock.now
+        self._lease_renewed(worker.hand.holder)
+
+    def _workers_of(self, holder):
+        return [worker for worker in self.workers if worker.hand.holder == holder]
+
+    def _lease_renewed(self, holder):
+        for worker in self._workers_of(holder):
+            worker.renewed = self.clock.now
+
+    def _take_in_a_lane(self):
+        used = {worker.hand.lane for worker in self._workers_of(self.shared)}
+        wanted = attempts.Wanted([min(set(range(self.shared.lanes)) - used)], ["jobs"])
+        taken = self.rig.link.run(attempts.exchange(self.shared, (), wanted)).taken
+        return Hand(self.rig, self.shared, taken[0]) if taken else None
 
     def _follow_deadlines(self):
         """A worker that comes upon a run past its deadline records that, without waiting for a ticker."""

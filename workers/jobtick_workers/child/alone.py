@@ -17,7 +17,7 @@ class AloneRunner(Runner):
     def __init__(self, settings: Settings, channel: Channel, executor: Executor) -> None:
         super().__init__(settings, channel, executor)
         self._item: Item | None = None
-        self._untidy: Work | None = None
+        self._untidy = False
         self._sink = partial(write_all, channel.ends.output_writer)
         self._unread = select.poll()
         self._unread.register(channel.ends.output_reader, select.POLLIN)
@@ -41,19 +41,20 @@ class AloneRunner(Runner):
                 self.spent = "a failed attempt left programs running"
         if self.executor.cancelled_leftovers or loop.is_closed():
             self.spent = "an attempt left asyncio tasks running, or closed the loop"
-        work.flush()
+        self.baseline.note_threads(work)
+        work.close(self.stray)
         output = self._collect_output()
-        state.serial, self._item, self._untidy = 0, None, work
+        state.serial, self._item, self._untidy = 0, None, True
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.
             item.stopped, self.spent = True, "an attempt was stopped"
         self.finish(item, ending, output)
 
     def tidy(self) -> None:
-        if work := self._untidy:
-            self._untidy = None
+        if self._untidy:
+            self._untidy = False
             try:
-                self.baseline.restore(work)
+                self.baseline.restore()
                 self.baseline.new_programs()  # what a success has left is not the next attempt's
             except OSError:
                 self.channel.broken = True

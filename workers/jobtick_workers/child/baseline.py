@@ -64,7 +64,7 @@ class Baseline:
                 _signals.signal(number, handler)
         _signals.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
-    def restore(self, work: Work) -> None:
+    def restore(self) -> None:
         """After the only piece of work in the process."""
         if not self._had_alarm:
             signal.alarm(0)
@@ -72,6 +72,9 @@ class Baseline:
         self.restore_folder()
         self.restore_streams()
         asyncio.set_event_loop(self._loop)
+
+    def note_threads(self, work: Work) -> None:
+        """Those that have begun since the last call are this work's, and not that of any that follows."""
         if threading.active_count() > 1:
             threads = set(threading.enumerate())
             SoleWork.left.update(dict.fromkeys(threads - self._threads, work))

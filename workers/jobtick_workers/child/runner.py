@@ -51,6 +51,7 @@ class Runner(ABC):
         self.signalled = False
         # Readable when `collect_orders` may have something, or an item may have finished.
         self.descriptor = channel.ends.control
+        self.stray = partial(channel.send_output, 0)
         self._pid = os.getpid()
 
     def take_baseline(self) -> None:
@@ -109,7 +110,6 @@ class Runner(ABC):
 
     def finish(self, item: Item, ending: Ending, output: str) -> None:
         work, outcome = item.work, ending.outcome
-        work.over, work.sink = True, partial(self.channel.send_output, 0)
         if item.job:
             item.report = item.job._replace(set_aside=outcome.error)
         elif isinstance(work, Attempt) and not item.stopped:

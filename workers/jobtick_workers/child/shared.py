@@ -17,7 +17,7 @@ from jobtick_workers.child.runner import Item, Runner
 from jobtick_workers.executor.endings import Ending
 from jobtick_workers.executor.executor import Attempt, Executor, Start
 from jobtick_workers.executor.work import Work
-from jobtick_workers.messages import CommandStarted, Message, StopWork
+from jobtick_workers.messages import CommandStarted, Message, OnLoop, StopWork
 from jobtick_workers.output import Output
 from jobtick_workers.settings import Settings
 
@@ -67,6 +67,7 @@ class SharedRunner(Runner):
             on_end = partial(self._on_end, item, output)
             if isinstance(work, Attempt):
                 work.sink = partial(self._keep, item.serial, output)
+                work.on_loop = partial(self.channel.send, OnLoop(item.serial))
                 starts.append(Start(work, on_end))
             else:
                 self.executor.start_thread(partial(self.do_chore, item), on_end)
@@ -109,7 +110,7 @@ class SharedRunner(Runner):
                 ending = Ending(ending.outcome._replace(result="interrupted", error=reason, turned_out=True))
         if ending.outcome.turned_out and item.crowd == 1:
             ending = Ending(ending.outcome._replace(result="failed", turned_out=False))
-        work.flush()
+        work.close(self.stray)
         self.finish(item, ending, output.text() if output.size else "")
         self._nudge()
 

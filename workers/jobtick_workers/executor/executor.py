@@ -39,6 +39,7 @@ class Attempt(Work):
         super().__init__(run)
         self.damage = damage  # why its definition cannot be read
         self.schedule = schedule
+        self.import_error: BaseException | None = None
         self.warned: list[psutil.Process] = []  # its programs that have been sent SIGTERM
 
     @cached_property
@@ -125,10 +126,11 @@ class Executor:
             if start.attempt.is_async:
                 on_loop.append(start)
             else:
-                self.start_thread(partial(self._perform_on_thread, start.attempt), start.on_end)
+                self.start_thread(partial(self._perform_on_thread, start), start.on_end)
         self.loop.get().call_soon_threadsafe(self._start_on_loop, on_loop, on_started)
 
-    def start_thread(self, function: Callable[[], Ending], on_end: OnEnd) -> None:
+    def start_thread(self, function: Callable[[], Ending | None], on_end: OnEnd) -> None:
+        """A function that answers no ending has seen to `on_end` in some other way."""
         unclaimed = [function]
 
         def claim() -> bool:
@@ -138,7 +140,7 @@ class Executor:
                 return False
 
         try:
-            _submit(self._threads, lambda: claim() and on_end(function()))
+            _submit(self._threads, lambda: claim() and (ending := function()) and on_end(ending))
         except RuntimeError as error:
             if claim():  # the pool has queued it all the same
                 on_end(
@@ -175,7 +177,20 @@ class Executor:
         else:
             on_end(ending)
 
-    def _perform_on_thread(self, attempt: Attempt) -> Ending:
+    def _perform_on_thread(self, start: Start) -> Ending | None:
+        attempt = start.attempt
+        # Only importing a task shows whether it is async.
+        if attempt.schedule.task and not attempt.damage:
+            try:
+                function = self.call_as(attempt, partial(self._find, attempt))
+            except BaseException as error:
+                attempt.import_error = error
+            else:
+                if inspect.iscoroutinefunction(function):
+                    if attempt.on_loop:
+                        attempt.on_loop()
+                    self.loop.get().call_soon_threadsafe(self._start_on_loop, [start], lambda: None)
+                    return None
         return _without_programs(attempt, self.perform(attempt))
 
     # Both
@@ -228,6 +243,8 @@ class Executor:
         return result
 
     def _find(self, attempt: Attempt) -> Function:
+        if attempt.import_error is not None:
+            raise attempt.import_error  # here, where the hooks see it
         name = attempt.schedule.task or ""
         function = known_task(name) or attempt.call_stoppably(find_task, name)
         if self.loop.running and (refusal := green_threads()):

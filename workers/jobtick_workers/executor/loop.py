@@ -37,6 +37,8 @@ class Loop:
         """Await it in the caller's context, from outside the loop. Stopping the work cancels it."""
         ended: Future[asyncio.Task[tuple[Any, BaseException | None]]] = Future()
         loop = self.get()
+        if work and work.on_loop:
+            work.on_loop()
         loop.call_soon_threadsafe(self.start, _caught(awaitable), copy_context(), work, ended.set_result)
         if not self.running:
             ended.add_done_callback(lambda _: loop.stop())

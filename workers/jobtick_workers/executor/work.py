@@ -36,6 +36,8 @@ class Work:
         self.kill_at: float | None = None  # once it is being stopped: when its programs are killed
         # The asyncio task that is to be cancelled, until the loop has got round to that.
         self.cancelling: asyncio.Future[Any] | None = None
+        # Called when work on a thread comes to depend on the loop.
+        self.on_loop: Callable[[], object] | None = None
         self.programs: list[subprocess.Popen[Any]] = []
         self._unfinished_line = b""
         self._interrupt: Callable[[], object] | None = None
@@ -84,6 +86,12 @@ class Work:
                 data, self._unfinished_line = self._unfinished_line, b""
                 if self.sink:
                     self.sink(data)
+
+    def close(self, stray: Callable[[bytes], object]) -> None:
+        """What its threads and asyncio tasks print from now on goes to `stray`."""
+        with self._lock:
+            self.flush()
+            self.over, self.sink = True, stray
 
     def say(self, text: str) -> None:
         """Add our own words to its output."""

@@ -72,6 +72,8 @@ class Heartbeat:
 
     def close(self) -> None:
         self._beats.put(None)
+        if not self.busy:
+            self._thread.join()
 
     def begin(self, children: Sequence[Child], describe: Callable[[], Process | None]) -> None:
         """If there is anything to send."""

@@ -157,6 +157,9 @@ class Child:
             case messages.CommandStarted(serial, group):
                 if work := self.underway.get(serial):
                     work.group = self.commands[serial] = group
+            case messages.OnLoop(serial):
+                if work := self.underway.get(serial):
+                    work.began.on_loop = True
             case Blocked():
                 self._blocked(message)
             case messages.Event(event, level, fields):

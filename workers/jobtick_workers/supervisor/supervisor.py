@@ -50,6 +50,7 @@ class Supervisor:
         self._process = replace(
             this_process("worker", settings.lease),
             queues=settings.queues,
+            per_process=settings.per_process,
             tasks=tuple(sorted(registry.tasks)[:1000]),
         )
 
