@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: A queue that is in use has no worker.
 
+      - alert: JobtickRefusedByRedis
+        expr: max by (job, kind) (jobs_problems{kind=~"worker-refused|unannounced"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis refuses a command that jobtick needs ({{ $labels.kind }}). `jobtick check` says which."
+
       - alert: JobtickScheduleFailing
         expr: max by (job, schedule) (jobs_schedule_failing) == 1
         labels: {severity: warning}
