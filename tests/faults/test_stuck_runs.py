@@ -9,7 +9,8 @@ import pytest
 
 from faults.observing import wait_until_dead
 from jobtick import Schedule, Scheduler, StateError, UnavailableError
-from jobtick.store import changes, sync_turns
+from jobtick.store import attempts, changes, sync_turns
+from jobtick.web import create_app
 from support import invariants
 from support.rig import MONDAY
 from support.waiting import wait_for, wait_for_state
@@ -184,3 +185,24 @@ def test_receipts_are_dropped_after_a_minute(url, redis, rig):
             client.enqueue("t")
     rig.tick("2m")
     assert sum(name.startswith(b"receipt:") for name in redis.hkeys("jobs:meta")) == 1  # the sweep's own
+
+
+def test_a_run_that_is_turned_out_goes_alone_then_pays_and_a_retry_starts_afresh(jobs, rig):
+    run = jobs.enqueue("t", attempts=1)
+    for _ in range(2):
+        [hand] = rig.take_many(5)
+        assert hand.finish("interrupted", turned_out=True).ended == "queued"
+    assert rig.take_many(5) == []
+    assert rig.take_many(5, apart=True, company=1) == []
+    [hand] = rig.take_many(5, apart=True)
+    assert hand.finish("interrupted", turned_out=True).ended == "failed"
+    jobs.retry(run.id)
+    assert len(rig.take_many(5)) == 1
+
+
+def test_notices_that_find_no_room_are_counted(jobs, redis, rig):
+    redis.rpush("jobs:notices:jobs", *["{}"] * 10_000)
+    jobs.enqueue("t", attempts=1)
+    rig.take().abandon(attempts.Outcome("lost", "It died."))
+    assert redis.llen("jobs:notices:jobs") == 10_000
+    assert 'jobs_dropped_total{what="notices"} 1.0' in create_app(redis).test_client().get("/metrics").text

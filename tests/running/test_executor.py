@@ -96,7 +96,7 @@ def test_a_stop_that_races_with_the_end_never_reaches_the_threads_next_attempt(s
 
 
 def tracked(serial=1, timeout=10, on_loop=True, **more):
-    return Tracked(Began(serial, 0, "s", "r", 1, 0, 0, timeout, on_loop=on_loop), 0, **more)
+    return Tracked(Began(serial, 0, "s", "r", 1, 0, 0, timeout, on_loop=on_loop), **more)
 
 
 @pytest.mark.parametrize(

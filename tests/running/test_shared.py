@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -50,6 +51,19 @@ def test_connections_do_not_grow_with_the_attempts(jobs, redis, worker, ledger):
     assert len(jobs.cancel("waits")) == len(runs)
     wait_for(lambda: not redis.exists("jobs:held"), "all to be cancelled")
     assert len(ledger.entries("end")) == 1000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a thread have a folder of its own")
+@shared
+def test_a_plain_task_that_changes_folder_moves_no_other(jobs, worker, ledger, tmp_path):
+    worker(*TASKS)
+    others = [jobs.enqueue("bystander"), jobs.enqueue("plain_bystander")]
+    ledger.wait(2)
+    (tmp_path / "elsewhere").mkdir()
+    wait_for_state(jobs, jobs.enqueue("os:chdir", args=["elsewhere"]), "succeeded")
+    (tmp_path / "gate").touch()
+    for run in others:
+        wait_for_state(jobs, run, "succeeded")
 
 
 @shared

@@ -144,6 +144,15 @@ def test_a_signal_to_every_process_is_still_a_graceful_stop(jobs, worker, ledger
     assert jobs.get_run(run.id).state == "succeeded"
 
 
+@at_both
+def test_a_signal_to_one_process_alone_excuses_no_failure(jobs, worker, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import os, time\ndef go():\n    os.kill(os.getpid(), 15)\n    time.sleep(0.2)\n    1 / 0\n"
+    )
+    worker()
+    assert len(wait_for_state(jobs, jobs.enqueue("app:go", attempts=2, backoff="0s"), "failed").attempts) == 2
+
+
 def test_a_task_stays_a_plain_function_and_its_name_is_its_own():
     @task("tests-double")
     def double(number):

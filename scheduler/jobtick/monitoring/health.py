@@ -62,7 +62,11 @@ def conditions(found: Survey) -> Iterator[Problem]:
             waiting = f", where {queue.depth:,} {'job waits' if queue.depth == 1 else 'jobs wait'}" * bool(
                 queue.depth
             )
-            message = f"No worker is alive for queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
+            unable = any(queue.name in each.queues for each in found.processes)  # it drains, or is refused
+            state = "takes runs from" if unable else "is alive for"
+            message = (
+                f"No worker {state} queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
+            )
             yield Problem(AlertKind.NO_WORKER, message, queue=queue.name)
     if found.unannounced:
         message = (

@@ -67,6 +67,12 @@ def _runs(found: Survey) -> Iterator[Metric]:
         if not state.active:
             runs.add_metric([state.value], found.endings.get(state, 0))
     yield runs
+    dropped = CounterMetricFamily(
+        "jobs_dropped", "What was dropped because too many were waiting.", labels=["what"]
+    )
+    for what, count in found.dropped.items():
+        dropped.add_metric([what], count)
+    yield dropped
     yield _histogram("jobs_run_lateness_seconds", "From when a run was due to its start.", found.lateness)
     yield _histogram("jobs_attempt_duration_seconds", "How long attempts took.", found.duration)
     yield GaugeMetricFamily("jobs_attempts_running", "Attempts that workers hold now.", found.running)

@@ -101,13 +101,16 @@ class EventLog:
 
     def _serve(self) -> None:
         # A pipe keeps a write in one piece only up to 4 KiB.
-        pace, most = Pace(), 1000 if stat.S_ISREG(os.fstat(self._descriptor).st_mode) else 24
+        pace, most = Pace(), 1 << 18 if stat.S_ISREG(os.fstat(self._descriptor).st_mode) else 4000
         while self._waiting or not self._closed:
             if not self._waiting:
                 self._news.wait()
                 time.sleep(_GATHER if pace.flooding and not self._closed else 0)
                 self._news.clear()
-            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), most))]
+            batch: list[tuple[str, logging.LogRecord | None]] = []
+            size = 0
+            while self._waiting and ((size := size + len(self._waiting[0][0])) <= most or not batch):
+                batch.append(self._waiting.popleft())
             self._send(text := "".join(line for line, _ in batch))
             for _, record in batch:
                 if record:

@@ -76,7 +76,12 @@ class Ticker:
 
     def sweep(self) -> bool:
         """Requeue due retries, recover lost and stuck runs, and report alive. Answers whether more is waiting."""
-        more = self._do(recovery.sweep(self.process))
+        try:
+            more = self._do(recovery.sweep(self.process))
+        except StoreError as error:
+            if not isinstance(error, UnavailableError):
+                self._do(recovery.repair())  # it may be what mends the cause
+            raise
         return self._do(recovery.repair()) or more
 
     def _do(self, operation: Operation[recovery.Chores]) -> bool:

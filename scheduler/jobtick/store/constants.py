@@ -21,6 +21,7 @@ LEASE = 15_000
 # A run that starts this many ms after it was due is late.
 LATE = 15 * 60_000
 MOST_ANNOUNCEMENTS = 10_000
+MOST_NOTICES = 10_000  # for each queue
 # The most attempts that one call reports or takes, and about the most text that goes with them.
 BATCH = 100
 BATCH_BYTES = 500_000
@@ -58,6 +59,7 @@ def for_scripts() -> dict[str, str]:
             "LATE": LATE,
             "LEASE": LEASE,
             "MOST_ANNOUNCEMENTS": MOST_ANNOUNCEMENTS,
+            "MOST_NOTICES": MOST_NOTICES,
             "MOST_WAITING": MAX_BACKLOG,
             "RUNS_CHECKED": RUNS_CHECKED,
             "SYNC_TURN": SYNC_TURN,

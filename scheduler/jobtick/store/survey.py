@@ -59,6 +59,7 @@ class Survey:
     broken_count: int
     unannounced: int  # announcements that the stream has refused
     endings: dict[str, int]
+    dropped: dict[str, int]  # notices and announcements, for want of room
     lateness: Histogram
     duration: Histogram
 
@@ -108,6 +109,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
         broken_count=answer["broken_count"],
         unannounced=answer["unannounced"],
         endings={name[5:]: count for name, count in stats.items() if name.startswith("runs:")},
+        dropped={name: stats.get(f"dropped:{name}", 0) for name in ("announcements", "notices")},
         lateness=_histogram(stats, "lateness"),
         duration=_histogram(stats, "duration"),
     )

@@ -65,7 +65,7 @@ class AloneRunner(Runner):
             self._item.work.stop()
             self.channel.state.cancelling = self._item.work.cancelling is not None
         else:
-            self.signalled = True
+            super().on_signal()
 
     def on_command(self, work: Work, group: int) -> None:
         self.channel.send(CommandStarted(self.channel.state.serial, group))

@@ -1,6 +1,7 @@
 """The state of the process once its start hooks have run, which each attempt gets back."""
 
 import asyncio
+import ctypes
 import os
 import resource
 import signal
@@ -20,6 +21,7 @@ from jobtick_workers.groups import session_members
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGURG, signal.SIGCHLD, signal.SIGPIPE)
 # `signal` wraps each call in conversions to enums, which cost more than the rest of `restore` together.
 _signals = sys.modules["_signal"]
+_libc = ctypes.CDLL(None)
 
 
 class Baseline:
@@ -45,6 +47,12 @@ class Baseline:
             os.chdir(self.home.folder or ".")
         except OSError:
             pass
+
+    def give_thread_own_folder(self) -> None:
+        """Linux lets a thread have a folder and a umask of its own, unless a container forbids it."""
+        if sys.platform == "linux":
+            _libc.unshare(0x200)  # CLONE_FS
+        self.restore_folder()
 
     def restore_streams(self) -> None:
         sys.stdout, sys.stderr = self._streams

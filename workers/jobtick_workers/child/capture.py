@@ -21,6 +21,8 @@ _FORMATTER = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 class _Router(io.RawIOBase):
     # Outside a worker's child, all goes straight to the descriptor.
     routing = False
+    # Gathers into lines what belongs to no work.
+    unclaimed: Work | None = None
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -31,12 +33,14 @@ class _Router(io.RawIOBase):
         work = current_work() if _Router.routing else None
         if work and work.sink:
             work.write(data)
+        elif _Router.routing and _Router.unclaimed:
+            _Router.unclaimed.write(data)
         else:
             write_all(self._descriptor, data)
         return len(data)
 
     def flush(self) -> None:
-        if _Router.routing and (work := current_work()):
+        if _Router.routing and (work := current_work() or _Router.unclaimed):
             work.flush()
 
     def close(self) -> None:
@@ -82,8 +86,17 @@ def flush_streams() -> None:
     _flush_c_streams(None)
 
 
-def route_output(routing: bool) -> None:
-    _Router.routing = routing
+def start_routing(unclaimed: Work | None) -> None:
+    _Router.routing, _Router.unclaimed = True, unclaimed
+
+
+def stop_routing() -> None:
+    _Router.routing = False
+
+
+def flush_unclaimed() -> None:
+    if _Router.unclaimed:
+        _Router.unclaimed.flush()
 
 
 def capture_logging(forward: Callable[[Work, logging.LogRecord], object] | None) -> None:

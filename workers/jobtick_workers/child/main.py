@@ -52,6 +52,7 @@ def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
         channel.log("child-failed", "error", pid=os.getpid(), error=summary.strip(), traceback=lines)
         return 1
     finally:
+        capture.flush_unclaimed()
         capture.flush_streams()
     return 0
 
@@ -64,7 +65,7 @@ def _take_over_streams(channel: Channel, settings: Settings) -> None:
         os.dup2(channel.ends.output_writer, descriptor)
     if settings.claim:
         capture.install_streams()
-    capture.route_output(True)
+    capture.start_routing(Work(sink=partial(channel.send_output, 0)) if settings.shared else None)
     faulthandler.enable(channel.ends.output_writer, all_threads=False)
 
 
@@ -73,6 +74,8 @@ def _start(runner: Runner) -> None:
     # These clean up, at exit, what the supervisor still uses: a temporary folder, say.
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         finalizer.atexit = False
+    if runner.settings.claim:
+        atexit._clear()  # they are the stock worker's, which goes on
     os.register_at_fork(after_in_child=_in_a_tasks_fork)
     asyncio.set_event_loop(executor.loop.get())
     _take_signals(runner)
@@ -122,6 +125,6 @@ def _forward(channel: Channel, work: Work, record: logging.LogRecord) -> None:
 
 def _in_a_tasks_fork() -> None:
     """Processes that a task forks, such as a multiprocessing pool's, expect SIGTERM to end them."""
-    capture.route_output(False)
+    capture.stop_routing()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -47,8 +47,8 @@ class Runner(ABC):
         self.finished: deque[Item] = deque()
         # Why this process should take no more runs, if it should not.
         self.spent: str | None = None
-        # Some platforms send SIGTERM to every process at shutdown.
-        self.signalled = False
+        # When it got a SIGTERM that was no order to stop, as some platforms send to every process at shutdown.
+        self.signalled = 0.0
         # Readable when `collect_orders` may have something, or an item may have finished.
         self.descriptor = channel.ends.control
         self.stray = partial(channel.send_output, 0)
@@ -69,7 +69,7 @@ class Runner(ABC):
         """Work that can be done while Redis answers."""
 
     def on_signal(self, *_: object) -> None:
-        self.signalled = True
+        self.signalled = time.monotonic()
 
     @abstractmethod
     def start(self, items: list[Item]) -> None: ...
@@ -96,15 +96,15 @@ class Runner(ABC):
             os._exit(ending.outcome.result != "succeeded")
 
     def excused(self, ending: Ending) -> Ending:
-        """A failure that comes of a signal to every process costs no attempt."""
-        if ending.outcome.result != "failed":
+        """A failure that comes of a signal to every process, the supervisor among them, costs no attempt."""
+        if ending.outcome.result != "failed" or not (self.signalled or ending.outcome.exit_code == 143):
             return ending
-        # Its signal may reach a command just before ours reaches us.
-        for _ in range(30 if ending.outcome.exit_code == 143 else 0):
-            if not self.signalled:
-                time.sleep(0.01)
-        if not self.signalled:
-            return ending
+        # The signal may reach a command, this process and the supervisor in any order.
+        deadline = (self.signalled or time.monotonic()) + 0.5
+        while not (self.signalled and self.channel.state.drain):
+            if time.monotonic() > deadline:
+                return ending
+            time.sleep(0.01)
         reason = f"Stopped because its worker was shutting down. {ending.outcome.error}"
         return Ending(ending.outcome._replace(result="interrupted", error=reason))
 

@@ -44,7 +44,7 @@ class SharedRunner(Runner):
     def serve(self, dispatch: Callable[[], None]) -> None:
         loop = self.executor.loop
         faulthandler.register(DUMP_SIGNAL, self.channel.ends.output_writer, all_threads=False)
-        loop.running = True
+        loop.running, self.executor.prepare_thread = True, self.baseline.give_thread_own_folder
         for name, function in (("orders", self._heed_orders), ("dispatcher", dispatch)):
             threading.Thread(target=self._vital, args=[function], name=f"jobtick-{name}", daemon=True).start()
         loop.run_until(lambda: self._done)
@@ -108,8 +108,6 @@ class SharedRunner(Runner):
             if isinstance(ending.error, asyncio.CancelledError) and item.crowd != 1:
                 reason = "It was cancelled by other code in its process."
                 ending = Ending(ending.outcome._replace(result="interrupted", error=reason, turned_out=True))
-        if ending.outcome.turned_out and item.crowd == 1:
-            ending = Ending(ending.outcome._replace(result="failed", turned_out=False))
         work.close(self.stray)
         self.finish(item, ending, output.text() if output.size else "")
         self._nudge()

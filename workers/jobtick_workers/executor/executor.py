@@ -62,6 +62,8 @@ class Executor:
         # Each piece of work gets a copy, so that it sees what start hooks have set, and nothing of other work.
         self.context = copy_context()
         self.cancelled_leftovers = False
+        # Called on a thread of the pool before each piece of work.
+        self.prepare_thread: Callable[[], object] = lambda: None
         self._on_command = on_command
         self._threads = ThreadPoolExecutor(threads, "jobtick-task")
 
@@ -139,8 +141,13 @@ class Executor:
             except IndexError:
                 return False
 
+        def run() -> None:
+            self.prepare_thread()
+            if claim() and (ending := function()):
+                on_end(ending)
+
         try:
-            _submit(self._threads, lambda: claim() and (ending := function()) and on_end(ending))
+            _submit(self._threads, run)
         except RuntimeError as error:
             if claim():  # the pool has queued it all the same
                 on_end(

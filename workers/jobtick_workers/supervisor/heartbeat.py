@@ -31,6 +31,7 @@ class _Beat:
     asked_at: float
     renewing: bool = False
     process: Process | None = None
+    children: list[Child] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
     checked: list[tuple[Child, Tracked]] = field(default_factory=list)
     orphans: list[Orphan] = field(default_factory=list)
@@ -99,6 +100,7 @@ class Heartbeat:
         self._beats.put(beat)
 
     def _add_renewal(self, beat: _Beat, children: Sequence[Child]) -> None:
+        beat.children = list(children)
         beat.members = [
             Member(child.process.name, child.process.pid, bool(child.underway), takes_runs(child))
             for child in children
@@ -165,6 +167,8 @@ class Heartbeat:
 
     def _after_renewal(self, beat: _Beat, renewal: Renewal) -> None:
         self.apart = renewal.apart
+        for child in beat.children:
+            child.renewed_at = beat.asked_at
         # A child says that work has ended before it tells Redis, so what Redis no longer has may simply be over.
         for child in {beat.checked[place][0] for place in renewal.lost}:
             if child.process.status is None:
@@ -174,9 +178,7 @@ class Heartbeat:
                 continue
             if place in renewal.lost:
                 child.stop(work, LEASE_LOST, grace=0)
-                continue
-            work.renewed_at = beat.asked_at
-            if place in renewal.stops:
+            elif place in renewal.stops:
                 child.stop(work, Outcome("interrupted", f"Stopped: {renewal.stops[place]}."))
 
     def _after_reports(self, beat: _Beat, cleared: leases.Cleared) -> None:

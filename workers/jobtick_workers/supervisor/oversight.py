@@ -51,6 +51,7 @@ class Child:
         self.apart = apart
         self.ready = False
         self.retiring_since: float | None = None
+        self.renewed_at = 0.0  # when the latest renewal of its lease was asked for
         self.trouble: str | None = None
         self.underway: dict[int, Tracked] = {}
         # Those with output that Redis lacks, longest waiting first.
@@ -109,7 +110,7 @@ class Child:
         return None
 
     def _began(self, began: Began) -> None:
-        work = Tracked(began, began.taken_at, had_company=bool(self.underway))
+        work = Tracked(began, had_company=bool(self.underway))
         if len(self.underway) == 1:
             next(iter(self.underway.values())).had_company = True
         self.underway[began.serial] = work
@@ -251,9 +252,9 @@ class Child:
                         run=began.run,
                         error=work.timed_out.error,
                     )
-            if began.locked and now > work.renewed_at + lease * 0.6:
+            if began.locked and now > max(began.taken_at, self.renewed_at) + lease * 0.6:
                 self.stop(work, CUT_OFF, lease * 0.2)
-                if now > work.renewed_at + lease * 0.85:
+                if now > max(began.taken_at, self.renewed_at) + lease * 0.85:
                     self._kill(f"run {began.run} had to give up its lock")
                     return
             if work.verdict and now >= work.force_at:
@@ -323,8 +324,10 @@ class Child:
             if work.began.attempt or not work.began.schedule:
                 self._orphan(work, after_death(work, cause, unfinished, self._killed_for))
         # Redis may have handed it more, which it never began. If that is all that it had, that may be the cause.
-        unbegun = Outcome("interrupted", "Its worker left before starting it.")
-        return Departure(process.name, Outcome("lost", cause) if crashed and not unfinished else unbegun)
+        if not crashed or unfinished:
+            return Departure(process.name, Outcome("interrupted", "Its worker left before starting it."))
+        shared = self._settings.shared
+        return Departure(process.name, Outcome("interrupted" if shared else "lost", cause, turned_out=shared))
 
     def _orphan(self, work: Tracked, outcome: Outcome) -> None:
         began = work.began

@@ -28,7 +28,6 @@ class Stall(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Tracked:
     began: Began
-    renewed_at: float
     had_company: bool = False
     output: Output | None = None
     output_handed_over: bool = False

@@ -71,7 +71,8 @@ local function retry_after(run, wait, to_front)
 end
 
 local function retry_or_give_up(run, state, outcome)
-  local result = outcome.result
+  -- A run that was alone had nobody else to blame.
+  local result = outcome.turned_out and run.crowd == 1 and 'lost' or outcome.result
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
   if outcome.turned_out then
     run.turned_out = (run.turned_out or 0) + 1
@@ -113,7 +114,10 @@ local function end_orphaned_attempt(run, outcome, output)
   end_attempt(run, outcome, output)
   if run.state == STATE.failed or (outcome.notice and run.state == STATE.succeeded) then
     local key = P .. 'notices:' .. queue_of(run)
-    if call('LLEN', key) >= 1000 then after_commit('LPOP', key) end
+    if call('LLEN', key) >= SHARED.MOST_NOTICES then
+      after_commit('LPOP', key)
+      add_to_stats('dropped:notices', 1)
+    end
     after_commit('RPUSH', key, encode(run))
     after_commit('EXPIRE', key, 86400)
   end

@@ -38,7 +38,10 @@ local function send_announcements()
   end
   for _, entry in ipairs(announcements) do
     clear = clear and send(entry)
-    if not clear and call('RPUSH', waiting, encode(entry)) > SHARED.MOST_ANNOUNCEMENTS then call('LPOP', waiting) end
+    if not clear and call('RPUSH', waiting, encode(entry)) > SHARED.MOST_ANNOUNCEMENTS then
+      call('LPOP', waiting)
+      add_to_stats('dropped:announcements', 1)
+    end
   end
 end
 

@@ -19,7 +19,7 @@ return transact(function()
     if room_to_wait(run.schedule, state) <= 0 then return { run = run, crowded = true } end
     take_from_history(run, state)
     if run.state == STATE.missed and not run.origin then run.origin = 'backfill' end
-    run.failures, run.reason, run.due = nil, nil, now
+    run.failures, run.reason, run.crowd, run.turned_out, run.due = nil, nil, nil, nil, now
     if run.origin == 'enqueue' then enqueue_run(run) else enqueue_in_turn(run, state) end
   else
     return { run = run }
