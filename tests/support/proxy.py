@@ -3,6 +3,7 @@
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -14,6 +15,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         self.replies_dropped = 0
+        self.latency = 0  # seconds by which each request is delayed
         self.edit_reply = lambda data: data
         self.holding = threading.Event()
         self._released = threading.Event()
@@ -94,6 +96,7 @@ class Proxy:
                 if self._silent or client in self._dead:
                     continue
                 if asking:
+                    time.sleep(self.latency)
                     if self._claim("_hold", data):
                         self.holding.set()
                         self._released.wait()
