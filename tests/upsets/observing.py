@@ -3,14 +3,14 @@
 from support.waiting import wait_for
 
 
-def ended(jobs, run, timeout=20):
+def ended(jobs, run, timeout=15):
     """The run, once it has ended in any way."""
     return wait_for(
         lambda: not (now := jobs.get_run(run.id)).state.active and now, f"{run.id} to end", timeout
     )
 
 
-def record(jobs, run, timeout=20):
+def record(jobs, run, timeout=15):
     """Its last state, and the error of each attempt."""
     run = ended(jobs, run, timeout)
     return run.state, [attempt.error for attempt in run.attempts]

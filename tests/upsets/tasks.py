@@ -16,6 +16,7 @@ from pathlib import Path
 from sample_tasks import note
 
 from jobtick import current_run, task
+from support.processes import alive
 
 HOME = Path.cwd()
 
@@ -49,8 +50,8 @@ def fork_and_return_twice():
 
 TAMPERINGS = {
     "closes stdout": lambda: (sys.stdout.close(), sys.stderr.close()),
-    "replaces stdout": lambda: vars(sys).update(stdout=io.StringIO(), stderr=None),
-    "rewraps stdout": lambda: vars(sys).update(stdout=io.TextIOWrapper(sys.stdout.detach())),
+    "replaces stdout": lambda: (setattr(sys, "stdout", io.StringIO()), setattr(sys, "stderr", None)),
+    "rewraps stdout": lambda: setattr(sys, "stdout", io.TextIOWrapper(sys.stdout.detach())),
     "reconfigures stdout": lambda: sys.stdout.reconfigure(encoding="ascii", write_through=False),
     "closes descriptors 0 to 2": lambda: os.closerange(0, 3),
     "closes all descriptors": lambda: os.closerange(3, 1024),
@@ -185,19 +186,13 @@ def reads_the_variable():
 @task
 def starts_a_program_and_raises(script):
     earlier = Path("programs").read_text().split()
-    note("start", alive=[pid for pid in earlier if is_alive(int(pid))])
+    note("start", alive=[pid for pid in earlier if alive(int(pid))])
     program = subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE)
     with open("programs", "ab") as file:
         file.write(program.stdout.readline())
     if script.endswith("&"):
         program.wait()
     raise RuntimeError("after starting it")
-
-
-def is_alive(pid):
-    from support.processes import alive
-
-    return alive(pid)
 
 
 _requests = None

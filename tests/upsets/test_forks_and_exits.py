@@ -171,7 +171,9 @@ EXHAUSTED = """
         return call
 """
 NO_FORKS = "    os.fork = unless_exhausted(os.fork, OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)))"
-NO_THREADS = """    threading.Thread.start = unless_exhausted(threading.Thread.start, RuntimeError("can't start new thread"))"""
+NO_THREADS = (
+    "    threading.Thread.start = unless_exhausted(threading.Thread.start, RuntimeError('no threads'))"
+)
 
 
 def test_a_fork_that_fails_leaks_no_descriptor_and_is_tried_again(jobs, worker, app, tmp_path):

@@ -20,8 +20,8 @@ def test_a_worker_that_redis_refuses_says_why_and_fails_the_check_until_that_is_
     wait_for(lambda: "worker-refused" in kinds(jobs))
     result = cli("check", "--role", "worker")
     assert result.returncode == 1
-    assert "lpop" in result.stdout.lower()
-    assert "lpop" in process.output.lower()
+    assert "refused the request" in result.stdout
+    assert "refused the request" in process.output
     redis.execute_command("ACL", "SETUSER", "limited", "+lpop")
     assert record(jobs, run) == CLEAN
     wait_for(lambda: not kinds(jobs) & {"worker-refused", "no-worker"})

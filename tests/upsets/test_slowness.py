@@ -23,7 +23,7 @@ def test_a_log_that_nobody_reads_holds_up_no_lock_or_timeout_and_its_drops_are_c
         first = jobs.enqueue("gated", lock="db", timeout="2500ms", attempts=1)
         ledger.wait()
         second = jobs.enqueue("slow", args=[0], lock="db")
-        assert record(jobs, first) == ("failed", ["Timed out after 2.5s."])
+        assert record(jobs, first) == ("failed", ["Timed out after 2s500ms."])
         assert record(jobs, second) == CLEAN
         assert [entry["event"] for entry in ledger.entries()] == ["flooded", *["start", "end"] * 2]
 
