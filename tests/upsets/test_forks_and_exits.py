@@ -145,7 +145,9 @@ def test_the_failure_hook_never_gets_another_runs_exception(jobs, start, app, tm
     assert sorted(told.read_text().splitlines()) == sorted(expected)
 
 
-@pytest.mark.parametrize("order", [1, -1], ids=["worker-first", "command-first"])
+@pytest.mark.parametrize(
+    "order", [pytest.param(1, marks=pytest.mark.slow), -1], ids=["worker-first", "command-first"]
+)
 def test_sigterm_to_every_process_at_once_costs_a_command_no_attempt(jobs, start, tmp_path, order):
     process = start()
     run = command(jobs, "a", "test -e begun || { : > begun; exec sleep 600; }")
@@ -176,6 +178,7 @@ NO_THREADS = (
 )
 
 
+@pytest.mark.slow
 def test_a_fork_that_fails_leaks_no_descriptor_and_is_tried_again(jobs, worker, app, tmp_path):
     (tmp_path / "exhausted").touch()
     process = worker(*app(EXHAUSTED + NO_FORKS))
@@ -189,6 +192,7 @@ def test_a_fork_that_fails_leaks_no_descriptor_and_is_tried_again(jobs, worker, 
     assert record(jobs, jobs.enqueue("record")) == CLEAN
 
 
+@pytest.mark.slow
 def test_a_worker_that_can_start_no_thread_keeps_its_timeouts_and_loses_no_run(
     jobs, start, app, ledger, tmp_path, webhook
 ):

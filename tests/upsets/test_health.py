@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from support.waiting import wait_for
 from upsets.observing import CLEAN, record
 
@@ -27,6 +29,7 @@ def test_a_worker_that_redis_refuses_says_why_and_fails_the_check_until_that_is_
     wait_for(lambda: not kinds(jobs) & {"worker-refused", "no-worker"})
 
 
+@pytest.mark.slow
 def test_a_busy_worker_that_replaces_its_only_process_after_each_run_stays_alive(jobs, start, ledger):
     jobs.upsert_schedule("record", every="1h")
     for _ in range(12):

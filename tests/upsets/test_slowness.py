@@ -10,6 +10,7 @@ from support.waiting import wait_for
 from upsets.observing import CLEAN, ended, record
 
 
+@pytest.mark.slow
 def test_a_log_that_nobody_reads_holds_up_no_lock_or_timeout_and_its_drops_are_counted(
     jobs, ticker, processes, program_env, ledger, tmp_path, per_process
 ):
@@ -38,6 +39,7 @@ def test_a_log_that_nobody_reads_holds_up_no_lock_or_timeout_and_its_drops_are_c
     assert 6000 <= count + log.count(b"x" * 1000) < 6100
 
 
+@pytest.mark.slow
 def test_a_log_handler_that_hangs_holds_up_no_timeout_and_no_new_process(jobs, start, app):
     source = """
         import logging, time

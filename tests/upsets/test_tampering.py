@@ -70,7 +70,9 @@ def test_a_task_that_closes_the_loop_or_unblocks_its_output_spoils_no_later_run(
 
 
 @pytest.mark.parametrize("per_process", [20])
-@pytest.mark.parametrize("kinds", ["settings loop", "streams", "all-descriptors"])
+@pytest.mark.parametrize(
+    "kinds", ["settings loop", "streams", pytest.param("all-descriptors", marks=pytest.mark.slow)]
+)
 def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(jobs, start, ledger, tmp_path, kinds):
     start()
     neighbour = jobs.enqueue("gated_async", attempts=1)
@@ -82,6 +84,16 @@ def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(jobs, start, 
     (tmp_path / "gate").touch()
     assert ended(jobs, neighbour).state == "succeeded"
     assert jobs.logs(neighbour.id) == "through the gate\n"
+
+
+@pytest.mark.parametrize("per_process", [20])
+def test_a_command_in_flight_keeps_its_exit_status_after_a_task_ignores_sigchld(jobs, start, tmp_path):
+    start()
+    run = command(jobs, "a", "touch begun; until test -e gate; do sleep 0.02; done; exit 3")
+    wait_for((tmp_path / "begun").exists)
+    assert record(jobs, jobs.enqueue(ASYNC, args=["ignores SIGCHLD"])) == CLEAN
+    (tmp_path / "gate").touch()
+    assert record(jobs, run) == ("failed", ["Exit status 3."])
 
 
 def test_a_task_that_takes_over_sigterm_does_not_keep_later_runs_from_stopping(jobs, start, ledger, tmp_path):
@@ -99,6 +111,7 @@ def test_a_task_that_takes_over_sigterm_does_not_keep_later_runs_from_stopping(j
         assert record(jobs, run, timeout=8) == ("failed", ["Timed out after 200ms."]), (task, how)
 
 
+@pytest.mark.slow
 def test_an_alarm_that_a_task_leaves_does_not_hit_the_next_run(jobs, start, ledger, tmp_path):
     start()
     assert record(jobs, jobs.enqueue(ASYNC, args=["leaves an alarm"])) == CLEAN
@@ -140,14 +153,15 @@ def test_any_exception_is_an_ordinary_failure_that_waits_for_its_backoff(jobs, s
     assert "child-" not in process.output
 
 
-def test_gevent_patching_at_import_is_refused_by_name(cli, app, per_process):
+def test_gevent_patching_at_import_is_refused_by_name(cli, app):
     options = app("from gevent import monkey\nmonkey.patch_all()")
-    result = cli("worker", *options, "--per-process", per_process)
+    result = cli("worker", *options)
     assert result.returncode != 0
     assert "gevent has patched" in result.stderr
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_gevent_patching_by_a_task_imported_late_reaches_no_other_run(jobs, start, app, per_process):
     app("from gevent import monkey\nmonkey.patch_all()\ndef work(): pass")
     process = start()
@@ -157,7 +171,7 @@ def test_gevent_patching_by_a_task_imported_late_reaches_no_other_run(jobs, star
     assert process.stop(timeout=10) == 0
 
 
-@pytest.mark.parametrize("closed", ["<&- >&-", "<&- >&- 2>&-"])
+@pytest.mark.parametrize("closed", ["<&- >&-", pytest.param("<&- >&- 2>&-", marks=pytest.mark.slow)])
 def test_a_worker_started_with_standard_streams_closed_works(
     jobs, processes, program_env, tmp_path, per_process, closed
 ):
