@@ -119,6 +119,7 @@ def test_a_stopped_async_task_runs_its_finally_and_shows_where_it_waited(jobs, s
     assert "the line that waits" in cancelled.traceback
 
 
+@pytest.mark.slow
 def test_the_failure_hook_never_gets_another_runs_exception(jobs, start, app, tmp_path):
     source = """
         import time, jobtick
@@ -220,6 +221,7 @@ def test_a_failure_hook_that_hangs_is_stopped_and_the_worker_goes_on(jobs, start
     assert jobs.get_run(failed.id) == failed
 
 
+@pytest.mark.slow
 def test_starting_a_command_runs_no_python_code_in_the_fork(jobs, start, app, tmp_path):
     """Such code could wait for ever on a lock that another thread had. Python calls these hooks before any."""
     source = """

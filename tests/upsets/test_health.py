@@ -12,6 +12,7 @@ def kinds(jobs):
     return {problem.kind for problem in jobs.check()}
 
 
+@pytest.mark.slow
 def test_a_worker_that_redis_refuses_says_why_and_fails_the_check_until_that_is_mended(
     jobs, redis, url, start, cli
 ):
@@ -41,6 +42,7 @@ def test_a_busy_worker_that_replaces_its_only_process_after_each_run_stays_alive
     assert "no-worker" not in seen
 
 
+@pytest.mark.slow
 def test_a_worker_that_drains_behind_a_long_run_is_alive_but_is_not_capacity(
     jobs, start, cli, ledger, tmp_path
 ):

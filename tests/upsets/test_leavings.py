@@ -34,10 +34,9 @@ def test_an_async_pool_opened_on_first_use_serves_later_runs(jobs, start, per_pr
         assert ("cancelled 1 asyncio task" in jobs.logs(run.id)) == (per_process == 1)
 
 
-@pytest.mark.parametrize("kinds", ["thread pool", "thread-of-a-thread"])
-def test_a_thread_that_outlives_its_task_is_not_taken_for_the_next_run(jobs, start, tmp_path, kinds):
+def test_a_thread_that_outlives_its_task_is_not_taken_for_the_next_run(jobs, start, tmp_path):
     start()
-    for what in kinds.split():
+    for what in ("thread", "pool", "thread-of-a-thread"):
         assert record(jobs, jobs.enqueue("leaves_behind", args=[what])) == CLEAN
         run = ended(jobs, jobs.enqueue("lets_it_speak", args=[what]))
         assert jobs.logs(run.id) == "its own\n", what

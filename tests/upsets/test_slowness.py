@@ -105,13 +105,13 @@ def iter_until(monitor, last):
         yield entry
 
 
-@pytest.mark.parametrize("concurrency", [12, pytest.param(64, marks=pytest.mark.slow)])
-def test_a_new_run_wakes_one_idle_process(jobs, redis, start, app, tmp_path, concurrency):
+@pytest.mark.slow
+def test_a_new_run_wakes_one_idle_process(jobs, redis, start, app, tmp_path):
     start(
         *app("import jobtick, os\njobtick.on_worker_start(lambda: os.mkdir(f'up-{os.getpid()}'))"),
-        concurrency=concurrency,
+        concurrency=64,
     )
-    wait_for(lambda: len(list(tmp_path.glob("up-*"))) == concurrency)
+    wait_for(lambda: len(list(tmp_path.glob("up-*"))) == 64)
     assert record(jobs, jobs.enqueue("record")) == CLEAN
     with redis.monitor() as monitor:
         for _ in range(10):

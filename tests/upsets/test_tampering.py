@@ -29,9 +29,9 @@ TAMPERINGS = {
         (PLAIN, "replaces stdout"),
         (PLAIN, "rewraps stdout"),
         (PLAIN, "redirects descriptors"),
+        (PLAIN, "reconfigures stdout"),
+        (PLAIN, "closes descriptors 0 to 2"),
     ],
-    "encoding": [(PLAIN, "reconfigures stdout")],
-    "standard-descriptors": [(PLAIN, "closes descriptors 0 to 2")],
     "all-descriptors": [(PLAIN, "closes all descriptors")],
     "settings": [
         (PLAIN, "changes the umask"),
@@ -40,8 +40,6 @@ TAMPERINGS = {
         (PLAIN, "sets a socket timeout"),
         (ASYNC, "ignores SIGCHLD"),
         (PLAIN, "forks"),
-    ],
-    "loop": [
         (ASYNC, "stops the loop"),
         (ASYNC, "cancels the other tasks"),
         (PLAIN, "runs a loop of its own"),
@@ -71,16 +69,15 @@ def test_a_task_that_closes_the_loop_or_unblocks_its_output_spoils_no_later_run(
 
 @pytest.mark.parametrize("per_process", [20])
 @pytest.mark.parametrize(
-    "kinds", ["settings loop", "streams", pytest.param("all-descriptors", marks=pytest.mark.slow)]
+    "kind", ["settings", "streams", pytest.param("all-descriptors", marks=pytest.mark.slow)]
 )
-def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(jobs, start, ledger, tmp_path, kinds):
+def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(jobs, start, ledger, tmp_path, kind):
     start()
     neighbour = jobs.enqueue("gated_async", attempts=1)
     ledger.wait()
-    for kind in kinds.split():
-        for task, how in TAMPERINGS[kind]:
-            assert ended(jobs, jobs.enqueue(task, args=[how], attempts=1)).state == "succeeded", how
-            assert_later_runs_are_untouched(jobs, how)
+    for task, how in TAMPERINGS[kind]:
+        assert ended(jobs, jobs.enqueue(task, args=[how], attempts=1)).state == "succeeded", how
+        assert_later_runs_are_untouched(jobs, how)
     (tmp_path / "gate").touch()
     assert ended(jobs, neighbour).state == "succeeded"
     assert jobs.logs(neighbour.id) == "through the gate\n"
@@ -129,17 +126,15 @@ def test_a_default_socket_timeout_set_at_import_makes_no_run_repeat(jobs, start,
     assert len(ledger.entries()) == 10
 
 
-ERRORS = (
-    "NoAttributesError NoTextError NoTruthError EmptyError OSError ValueError SystemExit KeyboardInterrupt"
-)
+ERRORS = """
+    NoAttributesError NoTextError NoTruthError EmptyError OSError ValueError SystemExit KeyboardInterrupt
+    GeneratorExit ExceptionGroup NoClassError
+"""
 
 
-@pytest.mark.parametrize(
-    "names", [f"{ERRORS} GeneratorExit ExceptionGroup", "NoClassError"], ids=["odd", "no-attribute-at-all"]
-)
-def test_any_exception_is_an_ordinary_failure_that_waits_for_its_backoff(jobs, start, names):
+def test_any_exception_is_an_ordinary_failure_that_waits_for_its_backoff(jobs, start):
     process = start()
-    for name in names.split():
+    for name in ERRORS.split():
         for task in ("raises", "raises_async"):
             run = jobs.enqueue(task, args=[name], attempts=2, backoff="1h")
             first = wait_for(
@@ -171,7 +166,8 @@ def test_gevent_patching_by_a_task_imported_late_reaches_no_other_run(jobs, star
     assert process.stop(timeout=10) == 0
 
 
-@pytest.mark.parametrize("closed", ["<&- >&-", pytest.param("<&- >&- 2>&-", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("closed", ["<&- >&-", "<&- >&- 2>&-"])
+@pytest.mark.slow
 def test_a_worker_started_with_standard_streams_closed_works(
     jobs, processes, program_env, tmp_path, per_process, closed
 ):
