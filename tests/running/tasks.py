@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import resource
+import signal
 import time
 from pathlib import Path
 
@@ -88,6 +89,14 @@ async def segfaults(after="."):
     await until(after)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     ctypes.string_at(0)
+
+
+@task
+async def ignores_children():
+    note("start")
+    while True:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        await asyncio.sleep(0)
 
 
 @task

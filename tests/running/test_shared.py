@@ -67,6 +67,19 @@ def test_a_plain_task_that_changes_folder_moves_no_other(jobs, worker, ledger, t
 
 
 @shared
+def test_a_command_whose_exit_status_a_task_has_lost_is_no_success(jobs, worker, ledger, tmp_path):
+    worker(*TASKS)
+    jobs.enqueue("ignores_children")
+    ledger.wait()
+    jobs.upsert_schedule(
+        "a", every="1h", command="until [ -e gate ]; do sleep 0.05; done; exit 3", attempts=1
+    )
+    run = wait_for_state(jobs, jobs.trigger("a"), "running")
+    (tmp_path / "gate").touch()
+    assert "exit status is unknown" in wait_for_state(jobs, run, "failed").attempts[0].error
+
+
+@shared
 def test_a_stop_leaves_the_process_and_its_other_attempts_alone(jobs, worker, ledger, tmp_path):
     worker(*TASKS)
     others = [jobs.enqueue("bystander"), jobs.enqueue("plain_bystander")]

@@ -111,8 +111,10 @@ def worker(
     if url:
         os.environ["JOBS_REDIS_URL"] = url  # so that a task's own Scheduler() reaches the same server
     os.environ["JOBS_PREFIX"] = prefix
+    unfit = load_application(modules)
     log = EventLog("worker", log_format)
-    load_application(modules, log)
+    for thing in unfit:
+        log("fork-unsafe", "warning", found=thing, hint="make it in an @on_worker_start hook, not at import")
     Supervisor(settings, log, Stop.on_signals()).run()
     log.close()  # before the application's own exit handlers close its log handlers
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from jobtick_workers.child.capture import install_streams
+from jobtick_workers.child.capture import install_streams, reset_stream
 from jobtick_workers.executor.command import Home
 from jobtick_workers.executor.programs import living
 from jobtick_workers.executor.work import SoleWork, Work
@@ -32,6 +32,7 @@ class Baseline:
         os.umask(umask)
         self.home = Home(dict(os.environ), os.getcwd(), umask)
         self._loop = loop
+        self._main = threading.get_ident()
         self._output = output
         self._streams = sys.stdout, sys.stderr
         self._handlers = [(int(number), _signals.getsignal(number)) for number in _SIGNALS]
@@ -63,19 +64,30 @@ class Baseline:
         if not usable:
             install_streams()
             self._streams = sys.stdout, sys.stderr
+        self.restore_encoding()
+        os.set_blocking(self._output, True)
         os.dup2(self._output, 1)
         os.dup2(self._output, 2)
 
+    def restore_encoding(self) -> None:
+        for stream in self._streams:
+            reset_stream(stream)
+
     def restore_signals(self) -> None:
-        for number, handler in self._handlers:
-            if handler is not None and _signals.getsignal(number) != handler:
-                _signals.signal(number, handler)
+        """Only the main thread can have changed the handlers. Each thread has a mask of its own."""
+        if threading.get_ident() == self._main:
+            for number, handler in self._handlers:
+                if handler is not None and _signals.getsignal(number) != handler:
+                    _signals.signal(number, handler)
         _signals.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def cancel_alarm(self) -> None:
+        if not self._had_alarm:
+            signal.alarm(0)
 
     def restore(self) -> None:
         """After the only piece of work in the process."""
-        if not self._had_alarm:
-            signal.alarm(0)
+        self.cancel_alarm()
         self.restore_signals()
         self.restore_folder()
         self.restore_streams()

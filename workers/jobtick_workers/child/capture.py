@@ -6,15 +6,19 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import wraps
+from types import ModuleType
 from typing import Any
 
 from jobtick.runtime.log import handlers_of
-from jobtick_workers.executor.work import Work, current, current_work
+from jobtick_workers.executor.work import MARK, SoleWork, Work, current, current_work
 
 _flush_c_streams = ctypes.CDLL(None).fflush
+_SETTINGS = "utf-8", "backslashreplace", True
 _FORMATTER = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 
 
@@ -72,8 +76,26 @@ def install_streams() -> None:
     """Before the application is imported, since its log handlers keep the streams that they find."""
     flush_streams()
     sys.stdout, sys.stderr = (
-        _Stream(_Router(number), "utf-8", "backslashreplace", write_through=True) for number in (1, 2)
+        _Stream(_Router(number), *_SETTINGS[:2], write_through=True) for number in (1, 2)
     )
+
+
+def reset_stream(stream: object) -> None:
+    if type(stream) is _Stream and (stream.encoding, stream.errors, stream.write_through) != _SETTINGS:
+        with suppress(ValueError):  # it has been detached
+            stream.reconfigure(encoding=_SETTINGS[0], errors=_SETTINGS[1], write_through=True)
+
+
+class _WatchedSys(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("stdout", "stderr") and (work := current.get()):
+            work.replaced_streams = True
+        super().__setattr__(name, value)
+
+
+def watch_streams() -> None:
+    """Note which work replaces a standard stream, so that it can be put back when that work ends."""
+    sys.__class__ = _WatchedSys
 
 
 def flush_streams() -> None:
@@ -133,8 +155,9 @@ def _prints(handler: logging.Handler) -> bool:
 
 
 def follow_work() -> None:
-    """Count as a task's own what it gives to a pool of threads, and the programs that it starts."""
+    """Count as a task's own what it gives to a pool of threads, and the threads and programs that it starts."""
     submit, start = ThreadPoolExecutor.submit, subprocess.Popen.__init__
+    start_thread = threading.Thread.start
 
     def call_as(work: Work, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         token = current.set(work)
@@ -150,11 +173,26 @@ def follow_work() -> None:
             return submit(pool, call_as, work, function, *args, **kwargs)
         return submit(pool, function, *args, **kwargs)
 
+    @wraps(start_thread)
+    def start_thread_for_work(thread: threading.Thread) -> None:
+        if (
+            SoleWork.left
+            and (work := current.get() or SoleWork.left.get(threading.current_thread()))
+            and work.over
+        ):
+            SoleWork.left[thread] = work
+        start_thread(thread)
+
     @wraps(start)
     def start_for_work(process: "subprocess.Popen[Any]", /, *args: Any, **kwargs: Any) -> None:
+        work = current_work()
+        # `env` is the eleventh argument.
+        if work and not SoleWork.work and kwargs.get("env") is None and len(args) < 11:
+            kwargs["env"] = {**os.environ, MARK: work.mark}
         start(process, *args, **kwargs)
-        if (work := current_work()) and not work.over:
+        if work and not work.over:
             work.programs = [*(each for each in work.programs if each.returncode is None), process]
 
+    threading.Thread.start = start_thread_for_work  # type: ignore[assignment,method-assign]
     ThreadPoolExecutor.submit = submit_for_work  # type: ignore[assignment,method-assign]
     subprocess.Popen.__init__ = start_for_work  # type: ignore[assignment,method-assign]

@@ -11,6 +11,7 @@ from functools import partial
 
 from jobtick.services.lifetime import Stop
 from jobtick.store.connection.wakeup import wait_readable
+from jobtick_workers.child.capture import watch_streams
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.loop_watch import LoopWatch
 from jobtick_workers.child.runner import Item, Runner
@@ -23,6 +24,8 @@ from jobtick_workers.settings import Settings
 
 # The supervisor sends it to a process that runs no Python code, to have the main thread's stack in the log.
 DUMP_SIGNAL = signal.SIGWINCH
+# How long a process lives on after a task has closed its descriptors, in seconds.
+DEAF_GRACE = 2.0
 # How many attempts may have been taken and not yet started on the loop.
 _MOST_UNSTARTED = 200
 
@@ -44,10 +47,22 @@ class SharedRunner(Runner):
     def serve(self, dispatch: Callable[[], None]) -> None:
         loop = self.executor.loop
         faulthandler.register(DUMP_SIGNAL, self.channel.ends.output_writer, all_threads=False)
+        if signal.getsignal(signal.SIGALRM) == signal.SIG_DFL:
+            signal.signal(signal.SIGALRM, lambda *_: None)  # one task's alarm must not end the others
+        watch_streams()
         loop.running, self.executor.prepare_thread = True, self.baseline.give_thread_own_folder
         for name, function in (("orders", self._heed_orders), ("dispatcher", dispatch)):
-            threading.Thread(target=self._vital, args=[function], name=f"jobtick-{name}", daemon=True).start()
-        loop.run_until(lambda: self._done)
+            thread = threading.Thread(
+                target=self._serve_with, args=[function], name=f"jobtick-{name}", daemon=True
+            )
+            thread.start()
+        try:
+            loop.run_until(lambda: self._done)
+        except (OSError, ValueError):
+            # A task has closed the loop's descriptors. The dispatcher still reports what ends on a thread.
+            self.channel.broken = True
+            thread.join(DEAF_GRACE)
+            raise
         loop.running = False
         if self._fault:
             raise self._fault
@@ -64,7 +79,7 @@ class SharedRunner(Runner):
         for item in items:
             work, output = item.work, Output()
             self._underway[item.serial], self._serials[work] = work, item.serial
-            on_end = partial(self._on_end, item, output)
+            on_end = partial(self._vital, self._on_end, item, output)
             if isinstance(work, Attempt):
                 work.sink = partial(self._keep, item.serial, output)
                 work.on_loop = partial(self.channel.send, OnLoop(item.serial))
@@ -78,14 +93,24 @@ class SharedRunner(Runner):
         self.channel.send(CommandStarted(self._serials[work], group))
 
     def collect_orders(self) -> list[Message]:
-        self._news.clear()
+        self._guarded(self._news.clear)
+        if self.channel.broken:
+            time.sleep(0.01)  # a closed descriptor always seems readable
         self._nudged = False
         return [self._orders.popleft() for _ in range(len(self._orders))]
 
     def _nudge(self) -> None:
         if not self._nudged:
             self._nudged = True
-            self._news.nudge()
+            self._guarded(self._news.nudge)
+
+    def _guarded(self, function: Callable[[], object]) -> None:
+        """A task may have closed our descriptors, whose numbers may be another file's by now."""
+        try:
+            if not self.channel.broken:
+                function()
+        except OSError:
+            self.channel.broken = True
 
     def _on_started(self, count: int) -> None:
         self.baseline.restore_signals()
@@ -101,11 +126,17 @@ class SharedRunner(Runner):
         self.leave_if_a_copy(ending)
         work = item.work
         del self._underway[item.serial], self._serials[work]
+        self.baseline.restore_signals()
+        if not self._underway:
+            self.baseline.cancel_alarm()
+        if work.replaced_streams:
+            self._guarded(self.baseline.restore_streams)
+        self.baseline.restore_encoding()
         item.stopped = work.stopping
         if not item.stopped:
             ending = self.excused(ending)
             # Some other code may have cancelled every task on the loop. Alone, it can only have been its own.
-            if isinstance(ending.error, asyncio.CancelledError) and item.crowd != 1:
+            if issubclass(type(ending.error), asyncio.CancelledError) and item.crowd != 1:
                 reason = "It was cancelled by other code in its process."
                 ending = Ending(ending.outcome._replace(result="interrupted", error=reason, turned_out=True))
         work.close(self.stray)
@@ -128,15 +159,22 @@ class SharedRunner(Runner):
                 self._nudge()
             self._watch.look()
 
-    def _vital(self, function: Callable[[], None]) -> None:
+    def _serve_with(self, function: Callable[[], None]) -> None:
         """The process ends with either of its own threads."""
+        self._vital(function)
+        self._end()
+
+    def _vital(self, function: Callable[..., None], *args: object) -> None:
+        """A fault in our own code ends the process, which a thread or the loop would otherwise swallow."""
         try:
-            function()
+            function(*args)
         except BaseException as error:
             self._fault = self._fault if self._done else error
+            self._end()
+
+    def _end(self) -> None:
         if not self._done:
-            loop = self.executor.loop.get()
-            loop.call_soon_threadsafe(self._stop_loop)
+            self.executor.loop.get().call_soon_threadsafe(self._stop_loop)
 
     def _stop_loop(self) -> None:
         self._done = True

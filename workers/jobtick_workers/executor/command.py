@@ -58,8 +58,8 @@ def run_command(
             return Outcome("failed", f"Cannot enter the folder {shown(cwd)}: {error.strerror}. Check cwd.")
         if error.filename is None:
             return Outcome("failed", f"Cannot start {shown(argv[0])}: {error.strerror}.")
-        status = 127 if error.errno == errno.ENOENT else 126
-        return Outcome("failed", f"Cannot start {shown(argv[0])}. {_explain(status, env)}", exit_code=status)
+        code = 127 if error.errno == errno.ENOENT else 126
+        return Outcome("failed", f"Cannot start {shown(argv[0])}. {_explain(code, env)}", exit_code=code)
 
     work.programs.clear()  # its whole group is dealt with here
     try:
@@ -73,6 +73,10 @@ def run_command(
         work.on_stop(None)
         if process.stdout:
             process.stdout.close()
+    if status is None:
+        return Outcome(
+            "failed", "Its exit status is unknown: other code in its process ignores SIGCHLD, or reaped it."
+        )
     if status == 0:
         return Outcome("succeeded", exit_code=0)
     return Outcome("failed", _explain(status, env), exit_code=status if status > 0 else 128 - status)
@@ -82,13 +86,12 @@ class _Waiting:
     def __init__(self, process: "subprocess.Popen[bytes]", work: Work) -> None:
         self._process = process
         self._work = work
+        self._status: int | None = None
         self._pipe = process.stdout.fileno() if process.stdout else None
 
-    def until_all_have_ended(self) -> int:
+    def until_all_have_ended(self) -> int | None:
         process, work = self._process, self._work
-        if self._pipe is None:
-            process.wait()
-        while process.poll() is None:
+        while not self._has_exited(block=process.stdout is None):
             self._pass_time(0.1)
             if work.kill_at is not None and time.monotonic() >= work.kill_at:
                 signal_group(process.pid, signal.SIGKILL)
@@ -106,12 +109,24 @@ class _Waiting:
             work.say(
                 "jobtick: killed what the command left running. End it with `wait`, or start daemons with `setsid`.\n"
             )
-        return process.returncode
+        return self._status
+
+    def _has_exited(self, block: bool) -> bool:
+        """`Popen` would take an exit status that has been lost for 0."""
+        try:
+            pid, status = os.waitpid(self._process.pid, 0 if block else os.WNOHANG)
+        except ChildProcessError:
+            self._process.returncode = 1
+        else:
+            if not pid:
+                return False
+            self._status = self._process.returncode = os.waitstatus_to_exitcode(status)
+        return True
 
     def _pass_time(self, seconds: float) -> bool:
         """Answers whether there was output."""
         if self._pipe is None:
-            time.sleep(min(seconds, 0.01))
+            time.sleep(min(seconds, 0.005))
         elif wait_readable([self._pipe], seconds):
             if data := os.read(self._pipe, 1 << 16):
                 self._work.write(data)

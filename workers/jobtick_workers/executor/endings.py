@@ -29,7 +29,7 @@ class CommandError(Exception):
 def outcome_of(error: BaseException) -> tuple[Outcome, str]:
     """With the whole traceback, for the output."""
     kind, code = type(error), None
-    if isinstance(error, CommandError):
+    if type(error) is CommandError:  # `isinstance` would ask the exception for its class
         return error.outcome, ""
     if issubclass(kind, SystemExit):
         code = SystemExit.code.__get__(error)  # type: ignore[union-attr]

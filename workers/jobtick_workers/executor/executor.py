@@ -253,10 +253,11 @@ class Executor:
         if attempt.import_error is not None:
             raise attempt.import_error  # here, where the hooks see it
         name = attempt.schedule.task or ""
-        function = known_task(name) or attempt.call_stoppably(find_task, name)
-        if self.loop.running and (refusal := green_threads()):
-            raise JobtickError(refusal)
-        return function
+        try:
+            return known_task(name) or attempt.call_stoppably(find_task, name)
+        finally:  # patching beside other threads breaks the import itself
+            if self.loop.running and (refusal := green_threads()):
+                raise JobtickError(refusal)
 
 
 async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iterator[Any]) -> object:

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import psutil
 
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import MARK, Work
+from jobtick_workers.groups import session_members
 
 # From SIGTERM to SIGKILL for what a failed attempt has left, in seconds.
 _PATIENCE = 2.0
@@ -22,7 +23,20 @@ def programs_of(work: Work) -> list[psutil.Process]:
             if popen.returncode is None and os.getsid(popen.pid) == os.getsid(0):
                 process = psutil.Process(popen.pid)
                 found += [process, *process.children(recursive=True)]
+    for pid in session_members(os.getsid(0)) if work.mark else ():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process not in found and process.ppid() != os.getpid() and _mark_of(process) == work.mark:
+                found.append(process)
     return living(found)
+
+
+def _mark_of(process: psutil.Process) -> str | None:
+    for _ in range(5):  # a process shows no variables in the middle of an exec
+        if variables := process.environ():
+            return variables.get(MARK)
+        time.sleep(0.01)
+    return None
 
 
 def living(processes: Iterable[psutil.Process]) -> list[psutil.Process]:

@@ -19,6 +19,8 @@ T = TypeVar("T")
 # From the order to stop until force is used, in seconds.
 GRACE = 10.0
 _LONGEST_LINE = 8192
+# In a shared process, this variable tells whose a program is once its parent has gone.
+MARK = "JOBS_STARTED_BY"
 
 
 class Stopped(BaseException):
@@ -32,7 +34,7 @@ class Work:
         self.run = run
         self.sink = sink
         self.written = 0  # bytes that have come through `write`
-        self.over = False
+        self.over = self.replaced_streams = False
         self.kill_at: float | None = None  # once it is being stopped: when its programs are killed
         # The asyncio task that is to be cancelled, until the loop has got round to that.
         self.cancelling: asyncio.Future[Any] | None = None
@@ -43,6 +45,10 @@ class Work:
         self._interrupt: Callable[[], object] | None = None
         # Signal handlers take it too, on a thread that may have it already.
         self._lock = threading.RLock()
+
+    @property
+    def mark(self) -> str:
+        return f"{self.run.id}/{self.run.attempt}" if self.run else ""
 
     @property
     def stopping(self) -> bool:

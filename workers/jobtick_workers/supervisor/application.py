@@ -15,13 +15,14 @@ from contextlib import suppress
 from redis.connection import AbstractConnection
 
 from jobtick.errors import JobtickError, shown
-from jobtick.runtime.log import EventLog
+from jobtick.runtime.log import open_standard_streams
 from jobtick_workers.child.capture import install_streams
 from jobtick_workers.executor.tasks import green_threads
 
 
-def load_application(modules: Iterable[str], log: EventLog) -> None:
-    """Modules in the current folder can be imported."""
+def load_application(modules: Iterable[str]) -> list[str]:
+    """Answers what will not survive a fork. Call it before starting a thread, which gevent's patches would break."""
+    open_standard_streams()
     install_streams()
     sys.path.insert(0, os.getcwd())
     sockets, threads = _sockets(), set(threading.enumerate())
@@ -29,6 +30,8 @@ def load_application(modules: Iterable[str], log: EventLog) -> None:
         try:
             importlib.import_module(module)
         except (Exception, SystemExit) as error:
+            if green_threads():
+                break
             frames = [
                 frame
                 for frame in traceback.extract_tb(error.__traceback__)
@@ -40,8 +43,7 @@ def load_application(modules: Iterable[str], log: EventLog) -> None:
             ) from None
     if refusal := green_threads():
         raise JobtickError(refusal)
-    for thing in _unfit_to_fork(_sockets() - sockets, threads):
-        log("fork-unsafe", "warning", found=thing, hint="make it in an @on_worker_start hook, not at import")
+    return list(_unfit_to_fork(_sockets() - sockets, threads))
 
 
 def _unfit_to_fork(sockets: set[int], earlier_threads: set[threading.Thread]) -> Iterator[str]:

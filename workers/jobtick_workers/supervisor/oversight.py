@@ -13,7 +13,7 @@ from jobtick.store.attempts import STALE, Outcome, PlainJob, Report
 from jobtick.store.leases import Departure
 from jobtick.timing.durations import format_duration
 from jobtick_workers import messages
-from jobtick_workers.child.shared import DUMP_SIGNAL
+from jobtick_workers.child.shared import DEAF_GRACE, DUMP_SIGNAL
 from jobtick_workers.executor.work import GRACE
 from jobtick_workers.groups import signal_group
 from jobtick_workers.messages import Began, Blocked, Ended, Message
@@ -239,6 +239,9 @@ class Child:
         self.process.send()
         if self._settings.shared:
             self._feel_pulse(now)
+            if self.process.messages in self.process.hung_up:
+                # A task has closed its descriptors. It reports what has ended, but its loop will never wake.
+                self._kill_at = self._kill_at or now + DEAF_GRACE
         lease, overdue = self._settings.lease / 1000, []
         for work in list(self._timed.values()):
             began = work.began

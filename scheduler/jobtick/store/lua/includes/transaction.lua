@@ -91,7 +91,7 @@ local function locate(fault)
   for level = 3, 6 do
     if string.find(text, 'user_script:') then break end
     local _, place = pcall(error, '', level)
-    if place ~= '' then text = text .. ' at ' .. place end
+    if place ~= '' then text = text .. ' at ' .. string.gsub(place, ': $', '') end
   end
   return text
 end
