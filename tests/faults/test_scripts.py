@@ -174,4 +174,4 @@ def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
         for (file, line), word in zip(
             map(named_line, (writing, reading, computing)), ("RPUSH", "'stats'", ".deadline"), strict=True
         )
-    ] == [("includes/rq.lua", True), ("survey/read.lua", True), ("includes/admission.lua", True)]
+    ] == [("includes/rq.lua", True), ("includes/stats.lua", True), ("includes/admission.lua", True)]

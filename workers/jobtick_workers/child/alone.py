@@ -17,7 +17,7 @@ class AloneRunner(Runner):
     def __init__(self, settings: Settings, channel: Channel, executor: Executor) -> None:
         super().__init__(settings, channel, executor)
         self._item: Item | None = None
-        self._untidy = False
+        self._untidy: Work | None = None
         self._sink = partial(write_all, channel.ends.output_writer)
         self._unread = select.poll()
         self._unread.register(channel.ends.output_reader, select.POLLIN)
@@ -28,7 +28,8 @@ class AloneRunner(Runner):
 
     def start(self, items: list[Item]) -> None:
         [item], state = items, self.channel.state
-        self.tidy()
+        if self._untidy:
+            self.tidy()
         work, loop = item.work, self.executor.loop.get()
         work.sink, self._item, state.serial = self._sink, item, item.serial
         self.channel.send()
@@ -44,18 +45,18 @@ class AloneRunner(Runner):
         self.baseline.note_threads(work)
         work.close(self.stray)
         output = self._collect_output()
-        state.serial, self._item, self._untidy = 0, None, True
+        state.serial, self._item, self._untidy = 0, None, work
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.
             item.stopped, self.spent = True, "an attempt was stopped"
         self.finish(item, ending, output)
 
     def tidy(self) -> None:
-        if self._untidy:
-            self._untidy = False
+        if work := self._untidy:
+            self._untidy = None
             try:
                 self.baseline.restore()
-                self.baseline.new_programs()  # what a success has left is not the next attempt's
+                self.baseline.note_programs(work)
             except OSError:
                 self.channel.broken = True
 

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 
 import psutil
 
@@ -41,6 +42,8 @@ class Baseline:
         self._threads = set(threading.enumerate())
         self._programs = session_members(os.getpid())
         self._children_usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self._forked = False
+        os.register_at_fork(after_in_parent=partial(setattr, self, "_forked", True))
 
     def restore_folder(self) -> None:
         os.umask(self.home.umask)
@@ -100,23 +103,18 @@ class Baseline:
             SoleWork.left.update(dict.fromkeys(threads - self._threads, work))
             self._threads = threads
 
+    def note_programs(self, work: Work) -> None:
+        """After a success, what it has started is there to stay. Looking costs too much to do without a sign."""
+        usage, self._children_usage = self._children_usage, resource.getrusage(resource.RUSAGE_CHILDREN)
+        if work.programs or self._forked or usage != self._children_usage:
+            self._forked = False
+            self.new_programs()
+
     def new_programs(self) -> list[psutil.Process]:
         """Those in this process's session that were not there at the last call."""
-        usage, self._children_usage = self._children_usage, resource.getrusage(resource.RUSAGE_CHILDREN)
-        if usage == self._children_usage and not _has_children():
-            return []
         earlier, self._programs = self._programs, session_members(os.getpid())
         found = []
         for pid in self._programs - earlier:
             with suppress(psutil.Error):
                 found.append(psutil.Process(pid))
         return living(found)
-
-
-def _has_children() -> bool:
-    try:
-        if sys.platform == "linux":
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True

@@ -99,7 +99,7 @@ def watch_streams() -> None:
 
 
 def flush_streams() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         try:
             if type(stream) is not _Stream:
                 stream.flush()  # type: ignore[union-attr]

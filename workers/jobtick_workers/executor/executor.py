@@ -29,6 +29,8 @@ from jobtick_workers.executor.work import SoleWork, Work, current
 Function = Callable[..., Any]
 OnEnd = Callable[[Ending], object]
 _SUCCEEDED = Ending(Outcome("succeeded"))
+# Most results are of these types, which spares the slower tests for anything to await.
+_PLAIN = frozenset((type(None), bool, int, str, list, dict))
 _submit = ThreadPoolExecutor.submit  # as it is before a worker makes it carry the caller's work
 
 
@@ -106,7 +108,11 @@ class Executor:
 
     def call_plain_or_async(self, work: Work, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = work.call_stoppably(function, *args, **kwargs)
-        return self.loop.wait(result, work) if result is not None and inspect.isawaitable(result) else result
+        return (
+            self.loop.wait(result, work)
+            if type(result) not in _PLAIN and inspect.isawaitable(result)
+            else result
+        )
 
     def call_failure_hooks(
         self, work: Work, run: Run, error: BaseException | None, on_fault: Callable[[BaseException], object]
@@ -245,7 +251,7 @@ class Executor:
         result = self.call_plain_or_async(
             attempt, function or self._find(attempt), *schedule.args, **schedule.kwargs
         )
-        if result is not None and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+        if type(result) not in _PLAIN and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
             raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
         return result
 

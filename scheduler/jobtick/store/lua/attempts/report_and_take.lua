@@ -14,6 +14,7 @@
 --@include definitions
 --@include leases
 --@include rq
+--@include stats
 --@rare notice answer_again give_job give_again take_notice take_apart choose_by_weight job_data set_aside end_lease
 --@rare retry_or_give_up miss_deadline open_incident close_incident close_output output_tail delete_output
 --@rare acquire_lock release_lock give_next_turn set_next uncount keep_for_a_day delete_state wake_for retire
@@ -171,6 +172,7 @@ end
 return transact(function()
   -- With one lane, the records themselves tell what a success and the next attempt were answered.
   if not request.lanes then needs_receipt = false end
+  stats_can_wait = true
   for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
   local freed = not request.lanes and staged.held and staged.held[holder] == false
   if not freed then give_again() end

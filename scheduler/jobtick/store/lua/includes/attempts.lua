@@ -8,6 +8,7 @@
 --@include locks
 --@include output
 --@include rq
+--@include stats
 --@include turns
 
 local BUCKETS = SHARED.BUCKETS

@@ -4,6 +4,7 @@
 --@include definitions
 --@include incidents
 --@include output
+--@include stats
 
 -- The same schedule and slot give the same id, in the characters that RQ allows.
 local function run_id(id, ending)

@@ -1,6 +1,6 @@
 -- Writes that wait for the script's commit, so that a script which fails before then has made none of them.
 -- Hashes are named without the prefix.
-local staged, counts, afterwards, announcements = {}, {}, {}, {}
+local staged, afterwards, announcements = {}, {}, {}
 local wake = false
 -- By default a script leaves a receipt if it stages anything. It sets this to say otherwise.
 local needs_receipt = nil
@@ -20,10 +20,6 @@ end
 
 local function keep_receipt()
   needs_receipt = true
-end
-
-local function add_to_stats(field, amount)
-  counts[field] = (counts[field] or 0) + amount
 end
 
 -- For a command that must not take effect unless the records do.

@@ -8,7 +8,8 @@
 -- to its latest change is kept as a receipt: 'NUMBER TIME ANSWER'.
 --@include staging
 --@include records
---@rare fail failure_of text_of send_announcements drop_old_receipts
+--@include stats
+--@rare add_up_stats fail failure_of text_of send_announcements drop_old_receipts
 
 local committing = false
 -- Commands that put back what the script has taken from lists, where no record describes it.
@@ -60,10 +61,8 @@ local function finish()
     local ok, fault = pcall(send_announcements)
     if not ok then failure = failure_of('announcing', fault) end
   end
-  for field, amount in pairs(counts) do
-    local ok, fault = pcall(call, 'HINCRBY', P .. 'stats', field, amount == 1 and '1' or amount) -- numbers are slow to print
-    if not ok then failure = failure_of('HINCRBY', fault) end
-  end
+  local counted, fault = pcall(write_stats)
+  if not counted then failure = failure_of('counting', fault) end
   for _, command in ipairs(afterwards) do
     local ok, fault = pcall(call, unpack(command))
     if not ok then failure = failure_of(command[1], fault) end

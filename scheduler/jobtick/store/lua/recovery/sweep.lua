@@ -13,6 +13,7 @@
 --@include removal
 --@include rq
 --@include rq_workers
+--@include stats
 --@include turns
 
 local MOST = 100
@@ -161,5 +162,6 @@ return transact(function()
   forget_schedules()
   check_queues()
   drop_old_receipts()
+  add_up_stats()
   return { chores = chores, more = more }
 end)

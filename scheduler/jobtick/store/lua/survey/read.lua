@@ -5,6 +5,7 @@
 --@include records
 --@include rq
 --@include rq_workers
+--@include stats
 
 local most = request.most
 
@@ -35,7 +36,7 @@ local reply = {
   finished = call('ZCOUNT', P .. 'due', FINISHED, FINISHED),
   failing = call('ZCARD', P .. 'failing'),
   running = call('HLEN', P .. 'held'),
-  stats = fields(call('HGETALL', P .. 'stats')),
+  stats = read_stats(),
   incidents = some('incidents'), incident_count = call('HLEN', P .. 'incidents'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
   unannounced = call('LLEN', P .. 'unannounced'),
