@@ -53,7 +53,8 @@ def test_the_file_is_synced_again_when_it_changes_and_a_bad_edit_is_survived(dev
     file.write_text("[schedules.x]\nevery = 5\n")
     process.wait_for_output("not-synced")
     file.write_text(FILE % "second")
-    assert "dev removed schedule=first" in process.wait_for_output("worker succeeded schedule=second")
+    process.wait_for_output("worker succeeded schedule=second")
+    process.wait_for_output("dev removed schedule=first")
 
 
 def test_it_can_end_by_itself(dev):

@@ -128,7 +128,9 @@ def drain(rig):
     return active
 
 
-@pytest.mark.parametrize("again", [False, True], ids=["given up", "sent again"])
+@pytest.mark.parametrize(
+    "again", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["given up", "sent again"]
+)
 @pytest.mark.parametrize("name", SCENES)
 def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redis, monkeypatch, name, again):
     rig, step, go_back = stage(name)
