@@ -44,18 +44,24 @@ groups:
         annotations:
           summary: "{{ $labels.schedule }} failed or missed a slot, and has not succeeded since."
 
-      # For what has no series of its own: enqueued tasks, and schedules beyond the cap.
+      - alert: JobtickTaskFailures
+        expr: max by (job, task) (jobs_task_failures) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} enqueued runs of {{ $labels.task }} have failed. Retry or dismiss them."
+
+      # For what has no series of its own: schedules and tasks beyond the caps.
       - alert: JobtickOthersFailing
         expr: |
           max by (job) (
-            jobs_failing - on (job, instance) (
-              sum by (job, instance) (jobs_schedule_failing) or on (job, instance) 0 * jobs_failing
-            )
+            jobs_failing
+            - on (job, instance) (sum by (job, instance) (jobs_schedule_failing) or on (job, instance) 0 * jobs_failing)
+            - on (job, instance) (count by (job, instance) (jobs_task_failures > 0) or on (job, instance) 0 * jobs_failing)
           ) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} enqueued tasks or unlabelled schedules are failing."
+          summary: "{{ $value }} schedules or tasks with no series of their own are failing."
 
       - alert: JobtickOverdueOrBroken
         expr: max by (job, kind) (jobs_problems{kind=~"overdue|broken"}) > 0

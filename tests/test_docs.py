@@ -17,6 +17,7 @@ from support.waiting import wait_for_state
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/tasks-api/README.md"]
 SERVICES = ("ticker", "worker", "watch", "web", "dev")
+MODULE = re.compile(r"# (\w+)\.py\n")
 # What would reach beyond the test's folder and server. Such a line is only checked against the real flags.
 OUTSIDE = re.compile(r"://|\||/etc/|--host|\$\(|\blogger\b")
 
@@ -63,14 +64,18 @@ def run_python(processes, program_env, tmp_path):
     return run_python
 
 
+def save_modules(page, folder):
+    modules = {named[1]: block for block in blocks(page, "python") if (named := MODULE.match(block))}
+    for name, block in modules.items():
+        (folder / f"{name}.py").write_text(block)
+    return list(modules)
+
+
 def run_python_samples(page, run_python, folder):
-    script = []
-    for block in blocks(page, "python"):
-        if named := re.match(r"# (\w+)\.py\n", block):
-            (folder / f"{named[1]}.py").write_text(block)
-            script.append(f"import {named[1]}")
-        else:
-            script.append(block)
+    save_modules(page, folder)
+    script = [
+        f"import {named[1]}" if (named := MODULE.match(block)) else block for block in blocks(page, "python")
+    ]
     if script:
         run_python("-c", "\n".join(script))
     if list(folder.glob("test_*.py")):
@@ -83,6 +88,8 @@ def run_python_samples(page, run_python, folder):
     ids=lambda page: page.stem,
 )
 def test_the_samples_run(page, run_python, tmp_path, cli, spawn):
+    if any(".wait(" in block for block in blocks(page, "python")):
+        spawn("worker", "--concurrency", "1", *(f"--import={name}" for name in save_modules(page, tmp_path)))
     run_python_samples(page, run_python, tmp_path)
     for block in blocks(page, "toml"):
         (tmp_path / "jobs.toml").write_text(block)

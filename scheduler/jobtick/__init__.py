@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         StoreError,
         UnavailableError,
     )
+    from jobtick.model.calls import Call, call
+    from jobtick.model.declaring import task
     from jobtick.model.preview import next_runs
     from jobtick.model.registry import (
         around_attempt,
@@ -23,9 +25,9 @@ if TYPE_CHECKING:
         on_final_failure,
         on_worker_start,
         on_worker_stop,
-        task,
     )
-    from jobtick.model.run import Attempt, CurrentRun, Run, RunState
+    from jobtick.model.requests import RetryAfter, Skip
+    from jobtick.model.run import Attempt, CurrentRun, Progress, Run, RunState
     from jobtick.model.schedule import Schedule
     from jobtick.model.stored import StoredSchedule, UpsertResult
     from jobtick.monitoring.health import Problem
@@ -35,16 +37,20 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncScheduler",
     "Attempt",
+    "Call",
     "CurrentRun",
     "JobtickError",
     "NotFoundError",
     "PermanentError",
     "Problem",
+    "Progress",
+    "RetryAfter",
     "Run",
     "RunState",
     "Schedule",
     "ScheduleError",
     "Scheduler",
+    "Skip",
     "StateError",
     "StoreError",
     "StoredSchedule",
@@ -52,6 +58,7 @@ __all__ = [
     "UnavailableError",
     "UpsertResult",
     "around_attempt",
+    "call",
     "current_run",
     "next_runs",
     "on_final_failure",
@@ -65,7 +72,10 @@ __all__ = [
 _HOMES = (
     "errors",
     "model.run",
+    "model.requests",
     "model.registry",
+    "model.calls",
+    "model.declaring",
     "model.stored",
     "model.preview",
     "client.blocking",

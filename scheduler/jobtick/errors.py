@@ -19,6 +19,10 @@ class StateError(JobtickError):
     """The run is not in a state that allows the request, such as a retry of a run that succeeded."""
 
 
+class WaitTimeoutError(JobtickError, TimeoutError):
+    """The run had not ended in the time allowed. It goes on."""
+
+
 class StoreError(JobtickError):
     """Redis, or the data in it, cannot be used, and trying again will not help."""
 

@@ -12,8 +12,9 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from jobtick.client.blocking import Scheduler
-from jobtick.model.keywords import Time
-from jobtick.model.registry import registry
+from jobtick.model.calls import Call
+from jobtick.model.keywords import Task, Time
+from jobtick.model.registry import declaration_of
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.values import invalid
@@ -36,7 +37,7 @@ T = TypeVar("T")
 
 
 def run_task(
-    task: str | Callable[..., Any],
+    task: Task,
     *,
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
@@ -46,14 +47,19 @@ def run_task(
     attempt: int = 1,
     lateness: timedelta = timedelta(0),
     last_success: Time | None = None,
+    last_result: Any = None,
 ) -> Any:
-    """Call a task, by name or as a function, with this `current_run()`. It needs no Redis.
+    """Call a task, by name, as a function or as a `call`, with this `current_run()`. It needs no Redis.
 
     The arguments pass through JSON and the `around_attempt` hooks apply, as on a worker. What the task returns
     or raises reaches the caller.
     """
-    name = task if isinstance(task, str) else _name_of(task)
-    schedule = Schedule(schedule_id, every="1d", task=name, args=args, kwargs=kwargs)
+    typed = isinstance(task, Call)
+    if isinstance(task, Call):
+        args, kwargs = task._args, task._kwargs
+        task = task._function
+    name, function = (task, None) if isinstance(task, str) else (_name_of(task), task)
+    schedule = Schedule(schedule_id, every="1d", task=name, args=args, kwargs=kwargs, typed=typed)
     run = CurrentRun(
         id=id,
         schedule_id=schedule_id,
@@ -62,17 +68,16 @@ def run_task(
         lateness=lateness,
         last_success=None if last_success is None else parse_time(last_success, "last_success"),
         task=name,
+        last_result=last_result,
     )
     stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
     with closing(Executor()) as executor:
-        return _off_the_loop(
-            lambda: executor.call(Attempt(run, stored), None if isinstance(task, str) else task)
-        )
+        return _off_the_loop(lambda: executor.call(Attempt(run, stored), function))
 
 
 def _name_of(function: Callable[..., Any]) -> str:
-    registered = (name for name, each in registry.tasks.items() if each is function)
-    return next(registered, None) or getattr(function, "__name__", "task")
+    declared = declaration_of(function)
+    return declared.name if declared else getattr(function, "__name__", "task")
 
 
 def set_time(scheduler: Scheduler, time: Time) -> None:
@@ -113,6 +118,8 @@ def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
             )
             if now > until:
                 link.fixed_time = until
+                while ticker.sweep():  # what has expired on the way
+                    pass
                 return list(attempted.values())
 
 

@@ -64,18 +64,20 @@ def test_a_failure_is_told_once_with_its_log_despite_refusals_and_so_is_its_reco
 
 def test_a_failure_that_heals_while_no_watchdog_looks_is_still_told(watch, webhook, past):
     assert watch().stop() == 0
-    past.jobs.enqueue("a", attempts=1), past.jobs.enqueue("a")
-    past.take().finish("failed")
-    past.take().finish()
+    run = past.jobs.enqueue("a", attempts=1)
+    past.work("failed")
+    past.jobs.retry(run.id)
+    past.work()
     watch()
     webhook.wait("failed", "resolved")
     assert story(webhook, "a") == [("failed", "firing"), ("failed", "resolved")]
 
 
 def test_a_new_route_hears_only_of_what_is_still_wrong(watch, webhook, past):
-    for task, result in (("healed", "failed"), ("healed", "succeeded"), ("open", "failed")):
-        past.jobs.enqueue(task, attempts=1)
-        past.work(result)
+    past.jobs.enqueue_many(["healed", "open"], attempts=1)
+    past.work("failed")
+    past.jobs.retry("healed")
+    past.work()
     watch()
     flush(past, webhook)
     assert (story(webhook, "healed"), story(webhook, "open")) == ([], [("failed", "firing")])

@@ -63,9 +63,21 @@ def check(loads, lives, totals, spells):
         _check_slots(verdict, load, by_slot[id], totals[id])
         for slot, attempts in by_slot[id].items():
             _check_attempts(verdict, f"{id} at {slot}", attempts, spells)
-    locked = {load.schedule.id for load in loads if load.schedule.lock}
-    _check_lock(verdict, [life for life in lives if life.schedule in locked], spells)
+    for lock, size in {(load.schedule.lock, load.schedule.lock_size) for load in loads if load.schedule.lock}:
+        locked = {load.schedule.id for load in loads if load.schedule.lock == lock}
+        _check_lock(verdict, [life for life in lives if life.schedule in locked], size, spells)
+    for slot in by_slot["parent"]:
+        if not any(life.ended for life in by_slot["child"][slot]):
+            verdict.problems.append(f"lost: the child of the parent at {slot}")
+        _check_attempts(verdict, f"the child of {slot}", by_slot["child"][slot], spells)
     return verdict
+
+
+def check_rate(starts, most):
+    """`starts` are the recorded times, in ms, of the attempts that share a rate of `most` a second."""
+    starts = sorted(starts)
+    crowded = [first for first, later in zip(starts, starts[most:], strict=False) if later - first < 1000]
+    return [f"rate exceeded: more than {most} starts in the second from {first}" for first in crowded]
 
 
 def _check_slots(verdict, load, seen, totals):
@@ -100,14 +112,13 @@ def _check_attempts(verdict, where, attempts, spells):
             verdict.problems.append(f"alive together: {earlier} and {later}")
 
 
-def _check_lock(verdict, lives, spells):
+def _check_lock(verdict, lives, size, spells):
     """Being cut off is no excuse here: a lock's holder stops in time by itself."""
-    for one, other in combinations(lives, 2):
-        met = _meeting(one, other)
-        if met is not None and not any(
-            _troubled(life.worker, met, spells, ("frozen",)) for life in (one, other)
-        ):
-            verdict.problems.append(f"lock shared: {one} and {other}")
+    holders = []
+    for life in sorted(lives, key=lambda life: life.first):
+        holders = [*(each for each in holders if each.last >= life.first), life]
+        if sum(not _troubled(each.worker, life.first, spells, ("frozen",)) for each in holders) > size:
+            verdict.problems.append(f"lock shared: {holders}")
 
 
 def _meeting(one, other):

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from chaos import checker, faults
 from chaos.fleet import Member, crashes
 from chaos.tasks import LEDGER, now
-from chaos.workload import workload
-from jobtick import Scheduler
+from chaos.workload import RATE, workload
+from jobtick import RunState, Scheduler
 from jobtick.runtime.embedded import EmbeddedServer
 from support.processes import Processes
 from support.waiting import wait_for
@@ -40,7 +40,10 @@ def soak(folder, *, seed, slots, fault_count, rate, broken=False):
         plan = faults.draw(random.Random(seed), fault_count)
         _inflict(plan, saboteur, members, begun + 3, slots / rate / max(fault_count, 1))
         totals = _settle(jobs, loads, members)
-        problems = crashes(processes) + [problem for member in members for problem in member.problems]
+        rated = [run for load in loads if load.schedule.rate for run in jobs.runs(load.schedule.id)]
+        starts = [round(each.started_at.timestamp() * 1000) for run in rated for each in run.attempts]
+        problems = checker.check_rate(starts, RATE)
+        problems += crashes(processes) + [problem for member in members for problem in member.problems]
 
     (folder / LEDGER).touch()
     lives = checker.read_lives((folder / LEDGER).read_text().splitlines())
@@ -78,9 +81,10 @@ def _settle(jobs, loads, members):
         counts = {id: sum(each.values()) for id, each in totals.items()}
         if sum(counts.values()) > ended:
             ended, progress_at = sum(counts.values()), now()
-        if (
-            all(counts[load.schedule.id] >= len(load.slots) for load in loads)
-            or now() > progress_at + PATIENCE
-        ):
+        children = [
+            run for state in RunState if state.active for run in jobs.runs("chaos.tasks:child", state=state)
+        ]
+        done = not children and all(counts[load.schedule.id] >= len(load.slots) for load in loads)
+        if done or now() > progress_at + PATIENCE:
             return totals
         time.sleep(0.5)

@@ -4,8 +4,9 @@ import asyncio
 import os
 import time
 from datetime import datetime
+from functools import cache
 
-from jobtick import current_run
+from jobtick import Scheduler, call, current_run
 
 LEDGER = "ledger.txt"
 BEAT = 0.1
@@ -47,6 +48,24 @@ async def async_work(seconds=0):
     run = current_run()
     for _ in signs_of_life(run.schedule_id, run.scheduled_for, run.id, run.attempt, seconds):
         await asyncio.sleep(BEAT)
+
+
+@cache
+def _jobs():
+    return Scheduler()
+
+
+def parent():
+    """It fails after making its child, so every slot asks for that child at least twice."""
+    run = current_run()
+    fields = {"lock": "children", "lock_size": 3, "attempts": 100, "backoff": "100ms", "delay": "200ms"}
+    _jobs().enqueue(call(child, run.scheduled_for), key=run.id, **fields)
+    work(failures=1)
+
+
+def child(slot: datetime):
+    run = current_run()
+    live("child", slot, run.id, run.attempt, 0)
 
 
 def nothing():

@@ -1,7 +1,7 @@
 import pytest
 
 from chaos import memory
-from chaos.checker import Life, Spell, check
+from chaos.checker import Life, Spell, check, check_rate
 from chaos.soak import soak
 from chaos.workload import Load
 from jobtick import Schedule
@@ -54,6 +54,28 @@ def test_the_checker_notices_a_slot_that_ran_as_two_runs(second):
 def test_only_the_workers_own_trouble_at_the_time_excuses_an_overlap(spell, expected):
     lives = [life(0, 10, 15), life(0, 13, 16, attempt=2, worker="w2"), life(1000, 20, 21)]
     assert judged(*lives, spells=[spell]) == expected
+
+
+def test_the_checker_counts_the_holders_of_a_lock_of_two():
+    load = Load(Schedule("a", every="1s", lock="db", lock_size=2), range(0, 3000, 1000), runs_all=True)
+
+    def judged(third):
+        lives = [life(0, 0, 5), life(1000, 1, 4), life(2000, third, 9)]
+        return kinds(check([load], lives, {"a": {"succeeded": 3}}, ()).problems)
+
+    assert (judged(third=4.5), judged(third=3)) == (set(), {"lock shared"})
+
+
+def test_the_checker_notices_a_child_that_is_lost_or_made_twice():
+    def judged(*runs):
+        lives = [Life("child", 0, run, 1, "w", 0, 1, True) for run in runs]
+        return kinds(check([], [Life("parent", 0, "p", 2, "w", 0, 1, True), *lives], {}, ()).problems)
+
+    assert (judged("one"), judged(), judged("one", "two")) == (set(), {"lost"}, {"enqueued twice"})
+
+
+def test_the_checker_notices_a_crowded_second():
+    assert (check_rate([0, 500, 1000], 2), kinds(check_rate([0, 500, 999], 2))) == ([], {"rate exceeded"})
 
 
 def test_the_memory_check_tells_growth_from_noise():

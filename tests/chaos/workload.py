@@ -9,6 +9,8 @@ from jobtick import Schedule
 LEASE = 3  # seconds
 # Longer than the lease, so that an attempt that outlived its worker would meet its own retry.
 LONG = LEASE + 1.5
+# The starts a second that the schedules with a rate share.
+RATE = 4
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ def workload(start, slots, rate):
         due = range(start + offset, start + offset + span, every)
         if runs_all:
             fields |= {"missed": "all", "overlap": "allow"}
-        if "command" not in fields:
+        if "command" not in fields and "task" not in fields:
             fields["task"] = (
                 "chaos.tasks:async_work" if id.endswith(("1", "3", "5", "7", "9")) else "chaos.tasks:work"
             )
@@ -36,12 +38,19 @@ def workload(start, slots, rate):
         return Load(Schedule(id, **timing, **retries, **fields), due, runs_all)
 
     command = {"command": [sys.executable, "-m", "chaos.tasks"], "env": {"SECONDS_TO_LIVE": str(LONG)}}
+    pooled = {"lock": "pool", "lock_size": 2, "kwargs": {"seconds": 1}}
     return [
         *(load(f"quick-{n}", 500, n % 10 * 50, jitter="200ms" if n % 4 == 3 else None) for n in range(quick)),
         load("flaky", 1000, kwargs={"failures": 1}),
         *(load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": LONG}) for n in range(3)),
         load("command", 1000, runs_all=False, **command),
         *(load(f"locked-{n}", 1000, runs_all=False, lock="one", kwargs={"seconds": 1}) for n in range(3)),
+        *(load(f"pooled-{n}", 1000, runs_all=False, **pooled) for n in range(4)),
+        *(
+            load(f"rated-{n}", 1000, runs_all=False, rate=f"{RATE}/s", rate_key="api", keep_for="1d")
+            for n in range(6)
+        ),
+        load("parent", 500, task="chaos.tasks:parent"),
     ]
 
 

@@ -72,5 +72,5 @@ def test_the_table_of_runs_gives_reasons_and_keeps_an_error_on_its_line(cli, job
     wait_for_state(jobs, jobs.enqueue("sys:exit", args=["\x1b[2J\nboom"], attempts=1), "failed")
     _, row = cli("runs", "sys:exit").stdout.splitlines()
     assert r"its only attempt failed; SystemExit: \x1b[2J boom" in row
-    assert '"sys:exit"' in cli("list", "--failed").stderr
+    assert cli("list", "--failed").stdout.splitlines()[1].startswith("sys:exit")
     assert cli("runs", "nothing").returncode == 1

@@ -1,11 +1,16 @@
 """For each way in which a script writes, a scene: it sets the stage, and returns the step that runs the script."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+from fixtures.keyspace import restore
 from jobtick import Schedule
 from jobtick.services.ticker import plan_batch
-from jobtick.store import alerts, attempts, changes, processes, recovery, slots
+from jobtick.store import alerts, attempts, changes, migration, processes, recovery, slots
 from jobtick.store.records import Process
+from jobtick.store.scripts import Call
 from support.rig import LEASE, MONDAY, after
 
 SCENES = {}
@@ -249,7 +254,7 @@ def passing_over_an_heir(rig):
 @scene("recovery/repair")
 def repairing(rig):
     hand = busy(rig)
-    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:lock:db")
+    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:line:lock:db")
     rig.link.client.hset("jobs:suspects", f"run:{hand.run.id}", "")
     return lambda: [rig.link.run(recovery.repair()) for _ in range(2)]
 
@@ -273,3 +278,113 @@ def using_a_route(rig):
 def leaving(rig):
     busy(rig).renew(process=WORKER)
     return lambda: rig.link.run(processes.leave(WORKER))
+
+
+def limited(rig):
+    """Under a lock of two and a rate of three a minute, two runs of "t" are running and three wait."""
+    for number in range(5):
+        rig.jobs.enqueue("t", lock="db", lock_size=2, rate="3/m", key=str(number), attempts=1)
+    return rig.take(), rig.take()
+
+
+@scene("runs/enqueue")
+def enqueuing_into_lines_and_timers(rig):
+    limited(rig)
+    return lambda: rig.jobs.enqueue_many(["t", "u"], lock="db", lock_size=2, rate="3/m")
+
+
+@scene("runs/enqueue")
+def replacing_a_waiting_run(rig):
+    limited(rig)
+    return lambda: rig.jobs.enqueue("t", key="2", replace=True, args=[1], delay="10s")
+
+
+@scene("runs/enqueue")
+def replacing_a_running_run(rig):
+    limited(rig)
+    return lambda: rig.jobs.enqueue("t", key="0", replace=True)
+
+
+@scene("runs/enqueue")
+def replacing_a_retrying_run(rig):
+    rig.jobs.enqueue("t", key="k")
+    rig.work("failed")
+    return lambda: rig.jobs.enqueue("t", key="k", replace=True)
+
+
+@scene("attempts/report_and_take")
+def moving_lines_and_releasing_a_successor(rig):
+    hand, _ = limited(rig)
+    rig.jobs.enqueue("t", key="0", replace=True)
+    return lambda: hand.finish("failed", output="text", then_take=["jobs"]).ended
+
+
+@scene("attempts/report_and_take")
+def putting_off(rig):
+    hand, _ = limited(rig)
+    return lambda: hand.finish("later", wait=5000).ended
+
+
+@scene("attempts/report_and_take")
+def resolving_a_predecessor_and_dropping_the_oldest(rig):
+    fields = {"key": "k", "replace": True, "attempts": 1, "keep_succeeded": 1}
+    for result in ("succeeded", "failed"):
+        rig.jobs.enqueue("t", **fields)
+        rig.work(result)
+    run = rig.jobs.enqueue("t", **fields)
+    with suppress(TimeoutError):
+        rig.jobs.wait(run.id, 0)
+    hand = rig.take()
+    return lambda: hand.finish(value="7").ended
+
+
+@scene("runs/await")
+def awaiting(rig):
+    run = rig.jobs.enqueue("t")
+
+    def look():
+        return (yield Call("runs/await", {"id": run.id}))
+
+    return lambda: rig.link.run(look())
+
+
+@scene("runs/cancel")
+def cancelling_by_key(rig):
+    limited(rig)
+    rig.jobs.enqueue("t", key="0", replace=True)
+    return lambda: rig.jobs.cancel("t", key="0")
+
+
+@scene("runs/retry")
+def retrying_all(rig):
+    for hand in limited(rig):
+        hand.finish("failed")
+    return lambda: rig.jobs.retry_failed("t")
+
+
+@scene("runs/dismiss")
+def dismissing(rig):
+    for hand in limited(rig):
+        hand.finish("failed", output="text")
+    return lambda: rig.jobs.dismiss("t")
+
+
+@scene("recovery/sweep")
+def opening_a_rate_and_expiring(rig):
+    rig.jobs.enqueue("old", key="k", keep_for="10s", rate="1/s")
+    rig.work()
+    for _ in range(2):
+        rig.jobs.enqueue("t", rate="1/10s")
+    rig.jobs.enqueue("t", delay="10s")
+    rig.work()
+    rig.sleep("10s")
+    return lambda: rig.link.run(recovery.sweep(None))
+
+
+@scene("migration/advance")
+def migrating(rig):
+    restore(
+        rig.link.client, json.loads((Path(__file__).parents[1] / "fixtures" / "format-1.json").read_text())
+    )
+    rig.set(after("10m"))
+    return lambda: rig.link.run(migration.migrate(rig.link))

@@ -19,6 +19,8 @@ TESTS = Path(__file__).parents[1]
 @pytest.fixture
 def sample(redis, rig):
     restore(redis, json.loads((TESTS / "fixtures" / "format-1.json").read_text()))
+    redis.delete("jobs:alive")  # its processes have been stopped
+    redis.zadd("jobs:leases", dict.fromkeys(redis.zrange("jobs:leases", 0, -1), 0))
     rig.set(after("3m1s"))
 
 
@@ -80,17 +82,17 @@ def test_every_script_refuses_a_newer_format(redis, rig, sample):
     def call(script):
         yield Call(script, {})
 
-    redis.hset("jobs:meta", "format", 2)
+    redis.hset("jobs:meta", "format", 3)
     before, scripts = contents(redis), script_names()
     assert "slots/apply_plans" in scripts
     for script in scripts:
-        with pytest.raises(StoreError, match="is in format 2"):
+        with pytest.raises(StoreError, match="is in format 3"):
             rig.link.run(call(script))
     assert contents(redis) == before
 
 
 def test_no_process_starts_on_a_newer_format(redis, sample, cli):
-    redis.hset("jobs:meta", "format", 2)
+    redis.hset("jobs:meta", "format", 3)
     before = contents(redis)
     for command in (["ticker"], ["worker", "queued"], ["upsert", "a", "--every", "1h"]):
         result = cli(*command)
@@ -103,7 +105,7 @@ def test_running_processes_stop_writing_when_the_format_moves_on(jobs, redis, ti
     members = [ticker(), worker()]
     jobs.upsert_schedule("a", every="100ms", task="record")
     ledger.wait()
-    redis.hset("jobs:meta", "format", 2)
+    redis.hset("jobs:meta", "format", 3)
     before = {key: value for key, value in contents(redis).items() if key.startswith(b"jobs:")}
     for process in members:
         process.wait_for_output("Upgrade jobtick")

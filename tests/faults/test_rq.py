@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from rq import Queue, Retry, Worker
-from rq.job import Job
+from rq.job import Dependency, Job
+from rq.rate_limit import RateLimit
 from rq.serializers import JSONSerializer
 
 from faults.observing import wait_until_dead
@@ -141,8 +142,40 @@ def test_a_plain_job_whose_process_dies_is_among_the_failed(worker, queue, tmp_p
     job = queue.enqueue("faults.tasks.plain_hang")
     file = tmp_path / "pid"
     os.kill(int(wait_for(lambda: file.exists() and file.read_text())), signal.SIGKILL)
-    wait_for(lambda: job.get_status() == "failed")
-    assert queue.failed_job_registry.get_job_ids() == [job.id]
+    assert "SIGKILL" in wait_for(job.latest_result).exc_string
+    assert (job.get_status(), queue.failed_job_registry.get_job_ids()) == ("failed", [job.id])
+
+
+@at_both
+@pytest.mark.parametrize("victim", ["process", pytest.param("worker", marks=pytest.mark.slow)])
+def test_a_plain_job_that_dies_releases_its_dependents_and_its_rate_limit(
+    ticker, worker, queue, tmp_path, victim
+):
+    process, limit = worker("--lease", "2s"), RateLimit("api", 1)
+    job = queue.enqueue("faults.tasks.plain_hang", rate_limit=limit)
+    limited = queue.enqueue("faults.tasks.add", 1, 2, rate_limit=limit)
+    dependent = queue.enqueue("faults.tasks.add", 3, 4, depends_on=Dependency([job], allow_failure=True))
+    file = tmp_path / "pid"
+    pid = int(wait_for(lambda: file.exists() and file.read_text()))
+    if victim == "worker":
+        process.kill()
+        ticker()
+        worker()
+    else:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: (limited.get_status(), dependent.get_status()) == ("finished", "finished"))
+    assert (queue.failed_job_registry.get_job_ids(), queue.started_job_registry.get_job_ids()) == (
+        [job.id],
+        [],
+    )
+
+
+def test_a_plain_job_that_dies_gets_the_retries_that_it_asked_for(worker, queue):
+    worker()
+    job = queue.enqueue("os.abort", retry=Retry(max=2))
+    wait_for(job.latest_result)
+    job.refresh()
+    assert (job.get_status(), job.retries_left) == ("failed", 0)
 
 
 class Tripwire:

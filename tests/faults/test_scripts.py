@@ -22,7 +22,6 @@ from support import invariants
 from support.rig import Rig
 
 LUA = Path(jobtick.__file__).parent / "store" / "lua"
-QUEUES = ["jobs", "other", "once", "emptied"]
 
 
 def test_every_script_that_writes_has_a_scene(redis):
@@ -115,8 +114,9 @@ def fused(name):
 def drain(rig):
     """With no further slots, every run must come to an end. Gives those that do not."""
     rig.tick("1s")
-    for _ in range(6):
-        while hand := rig.take(QUEUES):
+    for _ in range(8):
+        queues = [key.decode().removeprefix("rq:queue:") for key in rig.link.client.smembers("rq:queues")]
+        while hand := rig.take(sorted(queues) or ["jobs"]):
             hand.finish()
         rig.link.client.hset("jobs:meta", mapping={"swept": rig.link.clock() + 20_000, "back": 0, "blink": 0})
         rig.sleep("20s")
@@ -150,7 +150,7 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
             pass
         assert invariants.faults(redis) == [], f"after command {number}"
         assert drain(rig) == [], f"after command {number}"
-        assert not redis.exists("jobs:locks", "jobs:lock:db", "jobs:suspects")
+        assert not redis.exists("jobs:locks", "jobs:line:lock:db", "jobs:suspects")
         assert not any(id.endswith(b"x") for id in redis.hkeys("jobs:runs")), "a slot became two runs"
     assert number > 3
 

@@ -37,7 +37,7 @@ def test_a_run_ends_while_its_alert_is_refused_and_the_alert_follows(jobs, redis
 
 
 @pytest.mark.parametrize(
-    "lost", ["held", "leases", "timers", "lock:db", "active:a", "waiting:a", "queued:other", "queues"]
+    "lost", ["held", "leases", "timers", "line:lock:db", "active:a", "waiting:a", "queued:other", "queues"]
 )
 def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, redis, rig, lost):
     jobs.upsert_schedule("a", every="1h", lock="db", overlap="queue")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -22,9 +24,9 @@ class Release:
         self._env = {"JOBS_REDIS_URL": url, "PYTHONPATH": os.pathsep.join(map(str, [*path, TESTS]))}
         self._processes, self._cwd = processes, cwd
 
-    def cli(self, *args):
-        process = self._start(*args)
-        assert process.wait(60) == 0, process.output
+    def cli(self, *args, status=0):
+        process = self.start(*args)
+        assert process.wait(60) == status, process.output
         return process.output
 
     def api(self, *lines):
@@ -35,12 +37,12 @@ class Release:
         return json.loads(self.api("from releases.view import print_view", f"print_view(jobs, {tasks})"))
 
     def ticker(self):
-        return self._start("ticker")
+        return self.start("ticker")
 
     def worker(self):
-        return self._start("worker", "--import", "releases.tasks", "--concurrency", 2, "--lease", "2s")
+        return self.start("worker", "--import", "releases.tasks", "--concurrency", 2, "--lease", "2s")
 
-    def _start(self, *args):
+    def start(self, *args):
         return self._processes.start(*self._program, *args, env=self._env, cwd=self._cwd)
 
 
@@ -59,16 +61,19 @@ def released_packages(tmp_path_factory):
 
 
 @pytest.fixture
-def released(released_packages, processes, url, tmp_path):
-    return Release(released_packages, [released_packages], processes, url, tmp_path)
+def login(server, redis, released_packages):
+    """A URL whose user has the ACL that the released docs give, and nothing more."""
+    page = subprocess.check_output(["git", "show", f"{RELEASED}:docs/production.md"], cwd=ROOT, text=True)
+    line = re.search(r"redis-cli (ACL SETUSER jobtick on .*?)\n```", page, re.DOTALL)[1]
+    redis.execute_command(*shlex.split(line.replace("\\\n", " ")))
+    return server.url.replace("://", "://jobtick:PASSWORD@")
 
 
 @pytest.fixture
-def present(processes, url, tmp_path):
-    return Release(ROOT, [], processes, url, tmp_path)
+def released(released_packages, processes, login, tmp_path):
+    return Release(released_packages, [released_packages], processes, login, tmp_path)
 
 
-@pytest.fixture(params=["released-present", "present-released"])
-def pair(request, released, present):
-    """The two, in each order."""
-    return (released, present) if request.param == "released-present" else (present, released)
+@pytest.fixture
+def present(processes, login, tmp_path):
+    return Release(ROOT, [], processes, login, tmp_path)

@@ -245,9 +245,7 @@ def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, ticker, work
     assert len({entry["pid"] for entry in ledger.wait(200)}) == 1
     ledger.wait(event="swallowed")
     (tmp_path / "block").touch()
-    assert blocker.id in next(
-        line for line in process.wait_for_output("loop-blocked").splitlines() if "loop-blocked" in line
-    )
+    process.wait_for_output(f"loop-blocked schedule=blocks run={blocker.id}")
     wait_for_state(jobs, deaf, "failed", 60)
     (tmp_path / "crash").touch()
     process.wait_for_output("child-died", 90)

@@ -50,11 +50,11 @@ def test_a_forgotten_schedule_leaves_no_key_at_all(rig, jobs, redis):
     assert set(redis.keys()) <= FIXTURES
 
 
-def test_enqueued_runs_have_a_bounded_history_under_the_tasks_name(rig, jobs, redis):
+def test_enqueued_runs_have_a_history_under_the_tasks_name(rig, jobs, redis):
     made = [jobs.enqueue("send", kwargs={"user": user}) for user in range(30)]
     assert [run.id for run in rig.work()] == [run.id for run in made]
     assert len({run.id for run in made}) == 30
-    assert [(run.schedule_id, run.origin) for run in jobs.runs("send")] == [("send", "enqueue")] * 10
+    assert [(run.schedule_id, run.origin) for run in jobs.runs("send")] == [("send", "enqueue")] * 30
     assert list(jobs.get_schedules()) == []
     assert jobs.remove_schedule("send")
     rig.tick()

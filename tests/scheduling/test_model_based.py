@@ -3,6 +3,7 @@
 import pytest
 
 from scheduling.model_based.world import World
+from support import invariants
 
 WEIGHTS = {
     "create": 4,
@@ -11,15 +12,17 @@ WEIGHTS = {
     "tick": 18,
     "resend": 4,
     "sweep": 7,
-    "take": 28,
-    "finish": 19,
+    "take": 32,
+    "finish": 22,
     "finish_together": 3,
     "die": 2,
     "outlast_the_dead": 2,
     "pause": 2,
     "resume": 6,
     "remove": 1,
-    "enqueue": 5,
+    "enqueue": 9,
+    "replace_a_running_run": 3,
+    "dismiss": 1,
     "trigger": 3,
     "cancel_run": 2,
     "cancel_all": 2,
@@ -46,13 +49,23 @@ BEHAVIOURS = {
     "retry of a missed run",
     "retry of a retrying run",
     "retry refused",
+    "kept out by a lock of two",
+    "kept out by a rate",
+    "delay over",
+    "key held",
+    "run rewritten",
+    "successor of a running run",
+    "failure resolved by a successor",
+    "failure dismissed",
+    "attempt skipped",
+    "attempt later",
 }
 # A seed goes on past the least until it has met every behaviour.
 LEAST_STEPS, MOST_STEPS = 700, 4000
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_scripts_agree_with_the_model(rig, seed):
+def test_the_scripts_agree_with_the_model(rig, redis, seed):
     world = World(rig, seed)
 
     def unmet():
@@ -65,6 +78,7 @@ def test_the_scripts_agree_with_the_model(rig, seed):
         if step % 25 == 0:
             world.compare()
     world.compare()
+    assert invariants.faults(redis) == []
     assert len(world.started) > 40
     assert unmet() == set()
     world.drain()

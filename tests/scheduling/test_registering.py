@@ -213,7 +213,7 @@ def test_prefixes_keep_schedules_apart(url, redis):
     Scheduler(url, prefix="one").upsert_schedule("a", every="1h")
     assert Scheduler(url, prefix="two").get_schedule("a") is None
     assert all(key.startswith(b"one:") for key in redis.scan_iter())
-    assert redis.hget("one:meta", "format") == b"1"
+    assert redis.hget("one:meta", "format") == b"2"
 
 
 @pytest.mark.parametrize(

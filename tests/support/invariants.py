@@ -1,6 +1,7 @@
 """What must hold of the stored data between any two scripts, read from Redis with none of the product's code."""
 
 import json
+from collections import Counter
 
 ACTIVE = ("queued", "running", "retrying")
 ENDINGS = ("succeeded", "failed", "skipped", "missed", "cancelled")
@@ -19,7 +20,9 @@ def faults(redis):
         return {name.decode(): text.decode() for name, text in redis.hgetall(f"jobs:{key}").items()}
 
     runs = {id: json.loads(text) for id, text in fields("runs").items()}
-    held, locks, found = fields("held"), fields("locks"), []
+    states = {id: json.loads(text) for id, text in fields("states").items()}
+    locks = {name: [id for id in text.split() if id[0] != "~"] for name, text in fields("locks").items()}
+    held, found = fields("held"), []
 
     def require(condition, text):
         if not condition:
@@ -28,6 +31,13 @@ def faults(redis):
     for id, run in runs.items():
         schedule, policy, wait = run["schedule"], run.get("policy", {}), run.get("wait")
         listed = [ending for ending in ENDINGS for each in items(f"jobs:{ending}:{schedule}") if each == id]
+        require(
+            bool(run.get("unresolved")) == (id in members(f"failures:{schedule}")),
+            f"{id}'s failure is mislaid",
+        )
+        if "shelf" in run:
+            listed += [run["shelf"].partition(":")[0]] * (id in members(f"shelf:{run['shelf']}:{schedule}"))
+            require(id in members("expiring"), f"{id} is kept for ever")
         if run["state"] not in ACTIVE:
             require(listed == [run["state"]], f"{id} is {run['state']}, and listed under {listed}")
             continue
@@ -36,35 +46,73 @@ def faults(redis):
         require(
             sets == ["waiting" if wait == "turn" else "active"], f"{id} waits for {wait}, and is in {sets}"
         )
-        if run["state"] == "retrying" or "expires" in run:
+        if run["state"] == "retrying" or "expires" in run or wait == "time":
             require(id in members("timers"), f"{id} has no timer")
         if run["state"] == "running":
             holder = run["tries"][-1]["worker"]
             holders = [name.partition("/")[0] for name, work in held.items() if work == id]
             require(holders == [holder] and holder in members("leases"), f"{id} has no holder with a lease")
-            require("lock" not in policy or locks.get(policy["lock"]) == id, f"{id} runs without its lock")
+            require(
+                "lock" not in policy or id in locks.get(policy["lock"], ()), f"{id} runs without its lock"
+            )
         elif wait == "lock":
-            require(id in items(f"jobs:lock:{policy['lock']}"), f"{id} is not in its lock's line")
-            require(policy["lock"] in locks, f"{id} waits for a lock that nobody has")
+            limit = f"lock {policy['lock']}"
+            require(id in members(f"line:lock:{policy['lock']}"), f"{id} is not in its lock's line")
+            require(
+                policy["lock"] in locks or limit in members("timers"),
+                f"{id} waits for a lock that nobody has",
+            )
+        elif wait == "rate":
+            limit = f"rate {policy['rate_key']}"
+            require(id in members(f"line:rate:{policy['rate_key']}"), f"{id} is not in its rate's line")
+            require(
+                limit in members("timers") + members("offers"), f"nothing will move the line that {id} is in"
+            )
+        elif wait == "key":
+            require(
+                runs.get(run["predecessor"], {}).get("state") in ACTIVE,
+                f"{id} waits for a run that has ended",
+            )
         elif wait == "turn":
             require(members(f"active:{schedule}"), f"{id} waits for its turn behind nothing")
-        elif run["state"] == "queued":
+        elif run["state"] == "queued" and not wait:
             queue = policy.get("queue", "jobs")
             job = id if run["pushes"] == 1 else f"{id}_{run['pushes']}"
             placed = job in items(f"rq:queue:{queue}") or id in members(f"apart:{queue}")
             require(placed and redis.exists(f"rq:job:{job}"), f"{id} is not in its queue")
 
-    for lock, id in locks.items():
-        owner = runs.get(id, {})
+    for lock, ids in locks.items():
+        for owner in (runs.get(id, {}) for id in ids):
+            require(
+                owner.get("state") in ("queued", "running") and "wait" not in owner,
+                f"the lock {lock} is lost",
+            )
+        sizes = [runs.get(id, {}).get("policy", {}).get("lock_size", 1) for id in ids]
+        require(len(ids) <= max(sizes, default=0), f"the lock {lock} has too many holders")
+    waits = Counter(
+        f"{run['wait']} {run.get('policy', {}).get('queue', 'jobs')}"
+        for run in runs.values()
+        if run.get("wait", "turn") != "turn"
+    )
+    require(
+        {name: int(count) for name, count in fields("waits").items()} == waits,
+        "the waiting runs are miscounted",
+    )
+    for id, state in states.items():
+        own = [run for run in runs.values() if run["schedule"] == id]
+        shelves = Counter(run["shelf"] for run in own if "shelf" in run)
+        require(state.get("shelves", {}) == shelves, f"the shelves of {id} are miscounted")
         require(
-            owner.get("state") in ("queued", "running") and "wait" not in owner, f"the lock {lock} is lost"
+            state.get("bytes", 0) == sum(run.get("size", 0) for run in own),
+            f"the bytes of {id} are miscounted",
         )
-    for id, text in fields("states").items():
-        state = json.loads(text)
+        failures = sum("unresolved" in run for run in own)
+        require(state.get("failures", 0) == failures, f"the failures of {id} are miscounted")
+        require(not failures or id in members("failing"), f"{id} has failures, and is not failing")
         for name in ("active", "waiting"):
             for run in members(f"{name}:{id}"):
                 require(runs.get(run, {}).get("state") in ACTIVE, f"{run} has ended, and is in {name}")
-        if "next" in state:
+        if "next" in state and not redis.hexists("jobs:broken", id):
             require(
                 redis.zscore("jobs:due", id) == state.get("due", state["next"]),
                 f"{id} is not due when it says",

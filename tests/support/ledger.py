@@ -1,8 +1,28 @@
 """What the sample tasks wrote, outside Redis."""
 
 import json
+import os
+import time
 
+from jobtick import current_run
 from support.waiting import wait_for
+
+
+def note(event, **more):
+    """For a task to call."""
+    run = current_run()
+    entry = {
+        "event": event,
+        "run": run.id,
+        "schedule": run.schedule_id,
+        "slot": run.scheduled_for.timestamp(),
+        "attempt": run.attempt,
+        "time": time.time(),
+        "pid": os.getpid(),
+        **more,
+    }
+    with open("ledger.jsonl", "a") as ledger:
+        ledger.write(json.dumps(entry) + "\n")
 
 
 class Ledger:

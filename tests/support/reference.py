@@ -31,7 +31,9 @@ def surface():
             lines |= {f"{name} {word}" for word in words}
             lines |= {f"{name} ${parameter.envvar}"} if parameter.envvar else set()
     for rule in web.create_app("unix:///nowhere", token="x" * 32).url_map.iter_rules():
-        lines |= {f"{method} {rule.rule}" for method in rule.methods & {"GET", "POST"}}
+        choices = re.fullmatch(r"(.*)<any\((.*)\):\w+>", rule.rule)
+        paths = [choices[1] + each for each in choices[2].split(", ")] if choices else [rule.rule]
+        lines |= {f"{method} {path}" for method in rule.methods & {"GET", "POST"} for path in paths}
     return lines
 
 

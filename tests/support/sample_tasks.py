@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import json
 import logging
 import multiprocessing
 import os
@@ -13,22 +12,7 @@ import time
 from pathlib import Path
 
 from jobtick import PermanentError, current_run, task
-
-
-def note(event, **more):
-    run = current_run()
-    entry = {
-        "event": event,
-        "run": run.id,
-        "schedule": run.schedule_id,
-        "slot": run.scheduled_for.timestamp(),
-        "attempt": run.attempt,
-        "time": time.time(),
-        "pid": os.getpid(),
-        **more,
-    }
-    with open("ledger.jsonl", "a") as ledger:
-        ledger.write(json.dumps(entry) + "\n")
+from support.ledger import note
 
 
 @task

@@ -59,7 +59,7 @@ def test_awkward_ids_work_in_every_link_and_button(client, jobs, now):
     assert {page.title for page in pages.values()} >= {*AWKWARD, *(f"Failed: {id}" for id in AWKWARD)}
     for address, page in pages.items():
         if page.title in AWKWARD:
-            pause, _ = page.forms
+            pause, _, _ = page.forms
             landing = urljoin(address, client.post(urljoin(address, pause)).location)
             assert landing == address
             assert jobs.get_schedule(page.title).paused

@@ -7,6 +7,7 @@ from typing import Any, Union
 
 import msgspec
 
+from jobtick.model.run import Progress
 from jobtick.store.attempts import Outcome
 
 
@@ -58,6 +59,11 @@ class Reported(Message):
 class Printed(Message):
     serial: int  # 0 for what belongs to no attempt
     data: bytes
+
+
+class Progressed(Message):
+    serial: int
+    progress: Progress
 
 
 class CommandStarted(Message):

@@ -6,7 +6,21 @@ from typing import Any
 import click
 
 from jobtick import __version__
-from jobtick.cli import dev, files, history, importing, monitoring, runs, schedules, services, shell, web
+from jobtick.cli import (
+    dev,
+    failures,
+    files,
+    history,
+    importing,
+    monitoring,
+    overview,
+    runs,
+    schedules,
+    services,
+    shell,
+    upgrading,
+    web,
+)
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
@@ -14,16 +28,25 @@ _SECTIONS = {
     "Schedules": [
         schedules.upsert,
         schedules.next_command,
-        schedules.list_command,
+        overview.list_command,
         schedules.show,
         schedules.pause,
         schedules.resume,
         schedules.remove,
     ],
-    "Runs": [runs.trigger, history.runs, history.logs, runs.cancel, runs.retry, runs.backfill],
+    "Runs": [
+        runs.trigger,
+        runs.enqueue,
+        history.runs,
+        history.logs,
+        runs.cancel,
+        failures.retry,
+        failures.dismiss,
+        runs.backfill,
+    ],
     "Files": [files.sync, files.export, importing.import_command],
     "Processes": [dev.dev, services.ticker, services.worker, monitoring.watch, web.web_command],
-    "Other": [monitoring.check, shell.shell_init],
+    "Other": [monitoring.check, upgrading.migrate, shell.shell_init],
 }
 
 

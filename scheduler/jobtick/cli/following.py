@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from jobtick.cli.display import print_output, say
 from jobtick.errors import NotFoundError, printable
-from jobtick.model.run import Attempt, Run
+from jobtick.model.run import Attempt, Run, RunState
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
@@ -38,7 +38,7 @@ def follow(
             announced = True
             if attempt.finished_at is None:
                 break
-            _tell_ending(attempt)
+            _tell_ending(run, attempt)
             number, printed, announced = number + 1, 0, False
         if not wait or not run.state.active or (only and number > only):
             return run
@@ -61,8 +61,7 @@ def unseen(output: str, printed: int) -> tuple[str, int]:
     return news.decode(errors="replace"), max(printed, tail_at + len(tail))
 
 
-def _tell_ending(attempt: Attempt) -> None:
-    say(
-        f"--- attempt {attempt.number} "
-        + (f"failed: {printable(attempt.error)}" if attempt.error else "succeeded")
-    )
+def _tell_ending(run: Run, attempt: Attempt) -> None:
+    skipped = run.state == RunState.SKIPPED and attempt is run.attempts[-1]
+    ending = f"failed: {printable(attempt.error)}" if attempt.error else "skipped" if skipped else "succeeded"
+    say(f"--- attempt {attempt.number} {ending}")

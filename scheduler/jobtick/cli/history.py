@@ -1,6 +1,8 @@
 """Commands that read the history."""
 
+import json
 import time
+from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import click
@@ -8,30 +10,38 @@ import click
 from jobtick.cli.display import local, print_json, print_json_array, print_table, roughly, say
 from jobtick.cli.following import follow
 from jobtick.cli.options import connect, json_option, server_options
-from jobtick.errors import NotFoundError, StoreError, shown
+from jobtick.errors import NotFoundError, StoreError, printable, shown
+from jobtick.formats import wording
 from jobtick.formats.json_views import run_json
-from jobtick.model.run import Run
+from jobtick.model.run import Run, RunState
+from jobtick.runtime.masking import Masker
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
 
+_MOST = 5000
+
 
 @click.command()
 @click.argument("id")
-@click.option("-n", "--limit", type=int, default=5000, help="Show only this many.")
+@click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
+@click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
 @json_option
 @server_options
-def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None) -> None:
-    """Show what became of each slot, newest first.
+def runs(id: str, limit: int, state: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Show what became of each slot or call, newest first.
 
     ID names a schedule, or a task that has been enqueued.
 
     \b
-    Example:
+    Examples:
       jobtick runs orphan-files
+      jobtick runs send-mail --state failed
     """
     jobs = connect(url, prefix)
-    history = jobs.require_runs(id, limit)
+    history = jobs.require_runs(id, limit, state)
+    if len(history) == limit == _MOST:
+        say(f"These are the newest {limit:,}. Use --limit for more.")
     if as_json:
         print_json_array(map(run_json, history))
         return
@@ -41,17 +51,21 @@ def runs(id: str, limit: int, as_json: bool, url: str | None, prefix: str | None
         schedule = None  # the history of an unreadable schedule is still worth seeing
     rows = (_row(run, schedule.tz if schedule else "UTC") for run in history)
     if not print_table(("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE"), rows):
-        say("No runs yet.")
+        say(f"No run is {printable(state.lower())}." if state else "No runs yet.")
 
 
 def _row(run: Run, tz: str) -> list[str]:
     last = run.attempts[-1] if run.attempts else None
     notes = (
-        run.manual and f"manual ({run.origin})",
+        _call(run) if run.origin == "enqueue" else run.manual and f"manual ({run.origin})",
+        run.key and f"key {run.key}",
+        run.state.active and run.progress and f"at {wording.progress(*astuple(run.progress))}",
         run.slots > 1 and f"{'at least ' * run.at_least}{run.slots:,} slots, to {local(run.last_slot, tz)}",
         run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
         run.reason,
-        last and last.error and (last.error if len(last.error) <= 160 else last.error[:157] + "..."),
+        last and last.error and _cut(last.error),
+        run.result is not None
+        and f"returned {_cut(json.dumps(Masker().value(run.result), ensure_ascii=False))}",
     )
     took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
     return [
@@ -62,6 +76,16 @@ def _row(run: Run, tz: str) -> list[str]:
         run.id,
         "; ".join(note for note in notes if isinstance(note, str)),
     ]
+
+
+def _call(run: Run) -> str:
+    """What looks like a secret is masked. `--json` has the arguments whole."""
+    masker = Masker()
+    return f"{run.schedule_id}({_cut(wording.arguments(masker.value(run.args), masker.value(run.kwargs)))})"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 160 else text[:157] + "..."
 
 
 @click.command()

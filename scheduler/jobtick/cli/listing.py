@@ -9,13 +9,11 @@ from jobtick.model.stored import Broken, StoredSchedule
 
 
 class Listing:
-    """`unreadable` and `enqueued` are known once it has been iterated."""
+    """`unreadable` is known once it has been iterated."""
 
     def __init__(self, jobs: AdminClient, *, failing: bool = False, group: str | None = None) -> None:
         self._total, self._batches = jobs.scan(failing=failing, group=group)
-        self._failing = failing
         self.unreadable = 0
-        self.enqueued: list[str] = []  # tasks with no schedule whose latest run failed
 
     def __iter__(self) -> Iterator[StoredSchedule]:
         done = 0
@@ -28,7 +26,5 @@ class Listing:
                         warn(str(unreadable(each.schedule)))
                     elif each.schedule:
                         yield each.schedule
-                    elif self._failing:
-                        self.enqueued.append(each.id)
                 done += len(batch)
                 advance(done)

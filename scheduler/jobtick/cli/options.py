@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,6 +35,12 @@ def server_options(function: F) -> F:
 
 def json_option(function: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON.")(function)
+
+
+def wait_option(function: F) -> F:
+    return click.option("--wait", is_flag=True, help="Print its output, and exit 0 only if it succeeds.")(
+        function
+    )
 
 
 def log_option(function: F) -> F:
@@ -89,12 +95,14 @@ def seconds(text: str, flag: str, least: str) -> float:
     return span.total_seconds()
 
 
-def field_options(names: Iterable[str] = FIELDS) -> Callable[[F], F]:
+def field_options(
+    names: Iterable[str] = FIELDS, fields: Mapping[str, Field[Any]] = FIELDS
+) -> Callable[[F], F]:
     """A flag for each of a schedule's fields. `read_fields` turns what they give into keywords."""
 
     def decorate(function: F) -> F:
         for name in reversed(list(names)):
-            function = _flag(FIELDS[name])(function)
+            function = _flag(fields[name])(function)
         return function
 
     return decorate
@@ -116,7 +124,7 @@ def _flag(field: Field[Any]) -> Callable[[F], F]:
 def read_fields(flags: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, given in flags.items():
-        metavar = FIELDS[name].kind.metavar
+        metavar = FIELDS[name].kind.metavar if name in FIELDS else None
         if not given:
             continue
         if given is True or name == "calendar":

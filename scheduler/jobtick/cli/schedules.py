@@ -1,7 +1,6 @@
 """Commands that define and show schedules."""
 
 import json
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,8 +11,6 @@ from jobtick.cli.display import (
     print_json_array,
     print_slots,
     print_table,
-    relative,
-    say,
     warn,
 )
 from jobtick.cli.options import connect, field_options, json_option, read_fields, server_options
@@ -100,50 +97,6 @@ def next_command(after: str | None, count: int, as_json: bool, **flags: Any) -> 
     print_slots(slots, schedule.tz)
     if not slots:
         click.echo("  No slot remains.")
-
-
-@click.command("list")
-@click.option(
-    "--failed", is_flag=True, help="Only those that have failed or missed a run since their last success."
-)
-@click.option("--group", metavar="NAME", help="Only those that this group's sync created.")
-@json_option
-@server_options
-def list_command(failed: bool, group: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
-    """List schedules, with their last run and next slot.
-
-    \b
-    Example:
-      jobtick list --failed
-    """
-    from jobtick.cli.listing import Listing
-
-    listing = Listing(connect(url, prefix), failing=failed, group=group)
-    if as_json:
-        print_json_array(map(schedule_json, listing))
-    elif not print_table(("ID", "NEXT", "LEFT", "LAST", "PASSED", "RESULT", "TIMING"), map(_row, listing)):
-        say("No schedule is failing." if failed else "No schedules. Add one with `jobtick upsert`.")
-    if listing.enqueued and group is None:
-        warn(
-            f"enqueued runs failed for: {', '.join(map(shown, listing.enqueued[:20]))}. See `jobtick runs TASK`."
-        )
-    if listing.unreadable:
-        sys.exit(1)
-
-
-def _row(schedule: StoredSchedule) -> list[str]:
-    timing = schedule.to_dict()
-    name = next(name for name in TIMINGS if name in timing)
-    written = " | ".join(timing[name]) if isinstance(timing[name], list) else timing[name]
-    return [
-        schedule.id,
-        local(schedule.next, schedule.tz) if schedule.next else "paused" if schedule.paused else "finished",
-        relative(schedule.next),
-        local(schedule.last_run, schedule.tz),
-        relative(schedule.last_run),
-        schedule.last_state or "-",
-        written if name == "cron" else f"{name} {written}",
-    ]
 
 
 @click.command()

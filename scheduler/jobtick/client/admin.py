@@ -1,5 +1,6 @@
 """The client of the command line and the web, which reach the store through nothing else. It is not public."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from jobtick.client import listing, sync
@@ -7,15 +8,17 @@ from jobtick.client.blocking import Scheduler
 from jobtick.client.listing import Listed, Page, Paging
 from jobtick.client.sync import SyncResult
 from jobtick.errors import NotFoundError
+from jobtick.model.order import Order
 from jobtick.model.roles import Role
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
-from jobtick.model.stored import StoredSchedule
+from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import catalog, history
+from jobtick.store import catalog, failures, history, migration, tasks
 from jobtick.store.catalog import Sample, View, unreadable
 from jobtick.store.connection.address import choose_prefix
+from jobtick.store.constants import MOST_KEPT
 from jobtick.store.history import MOST_RUNS, Entry, Recent
 from jobtick.store.records import Incident
 from jobtick.store.scripts import Info, Operation
@@ -80,19 +83,45 @@ class AdminClient(Scheduler):
             )
         )
 
+    # Tasks
+
+    def get_task(self, name: str) -> StoredTask | None:
+        return next(iter(self._link.run(tasks.read_tasks([name]))), None)
+
+    def page_of_tasks(self, offset: int, count: int) -> tuple[list[StoredTask], int]:
+        """Some of the tasks that have been enqueued, in order of name, and how many there are in all."""
+        return self._link.run(tasks.page_of_tasks(offset, count))
+
+    def all_tasks(self) -> Iterator[StoredTask]:
+        for offset in itertools.count(0, tasks.PAGE):
+            found, total = self.page_of_tasks(offset, tasks.PAGE)
+            yield from found
+            if offset + tasks.PAGE >= total:
+                return
+
+    def place(self, order: Order) -> tasks.Enqueued:
+        """As `enqueue`, but it also tells whether the run was there already."""
+        return self._link.run(tasks.enqueue([order]))[0]
+
     # Runs
 
-    def require_runs(self, id: str, limit: int = MOST_RUNS) -> list[Run]:
+    def retry_with_notes(self, id: str, latest: bool) -> failures.Retried:
+        return self._link.run(failures.retry(id, latest))
+
+    def retry_all(self, name: str, since: str | None, latest: bool) -> int:
+        return self._link.run(failures.retry_failed(name, since, latest))
+
+    def require_runs(self, id: str, limit: int = MOST_RUNS, state: str | None = None) -> list[Run]:
         """As `runs`, but an id under which nothing is known raises `NotFoundError`."""
-        found = self._link.run(history.runs_of(id, limit))
+        found = self._link.run(history.runs_of(id, limit, state))
         if found is None:
             raise self.not_found(id)
         return found
 
-    def page_of_runs(self, id: str, paging: Paging) -> tuple[list[Run], bool]:
+    def page_of_runs(self, id: str, paging: Paging, state: str | None) -> tuple[list[Run], bool]:
         """One page of a history, and whether another follows."""
         end = paging.offset + paging.size
-        found = self.require_runs(id, min(end + 1, MOST_RUNS))
+        found = self.require_runs(id, min(end + 1, MOST_KEPT), state)
         return found[paging.offset : end], len(found) > end
 
     def get_runs(self, run_ids: Sequence[str]) -> list[Run]:
@@ -108,6 +137,13 @@ class AdminClient(Scheduler):
         return self._link.run(history.environments(schedule_ids, run_ids))
 
     # The whole system
+
+    def stored_format(self) -> migration.Standing:
+        """It migrates nothing, and raises if an older process is in the way of that."""
+        return self._link.run(migration.look(self._link))
+
+    def migrate(self, on_progress: Callable[[int], object]) -> None:
+        self._link.run(migration.migrate(self._link, on_progress))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""

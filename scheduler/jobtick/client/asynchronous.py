@@ -8,13 +8,23 @@ import redis.asyncio
 from jobtick.client import listing, sync
 from jobtick.client.blocking import Scheduler, readable
 from jobtick.client.sync import SyncResult
-from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
-from jobtick.model.run import Run
+from jobtick.model.calls import name_of
+from jobtick.model.keywords import (
+    Duration,
+    EnqueueKeywords,
+    EnqueueManyKeywords,
+    ScheduleKeywords,
+    Task,
+    Time,
+    spelled_out,
+)
+from jobtick.model.order import make_order, make_orders
+from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import catalog, changes, history, runs
+from jobtick.store import catalog, changes, failures, history, runs, tasks
 from jobtick.store.connection.async_link import AsyncLink
 
 
@@ -69,21 +79,34 @@ class AsyncScheduler:
     async def trigger(self, id: str, *, force: bool = False) -> Run:
         return await self._link.run(runs.trigger(id, force))
 
-    @spelled_out(RunKeywords)
-    async def enqueue(self, task: str, **fields: Unpack[RunKeywords]) -> Run:
-        return await self._link.run(runs.enqueue(task, **fields))
+    @spelled_out(EnqueueKeywords)
+    async def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
+        return (await self._link.run(tasks.enqueue([make_order(task, fields)])))[0].run
+
+    @spelled_out(EnqueueManyKeywords)
+    async def enqueue_many(self, calls: Iterable[Task], **fields: Unpack[EnqueueManyKeywords]) -> list[Run]:
+        return [each.run for each in await self._link.run(tasks.enqueue(make_orders(calls, fields)))]
+
+    async def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
+        return await self._link.run(runs.wait(run_id, timeout))
 
     async def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
         return await self._link.run(runs.backfill(self._link, id, start, end))
 
-    async def cancel(self, id: str) -> list[str]:
-        return await self._link.run(runs.cancel(id))
+    async def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
+        return await self._link.run(runs.cancel(name_of(id), key))
 
-    async def retry(self, id: str) -> Run:
-        return await self._link.run(runs.retry(id))
+    async def retry(self, id: str, *, latest: bool = False) -> Run:
+        return (await self._link.run(failures.retry(id, latest))).run
 
-    async def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
-        return await self._link.run(history.runs_of(id, limit)) or []
+    async def retry_failed(self, task: Task, since: Duration | Time | None = None) -> int:
+        return await self._link.run(failures.retry_failed(name_of(task), since))
+
+    async def dismiss(self, id: Task) -> int:
+        return await self._link.run(failures.dismiss(name_of(id)))
+
+    async def runs(self, id: Task, *, limit: int = 5000, state: RunState | str | None = None) -> list[Run]:
+        return await self._link.run(history.runs_of(name_of(id), limit, state)) or []
 
     async def get_run(self, run_id: str) -> Run | None:
         return await self._link.run(history.get_run(run_id))

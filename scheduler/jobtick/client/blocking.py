@@ -9,13 +9,23 @@ import redis
 
 from jobtick.client import listing, sync
 from jobtick.client.sync import SyncResult
-from jobtick.model.keywords import RunKeywords, ScheduleKeywords, Time, spelled_out
-from jobtick.model.run import Run
+from jobtick.model.calls import name_of
+from jobtick.model.keywords import (
+    Duration,
+    EnqueueKeywords,
+    EnqueueManyKeywords,
+    ScheduleKeywords,
+    Task,
+    Time,
+    spelled_out,
+)
+from jobtick.model.order import make_order, make_orders
+from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Broken, StoredSchedule, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import catalog, changes, history, runs
+from jobtick.store import catalog, changes, failures, history, runs, tasks
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
 
@@ -83,26 +93,46 @@ class Scheduler:
         """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""
         return self._link.run(runs.trigger(id, force))
 
-    @spelled_out(RunKeywords)
-    def enqueue(self, task: str, **fields: Unpack[RunKeywords]) -> Run:
-        """Run a task once, now, with retries. Its history is under the task's name."""
-        return self._link.run(runs.enqueue(task, **fields))
+    @spelled_out(EnqueueKeywords)
+    def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
+        """Run a task once, with retries. Its history is under the task's name."""
+        return self._link.run(tasks.enqueue([make_order(task, fields)]))[0].run
+
+    @spelled_out(EnqueueManyKeywords)
+    def enqueue_many(self, calls: Iterable[Task], **fields: Unpack[EnqueueManyKeywords]) -> list[Run]:
+        """Enqueue many, in batches. If one is invalid, none is stored."""
+        return [each.run for each in self._link.run(tasks.enqueue(make_orders(calls, fields)))]
+
+    def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
+        """The run, once it has ended in any way. After `timeout` it raises an error that is a `TimeoutError`."""
+        return self._link.run(runs.wait(run_id, timeout))
 
     def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
         """Run the past slots from `start` to `end`, inclusive, that have no run on record, oldest first."""
         return self._link.run(runs.backfill(self._link, id, start, end))
 
-    def cancel(self, id: str) -> list[str]:
-        """Cancel a run, or all the active runs of a schedule. Answers their ids."""
-        return self._link.run(runs.cancel(id))
+    def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
+        """Cancel a run, all the active runs of a schedule or task, or a task's run with this key. Answers their ids."""
+        return self._link.run(runs.cancel(name_of(id), key))
 
-    def retry(self, id: str) -> Run:
-        """Try a run again, or a schedule's latest failed run, with the same id and fresh attempts."""
-        return self._link.run(runs.retry(id))
+    def retry(self, id: str, *, latest: bool = False) -> Run:
+        """Try a run again, or the latest failed one of a schedule or task, with the same id and fresh attempts.
 
-    def runs(self, id: str, *, limit: int = 5000) -> list[Run]:
+        It keeps its definition, unless `latest` gives it the one that its schedule has now.
+        """
+        return self._link.run(failures.retry(id, latest)).run
+
+    def retry_failed(self, task: Task, since: Duration | Time | None = None) -> int:
+        """Retry a task's unresolved failures, or those since a time or for a duration back. Answers how many."""
+        return self._link.run(failures.retry_failed(name_of(task), since))
+
+    def dismiss(self, id: Task) -> int:
+        """Stop counting a failed run as a problem, or all those of a task or schedule. Answers how many."""
+        return self._link.run(failures.dismiss(name_of(id)))
+
+    def runs(self, id: Task, *, limit: int = 5000, state: RunState | str | None = None) -> list[Run]:
         """The history of a schedule, or of an enqueued task, newest first."""
-        return self._link.run(history.runs_of(id, limit)) or []
+        return self._link.run(history.runs_of(name_of(id), limit, state)) or []
 
     def get_run(self, run_id: str) -> Run | None:
         """The run, or `None` if it is not on record."""

@@ -1,12 +1,13 @@
 """Schedules and runs as JSON, for `--json` and the web API. Times are UTC, ISO 8601, ending in Z."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, TypedDict, cast
 
 from jobtick.model.preview import timeline_of
 from jobtick.model.run import Attempt, Origin, Run, RunState
 from jobtick.model.schedule import FIELDS, Schedule
-from jobtick.model.stored import StoredSchedule
+from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.runtime.masking import MASK, url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
@@ -43,6 +44,25 @@ class AttemptJson(TypedDict):
     exit_code: int | None
 
 
+class TaskJson(TypedDict):
+    """`StoredTask` explains the keys."""
+
+    name: str
+    active: int
+    failures: int
+    dropped: int
+    last_state: RunState | None
+    last_run: str | None
+    last_success: str | None
+    totals: dict[RunState, int]
+
+
+class ProgressJson(TypedDict):
+    done: float
+    total: float | None
+    message: str | None
+
+
 class RunOutlineJson(TypedDict):
     """A run without its attempts. `Run` explains the keys."""
 
@@ -57,6 +77,12 @@ class RunOutlineJson(TypedDict):
     at_least: bool
     last_slot: str
     retry_at: str | None
+    task: str | None
+    args: list[Any]
+    kwargs: dict[str, Any]
+    key: str | None
+    result: Any
+    progress: ProgressJson | None
 
 
 class RunJson(RunOutlineJson):
@@ -97,6 +123,11 @@ def schedule_json(schedule: StoredSchedule) -> ScheduleJson:
     return cast(ScheduleJson, {"id": schedule.id, **fields, **standing})
 
 
+def task_json(task: StoredTask) -> TaskJson:
+    times = {"last_run": time_json(task.last_run), "last_success": time_json(task.last_success)}
+    return cast(TaskJson, {**asdict(task), **times})
+
+
 def run_json(run: Run) -> RunJson:
     return {**run_outline_json(run), "attempts": [attempt_json(attempt) for attempt in run.attempts]}
 
@@ -114,6 +145,12 @@ def run_outline_json(run: Run) -> RunOutlineJson:
         "at_least": run.at_least,
         "last_slot": format_time(run.last_slot),
         "retry_at": time_json(run.retry_at),
+        "task": run.task,
+        "args": run.args,
+        "kwargs": run.kwargs,
+        "key": run.key,
+        "result": run.result,
+        "progress": cast(ProgressJson, asdict(run.progress)) if run.progress else None,
     }
 
 

@@ -1,6 +1,9 @@
 """Rounded lengths of time and counts, as the terminal and the dashboard word them."""
 
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 _HOUR, _DAY = 3600, 86400
 
@@ -52,3 +55,13 @@ def _whole_units(seconds: int, most: int, style: Style) -> str:
         if number:
             words.append(f"{number:{style.whole}}{style.gap}{name}")
     return " ".join(words)
+
+
+def arguments(args: Sequence[object], kwargs: Mapping[str, object]) -> str:
+    """As they would stand in a call, with JSON values."""
+    dump = partial(json.dumps, ensure_ascii=False)
+    return ", ".join([*map(dump, args), *(f"{name}={dump(value)}" for name, value in kwargs.items())])
+
+
+def progress(done: float, total: float | None, message: str | None) -> str:
+    return f"{done:,}" + (f" of {total:,}" if total is not None else "") + (f": {message}" if message else "")

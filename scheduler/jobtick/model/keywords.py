@@ -3,7 +3,14 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar
+
+if TYPE_CHECKING:
+    from jobtick.model.calls import Call
+
+    Task: TypeAlias = str | Callable[..., Any] | Call
+else:
+    Task = str | Callable[..., Any]  # `Call` cannot be imported yet, since it needs this module
 
 Duration = str | timedelta
 Time = str | datetime
@@ -11,19 +18,40 @@ Overlap = Literal["skip", "allow", "replace", "queue"]
 Missed = Literal["once", "skip", "all"]
 
 
-class RunKeywords(TypedDict, total=False):
-    """The fields that also apply to a run with no schedule."""
+class TaskKeywords(TypedDict, total=False):
+    """The fields that `@task` can give defaults for."""
 
-    args: Sequence[Any] | None
-    kwargs: Mapping[str, Any] | None
     queue: str | None
     attempts: int | None
     backoff: Duration | None
     backoff_max: Duration | None
     timeout: Duration | None
     lock: str | None
+    lock_size: int | None
+    rate: str | None
+    rate_key: str | None
     keep_succeeded: int | None
     keep_failed: int | None
+    keep_for: Duration | None
+    keep_result: bool | None
+
+
+class RunKeywords(TaskKeywords, total=False):
+    """The fields that also apply to a run with no schedule."""
+
+    args: Sequence[Any] | None
+    kwargs: Mapping[str, Any] | None
+    typed: bool | None
+
+
+class EnqueueManyKeywords(RunKeywords, total=False):
+    delay: Duration | None
+    at: Time | None
+    replace: bool | None
+
+
+class EnqueueKeywords(EnqueueManyKeywords, total=False):
+    key: str | None
 
 
 class ScheduleKeywords(RunKeywords, total=False):
@@ -32,7 +60,7 @@ class ScheduleKeywords(RunKeywords, total=False):
     at: Time | None
     calendar: str | Sequence[str] | None
     tz: str | None
-    task: str | None
+    task: Task | None
     command: str | Sequence[str] | None
     env: Mapping[str, str] | None
     cwd: str | None

@@ -9,22 +9,27 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar
 
-from jobtick.errors import ScheduleError, StateError, shown
+from jobtick.errors import StateError
 from jobtick.model.run import CurrentRun, Run
-from jobtick.model.values import check_name
 
-F = TypeVar("F", bound=Callable[..., Any])
 Start = TypeVar("Start", bound=Callable[[], Awaitable[object] | object])
 Manager = AbstractContextManager[object] | AbstractAsyncContextManager[object]
 Around = TypeVar("Around", bound=Callable[[CurrentRun], Iterator[object] | AsyncIterator[object] | Manager])
 Failure = TypeVar("Failure", bound=Callable[[Run, BaseException | None], Awaitable[object] | object])
 
 
+class Declared(NamedTuple):
+    name: str
+    defaults: dict[str, Any]
+
+
 @dataclass
 class Registry:
     tasks: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    # By the function's `id`, which no other gets while it is kept here.
+    declared: dict[int, tuple[Callable[..., Any], Declared]] = field(default_factory=dict)
     on_start: list[Callable[[], object]] = field(default_factory=list)
     on_stop: list[Callable[[], object]] = field(default_factory=list)
     around: list[Callable[[CurrentRun], Any]] = field(default_factory=list)  # each gives a `Manager`
@@ -36,30 +41,10 @@ class Registry:
 registry = Registry()
 
 
-@overload
-def task(name: F) -> F: ...
-@overload
-def task(name: str | None = None) -> Callable[[F], F]: ...
-def task(name: Any = None) -> Any:
-    """Register a function, plain or async, under a name; by default its own. It stays an ordinary function."""
-
-    def register(function: F) -> F:
-        key = check_name(function.__name__ if name is None or callable(name) else name, "task")
-        earlier = registry.tasks.get(key, function)
-        # A script that is also imported by its name defines each of its tasks twice.
-        twice = earlier.__module__ in ("__main__", "__mp_main__")
-        if _origin(earlier) != _origin(function) and not twice:
-            raise ScheduleError(
-                f"Task {shown(key)} is already {_origin(earlier)}. Give {_origin(function)} another name."
-            )
-        registry.tasks[key] = function
-        return function
-
-    return register(name) if callable(name) else register
-
-
-def _origin(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}:{getattr(function, '__qualname__', type(function).__qualname__)}"
+def declaration_of(function: Callable[..., Any]) -> Declared | None:
+    """What `@task` said of this function, or of one that it wraps."""
+    marked = inspect.unwrap(function, stop=lambda each: id(each) in registry.declared)
+    return registry.declared[id(marked)][1] if id(marked) in registry.declared else None
 
 
 def current_run() -> CurrentRun:

@@ -1,11 +1,17 @@
 """Runs and attempts, as the history and a running task see them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
+
+from jobtick.errors import valid_text
+from jobtick.model.values import invalid
 
 Origin = Literal["slot", "trigger", "backfill", "enqueue"]
+# A longer message of progress is cut.
+MOST_MESSAGE = 500
 
 
 class RunState(StrEnum):
@@ -37,6 +43,15 @@ class Attempt:
     exit_code: int | None
 
 
+@dataclass(frozen=True)
+class Progress:
+    """What an attempt last said of how far it had got."""
+
+    done: float
+    total: float | None = None
+    message: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """An entry in a schedule's history.
@@ -44,6 +59,9 @@ class Run:
     A skipped or missed entry may stand for several `slots`, from `scheduled_for` to `last_slot`. When
     `at_least` is set there were more than were worth counting. For a run made by `enqueue`, `schedule_id`
     is the task's name.
+
+    `task`, `args` and `kwargs` are those that it was made with, as JSON values; a command has none. `result` is
+    what the task returned, under `keep_result`.
     """
 
     id: str
@@ -57,6 +75,12 @@ class Run:
     last_slot: datetime
     attempts: tuple[Attempt, ...]
     retry_at: datetime | None
+    task: str | None = None
+    args: list[Any] = field(default_factory=list, hash=False)
+    kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
+    key: str | None = None
+    result: Any = field(default=None, hash=False)
+    progress: Progress | None = None
 
     @property
     def manual(self) -> bool:
@@ -70,7 +94,7 @@ class CurrentRun:
 
     `lateness` is how long after `scheduled_for` this attempt started. `last_success` is the
     `scheduled_for` of the schedule's latest successful run: the point up to which work is done. `task` is
-    the task's name, or `None` for a command.
+    the task's name, or `None` for a command. `last_result` is what that successful run returned, under `keep_result`.
     """
 
     id: str
@@ -80,3 +104,23 @@ class CurrentRun:
     lateness: timedelta
     last_success: datetime | None
     task: str | None = None
+    last_result: Any = field(default=None, hash=False)
+
+    def report_progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Say how far this attempt has got. It waits for nothing, and readers see it within a second."""
+        for name, number in (("done", done), ("total", 0 if total is None else total)):
+            # Lua holds numbers as floats, and writes 14 digits of them.
+            if not isinstance(number, int | float) or isinstance(number, bool) or not 0 <= number < 10**14:
+                raise invalid(name, number, "use a number from 0 up, of 14 digits at most")
+        text = None if message is None else valid_text(str(message)[:MOST_MESSAGE])
+        Reporting.to(self, Progress(_plain(done), None if total is None else _plain(total), text))
+
+
+def _plain(number: float) -> float:
+    return int(number) if isinstance(number, int) else float(number)
+
+
+class Reporting:
+    """The executor puts its own function here."""
+
+    to: Callable[[CurrentRun, Progress], None] = lambda run, progress: None

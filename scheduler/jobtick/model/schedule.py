@@ -7,8 +7,10 @@ from typing import Any, NoReturn, Unpack
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model import values
+from jobtick.model.calls import Call, spell_out
 from jobtick.model.field import TIME, Field, Kind, Reader, choice, count, duration, text
-from jobtick.model.keywords import Missed, Overlap, ScheduleKeywords, spelled_out
+from jobtick.model.keywords import Missed, Overlap, RunKeywords, ScheduleKeywords, spelled_out
+from jobtick.model.rate import check_rate
 from jobtick.timing.calendar import check_calendar
 from jobtick.timing.cron import check_cron
 from jobtick.timing.instants import HORIZON_MS, format_time, parse_time, to_ms
@@ -55,6 +57,7 @@ class Schedule:
     task = Field[str | None](_NAME, None, "A @task name, or package.module:function. By default the id.")
     args = Field[list[Any]](Kind("JSON", values.check_args), [], "The task's positional arguments.")
     kwargs = Field[dict[str, Any]](Kind("JSON", values.check_kwargs), {}, "The task's keyword arguments.")
+    typed = Field(_SWITCH, False, "Convert the arguments to the types that the task's annotations name.")
     command = Field[str | list[str] | None](
         Kind("LINE", values.check_command), None, "A line for /bin/sh, in place of a task."
     )
@@ -76,7 +79,12 @@ class Schedule:
         "What a slot does while a run is active.",
         _SCRIPTS,
     )
-    lock = Field[str | None](_NAME, None, "Schedules that share this name never run together.", _SCRIPTS)
+    lock = Field[str | None](_NAME, None, "Runs that share this name take turns.", _SCRIPTS)
+    lock_size = Field(count(1, 1000), 1, "How many runs hold the lock at once.", _SCRIPTS)
+    rate = Field[str | None](
+        Kind("N/SPAN", check_rate), None, "The most attempts that start in any span: 50/s."
+    )
+    rate_key = Field[str | None](_NAME, None, "Runs that share this name share a rate. By default the task.")
     missed = Field[Missed](
         choice("once", "skip", "all"), "once", "Which slots run after an outage.", _TICKERS | _SCRIPTS
     )
@@ -97,6 +105,8 @@ class Schedule:
     )
     keep_succeeded = Field(count(0, 1000), 10, "Successful runs kept in the history.", _SCRIPTS)
     keep_failed = Field(count(0, 1000), 20, "Failed runs kept in the history.", _SCRIPTS)
+    keep_for = Field[timedelta | None](_SPAN, None, "Keep ended runs this long, beyond the counts.", _SCRIPTS)
+    keep_result = Field(_SWITCH, False, "Keep what the task returns, as JSON of up to 64 KiB.")
     paused = Field(_SWITCH, False, "Create it paused.")
     description = Field[str | None](text(10_000), None, "Free text.")
 
@@ -105,7 +115,7 @@ class Schedule:
 
     @spelled_out(ScheduleKeywords)
     def __init__(self, id: str, **fields: Unpack[ScheduleKeywords]) -> None:
-        given, faults = _read(id, fields)
+        given, faults = _read(id, _with_task_named(fields))
         if faults:
             raise ScheduleError("\n".join(faults))
         self._fill(id, given)
@@ -148,6 +158,16 @@ def problems(id: object, fields: Mapping[str, object]) -> list[str]:
     return _read(id, fields)[1]
 
 
+def _with_task_named(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    task = fields.get("task")
+    if not (isinstance(task, Call) or callable(task)):
+        return fields
+    if isinstance(task, Call) and (own := sorted(task._options.keys() - RunKeywords.__annotations__)):
+        raise ScheduleError(f"A schedule's call takes no option {shown(own[0])}. That is for enqueue.")
+    name, spelled = spell_out(task, fields)
+    return {**spelled, "task": name}
+
+
 def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
     given: dict[str, Any] = {}
     faults = []
@@ -161,7 +181,9 @@ def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], lis
             faults.append(f"Unknown field {shown(name)}.{suggestion(name, FIELDS)}")
         elif value is not None:
             try:
-                value = _time(value, name, fields) if field.kind is TIME else field.kind.parse(value, name)
+                value = (
+                    read_time(value, name, fields) if field.kind is TIME else field.kind.parse(value, name)
+                )
             except ScheduleError as error:
                 faults.append(str(error))
                 continue
@@ -174,7 +196,7 @@ def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], lis
     return given, list(dict.fromkeys(faults)) if faults else faults
 
 
-def _time(value: object, name: str, fields: Mapping[str, object]) -> datetime:
+def read_time(value: object, name: str, fields: Mapping[str, object]) -> datetime:
     moment = parse_time(value, name, zone(fields.get("tz") or "UTC").key)
     if name != "end" and to_ms(moment) >= HORIZON_MS:
         raise values.invalid(name, format_time(moment), "use a time before the year 3000")
@@ -197,13 +219,17 @@ def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterat
                 break
 
     if fields.get("command") is not None:
-        for name in ("task", "args", "kwargs"):
+        for name in ("task", "args", "kwargs", "typed", "keep_result"):
             if name in given:
                 yield f"Both command and {name} given. A command runs in place of a task, so remove one."
     else:
         for name in ("env", "cwd", "stdin"):
             if name in given:
                 yield f"{name} is given with no command. It applies to commands only: remove it, or set command."
+
+    for name, needed in (("lock_size", "lock"), ("rate_key", "rate")):
+        if name in given and fields.get(needed) is None:
+            yield f"{name} is given with no {needed}. Remove it, or set {needed}."
 
     if given.get("missed") == "all" and given.get("overlap") == "replace":
         yield 'missed "all" drops no run and overlap "replace" drops the older one. Change one of them.'

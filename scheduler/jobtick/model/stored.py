@@ -30,6 +30,20 @@ class StoredSchedule(Schedule):
     _counted: int  # runs that count towards `limit`
 
 
+@dataclass(frozen=True, kw_only=True)
+class StoredTask:
+    """Where a task's enqueued runs stand."""
+
+    name: str
+    active: int  # runs that have yet to end
+    failures: int  # that are unresolved, the dropped ones included
+    dropped: int  # unresolved failures that are no longer on record
+    last_state: RunState | None
+    last_run: datetime | None
+    last_success: datetime | None
+    totals: dict[RunState, int]
+
+
 @dataclass(frozen=True)
 class UpsertResult:
     status: Status

@@ -52,7 +52,10 @@ def problems(found: Survey) -> list[Problem]:
 def conditions(found: Survey) -> Iterator[Problem]:
     """The troubles that no script can announce, because they consist in nothing happening."""
     in_use = (
-        found.schedules > found.paused + found.finished or found.running or any(q.depth for q in found.queues)
+        found.schedules > found.paused + found.finished
+        or found.running
+        or found.timers
+        or any(q.depth for q in found.queues)
     )
     if in_use:
         yield from _role_problems(found, "ticker", here=False)
@@ -98,6 +101,8 @@ def tell(incident: Incident) -> str:
     if incident.message:
         return incident.message
     name = shown(incident.schedule)
+    if (incident.count or 0) > 1 or incident.dropped:
+        return _tell_of_task(incident)
     if incident.kind == AlertKind.FAILED:
         return f"{name} failed ({incident.reason}), in run {incident.run}: {incident.error}"
     if incident.kind == AlertKind.MISSED:
@@ -105,6 +110,19 @@ def tell(incident: Incident) -> str:
         return f"{name} missed {slots}: {incident.reason}."
     late = format_duration(timedelta(minutes=(incident.lateness or 0) // 60_000))
     return f"{name} started {late} late, in run {incident.run}."
+
+
+def _tell_of_task(incident: Incident) -> str:
+    name = shown(incident.schedule)
+    cause = (
+        f" One failed ({incident.reason}), in run {incident.run}: {incident.error}" if incident.run else ""
+    )
+    return f"{name} has {failure_count(incident)}.{cause}"
+
+
+def failure_count(incident: Incident) -> str:
+    dropped = f", {incident.dropped:,} of them no longer on record" if incident.dropped else ""
+    return f"{incident.count:,} failed run{'s' * (incident.count != 1)}{dropped}"
 
 
 def _overdue(overdue: Overdue) -> str:

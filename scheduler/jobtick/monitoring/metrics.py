@@ -12,18 +12,19 @@ from jobtick.errors import StoreError
 from jobtick.model.alert_kinds import AlertKind, Source
 from jobtick.model.roles import ROLES
 from jobtick.model.run import RunState
-from jobtick.model.stored import StoredSchedule
+from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
-from jobtick.store import catalog
+from jobtick.store import catalog, tasks
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BUCKETS
 from jobtick.store.scripts import Operation
-from jobtick.store.survey import Histogram, Survey, survey
+from jobtick.store.survey import WAITS, Histogram, Survey, survey
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The caps on label values, which docs/metrics.md states.
 MOST_SCHEDULES = 1000
 MOST_QUEUES = 100
+MOST_TASKS = 1000
 
 
 def exposition(link: Link) -> bytes:
@@ -42,6 +43,7 @@ class _Collector(Collector):
         try:
             found = self._link.run(survey())
             schedules = self._link.run(_labelled(self._link))
+            enqueued, task_count = self._link.run(_labelled_tasks())
         except StoreError:
             yield GaugeMetricFamily("jobs_redis_up", up, 0)
             return
@@ -50,6 +52,7 @@ class _Collector(Collector):
         yield from _system(found)
         yield from _queues(found)
         yield from _schedules(found, schedules)
+        yield from _tasks(enqueued, task_count)
 
 
 def _labelled(link: Link) -> Operation[list[StoredSchedule]]:
@@ -61,15 +64,22 @@ def _labelled(link: Link) -> Operation[list[StoredSchedule]]:
     return [each for each in found if isinstance(each, StoredSchedule)]
 
 
+def _labelled_tasks() -> Operation[tuple[list[StoredTask], int]]:
+    """The failing ones first, if not all fit. With how many there are in all."""
+    found, total = yield from tasks.page_of_tasks(0, MOST_TASKS)
+    if total > MOST_TASKS:
+        failing, _ = yield from catalog.page_ids("failing", 0, MOST_TASKS // 2)
+        found = [*(yield from tasks.read_tasks(failing)), *found]
+    return list({each.name: each for each in found}.values())[:MOST_TASKS], total
+
+
 def _runs(found: Survey) -> Iterator[Metric]:
     runs = CounterMetricFamily("jobs_runs", "Slots and manual runs, by how they ended.", labels=["outcome"])
     for state in RunState:
         if not state.active:
             runs.add_metric([state.value], found.endings.get(state, 0))
     yield runs
-    dropped = CounterMetricFamily(
-        "jobs_dropped", "What was dropped because too many were waiting.", labels=["what"]
-    )
+    dropped = CounterMetricFamily("jobs_dropped", "What was dropped for want of room.", labels=["what"])
     for what, count in found.dropped.items():
         dropped.add_metric([what], count)
     yield dropped
@@ -85,7 +95,9 @@ def _system(found: Survey) -> Iterator[Metric]:
     states = {"active": active, "paused": found.paused, "finished": found.finished}
     yield _gauge("jobs_schedules", "Schedules, by state.", "state", states.items())
     yield GaugeMetricFamily(
-        "jobs_failing", "Schedules and enqueued tasks with no success since a failure or miss.", found.failing
+        "jobs_failing",
+        "Schedules and enqueued tasks with a failure or miss that is still a problem.",
+        found.failing,
     )
     kinds = Counter({kind.value: 0 for kind in AlertKind if kind.source is not Source.WATCHDOG})
     kinds.update(problem.kind for problem in health.problems(found) if problem.kind != "more")
@@ -93,8 +105,15 @@ def _system(found: Survey) -> Iterator[Metric]:
 
 
 def _queues(found: Survey) -> Iterator[Metric]:
-    queues = sorted(found.queues, key=lambda queue: -queue.depth)[:MOST_QUEUES]
+    queues = sorted(found.queues, key=lambda queue: -queue.depth - sum(queue.waiting.values()))[:MOST_QUEUES]
     yield _gauge("jobs_queue_depth", "Jobs that wait.", "queue", ((q.name, q.depth) for q in queues))
+    waiting = GaugeMetricFamily(
+        "jobs_queue_waiting", "Runs that wait outside their queue, by what for.", labels=["queue", "reason"]
+    )
+    for queue in queues:
+        for reason in WAITS:
+            waiting.add_metric([queue.name, reason], queue.waiting.get(reason, 0))
+    yield waiting
     yield _gauge(
         "jobs_queue_oldest_wait_seconds",
         "How long the oldest queued run has waited.",
@@ -129,6 +148,30 @@ def _schedules(found: Survey, schedules: list[StoredSchedule]) -> Iterator[Metri
         "jobs_schedules_unlabelled",
         f"Schedules with no series of their own: unreadable, or beyond the cap of {MOST_SCHEDULES}.",
         max(found.schedules - len(schedules), 0),
+    )
+
+
+def _tasks(found: list[StoredTask], total: int) -> Iterator[Metric]:
+    yield _gauge(
+        "jobs_task_active_runs",
+        "Enqueued runs that have yet to end.",
+        "task",
+        ((t.name, t.active) for t in found),
+    )
+    yield _gauge(
+        "jobs_task_failures",
+        "Enqueued runs whose failure is still a problem.",
+        "task",
+        ((t.name, t.failures) for t in found),
+    )
+    successes = CounterMetricFamily("jobs_task_successes", "Enqueued runs that succeeded.", labels=["task"])
+    for task in found:
+        successes.add_metric([task.name], task.totals.get(RunState.SUCCEEDED, 0))
+    yield successes
+    yield GaugeMetricFamily(
+        "jobs_tasks_unlabelled",
+        f"Tasks with no series of their own, beyond the cap of {MOST_TASKS}.",
+        max(total - len(found), 0),
     )
 
 

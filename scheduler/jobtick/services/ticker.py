@@ -88,7 +88,7 @@ class Ticker:
         chores = self._link.run(operation)
         if log := self._log:
             for chore in chores.done:
-                level = "info" if chore.what in ("requeued", "forgotten") else "warning"
+                level = "info" if chore.what in ("requeued", "due", "forgotten") else "warning"
                 log(chore.what, level, schedule=chore.schedule, run=chore.run)
         return chores.more
 
@@ -104,7 +104,10 @@ class Ticker:
         reading = self.tick()
         now = reading.now
         if reading.timer_at is not None and reading.timer_at <= now:
-            sweep_at = 0
+            try:
+                self._do(recovery.fire_timers())
+            except StoreError:
+                sweep_at = 0  # a whole sweep comes with a repair
         soonest = min(
             moment for moment in (reading.slot_at, reading.timer_at, now + 1000) if moment is not None
         )

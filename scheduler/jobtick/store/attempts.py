@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from jobtick.errors import valid_text
-from jobtick.model.run import CurrentRun, Run
+from jobtick.model.run import CurrentRun, Progress, Run
 from jobtick.model.schedule import Schedule
 from jobtick.store import definitions
 from jobtick.store.records import public_id
-from jobtick.store.scripts import Call, Operation
+from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
 # In place of a state, for a report that was refused because its lease had passed on.
@@ -24,10 +24,10 @@ class Outcome(NamedTuple):
     """How an attempt ended.
 
     `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
-    a stop for which it was not to blame, so it costs no attempt.
+    a stop for which it was not to blame, so it costs no attempt. `later` and `skipped` are `RetryAfter` and `Skip`.
     """
 
-    result: Literal["succeeded", "failed", "permanent", "lost", "interrupted"]
+    result: Literal["succeeded", "failed", "permanent", "lost", "interrupted", "later", "skipped"]
     error: str | None = None
     traceback: str | None = None
     exit_code: int | None = None
@@ -35,6 +35,15 @@ class Outcome(NamedTuple):
         False  # of a shared process, on another's account. After the second time the run goes alone
     )
     crowd: int | None = None  # from now on, the most attempts that the run's process may have
+    reason: str | None = None  # why it skipped, or why its result is not kept
+    value: str | None = None  # its result, as JSON
+    wait: int | None = None  # the ms that `RetryAfter` asked for
+    progress: Progress | None = None
+
+    @property
+    def done(self) -> bool:
+        """Whether the task has left nothing undone."""
+        return self.result in ("succeeded", "skipped")
 
 
 class Holder(NamedTuple):
@@ -53,6 +62,10 @@ class Report(NamedTuple):
     output: str = ""
     notice: bool = False  # leave one even for a success
 
+    @property
+    def size(self) -> int:
+        return len(self.output) + len(self.outcome.value or "")
+
 
 class PlainJob(NamedTuple):
     """An RQ job that is not one of our runs."""
@@ -61,6 +74,15 @@ class PlainJob(NamedTuple):
     queue: str
     id: str
     set_aside: str | None = None  # why it was not run
+
+
+class DeadJob(NamedTuple):
+    """A plain RQ job has lost its process and been set aside, and RQ has yet to be told."""
+
+    lane: int
+    queue: str
+    id: str
+    reason: str
 
 
 class Wanted(NamedTuple):
@@ -101,7 +123,7 @@ class Ended(NamedTuple):
 
 class Exchange(NamedTuple):
     ended: list[Ended]  # one for each report
-    taken: list[Assignment | PlainJob | Notice]
+    taken: list[Assignment | PlainJob | Notice | DeadJob]
     more: bool  # the search for work was cut short
     backlog: int
 
@@ -145,7 +167,7 @@ def exchange(
 
 
 def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]:
-    """Its output is added to `texts`."""
+    """Its output and result are added to `texts`."""
     if isinstance(report, PlainJob):
         return {
             "lane": report.lane,
@@ -157,6 +179,9 @@ def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]
     if report.output:
         texts.append(report.output)
         fields["output"] = len(texts)
+    if report.outcome.value:
+        texts.append(report.outcome.value)
+        fields["value"] = len(texts)
     if report.notice:
         fields["notice"] = True
     return fields
@@ -166,7 +191,13 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
     fields: dict[str, Any] = {"result": outcome.result}
     if outcome.exit_code is not None:
         fields["exit_code"] = outcome.exit_code
-    if outcome.result != "succeeded":
+    if outcome.progress:
+        fields["progress"] = present(**vars(outcome.progress))
+    if outcome.reason:
+        fields["reason"] = valid_text(outcome.reason)
+    if outcome.wait is not None:
+        fields["wait"] = outcome.wait
+    if not outcome.done:
         fields["chance"] = _chance()
         for name in ("error", "traceback", "turned_out", "crowd"):
             if value := getattr(outcome, name):
@@ -179,7 +210,9 @@ def decode_ended(ended: dict[str, Any], lane: int, now: int) -> Ended:
     return Ended(ended["state"], ended["retry_at"] - now if "retry_at" in ended else None, notice)
 
 
-def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice:
+def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | DeadJob:
+    if "died" in work:
+        return DeadJob(work["lane"], work["queue"], work["job"], work["died"])
     if "job" in work:
         return PlainJob(work["lane"], work["queue"], work["job"])
     if "notice" in work:
@@ -193,12 +226,13 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice:
         lateness=timedelta(0, 0, 0, now - work["slot"]),
         last_success=definitions.time_or_none(work.get("last_success")),
         task=schedule.task,
+        last_result=definitions.decode_result(work.get("last_result")),
     )
     return Assignment(work["lane"], run, schedule, damage, work.get("crowd"))
 
 
-def _notice(lane: int, notice: dict[str, Any]) -> Notice:
-    run = definitions.decode_run(notice["run"])
+def _notice(lane: int, notice: definitions.Described) -> Notice:
+    run = definitions.decode_described(notice)
     return Notice(lane, run, _schedule(run.schedule_id, notice["definition"])[0].ping_url)
 
 

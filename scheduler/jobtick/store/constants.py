@@ -13,7 +13,9 @@ from jobtick.model.schedule import FIELDS
 from jobtick.store.records import TASK_MARK, StateRecord
 from jobtick.timing.durations import to_millis
 
-FORMAT = "1"
+FORMAT = "2"
+# The format that is migrated, and what stands in place of either while that goes on.
+OLD_FORMAT, MIGRATING = "1", "1-to-2"
 # Upper bounds, in ms, of the buckets for lateness and duration.
 BUCKETS = (10, 50, 250, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, 21600000)
 # The default length of a worker's lease, in ms.
@@ -29,6 +31,20 @@ BATCH_BYTES = 500_000
 RUNS_CHECKED = 200
 # For how many ms of silence a sync keeps its place in its group's turn.
 SYNC_TURN = 10_000
+# How many waiting runs one script deals with as lines move.
+LINE_STEPS = 200
+# How often a run may raise `RetryAfter` at no cost.
+MOST_PUT_OFF = 100
+# How long enqueued runs are kept, in ms: unresolved failures, and the rest.
+KEEP_FAILED = 30 * 86_400_000
+KEEP_ENDED = 86_400_000
+# For each task: how many runs of one ending are kept by default; how many unresolved failures, and how many runs
+# under `keep_for`; and how many bytes all of its ended runs may take.
+MOST_AGED = 10_000
+MOST_KEPT = 100_000
+MOST_TASK_BYTES = 64 * 1024 * 1024
+# How many of the runs that it has replaced a success resolves.
+MOST_PREDECESSORS = 1000
 
 
 @cache
@@ -56,11 +72,21 @@ def for_scripts() -> dict[str, str]:
             "BATCH_BYTES": BATCH_BYTES,
             "BUCKETS": BUCKETS,
             "FORMAT": FORMAT,
+            "KEEP_ENDED": KEEP_ENDED,
+            "KEEP_FAILED": KEEP_FAILED,
             "LATE": LATE,
             "LEASE": LEASE,
+            "LINE_STEPS": LINE_STEPS,
+            "MIGRATING": MIGRATING,
+            "MOST_AGED": MOST_AGED,
             "MOST_ANNOUNCEMENTS": MOST_ANNOUNCEMENTS,
+            "MOST_KEPT": MOST_KEPT,
             "MOST_NOTICES": MOST_NOTICES,
+            "MOST_PREDECESSORS": MOST_PREDECESSORS,
+            "MOST_PUT_OFF": MOST_PUT_OFF,
+            "MOST_TASK_BYTES": MOST_TASK_BYTES,
             "MOST_WAITING": MAX_BACKLOG,
+            "OLD_FORMAT": OLD_FORMAT,
             "RUNS_CHECKED": RUNS_CHECKED,
             "SYNC_TURN": SYNC_TURN,
             "TASK_MARK": TASK_MARK,

@@ -1,4 +1,4 @@
-"""Between a definition or a record, as format 1 stores it, and the model's values.
+"""Between a definition or a record, as Redis holds it, and the model's values.
 
 A definition is two lines of JSON. The first holds what a ticker needs, so that schedules with the same
 timing share one parse and a large payload never reaches a ticker. Defaults are left out, which makes them
@@ -6,21 +6,24 @@ part of the format.
 """
 
 import json
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
 from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
 from jobtick.model.field import Reader
+from jobtick.model.order import Order
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
-from jobtick.model.run import Attempt, Run, RunState
+from jobtick.model.rate import parse_rate
+from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store.records import Policy, RunRecord, StateRecord, public_id
+from jobtick.store.records import Policy, RunRecord, StateRecord, Wait, public_id
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
 
@@ -52,7 +55,17 @@ def encode(schedule: Schedule) -> tuple[str, Policy | None]:
             timing[name] = tuple(value) if isinstance(value, list) else FIELDS[name].kind.dump(value)
         elif name != "paused":
             rest[name] = FIELDS[name].kind.dump(value)
+    if schedule.rate:
+        starts, span = parse_rate(schedule.rate)
+        key = schedule.rate_key or schedule.task or schedule.id
+        policy |= {"rate": starts, "rate_span": to_millis(span), "rate_key": key}
     return f"{_timing_line(tuple(timing.items()))}\n{_dump(rest)}", policy or None
+
+
+def encode_order(order: Order) -> tuple[str, Policy | None]:
+    """Its definition's first line is empty."""
+    definition, policy = encode(order.work)
+    return definition[definition.index("\n") :], {**(policy or {}), **order.counts} or None
 
 
 @lru_cache(maxsize=4096)
@@ -137,14 +150,63 @@ def decode_schedule(
     return schedule
 
 
-def decode_run(record: RunRecord) -> Run:
-    waits_for = {"turn": "waiting for an earlier run to end", "lock": "waiting for its lock"}
+class Described(TypedDict):
+    """A run as a script shows it to a client."""
+
+    run: RunRecord
+    definition: NotRequired[str]
+    result: NotRequired[str]
+
+
+_WAITS_FOR: dict[Wait | None, str] = {
+    "turn": "waiting for an earlier run to end",
+    "lock": "waiting for its lock",
+    "rate": "waiting for its rate to allow it",
+    "time": "waiting for its time",
+    "key": "waiting for the run that it replaces to end",
+}
+
+
+def decode_described(found: Described) -> Run:
+    return decode_run(found["run"], found.get("definition"), found.get("result"))
+
+
+def decode_result(text: str | None) -> Any:
+    return json.loads(text) if text else None
+
+
+def _call_of(id: str, definition: str | None) -> dict[str, Any]:
+    with suppress(*DAMAGE):
+        if definition and "command" not in (work := json.loads(definition.partition("\n")[2])):
+            return {
+                "task": work.get("task", id),
+                "args": work.get("args", []),
+                "kwargs": work.get("kwargs", {}),
+            }
+    return {}
+
+
+def _reason(record: RunRecord) -> str | None:
+    reason = record.get("reason") or record.get("stop") or _WAITS_FOR.get(record.get("wait"))
+    if how := record.get("resolved"):
+        return f"{reason}; {how if how == 'dismissed' else f'resolved by run {how}'}"
+    return reason
+
+
+def decode_run(record: RunRecord, definition: str | None = None, result: str | None = None) -> Run:
+    id, progress = public_id(record["schedule"]), record.get("progress")
     return Run(
+        **_call_of(id, definition),
+        key=record.get("key"),
+        result=decode_result(result),
+        progress=Progress(progress["done"], progress.get("total"), progress.get("message"))
+        if progress
+        else None,
         id=record["id"],
-        schedule_id=public_id(record["schedule"]),
+        schedule_id=id,
         scheduled_for=from_ms(record["slot"]),
         state=RunState(record["state"]),
-        reason=record.get("reason") or record.get("stop") or waits_for.get(record.get("wait", "")),
+        reason=_reason(record),
         origin=record.get("origin", "slot"),
         slots=record.get("slots", 1),
         at_least=record.get("at_least", False),

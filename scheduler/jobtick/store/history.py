@@ -1,19 +1,23 @@
 """Operations that read runs and their output."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jobtick.errors import NotFoundError, shown
 from jobtick.model.run import Run, RunState
-from jobtick.model.values import check_count, check_name
+from jobtick.model.values import check_choice, check_count, check_name
 from jobtick.store import definitions
-from jobtick.store.scripts import Call, Operation
+from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
+# How many runs are listed unless more are asked for, and how many may be.
 MOST_RUNS = 5000
+LONGEST_LISTING = 1_000_000
+_IDS = 1000
 _PAGE = 100
 
 
@@ -31,22 +35,41 @@ class Recent(NamedTuple):
     last_failed: str | None
 
 
-def runs_of(id: str, limit: int) -> Operation[list[Run] | None]:
+def runs_of(id: str, limit: int, state: RunState | str | None = None) -> Operation[list[Run] | None]:
     """Newest first, or `None` if nothing is known under this id."""
-    most = check_count(limit, "limit", 1, MOST_RUNS)
-    answer = yield Call("history/list_ids", {"id": check_name(id, "id"), "most": most})
-    if not answer["known"]:
-        return None
-    runs = (yield from read_runs(list(answer["ids"]))) + _readable(answer["removed"])
-    runs = list({run.id: run for run in runs}.values())  # a script that failed may have listed one twice
-    runs.sort(key=lambda run: (run.last_slot, run.id), reverse=True)
-    return runs[:limit]
+    most = check_count(limit, "limit", 1, LONGEST_LISTING)
+    wanted = None if state is None else RunState(check_choice(state, "state", tuple(RunState)))
+    request = present(id=check_name(id, "id"), state=wanted)
+    found: dict[str, Run] = {}  # a script that failed may have listed one twice
+    # Active runs of all states share their sets, so there it may take any number of ids to find enough.
+    sifting = bool(wanted and wanted.active)
+    step = _IDS if sifting else min(most, _IDS)
+    for first in itertools.count(0, step):
+        answer = yield Call("history/list_ids", {**request, "first": first, "last": first + step - 1})
+        if not answer["known"] and not first:
+            return None
+        runs = yield from read_runs([each for ids in answer["lists"] for each in ids], wanted)
+        runs += (
+            run for text in answer["removed"] if (run := _readable(text)) and wanted in (None, run.state)
+        )
+        found |= {run.id: run for run in runs}
+        if (
+            all(len(ids) < step for ids in answer["lists"])
+            or (len(found) if sifting else first + step) >= most
+        ):
+            break
+    return sorted(found.values(), key=lambda run: (run.last_slot, run.id), reverse=True)[:limit]
 
 
-def read_runs(ids: Sequence[str]) -> Operation[list[Run]]:
+def read_runs(ids: Sequence[str], state: RunState | None = None) -> Operation[list[Run]]:
     runs: list[Run] = []
-    for offset in range(0, len(ids), _PAGE):
-        runs += _readable((yield Call("history/read_runs", {"ids": ids[offset : offset + _PAGE]}))["runs"])
+    done = 0
+    while done < len(ids):
+        answer = yield Call("history/read_runs", present(ids=ids[done : done + _PAGE], state=state))
+        done += len(answer["runs"])
+        for each in filter(None, answer["runs"]):
+            if run := _readable(each["record"], answer["definitions"], each.get("result")):
+                runs.append(run)
     return runs
 
 
@@ -61,17 +84,19 @@ def output(run_id: str, attempt: int | None) -> Operation[str]:
     if attempt is not None and not 1 <= attempt <= len(run.attempts):
         raise NotFoundError(f"Run {run.id} has no attempt {attempt}. It has had {len(run.attempts)}.")
     answer = yield Call("history/read_output", {"run": run_id, "attempt": attempt or len(run.attempts)})
-    return answer["output"] or ""
+    return answer["output"] or "[The output was dropped, to make room for this task's other runs.]\n" * bool(
+        answer.get("dropped")
+    )
 
 
-def _readable(texts: Sequence[Any]) -> list[Run]:
-    runs = []
-    for text in filter(None, texts):
-        try:
-            runs.append(definitions.decode_run(json.loads(text)))
-        except definitions.DAMAGE:
-            continue  # one damaged record must not hide the rest of the history
-    return runs
+def _readable(
+    text: str, by_revision: Mapping[str, str] | None = None, result: str | None = None
+) -> Run | None:
+    try:
+        record = json.loads(text)
+        return definitions.decode_run(record, (by_revision or {}).get(str(record.get("rev"))), result)
+    except definitions.DAMAGE:
+        return None  # one damaged record must not hide the rest of the history
 
 
 def recent(ids: Sequence[str], count: int) -> Operation[dict[str, Recent]]:

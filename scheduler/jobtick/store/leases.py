@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jobtick.model.run import Progress
 from jobtick.store.attempts import (
     Ended,
     Outcome,
@@ -44,6 +45,7 @@ class LiveOutput(NamedTuple):
     attempt: int
     text: str
     whole: bool  # it replaces what was sent before
+    progress: Progress | None = None
 
 
 class Departure(NamedTuple):
@@ -79,7 +81,15 @@ def renew(
 
 
 def save_output(outputs: Sequence[LiveOutput]) -> Operation[None]:
-    entries = [{**each.held._asdict(), "attempt": each.attempt, "whole": each.whole} for each in outputs]
+    entries = [
+        present(
+            **each.held._asdict(),
+            attempt=each.attempt,
+            whole=each.whole,
+            progress=each.progress and present(**vars(each.progress)),
+        )
+        for each in outputs
+    ]
     yield Call("leases/save_output", {"outputs": entries}, tuple(each.text for each in outputs))
 
 

@@ -1,4 +1,4 @@
-"""The JSON records that Redis holds, field by field. The names are part of format 1, so none can change.
+"""The JSON records that Redis holds, field by field. The names are part of the stored format.
 
 A field that does not apply is left out, never null or false. Times are in ms, by Redis's clock.
 """
@@ -13,7 +13,12 @@ from jobtick.model.run import Origin
 TASK_MARK = "\t"
 
 # A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
+# A rate is there as `rate`, `rate_span` and `rate_key`.
 Policy = dict[str, int | str]
+
+
+# Its schedule's earlier run, a lock, a rate, its `delay` or `at`, or the running attempt that it replaces.
+Wait = Literal["turn", "lock", "rate", "time", "key"]
 
 
 def public_id(id: str) -> str:
@@ -44,11 +49,25 @@ class StateRecord(TypedDict, total=False):
     users: int  # runs on record that were made from this revision
     last: str  # the state of the run that changed last
     last_at: int  # that run's slot
-    succeeded_last: bool  # the run that ended last succeeded, as `forget_after` requires
+    succeeded_last: bool  # the run that ended last succeeded or raised `Skip`, as `forget_after` requires
+    skipped_at: int  # when one last raised `Skip`
     success: int  # the latest slot that succeeded
     fresh: int  # the time of the latest success or resume, from which `alert_after` and `forget_after` count
     totals: dict[str, int]  # slots and manual runs, by how they ended
     open: dict[str, bool]  # the kinds of its open incidents
+    troubled: dict[str, int]  # for a schedule's `failed` and `missed` incidents, the latest slot concerned
+    has_result: bool  # its latest success has a result, in `results`
+    shelves: dict[str, int]  # how many runs are on each of its shelves
+    bytes: int  # about how much a task's shelved runs take
+    failures: int  # a task's unresolved failures that are on record
+    dropped: int  # and those that are not
+    drop_mark: str  # is also on the keys of those, which a dismissal thereby frees
+
+
+class ProgressRecord(TypedDict, total=False):
+    done: Required[float]
+    total: float
+    message: str
 
 
 class AttemptRecord(TypedDict, total=False):
@@ -73,7 +92,9 @@ class RunRecord(TypedDict, total=False):
     policy: Policy  # of that definition
     due: int  # when it should start, if that is not its slot. Lateness counts from here
     expires: int  # its deadline, until it starts
-    wait: Literal["turn", "lock"]  # what a queued run waits for, outside the RQ queue
+    wait: Wait  # what a queued run waits for, outside the RQ queue
+    ticket: int  # its place in any line for a lock or a rate, until its attempt ends
+    since: int  # when a run with a rate began to wait in line, which is taken off its lateness
     pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
     tries: list[AttemptRecord]
     failures: int  # attempts that count against `attempts`
@@ -85,10 +106,35 @@ class RunRecord(TypedDict, total=False):
     stop: str  # why the running attempt is to be stopped, and the run cancelled
     final: str  # why the running attempt, which may finish, is the last
     logged: bool  # some attempt has output in `logs`
+    progress: ProgressRecord  # of its latest attempt
+    result: int  # the length of its result, in `results`
+    put_off: int  # how often it has raised `RetryAfter`
+    retried: bool  # by a person, after it had ended
+    awaited: bool  # a client waits for its end
+    shelf: str  # where it is kept by age, if it is
+    kept_until: int  # when it leaves that shelf, and frees its key
+    ended: int  # this and the fields down to `successor` are an enqueued run's
+    weight: int  # the length of its definition
+    printed: int  # the length of its output
+    size: int  # what it adds to its task's `bytes`
+    output_dropped: bool  # for want of room
+    unresolved: bool  # it has failed, and that is still a problem, also while it is being retried
+    resolved: str  # "dismissed", or the id of the successor that did its work
+    key: str
+    predecessor: str  # the run that it replaced, unless that succeeded
+    successor: str  # the run that replaced it while it ran, and waits for its end
     last: int  # a gap's last slot
     slots: int  # how many slots a gap stands for
     at_least: bool  # there were more than were counted
     streak: int  # how many gaps in a row have had this reason
+
+
+class RateRecord(TypedDict):
+    """A rate key, in `rates`, until its latest start is a span old."""
+
+    most: int  # the largest count that any of its runs gave
+    span: int  # the longest
+    hold: int  # no run starts before this time, which `RetryAfter` sets
 
 
 class LanesRecord(TypedDict):
@@ -125,6 +171,8 @@ class Incident(_Tolerant):
     log_tail: str | None = None
     slots: int | None = None
     lateness: int | None = None
+    count: int | None = None  # a task's unresolved failures, of which `run` is one
+    dropped: int | None = None  # how many of those are no longer on record
 
     def __post_init__(self) -> None:
         if self.schedule is not None:

@@ -21,6 +21,10 @@ def sweep(process: Process | None) -> Operation[Chores]:
     return _chores(Call("recovery/sweep", present(process=process and present(**vars(process)))))
 
 
+def fire_timers() -> Operation[Chores]:
+    return _chores(Call("recovery/sweep", {"timers_only": True}))
+
+
 def repair() -> Operation[Chores]:
     return _chores(Call("recovery/repair", {}))
 

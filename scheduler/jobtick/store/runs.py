@@ -1,19 +1,19 @@
-"""Operations that make and stop runs."""
+"""Operations that make a schedule's runs by hand, and that stop or wait for any run."""
 
 import secrets
-from typing import Unpack
+import time
+from math import inf
 
-from jobtick.errors import ScheduleError, StateError, shown, suggestion
+from jobtick.errors import NotFoundError, StateError, WaitTimeoutError, shown
 from jobtick.model import planner
-from jobtick.model.keywords import RunKeywords, Time
-from jobtick.model.run import Run, RunState
-from jobtick.model.schedule import Schedule
+from jobtick.model.keywords import Duration, Time
+from jobtick.model.run import Run
 from jobtick.model.values import check_name, invalid
 from jobtick.store import definitions
 from jobtick.store.catalog import not_found, require_stored
 from jobtick.store.connection.session import Session
-from jobtick.store.history import MOST_RUNS, runs_of
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Block, Call, Operation, present
+from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import parse_time, to_ms
 
 _PAGE = 100
@@ -25,19 +25,7 @@ def trigger(id: str, force: bool) -> Operation[Run]:
     )
     if "run" not in answer:
         raise (yield from not_found(id))
-    return definitions.decode_run(answer["run"])
-
-
-def enqueue(task: str, **fields: Unpack[RunKeywords]) -> Operation[Run]:
-    known = RunKeywords.__annotations__
-    for name in fields.keys() - known:
-        raise ScheduleError(
-            f"enqueue takes no {shown(name)}.{suggestion(name, known) or ' Use a schedule for that.'}"
-        )
-    # The timing only satisfies the check; nothing reads it.
-    definition, policy = definitions.encode(Schedule(check_name(task, "task"), every="1d", **fields))
-    answer = yield Call("runs/enqueue", present(task=task, definition=definition, policy=policy))
-    return definitions.decode_run(answer["run"])
+    return definitions.decode_described(answer)
 
 
 def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[list[Run]]:
@@ -73,40 +61,35 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
             raise StateError(
                 f"Schedule {shown(id)} changed after {len(made)} runs were made. Backfill the rest again."
             )
-        made += map(definitions.decode_run, answer["runs"])
+        made += (definitions.decode_run(run, definition) for run in answer["runs"])
     return made
 
 
-def cancel(id: str) -> Operation[list[str]]:
+def cancel(id: str, key: str | None = None) -> Operation[list[str]]:
+    request = present(id=check_name(id, "id"), key=None if key is None else check_name(key, "key"))
     cancelled: set[str] = set()
     while True:
-        answer = yield Call("runs/cancel", {"id": check_name(id, "id")})
+        answer = yield Call("runs/cancel", request)
         if not answer.get("found") and not cancelled:
             raise (yield from not_found(id, "run or schedule"))
-        cancelled.update(answer.get("ids", ()))
+        cancelled.update(answer["ids"])
         if not answer.get("more"):
             return sorted(cancelled)
 
 
-def retry(id: str) -> Operation[Run]:
-    """`id` names a run, or a schedule, whose latest run that can be retried is then meant."""
-    answer = yield Call("runs/retry", {"run": check_name(id, "id")})
-    if "run" not in answer:
-        runs = yield from runs_of(id, MOST_RUNS)
-        if runs is None:
-            raise (yield from not_found(id, "run or schedule"))
-        latest = next((run for run in runs if run.state in (RunState.FAILED, RunState.RETRYING)), None)
-        if latest is not None:
-            answer = yield Call("runs/retry", {"run": latest.id})
-        if "run" not in answer:
-            raise StateError(f"Schedule {shown(id)} has no failed run. Use trigger to run it now.")
-    run = definitions.decode_run(answer["run"])
-    if answer.get("crowded"):
-        raise StateError(
-            f"Run {run.id} cannot be retried now: {planner.MAX_BACKLOG:,} runs of its schedule wait already. "
-            "Cancel some, or wait."
-        )
-    if not answer.get("retried"):
-        fix = "wait for it" if run.state.active else "use trigger" if run.attempts else "use backfill"
-        raise StateError(f"Run {run.id} cannot be retried: it is {run.state}. Instead, {fix}.")
-    return run
+def wait(id: str, timeout: Duration | float | None) -> Operation[Run]:
+    check_name(id, "run")
+    if isinstance(timeout, int | float) and 0 <= timeout < inf:
+        seconds = float(timeout)
+    else:
+        seconds = inf if timeout is None else parse_duration(timeout, "timeout").total_seconds()
+    deadline = time.monotonic() + seconds
+    while True:
+        answer = yield Call("runs/await", {"id": id})
+        if "ended" in answer:
+            return definitions.decode_described(answer["ended"])
+        if "state" not in answer:
+            raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
+        if (left := deadline - time.monotonic()) <= 0:
+            raise WaitTimeoutError(f"Run {id} is still {answer['state']} after {seconds:g} s. It goes on.")
+        yield Block(f"ended:{id}", left)

@@ -24,7 +24,15 @@ class Sleep(NamedTuple):
     seconds: float
 
 
-Operation: TypeAlias = Generator[Call | Info | Sleep, Any, T]
+class Block(NamedTuple):
+    """A wait until a list has an item, for at most this long. It may end early, and is answered with nothing."""
+
+    key: str  # without the prefix
+    seconds: float
+
+
+Request: TypeAlias = Call | Info | Sleep | Block
+Operation: TypeAlias = Generator[Request, Any, T]
 
 
 def present(**fields: object) -> dict[str, Any]:

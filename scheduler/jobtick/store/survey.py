@@ -1,18 +1,20 @@
 """One look at the whole system, for health checks, metrics and the dashboard."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from jobtick.model import planner
 from jobtick.model.stored import Broken
 from jobtick.store import definitions
 from jobtick.store.constants import BUCKETS
-from jobtick.store.records import Incident, Process, StateRecord
+from jobtick.store.records import Incident, Process, StateRecord, Wait
 from jobtick.store.scripts import Call, Operation, present
 
 # The longest list of any one kind of trouble.
 MOST = 500
+# What runs are counted as waiting for. A schedule's turns are bounded, and shown in its history.
+WAITS: tuple[Wait, ...] = ("lock", "rate", "time", "key")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Queue:
     depth: int
     oldest_wait: int | None  # in ms
     workers: int  # processes, ours and stock RQ's
+    waiting: dict[Wait, int] = field(default_factory=dict)  # its runs outside the RQ queue
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Survey:
     finished: int
     failing: int
     running: int
+    timers: int  # runs and rates that a ticker has to look at again
     processes: tuple[Process, ...]
     queues: tuple[Queue, ...]
     overdue: tuple[Overdue, ...]
@@ -59,7 +63,7 @@ class Survey:
     broken_count: int
     unannounced: int  # announcements that the stream has refused
     endings: dict[str, int]
-    dropped: dict[str, int]  # notices and announcements, for want of room
+    dropped: dict[str, int]  # for want of room: notices, announcements, and enqueued runs and their outputs
     lateness: Histogram
     duration: Histogram
 
@@ -78,6 +82,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
             found["depth"],
             now - found["oldest"] if "oldest" in found else None,
             found["stock_workers"] + sum(each.concurrency for each in processes if name in each.queues),
+            {wait: int(count) for wait in WAITS if (count := answer["waits"].get(f"{wait} {name}"))},
         )
         for name, found in sorted(answer["queues"].items())
     ]
@@ -99,6 +104,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
         finished=answer["finished"],
         failing=answer["failing"],
         running=answer["running"],
+        timers=answer["timers"],
         processes=tuple(processes),
         queues=tuple(queues),
         overdue=tuple(overdue.values()),
@@ -109,7 +115,9 @@ def survey(queue: str | None = None) -> Operation[Survey]:
         broken_count=answer["broken_count"],
         unannounced=answer["unannounced"],
         endings={name[5:]: count for name, count in stats.items() if name.startswith("runs:")},
-        dropped={name: stats.get(f"dropped:{name}", 0) for name in ("announcements", "notices")},
+        dropped={
+            name: stats.get(f"dropped:{name}", 0) for name in ("announcements", "notices", "runs", "outputs")
+        },
         lateness=_histogram(stats, "lateness"),
         duration=_histogram(stats, "duration"),
     )

@@ -11,7 +11,7 @@ from jobtick.formats.json_views import ScheduleJson
 from jobtick.web import details
 from jobtick.web.details import RunReport
 
-ROUTE = "/<any(pause, resume, trigger, cancel, retry):action>"
+ROUTE = "/<any(pause, resume, trigger, cancel, retry, retry_failed, dismiss):action>"
 _log = logging.getLogger("jobtick.web")
 
 
@@ -19,11 +19,15 @@ class Cancellation(TypedDict):
     cancelled: list[str]  # the ids of the runs
 
 
-Result = ScheduleJson | RunReport | Cancellation
+class Count(TypedDict):
+    count: int  # of the failures retried or dismissed
+
+
+Result = ScheduleJson | RunReport | Cancellation | Count
 
 
 def perform(jobs: AdminClient, action: str, id: str, read_only: bool) -> Result:
-    """Answers the schedule that was paused or resumed, the run that was made, or the ids cancelled."""
+    """Answers the schedule that was paused or resumed, the run that was made, the ids cancelled, or a count."""
     if read_only:
         raise Forbidden("This dashboard is read-only.")
     result: Result
@@ -31,6 +35,8 @@ def perform(jobs: AdminClient, action: str, id: str, read_only: bool) -> Result:
         result = details.masked_schedule(jobs.pause(id) if action == "pause" else jobs.resume(id))
     elif action == "cancel":
         result = Cancellation(cancelled=jobs.cancel(id))
+    elif action in ("retry_failed", "dismiss"):
+        result = Count(count=jobs.dismiss(id) if action == "dismiss" else jobs.retry_failed(id))
     else:
         result = details.masked_run(jobs, jobs.trigger(id) if action == "trigger" else jobs.retry(id))
     fields = {"action": action, "id": id, "client": request.remote_addr}

@@ -7,7 +7,7 @@ from jobtick.errors import StoreError
 from jobtick.monitoring import metrics
 from jobtick.web import actions, details, params
 from jobtick.web.forecast import Forecast, forecast
-from jobtick.web.listing import ScheduleList, listing
+from jobtick.web.listing import ScheduleList, TaskList, listing, task_list
 from jobtick.web.status import Status, status
 
 
@@ -17,10 +17,18 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
     @api.get("/api/", strict_slashes=False)
     def index() -> dict[str, list[str]]:
         return {
-            "get": ["status", "schedules", "schedule?id=", "runs?id=", "run?id=", "forecast"],
+            "get": ["status", "schedules", "tasks", "schedule?id=", "runs?id=", "run?id=", "forecast"],
             "post": []
             if read_only
-            else ["pause?id=", "resume?id=", "trigger?id=", "cancel?id=", "retry?id="],
+            else [
+                "pause?id=",
+                "resume?id=",
+                "trigger?id=",
+                "cancel?id=",
+                "retry?id=",
+                "retry_failed?id=",
+                "dismiss?id=",
+            ],
         }
 
     @api.get("/api/status")
@@ -31,13 +39,17 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
     def schedules() -> ScheduleList:
         return listing(jobs, params.view(), params.search(), params.paging())
 
+    @api.get("/api/tasks")
+    def tasks() -> TaskList:
+        return task_list(jobs, params.paging())
+
     @api.get("/api/schedule")
     def schedule() -> details.ScheduleReport:
         return details.schedule(jobs, params.id())
 
     @api.get("/api/runs")
     def runs() -> details.HistoryPage:
-        return details.history_page(jobs, params.id(), params.paging())
+        return details.history_page(jobs, params.id(), params.paging(), params.run_state())
 
     @api.get("/api/run")
     def run() -> details.RunWithOutput:

@@ -38,7 +38,7 @@ _ERRORS = (
 )
 _FILTERS = (
     *(filters.span, filters.relative, filters.seconds_between, filters.clock, wording.count),
-    *(filters.unnamed, filters.prose, filters.plain, filters.field),
+    *(filters.unnamed, filters.prose, filters.plain, filters.field, filters.arguments, filters.progress),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks),
 )
 _GLOBALS = {

@@ -7,7 +7,7 @@ from jobtick.client.admin import AdminClient
 from jobtick.client.listing import Paging
 from jobtick.errors import NotFoundError, shown
 from jobtick.formats import json_views
-from jobtick.formats.json_views import AttemptJson, RunOutlineJson, ScheduleJson
+from jobtick.formats.json_views import AttemptJson, RunOutlineJson, ScheduleJson, TaskJson
 from jobtick.model import preview
 from jobtick.model.run import Attempt, Run
 from jobtick.model.stored import Broken, StoredSchedule
@@ -34,6 +34,7 @@ class ScheduleReport(TypedDict):
     problems: list[ProblemReport]
     timing: str | None  # in words
     schedule: ScheduleJson | None
+    task: TaskJson | None  # where the runs enqueued under this name stand
     given: list[str]  # the fields that are not at their defaults
     upcoming: list[UpcomingSlot]
 
@@ -80,13 +81,14 @@ def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
         "problems": explained(jobs, problems),
         "timing": json_views.in_words(stored) if stored else None,
         "schedule": masked_schedule(stored) if stored else None,
+        "task": json_views.task_json(task) if (task := jobs.get_task(id)) else None,
         "given": list(stored.to_dict()) if stored else [],
         "upcoming": _upcoming(stored) if stored else [],
     }
 
 
-def history_page(jobs: AdminClient, id: str, paging: Paging) -> HistoryPage:
-    runs, more = jobs.page_of_runs(id, paging)
+def history_page(jobs: AdminClient, id: str, paging: Paging, state: str | None = None) -> HistoryPage:
+    runs, more = jobs.page_of_runs(id, paging, state)
     masker = _masker_for(jobs, id, runs)
     return {"page": paging.page, "more": more, "runs": [_run_report(run, masker) for run in runs]}
 
@@ -139,8 +141,16 @@ def _run_report(run: Run, masker: Masker) -> RunReport:
     attempts = [_attempt_report(attempt, masker) for attempt in run.attempts]
     # A backfill is late by design.
     timed = run.attempts and run.origin != "backfill"
+    outline = json_views.run_outline_json(run)
+    if progress := outline["progress"]:
+        progress["message"] = masker.value(progress["message"])
     return {
-        **json_views.run_outline_json(run),
+        **outline,
+        "reason": masker.value(run.reason),
+        "args": masker.value(run.args),
+        "kwargs": masker.value(run.kwargs),
+        "key": masker.value(run.key),
+        "result": masker.value(run.result),
         "attempts": attempts,
         "lateness": (run.attempts[0].started_at - run.scheduled_for).total_seconds() if timed else None,
         "duration": attempts[-1]["duration"] if attempts else None,

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from jobtick.errors import shown
 from jobtick.formats import wording
+from jobtick.formats.json_views import ProgressJson
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _LONGEST_VALUE = 4000
@@ -49,6 +50,14 @@ def prose(message: str) -> Markup:
 def plain(output: str) -> str:
     """Output without the codes that colour a terminal."""
     return _TERMINAL_CODES.sub("", output)
+
+
+def arguments(args: list[Any], kwargs: dict[str, Any]) -> str:
+    return wording.arguments(args, kwargs)
+
+
+def progress(report: ProgressJson) -> str:
+    return wording.progress(**report)
 
 
 def field(value: Any, name: str) -> str:

@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from jobtick.client.admin import AdminClient, Entry, View
 from jobtick.client.listing import Listed, Order, Paging
-from jobtick.formats.json_views import in_words, time_json
+from jobtick.formats.json_views import TaskJson, in_words, task_json, time_json
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.timing.instants import format_time
@@ -42,6 +42,17 @@ class ScheduleList(TypedDict):
     page: int
     pages: int
     schedules: list[Row]
+
+
+class TaskList(TypedDict):
+    total: int
+    page: int
+    tasks: list[TaskJson]  # in order of name
+
+
+def task_list(jobs: AdminClient, paging: Paging) -> TaskList:
+    found, total = jobs.page_of_tasks(paging.offset, paging.size)
+    return {"total": total, "page": paging.page, "tasks": [task_json(each) for each in found]}
 
 
 def listing(jobs: AdminClient, view: View, text: str, paging: Paging) -> ScheduleList:

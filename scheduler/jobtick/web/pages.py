@@ -4,11 +4,14 @@ from flask import Blueprint, redirect, render_template
 from werkzeug import Response
 
 from jobtick.client.admin import AdminClient
+from jobtick.client.listing import Paging
 from jobtick.web import actions, details, params
 from jobtick.web.forecast import forecast
 from jobtick.web.links import link_to
-from jobtick.web.listing import listing
+from jobtick.web.listing import listing, task_list
 from jobtick.web.status import status
+
+TASKS_SHOWN = 50
 
 
 def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
@@ -20,14 +23,20 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
         system = status(jobs)
         found = listing(jobs, view, text, paging)
         return render_template(
-            "overview.html", now=system["now"], system=system, listing=found, view=view, text=text
+            "overview.html",
+            now=system["now"],
+            system=system,
+            listing=found,
+            tasks=task_list(jobs, Paging(1, TASKS_SHOWN)),
+            view=view,
+            text=text,
         )
 
     @pages.get("/schedule")
     def schedule() -> str:
         report = details.schedule(jobs, params.id())
-        page = details.history_page(jobs, params.id(), params.paging())
-        return render_template("schedule.html", **report, history=page)
+        page = details.history_page(jobs, params.id(), params.paging(), params.run_state())
+        return render_template("schedule.html", **report, history=page, state=params.run_state())
 
     @pages.get("/run")
     def run() -> str:
@@ -45,7 +54,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
         result = actions.perform(jobs, action, id, read_only)
         if action in ("trigger", "retry"):
             return redirect(link_to("run", id=result.get("id")), 303)
-        is_run = action == "cancel" and jobs.get_run(id)
+        is_run = action in ("cancel", "dismiss") and jobs.get_run(id)
         return redirect(link_to("run" if is_run else "schedule", id=id), 303)
 
     return pages

@@ -10,7 +10,8 @@ from flask import request
 from jobtick.client.admin import View
 from jobtick.client.listing import Paging
 from jobtick.errors import ScheduleError
-from jobtick.model.values import MAX_NAME, check_name, invalid
+from jobtick.model.run import RunState
+from jobtick.model.values import MAX_NAME, check_choice, check_name, invalid
 
 VIEWS: tuple[View, ...] = get_args(View)
 
@@ -44,6 +45,11 @@ def view() -> View:
     if text not in VIEWS:
         raise invalid("state", text, f"use one of {', '.join(VIEWS)}")
     return text
+
+
+def run_state() -> str | None:
+    text = request.args.get("state")
+    return check_choice(text, "state", tuple(RunState)) if text else None
 
 
 def search() -> str:

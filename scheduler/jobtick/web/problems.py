@@ -62,6 +62,8 @@ def _incident(incident: Incident, run: Run | None, masker: Masker) -> ProblemRep
         error = run.attempts[-1].error if run and run.attempts else error
         reason = (run and run.reason) or incident.reason or "it failed"
         message = f"{reason[0].upper()}{reason[1:]}."
+        if (incident.count or 0) > 1 or incident.dropped:
+            message = f"{health.failure_count(incident)}."
     return _problem(incident.kind, incident.schedule, masker.text(message)) | {
         "since": format_time(from_ms(incident.since)),
         "run": run.id if run else None,

@@ -39,6 +39,7 @@ class ProcessReport(TypedDict):
 class QueueReport(TypedDict):
     name: str
     depth: int
+    waiting: dict[str, int]  # runs outside the queue, by what they wait for: lock, rate, time or key
     oldest_wait: float | None  # in seconds
     workers: int  # processes, ours and stock RQ's
     schedules: int  # that have a next slot
@@ -89,11 +90,12 @@ def status(jobs: AdminClient) -> Status:
             {
                 "name": queue.name,
                 "depth": queue.depth,
+                "waiting": {str(reason): count for reason, count in queue.waiting.items()},
                 "oldest_wait": None if queue.oldest_wait is None else queue.oldest_wait / 1000,
                 "workers": queue.workers,
                 "schedules": queue.schedules,
             }
             for queue in found.queues
-            if queue.schedules or queue.depth or queue.workers
+            if queue.schedules or queue.depth or queue.workers or queue.waiting
         ],
     }

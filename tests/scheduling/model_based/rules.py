@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 ATTEMPTS = 2
+# How long a run that raises RetryAfter asks to wait.
+PUT_OFF = 1700
 ACTIVE = ("queued", "running", "retrying")
 
 
@@ -11,6 +13,17 @@ ACTIVE = ("queued", "running", "retrying")
 class Clock:
     now: int = 0
     step: int = 0  # counts operations, to order those that happen at one instant
+
+
+@dataclass(eq=False)
+class Rate:
+    most: int
+    span: int
+    starts: list = field(default_factory=list)
+    hold: int = 0
+
+    def allows(self, now):
+        return now >= self.hold and sum(start > now - self.span for start in self.starts) < self.most
 
 
 @dataclass(eq=False)
@@ -36,19 +49,33 @@ class Run:
     in_line_since: int | None = None
     # After its worker's death it starts "at once", so it may pass runs that have not yet asked for the lock.
     urgent: bool = False
+    put_off: bool = False  # it has raised RetryAfter, and so keeps its place ahead of those that wait
+    rate: "Rate | None" = None
+    delayed: bool = False
+    key: str | None = None
+    predecessor: "Run | None" = field(default=None, repr=False)
+    successor: "Run | None" = field(default=None, repr=False)
+    behind: bool = False  # its predecessor is running
+    unresolved: bool = False
+
+    @property
+    def ready(self):
+        return self.state == "queued" and not (self.delayed or self.behind)
 
     def overdue(self, now):
         return self.expires is not None and now > self.expires
 
     def comes_before(self, other):
-        """Whether it must have their lock before the other does."""
+        """Whether it must have their lock, or a start under their rate, before the other does."""
+        if other.put_off:
+            return False
         since = self.in_line_since if other.urgent else self.ready_since
         return since is not None and since < other.ready_since
 
 
 @dataclass(kw_only=True)
 class Owner:
-    """What has runs and a history. As it stands, a task that is enqueued."""
+    """What has runs and a history."""
 
     id: str
     clock: Clock
@@ -96,20 +123,27 @@ class Owner:
 
     def start(self, run):
         run.state, run.expires = "running", None
-        run.attempts += 1
+        run.attempts, run.put_off = run.attempts + 1, False
+        if run.rate:
+            run.rate.starts.append(self.clock.now)
 
     def finish(self, run, result):
-        """The result is "succeeded", "failed", "lost" with its worker, or "interrupted" at no cost."""
+        """The result is "succeeded", "failed", "skipped", "lost", and at no cost "interrupted" or "later"."""
         run.failures += result in ("failed", "lost")
-        if result == "succeeded":
-            self.end(run, "succeeded")
+        if result == "later" and run.rate:
+            run.rate.hold = self.clock.now + PUT_OFF
+        final = run.final or run.successor
+        if result in ("succeeded", "skipped"):
+            self.end(run, result)
         elif run.stopping:
             self.met["cancelled while running"] += 1
             self.end(run, "cancelled")
-        elif run.final and result == "interrupted":
+        elif final and result in ("interrupted", "later"):
             self.end(run, "cancelled")
-        elif run.failures >= ATTEMPTS or run.final:
+        elif run.failures >= ATTEMPTS or final:
             self.end(run, "failed")
+        elif result == "later":
+            run.state, run.retry_at, run.put_off = "retrying", self.clock.now + PUT_OFF, True
         elif result == "failed" and self.backoff:
             run.state, run.retry_at = "retrying", self.clock.now + self.backoff
         else:
@@ -118,6 +152,7 @@ class Owner:
     def end(self, run, state):
         (self.parked if run in self.parked else self.released).remove(run)
         run.state, run.expires, run.retry_at, run.stopping, run.final = state, None, None, False, False
+        run.put_off = False
         self.promote()
 
     def cancel(self, runs):
@@ -126,6 +161,9 @@ class Owner:
                 run.stopping = True
             else:
                 self.end(run, "cancelled")
+
+    def may_retry(self, run):
+        return True
 
     def retry(self, run):
         if run.state == "retrying":
@@ -145,12 +183,101 @@ class Owner:
 
 
 @dataclass(kw_only=True)
+class Task(Owner):
+    """A task that is enqueued."""
+
+    keys: dict = field(default_factory=dict)
+
+    @property
+    def failures(self):
+        return [run for run in self.runs.values() if run.unresolved]
+
+    def enqueue(self, slot, key, replace, **limits):
+        holder = self.keys.get(key)
+        if holder and not replace:
+            self.met["key held"] += 1
+            return holder
+        if holder and holder.state in ACTIVE and not holder.attempts:
+            self.met["run rewritten"] += 1
+            run = holder
+            vars(run).update(limits)
+            self.move(run, slot)
+        else:
+            run = self.add(slot, manual=True, key=key, **limits)
+            self.admit(run, "allow")
+            if key:
+                self.keys[key] = run
+            if holder:
+                self.succeed(holder, run)
+        self.place(run)
+        return run
+
+    def move(self, run, slot):
+        assert slot not in self.runs
+        self.runs[slot] = self.runs.pop(run.slot)
+        run.slot = slot
+
+    def place(self, run):
+        run.delayed = not run.behind and run.slot > self.clock.now
+        self.make_ready(run)
+
+    def succeed(self, earlier, run):
+        run.predecessor = earlier
+        if earlier.state == "running":
+            self.met["successor of a running run"] += 1
+            earlier.successor, run.behind = run, True
+        elif earlier.state in ACTIVE:
+            self.end(earlier, "failed" if earlier.failures or earlier.unresolved else "cancelled")
+
+    def end(self, run, state):
+        freeing, earlier = run.stopping or state == "cancelled", run.predecessor
+        super().end(run, state)
+        run.delayed = run.behind = False
+        run.unresolved = state == "failed" or (run.unresolved and state == "cancelled")
+        if freeing and self.keys.get(run.key) is run:
+            del self.keys[run.key]
+            if earlier and earlier.state in ACTIVE:
+                self.keys[run.key], earlier.successor = earlier, None
+        while state == "succeeded" and earlier and earlier.state != "succeeded":
+            self.met["failure resolved by a successor"] += earlier.unresolved
+            self.resolve(earlier)
+            earlier = earlier.predecessor
+        if run.successor and run.successor.behind:
+            run.successor.behind = False
+            self.place(run.successor)
+        run.successor = None
+
+    def resolve(self, run):
+        if run.unresolved and run.state not in ACTIVE and self.keys.get(run.key) is run:
+            del self.keys[run.key]
+        run.unresolved = False
+
+    def may_retry(self, run):
+        return self.keys.get(run.key, run) is run
+
+    def retry(self, run):
+        if run.key:
+            self.keys[run.key] = run
+        if run.slot > self.clock.now:
+            self.move(run, self.clock.now)
+        super().retry(run)
+
+    def sweep(self):
+        super().sweep()
+        for run in self.active:
+            if run.delayed and run.slot <= self.clock.now:
+                self.met["delay over"] += 1
+                self.place(run)
+
+
+@dataclass(kw_only=True)
 class Schedule(Owner):
     created: int
     every: int
     missed: str
     next: int | None
     lock: str | None
+    rate: Rate | None
     deadline: int | None
 
     def following_slot(self):
@@ -163,7 +290,9 @@ class Schedule(Owner):
         if due := self.due():
             overlap = "wait" if self.missed == "all" and self.overlap != "allow" else self.overlap
             for slot in due:
-                run = self.add(slot, lock=self.lock, expires=self.deadline and slot + self.deadline)
+                run = self.add(
+                    slot, lock=self.lock, rate=self.rate, expires=self.deadline and slot + self.deadline
+                )
                 if run.overdue(self.clock.now) or (self.missed != "all" and slot != due[-1]):
                     run.state = "missed"
                 else:
@@ -171,7 +300,7 @@ class Schedule(Owner):
             self.next = self.following_slot()
 
     def trigger(self, force):
-        run = self.add(self.clock.now, lock=self.lock, manual=True, forced=force)
+        run = self.add(self.clock.now, lock=self.lock, rate=self.rate, manual=True, forced=force)
         self.admit(run, "allow" if force else self.overlap)
         return run
 

@@ -13,11 +13,13 @@ import pytest
 from jobtick import StateError
 from jobtick.services.ticker import plan_batch
 from jobtick.store import attempts, slots
-from scheduling.model_based.rules import ACTIVE, ATTEMPTS, Clock, Owner, Run, Schedule
+from jobtick.store.survey import survey
+from scheduling.model_based.rules import ACTIVE, ATTEMPTS, PUT_OFF, Clock, Rate, Run, Schedule, Task
 from support.rig import LEASE, MONDAY, Hand
 
 MS = timedelta(milliseconds=1)
-LOCKS = ("database", "printer")
+LOCKS = {"database": 1, "printer": 1, "pool": 2}  # with their sizes
+RESULTS = ["succeeded", "failed"] * 4 + ["interrupted", "later", "skipped"]
 # Both lie between the whole seconds by which the clock moves, a backoff even with its random tenth.
 BACKOFF, DEADLINE = 1500, 2500
 
@@ -35,9 +37,10 @@ class World:
         self.clock, self.met = Clock(), Counter()
         self.schedules, self.removed = {}, {}
         self.tasks = {
-            id: Owner(id=id, clock=self.clock, met=self.met, backoff=backoff)
+            id: Task(id=id, clock=self.clock, met=self.met, backoff=backoff)
             for id, backoff in (("mail", 0), ("thumbnail", BACKOFF))
         }
+        self.rate = Rate(most=2, span=3500)
         self.workers, self.dead = [], []
         self.shared = attempts.Holder("shared", LEASE, lanes=1500)
         self.old_plans = []
@@ -64,7 +67,7 @@ class World:
                 every=self.dice.randint(1, 4) * 1000,
                 overlap=overlap,
                 missed="once" if overlap == "replace" else self.dice.choice(["once", "once", "all"]),
-                lock=(None, *LOCKS)[self.generation % 3],
+                **self._limits((None, *LOCKS, "rate")[self.generation % 5]),
                 deadline=self.dice.choice([None, DEADLINE]),
                 backoff=self.dice.choice([0, 0, BACKOFF]),
             )
@@ -145,17 +148,29 @@ class World:
     def take(self):
         hand = self._take_in_a_lane() if self.dice.random() < 0.5 else self.rig.take()
         self._follow_deadlines()
-        held = {worker.run.lock for worker in self.workers + self.dead} - {None}
+        holders = Counter(worker.run.lock for worker in self.workers + self.dead)
+        held = {lock for lock, size in LOCKS.items() if holders[lock] >= size}
         ready = [run for run in self._ready() if not run.overdue(self.clock.now)]
         self.met["kept out by a lock"] += any(run.lock in held for run in ready)
-        assert bool(hand) == any(run.lock not in held for run in ready)
+        self.met["kept out by a lock of two"] += any(run.lock == "pool" for run in ready) and "pool" in held
+        self.met["kept out by a rate"] += any(run.rate for run in ready) and not self.rate.allows(
+            self.clock.now
+        )
         if not hand:
+            # Only a ticker tells the runs in a rate's line that time has passed.
+            assert not [
+                run for run in ready if run.lock not in held and (not run.rate or run.rate.allows(self.swept))
+            ]
             return False
         owner = next(owner for owner in self._owners() if owner.id == hand.run.schedule_id)
         run = owner.runs[ms(hand.run.scheduled_for)]
         assert run in ready
         assert run.lock not in held
-        rivals = [other for other in ready if run.lock and other.lock == run.lock and other is not run]
+        assert not run.rate or run.rate.allows(self.clock.now)
+        limit = run.lock or run.rate
+        rivals = [
+            other for other in ready if limit and limit in (other.lock, other.rate) and other is not run
+        ]
         assert [other for other in rivals if other.comes_before(run)] == []
         self.met["lock given to the first of a schedule and a task"] += any(
             run.comes_before(other) and type(other.owner) is not type(owner) for other in rivals
@@ -175,10 +190,11 @@ class World:
     def finish(self, result=None):
         if worker := self._pick(self.workers):
             self.workers.remove(worker)
-            result = result or self.dice.choice(["succeeded", "failed"] * 3 + ["interrupted"])
+            result = result or self.dice.choice(RESULTS)
             self._renew(worker)
             for _ in range(self.dice.randint(1, 2)):
-                worker.hand.finish(result)
+                worker.hand.finish(result, wait=PUT_OFF if result == "later" else None)
+            self.met[f"attempt {result}"] += 1
             worker.run.owner.finish(worker.run, result)
 
     def finish_together(self):
@@ -206,10 +222,31 @@ class World:
 
     def enqueue(self, lock=None):
         self._pass(1)  # so that its time tells the run from all others
-        task, lock = self._pick(self.tasks.values()), lock or self.dice.choice([None, *LOCKS])
-        run = task.add(self.clock.now, lock=lock, manual=True)
-        task.admit(run, "allow")
-        self._made(run, self.jobs.enqueue(task.id, lock=lock, **self._fields(task)))
+        task = self._pick(self.tasks.values())
+        limits = self._limits(lock or self.dice.choice([None, "rate", *LOCKS]))
+        key, delay = None if lock else self.dice.choice([None, "a", "b"]), self.dice.choice([0, 0, 0, 3000])
+        replace = bool(key) and self.dice.random() < 0.7
+        self._enqueue(task, limits, key, replace, delay)
+
+    def replace_a_running_run(self):
+        if run := self._pick(worker.run for worker in self.workers if worker.run.key):
+            self._pass(1)
+            self._enqueue(run.owner, self._limits(None), run.key, True, 0)
+
+    def _enqueue(self, task, limits, key, replace, delay):
+        run = task.enqueue(self.clock.now + delay, key, replace, **limits)
+        fields = self._fields(task) | self._limit_fields(**limits)
+        stored = self.jobs.enqueue(task.id, key=key, replace=replace, delay=delay * MS, **fields)
+        assert run.id in (None, stored.id)
+        self._made(run, stored)
+
+    def dismiss(self):
+        if task := self._pick(task for task in self.tasks.values() if task.failures):
+            runs = self.dice.choice([task.failures, task.failures[:1]])
+            assert self.jobs.dismiss(runs[0].id if len(runs) == 1 else task.id) == len(runs)
+            self.met["failure dismissed"] += 1
+            for run in runs:
+                task.resolve(run)
 
     def trigger(self):
         if schedule := self._pick(self.schedules.values()):
@@ -236,7 +273,8 @@ class World:
         runs = [run for owner in self._known() for run in owner.runs.values() if run.admitted]
         state = self._pick(sorted({run.state for run in runs}))
         if run := self._pick(run for run in runs if run.state == state):
-            if state in ("queued", "running", "succeeded"):
+            self._pass(1)
+            if state in ("queued", "running", "succeeded") or not run.owner.may_retry(run):
                 with pytest.raises(StateError):
                     self.jobs.retry(self._id(run))
                 self.met["retry refused"] += 1
@@ -252,6 +290,13 @@ class World:
         assert [each.id for each in stored] == sorted(self.schedules)
         for schedule in stored:
             assert (schedule.next and ms(schedule.next)) == self.schedules[schedule.id].next
+        problems = {
+            each.schedule: each.count
+            for each in self.rig.link.run(survey()).incidents
+            if each.kind == "failed"
+        }
+        for task in self.tasks.values():
+            assert problems.get(task.id, 0) == len(task.failures)
         for owner in self._known():
             timed, recorded = [slot for slot, run in owner.runs.items() if not run.manual], []
             for entry in self.jobs.runs(owner.id):
@@ -285,7 +330,7 @@ class World:
         return [*self._known(), *self.removed.values()]
 
     def _ready(self):
-        return [run for owner in self._owners() for run in owner.released if run.state == "queued"]
+        return [run for owner in self._owners() for run in owner.released if run.ready]
 
     def _pick(self, choices):
         choices = list(choices)
@@ -303,13 +348,21 @@ class World:
             "keep_failed": 1000,
         }
 
+    def _limits(self, name):
+        return {"lock": name if name in LOCKS else None, "rate": self.rate if name == "rate" else None}
+
+    def _limit_fields(self, lock, rate):
+        if rate:
+            return {"rate": f"{rate.most}/{rate.span}ms", "rate_key": "api"}
+        return {"lock": lock, "lock_size": LOCKS.get(lock)}
+
     def _register(self, schedule):
         return self.jobs.upsert_schedule(
             schedule.id,
             every=schedule.every * MS,
             overlap=schedule.overlap,
             missed=schedule.missed,
-            lock=schedule.lock,
+            **self._limit_fields(schedule.lock, schedule.rate),
             deadline=schedule.deadline and schedule.deadline * MS,
             args=[self.dice.randrange(2)],
             **self._fields(schedule),

@@ -35,7 +35,7 @@ class AloneRunner(Runner):
         self.channel.send()
         ending = self.executor.perform(work) if isinstance(work, Attempt) else self.do_chore(item)
         self.leave_if_a_copy(ending)
-        if ending.outcome.result != "succeeded" and not work.stopping:
+        if not ending.outcome.done and not work.stopping:
             ending = self.excused(ending)
             if programs := self.baseline.new_programs():
                 end_programs(work, programs, [])

@@ -14,7 +14,7 @@ from jobtick.model.registry import registry
 from jobtick.model.run import RunState
 from jobtick.services.lifetime import Outage
 from jobtick.store import attempts
-from jobtick.store.attempts import Assignment, Exchange, Holder, Notice, PlainJob, Report, Wanted
+from jobtick.store.attempts import Assignment, DeadJob, Exchange, Holder, Notice, PlainJob, Report, Wanted
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup, wait_readable
 from jobtick.store.constants import BATCH, BATCH_BYTES
@@ -24,7 +24,17 @@ from jobtick_workers.child.runner import Item, Runner
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.executor import Attempt
 from jobtick_workers.executor.work import Work
-from jobtick_workers.messages import Began, Busy, Idle, LaneFree, Listen, Reported, Retiring, Troubled
+from jobtick_workers.messages import (
+    Began,
+    Busy,
+    Idle,
+    LaneFree,
+    Listen,
+    Progressed,
+    Reported,
+    Retiring,
+    Troubled,
+)
 
 # The failure hooks of one run are stopped after this many seconds.
 HOOK_TIMEOUT = 30
@@ -77,7 +87,7 @@ class Dispatcher:
                 self._free.appendleft(item.lane)
             if item.report:
                 done.append(item)
-                size += len(item.report.output) if isinstance(item.report, Report) else 0
+                size += item.report.size if isinstance(item.report, Report) else 0
         self._should_look = True
         return done
 
@@ -129,7 +139,7 @@ class Dispatcher:
             self._channel.send_later(Reported(item.serial, ended.state, ended.retry_in))
             if isinstance(item.work, Attempt):
                 schedule = item.work.schedule
-                if schedule.ping_url and ended.state == RunState.SUCCEEDED:
+                if schedule.ping_url and ended.state in (RunState.SUCCEEDED, RunState.SKIPPED):
                     self.pinger.ping(schedule.ping_url, "", schedule.id)
             if ended.notice:
                 hooked = True
@@ -178,9 +188,13 @@ class Dispatcher:
 
     # Making items
 
-    def _item(self, work: Assignment | PlainJob, taken_at: float) -> list[Item]:
+    def _item(self, work: Assignment | PlainJob | DeadJob, taken_at: float) -> list[Item]:
         self._taken += 1
         serial = next(self._serials)
+        if isinstance(work, DeadJob):
+            self._notices_at = 0
+            began = Began(serial, work.lane, work.queue, work.id, 0, taken_at, time.monotonic(), HOOK_TIMEOUT)
+            return self._begin(Item(serial, work.lane, Work(), partial(self._rq_jobs.fail, work)), began)
         if isinstance(work, PlainJob):
             item = Item(serial, work.lane, Work(), partial(self._rq_jobs.run, work), work)
             return self._begin(
@@ -188,6 +202,7 @@ class Dispatcher:
             )
         run, schedule = work.run, work.schedule
         attempt = Attempt(run, schedule, work.damage)
+        attempt.on_progress = lambda progress: self._channel.send(Progressed(serial, progress))
         ping_url, timeout = schedule.ping_url, schedule.timeout
         if ping_url and run.attempt == 1:
             self.pinger.ping(ping_url, "/start", run.schedule_id)

@@ -4,12 +4,13 @@ import logging
 
 import redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError
+from rq.exceptions import DeserializationError, NoSuchJobError
+from rq.job import Job, JobStatus
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
 from jobtick.errors import shown
-from jobtick.store.attempts import PlainJob
+from jobtick.store.attempts import DeadJob, PlainJob
 from jobtick.store.connection.link import Link
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.settings import Settings
@@ -28,17 +29,9 @@ class RQJobs:
 
     def run(self, plain: PlainJob) -> str | None:
         """Answers why the job is to be set aside, if RQ could not deal with it."""
-        client = self._link.client
         try:
-            # An RQ worker object keeps track of one job.
-            worker = SimpleWorker(
-                [], self._name, connection=client, serializer=JSONSerializer, prepare_for_work=False
-            )
-            if self._shared:
-                worker.death_penalty_class = TimerDeathPenalty  # only the main thread can have an alarm
-            job = worker.job_class.fetch(plain.id, connection=client, serializer=JSONSerializer)
-            job.func_name  # noqa: B018 - reads the job's data, as JSON
-            worker.execute_job(job, Queue(plain.queue, connection=client, serializer=JSONSerializer))
+            worker, job, queue = self._open(plain)
+            worker.execute_job(job, queue)
         except DeserializationError:
             reason = (
                 "jobtick did not run this job: its data is not JSON, and jobtick never unpickles. "
@@ -55,3 +48,37 @@ class RQJobs:
             return None
         self._channel.log("set-aside", "error", queue=plain.queue, job=plain.id, reason=reason)
         return reason
+
+    def fail(self, dead: DeadJob) -> None:
+        """Do what RQ's worker does when its work horse dies: retry the job, or release what waits for it."""
+        about = {"queue": dead.queue, "job": dead.id}
+        try:
+            worker, job, queue = self._open(dead)
+            if job.get_status(refresh=False) != JobStatus.FAILED:
+                return  # someone has requeued it since
+            executions = job.get_executions()
+            queue.failed_job_registry.remove(job)
+            worker.handle_job_failure(
+                job, queue, exc_string=dead.reason, execution=next(iter(executions), None)
+            )
+        except (DeserializationError, NoSuchJobError):
+            return
+        except Exception as error:
+            why = self._link.explain(error) if isinstance(error, redis.RedisError) else shown(str(error))
+            self._channel.log("set-aside", "error", **about, reason=f"RQ could not record its failure: {why}")
+        else:
+            self._channel.log(
+                "rq-job", "warning", **about, status=job.get_status(refresh=False).value, error=dead.reason
+            )
+
+    def _open(self, plain: PlainJob | DeadJob) -> tuple[SimpleWorker, Job, Queue]:
+        client = self._link.client
+        # An RQ worker object keeps track of one job.
+        worker = SimpleWorker(
+            [], self._name, connection=client, serializer=JSONSerializer, prepare_for_work=False
+        )
+        if self._shared:
+            worker.death_penalty_class = TimerDeathPenalty  # only the main thread can have an alarm
+        job = Job.fetch(plain.id, connection=client, serializer=JSONSerializer)
+        job.func_name  # noqa: B018 - reads the job's data, as JSON
+        return worker, job, Queue(plain.queue, connection=client, serializer=JSONSerializer)

@@ -93,7 +93,7 @@ class Runner(ABC):
         """A task may fork and let the copy return."""
         if os.getpid() != self._pid:
             flush_streams()
-            os._exit(ending.outcome.result != "succeeded")
+            os._exit(not ending.outcome.done)
 
     def excused(self, ending: Ending) -> Ending:
         """A failure that comes of a signal to every process, the supervisor among them, costs no attempt."""

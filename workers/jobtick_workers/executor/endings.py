@@ -1,11 +1,14 @@
 """Turns what a task raised into an outcome. The exception is the application's, so nothing about it is trusted."""
 
 import traceback
+from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
 
 from jobtick.errors import PermanentError, valid_text
+from jobtick.model.requests import RetryAfter, Skip
 from jobtick.store.attempts import Outcome
+from jobtick.timing.durations import format_duration, to_millis
 from jobtick_workers.executor.tasks import UnknownTaskError
 
 MAX_ERROR = 1000
@@ -35,6 +38,8 @@ def outcome_of(error: BaseException) -> tuple[Outcome, str]:
         code = SystemExit.code.__get__(error)  # type: ignore[union-attr]
         if code is None or (isinstance(code, int | float) and code == 0):
             return Outcome("succeeded"), ""
+    if issubclass(kind, RetryAfter | Skip) and (asked := _request(error)):
+        return asked, ""
     if issubclass(kind, UnknownTaskError):
         return Outcome("failed", _cut(str(error), MAX_TRACEBACK)), ""
     summary, lines = describe(error)
@@ -46,6 +51,20 @@ def outcome_of(error: BaseException) -> tuple[Outcome, str]:
         int(code) if isinstance(code, int) and abs(code) < 10**14 else None,
     )
     return outcome, lines
+
+
+def _request(error: BaseException) -> Outcome | None:
+    """A subclass that has left out what it should set is an ordinary error."""
+    with suppress(Exception):
+        if isinstance(error, Skip):
+            return Outcome(
+                "skipped",
+                reason=_cut(" ".join(str(error.reason).split()), MAX_ERROR) or "the task skipped it",
+            )
+        if isinstance(error, RetryAfter):
+            text = f"It asked to be run again after {format_duration(error.duration)}."
+            return Outcome("later", text, wait=to_millis(error.duration))
+    return None
 
 
 def describe(error: BaseException) -> tuple[str, str]:

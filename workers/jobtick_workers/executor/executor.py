@@ -17,12 +17,14 @@ from jobtick.errors import JobtickError, PermanentError
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
+from jobtick.model.typed import Arguments, load_arguments
 from jobtick.store.attempts import Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
 from jobtick_workers.executor.hooks import HostedHook
 from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
+from jobtick_workers.executor.results import with_result
 from jobtick_workers.executor.tasks import find_task, green_threads, known_task
 from jobtick_workers.executor.work import SoleWork, Work, current
 
@@ -85,10 +87,9 @@ class Executor:
                 Outcome("permanent", f"The definition cannot be read ({attempt.damage}). Upsert it again.")
             )
         try:
-            self.call(attempt)
+            return _success(attempt, self.call(attempt))
         except BaseException as error:
             return _ending(attempt, error)
-        return _SUCCEEDED if attempt.schedule.command is None else Ending(Outcome("succeeded", exit_code=0))
 
     def call_as(self, work: Work, function: Callable[[], object]) -> object:
         """Call a function with all that it does counted as this work's."""
@@ -178,10 +179,10 @@ class Executor:
     async def _perform_on_loop(self, attempt: Attempt) -> Ending:
         try:
             managers = (hook(attempt.run) for hook in registry.around)
-            await _await_with_hooks(attempt, find_task(attempt.schedule.task or ""), managers)
+            result = await _await_with_hooks(attempt, find_task(attempt.schedule.task or ""), managers)
+            return _success(attempt, result)
         except BaseException as error:
             return _ending(attempt, error)
-        return _SUCCEEDED
 
     def _after_task(self, attempt: Attempt, on_end: OnEnd, task: "asyncio.Task[Ending]") -> None:
         ending = _ending(attempt, asyncio.CancelledError()) if task.cancelled() else task.result()
@@ -248,9 +249,9 @@ class Executor:
             if outcome.result != "succeeded":
                 raise CommandError(outcome)
             return None
-        result = self.call_plain_or_async(
-            attempt, function or self._find(attempt), *schedule.args, **schedule.kwargs
-        )
+        function = function or self._find(attempt)
+        args, kwargs = _arguments(schedule, function)
+        result = self.call_plain_or_async(attempt, function, *args, **kwargs)
         if type(result) not in _PLAIN and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
             raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
         return result
@@ -267,9 +268,10 @@ class Executor:
 
 
 async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iterator[Any]) -> object:
-    schedule, raised = attempt.schedule, None
+    raised = None
     if not registry.around:
-        return await function(*schedule.args, **schedule.kwargs)
+        args, kwargs = _arguments(attempt.schedule, function)
+        return await function(*args, **kwargs)
     async with AsyncExitStack() as hooks:
         for manager in managers:
             if hasattr(manager, "__aenter__"):
@@ -277,21 +279,39 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
             else:
                 hooks.enter_context(manager)
         try:
-            return await function(*schedule.args, **schedule.kwargs)
+            args, kwargs = _arguments(attempt.schedule, function)
+            return await function(*args, **kwargs)
         except BaseException as error:
             raised = error
             raise
     raise raised
 
 
+def _arguments(schedule: Schedule, function: Function) -> Arguments:
+    return (
+        load_arguments(function, schedule.args, schedule.kwargs)
+        if schedule.typed
+        else (schedule.args, schedule.kwargs)
+    )
+
+
+def _success(attempt: Attempt, result: object) -> Ending:
+    if attempt.schedule.command is not None:
+        return Ending(Outcome("succeeded", exit_code=0))
+    if not (attempt.schedule.keep_result or attempt.progress):
+        return _SUCCEEDED
+    outcome = with_result(result) if attempt.schedule.keep_result else _SUCCEEDED.outcome
+    return Ending(outcome._replace(progress=attempt.progress))
+
+
 def _ending(attempt: Attempt, error: BaseException) -> Ending:
     outcome, lines = outcome_of(error)
     if lines:
         attempt.say(lines)
-    return Ending(outcome, error)
+    return Ending(outcome._replace(progress=attempt.progress), error)
 
 
 def _without_programs(attempt: Attempt, ending: Ending) -> Ending:
-    if attempt.programs and (attempt.stopping or ending.outcome.result != "succeeded"):
+    if attempt.programs and (attempt.stopping or not ending.outcome.done):
         end_programs(attempt, programs_of(attempt), attempt.warned)
     return ending

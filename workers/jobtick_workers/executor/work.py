@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from jobtick.model.registry import registry
-from jobtick.model.run import CurrentRun
+from jobtick.model.run import CurrentRun, Progress, Reporting
 
 T = TypeVar("T")
 
@@ -40,6 +40,8 @@ class Work:
         self.cancelling: asyncio.Future[Any] | None = None
         # Called when work on a thread comes to depend on the loop.
         self.on_loop: Callable[[], object] | None = None
+        self.progress: Progress | None = None
+        self.on_progress: Callable[[Progress], object] | None = None
         self.programs: list[subprocess.Popen[Any]] = []
         self._unfinished_line = b""
         self._interrupt: Callable[[], object] | None = None
@@ -133,3 +135,14 @@ def current_work() -> Work | None:
 
 
 registry.find_run = lambda: work.run if (work := current_work()) else None
+
+
+def _note_progress(run: CurrentRun, progress: Progress) -> None:
+    work = current_work()
+    if work and work.run == run and not work.over:
+        work.progress = progress
+        if work.on_progress:
+            work.on_progress(progress)
+
+
+Reporting.to = _note_progress

@@ -91,7 +91,7 @@ class Heartbeat:
         for orphan in self.orphans[:BATCH]:
             if size < BATCH_BYTES:
                 beat.orphans.append(orphan)
-                size += len(orphan.report.output) if isinstance(orphan.report, Report) else 0
+                size += orphan.report.size if isinstance(orphan.report, Report) else 0
         later = {orphan.child.process.name for orphan in self.orphans[len(beat.orphans) :]}
         beat.departures = [each for each in self.departures if each.holder not in later][:BATCH]
         if beat.renewing or self._more_output:
@@ -117,11 +117,12 @@ class Heartbeat:
         for child in children:
             while child.printing and size < BATCH_BYTES and len(beat.outputs) < 2 * BATCH:
                 work = child.printing.pop(next(iter(child.printing)))
-                if work.output and (news := work.output.news()):
-                    beat.outputs.append(
-                        (child, work, LiveOutput(_held(child, work), work.began.attempt, *news))
-                    )
-                    size += len(news.text)
+                text, whole = (work.output and work.output.news()) or ("", False)
+                progress = None if work.progress is work.progress_sent else work.progress
+                if text or progress:
+                    live = LiveOutput(_held(child, work), work.began.attempt, text, whole, progress)
+                    beat.outputs.append((child, work, live))
+                    size, work.progress_sent = size + len(text), work.progress
         self._more_output = any(child.printing for child in children)
 
     def _serve(self) -> None:
@@ -160,8 +161,10 @@ class Heartbeat:
         if beat.error:
             self._renew_at, self._retry_at = 0, time.monotonic() + min(0.2, self._every)
             for child, work, _ in beat.outputs:
-                if work.output and not work.ended:
-                    work.output.forget_sent()
+                if not work.ended:
+                    if work.output:
+                        work.output.forget_sent()
+                    work.progress_sent = None
                     child.printing[work.began.serial] = work
         return True
 

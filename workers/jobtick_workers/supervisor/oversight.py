@@ -54,7 +54,7 @@ class Child:
         self.renewed_at = 0.0  # when the latest renewal of its lease was asked for
         self.trouble: str | None = None
         self.underway: dict[int, Tracked] = {}
-        # Those with output that Redis lacks, longest waiting first.
+        # Those with output or progress that Redis lacks, longest waiting first.
         self.printing: dict[int, Tracked] = {}
         self.commands: dict[int, int] = {}  # their groups
         self.orphans: list[Orphan] = []
@@ -158,6 +158,10 @@ class Child:
             case messages.CommandStarted(serial, group):
                 if work := self.underway.get(serial):
                     work.group = self.commands[serial] = group
+            case messages.Progressed(serial, progress):
+                if work := self.underway.get(serial):
+                    work.progress = progress
+                    self.printing.setdefault(serial, work)
             case messages.OnLoop(serial):
                 if work := self.underway.get(serial):
                     work.began.on_loop = True
@@ -336,9 +340,10 @@ class Child:
         began = work.began
         report: Report | PlainJob = PlainJob(began.lane, "", began.run or "", outcome.error)
         if began.attempt:
-            # Only a notice can bring about its ping now. Older releases would take that for a failure.
+            # Only a notice can bring about its ping now.
             notice = began.pinged and self._settings.shared
             output = work.output.text() if work.output else ""
+            outcome = outcome._replace(progress=work.progress)
             report = Report(began.lane, began.run or "", began.attempt, outcome, output, notice)
         self.orphans.append(Orphan(self, work, report))
 
@@ -351,6 +356,8 @@ def log_ending(log: EventLog, work: Tracked, outcome: Outcome, state: str, retry
     elif outcome.result == "succeeded":
         seconds = round(work.ended.at - began.began_at, 3) if work.ended else None
         log("succeeded", **about, attempt=began.attempt, seconds=seconds)
+    elif outcome.result == "skipped":
+        log("skipped", **about, attempt=began.attempt, reason=outcome.reason)
     else:
         event = "retrying" if RunState(state).active else state
         wait = retry_in and format_duration(timedelta(milliseconds=retry_in))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
+from jobtick.model.run import Progress
 from jobtick.store.attempts import Outcome
 from jobtick.timing.durations import format_duration
 from jobtick_workers.messages import Began, Ended
@@ -31,6 +32,8 @@ class Tracked:
     had_company: bool = False
     output: Output | None = None
     output_handed_over: bool = False
+    progress: Progress | None = None
+    progress_sent: Progress | None = None
     group: int = 0  # its command's
     ended: Ended | None = None
     # Once it is being stopped: why, and when force is used.

@@ -7,8 +7,9 @@ import redis.asyncio
 
 from jobtick.store.assembly import script
 from jobtick.store.connection.address import choose_url, make_client
-from jobtick.store.connection.session import FAILURES, Session, parse_info
-from jobtick.store.scripts import Call, Info, Operation, Sleep
+from jobtick.store.connection.session import FAILURES, UNBLOCKED_PAUSE, OldFormatError, Session, parse_info
+from jobtick.store.migration import migrate
+from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
 
@@ -19,6 +20,8 @@ class AsyncLink(Session):
             super().__init__(make_client(choose_url(server), redis.asyncio), prefix, owned=True)
         else:
             super().__init__(server, prefix, owned=False)
+        # A pool that is full raises, so calls wait here for their turn.
+        self._turns = asyncio.Semaphore(self.client.connection_pool.max_connections)
 
     async def run(self, operation: Operation[T]) -> T:
         answer = None
@@ -27,7 +30,11 @@ class AsyncLink(Session):
                 request = operation.send(answer)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
-            answer = await self._serve(request)
+            try:
+                answer = await self._serve(request)
+            except OldFormatError:
+                await self.run(migrate(self))
+                answer = await self._serve(request)
 
     async def close(self) -> None:
         if self._owned:
@@ -36,9 +43,22 @@ class AsyncLink(Session):
             for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
                 await sentinel.aclose()
 
-    async def _serve(self, request: Call | Info | Sleep) -> Any:
+    async def _serve(self, request: Request) -> Any:
         if isinstance(request, Sleep):
             return await asyncio.sleep(request.seconds)
+        if not isinstance(request, Block):
+            async with self._turns:
+                return await self._send(request)
+        if not self._may_block():
+            return await asyncio.sleep(min(request.seconds, UNBLOCKED_PAUSE))
+        self._blocked.append(request)
+        try:
+            async with self._turns:
+                return await self._send(request)
+        finally:
+            self._blocked.pop()
+
+    async def _send(self, request: Call | Info | Block) -> Any:
         pool = self.client.connection_pool
         try:
             connection = await pool.get_connection()
@@ -54,7 +74,11 @@ class AsyncLink(Session):
         except FAILURES as error:
             raise self.explain(error, request) from None
 
-    async def _ask(self, connection: Any, request: Call | Info, arguments: tuple[bytes, ...] = ()) -> Any:
+    async def _ask(
+        self, connection: Any, request: Call | Info | Block, arguments: tuple[bytes, ...] = ()
+    ) -> Any:
+        if isinstance(request, Block):
+            return await _exchange(connection, self._blocking_command(request, connection))
         if isinstance(request, Info):
             try:
                 return parse_info(await _exchange(connection, (b"INFO",)))

@@ -9,8 +9,9 @@ from hiredis import pack_command
 
 from jobtick.store.assembly import script
 from jobtick.store.connection.address import choose_url, make_client
-from jobtick.store.connection.session import FAILURES, Session, parse_info
-from jobtick.store.scripts import Call, Info, Operation, Sleep
+from jobtick.store.connection.session import FAILURES, UNBLOCKED_PAUSE, OldFormatError, Session, parse_info
+from jobtick.store.migration import migrate
+from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
 
@@ -38,7 +39,11 @@ class Link(Session):
                 request = operation.send(answer)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
-            answer = self._serve(request)
+            try:
+                answer = self._serve(request)
+            except OldFormatError:
+                self.run(migrate(self))
+                answer = self._serve(request)
 
     def close(self) -> None:
         """Close the connections, unless the client is the user's."""
@@ -48,9 +53,20 @@ class Link(Session):
             for sentinel in pool.sentinel_manager.sentinels if hasattr(pool, "sentinel_manager") else ():
                 sentinel.close()
 
-    def _serve(self, request: Call | Info | Sleep) -> Any:
+    def _serve(self, request: Request) -> Any:
         if isinstance(request, Sleep):
             return time.sleep(request.seconds)
+        if not isinstance(request, Block):
+            return self._send(request)
+        if not self._may_block():
+            return time.sleep(min(request.seconds, UNBLOCKED_PAUSE))
+        self._blocked.append(request)
+        try:
+            return self._send(request)
+        finally:
+            self._blocked.pop()
+
+    def _send(self, request: Call | Info | Block) -> Any:
         pool = self.client.connection_pool
         try:
             connection = self._connection or pool.get_connection()
@@ -71,7 +87,9 @@ class Link(Session):
         except FAILURES as error:
             raise self.explain(error, request) from None
 
-    def _ask(self, connection: Any, request: Call | Info, arguments: tuple[bytes, ...] = ()) -> Any:
+    def _ask(self, connection: Any, request: Call | Info | Block, arguments: tuple[bytes, ...] = ()) -> Any:
+        if isinstance(request, Block):
+            return _exchange(connection, self._blocking_command(request, connection))
         if isinstance(request, Info):
             try:
                 return parse_info(_exchange(connection, (b"INFO",)))

@@ -12,11 +12,15 @@ from redis import exceptions
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.store.assembly import script
 from jobtick.store.connection.address import address_of, choose_prefix
-from jobtick.store.constants import FORMAT
-from jobtick.store.scripts import Call
+from jobtick.store.constants import FORMAT, MIGRATING, OLD_FORMAT
+from jobtick.store.scripts import Block, Call
 
 OLDEST_SERVER = (6, 2)
 FAILURES = (exceptions.RedisError, OSError)
+
+# So many of a client's calls block on Redis at once, each on a connection. Any others look again after a pause.
+MOST_BLOCKED = 32
+UNBLOCKED_PAUSE = 0.5
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -24,6 +28,10 @@ _request_numbers = itertools.count(1)
 _NO_CLUSTER = "jobtick cannot use Redis Cluster, and neither can RQ. Use a single server, or Sentinel."
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
+
+
+class OldFormatError(StoreError):
+    """A link answers this by migrating the data."""
 
 
 class Session:
@@ -38,6 +46,7 @@ class Session:
         self._owned = owned
         self._vetted = False
         self._offset: float | None = None
+        self._blocked: list[Block] = []
 
     def clock(self) -> int | None:
         """Redis's time in ms, erring on the early side, if any answer has told it yet."""
@@ -57,6 +66,16 @@ class Session:
         texts = [text.encode(errors="replace") for text in call.texts]
         request = _encode(call.request)
         return b"0", self.prefix.encode(), fixed, request, receipt, b"%d" % next(_request_numbers), *texts
+
+    def _may_block(self) -> bool:
+        """It leaves most of the pool to other calls."""
+        return len(self._blocked) < min(MOST_BLOCKED, self.client.connection_pool.max_connections // 3)
+
+    def _blocking_command(self, block: Block, connection: Any) -> tuple[bytes, ...]:
+        """Moving a list's head onto itself takes nothing from others who wait. It ends before the socket gives up."""
+        key = f"{self.prefix}:{block.key}".encode()
+        seconds = min(block.seconds, (connection.socket_timeout or 10) * 0.6)
+        return b"BLMOVE", key, key, b"LEFT", b"LEFT", b"%.3f" % max(seconds, 0.01)
 
     def _answer(self, raw: bytes) -> Any:
         answer = _decode(raw.decode(errors="replace"))
@@ -82,6 +101,8 @@ class Session:
         """Our error for one of redis-py's. Nothing in it comes from the URL but the address."""
         text = printable(str(error))
         if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
+            if found[1] in (OLD_FORMAT, MIGRATING):
+                return OldFormatError(f"The data is in format {found[1]}. Run `jobtick migrate`.")
             return StoreError(
                 f'The data under the prefix "{self.prefix}" at {self.address} is in format {found[1]}, and this '
                 f"jobtick reads format {FORMAT}. Upgrade jobtick. Nothing was changed."

@@ -10,11 +10,19 @@ call('HSET', key, 'watchdog', request.watchdog, 'until', now + request.keep_for)
 if request.progress then call('HSET', key, 'progress', request.progress) end
 call('EXPIRE', key, 30 * 86400)
 
+-- A task's incident is announced at its first failure. By now it may count many.
+local function as_it_stands(state, text)
+  local told = state == 'firing' and string.find(text, '"count":', 1, true) and parse(text)
+  local open = told and call('HGET', P .. 'incidents', told.kind .. ':' .. told.schedule)
+  return open and (parse(open) or told).id == told.id and open or text
+end
+
 local newest = call('XREVRANGE', P .. 'alerts', '+', '-', 'COUNT', 1)[1]
 local reply = { progress = not request.progress and route[3], newest = newest and newest[1], announcements = {} }
 if request.after then
   for index, entry in ipairs(call('XRANGE', P .. 'alerts', '(' .. request.after, '+', 'COUNT', 250)) do
-    reply.announcements[index] = { position = entry[1], state = entry[2][2], at = tonumber(entry[2][4]), incident = entry[2][6] }
+    reply.announcements[index] = { position = entry[1], state = entry[2][2], at = tonumber(entry[2][4]),
+      incident = as_it_stands(entry[2][2], entry[2][6]) }
   end
 end
 return encode(reply)

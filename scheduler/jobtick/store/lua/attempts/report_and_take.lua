@@ -13,19 +13,17 @@
 --@include attempts
 --@include definitions
 --@include leases
+--@include lines
+--@include results
 --@include rq
 --@include stats
---@rare notice answer_again give_job give_again take_notice take_apart choose_by_weight job_data set_aside end_lease
+--@rare described answer_again give_job give_again take_notice take_apart choose_by_weight job_data end_lease
 --@rare retry_or_give_up miss_deadline open_incident close_incident close_output output_tail delete_output
---@rare acquire_lock release_lock give_next_turn set_next uncount keep_for_a_day delete_state wake_for retire
+--@rare save_result last_result_field is_failing give_next_turn set_next uncount keep_for_a_day delete_state wake_for retire
 
 local holder, reply = request.holder, { ended = {}, taken = {} }
 local taken, kept = reply.taken, {}
 local steps, bytes, locked = 0, 0, false
-
-local function notice(run)
-  return { run = run, definition = definition_of(run, state_of(run)) }
-end
 
 -- The holder may have sent this report before, and not had the answer.
 local function answer_again(each, ended)
@@ -33,14 +31,14 @@ local function answer_again(each, ended)
   local try = run and run.tries and run.tries[each.attempt]
   if try and try.worker == holder and try.finished and try.error == each.error then
     ended.state = run.state
-    return not work_in(holder, each.lane) and notice(run)
+    return not work_in(holder, each.lane) and described(run)
   end
 end
 
 local function report(each)
   local failing = each.result ~= 'succeeded' and each.run and work_in(holder, each.lane)
-  local hooks = failing and notice(failing) -- ending the run may delete its definition
-  local ended = take_report(holder, each, end_attempt)
+  local hooks = failing and described(failing) -- ending the run may delete its definition
+  local ended = take_report(holder, each, end_attempt, set_aside)
   if ended.state == 'stale' then hooks = answer_again(each, ended) end
   if ended.state == STATE.failed and hooks then ended.notice, kept[each.lane] = hooks, true end
   if ended.state ~= STATE.succeeded or not runs[each.run] then needs_receipt = true end
@@ -50,10 +48,11 @@ end
 local function give_run(lane, run)
   local state = state_of(run)
   local definition = definition_of(run, state)
-  bytes, kept[lane] = bytes + #definition, true
+  local last_result = state.has_result and read_field('results', last_result_field(run.schedule)) or nil
+  bytes, kept[lane] = bytes + #definition + (last_result and #last_result or 0), true
   locked = locked or policy(run).lock
   taken[#taken + 1] = { lane = lane, run = run.id, schedule = run.schedule, slot = run.slot, attempt = #run.tries,
-    last_success = state.success, crowd = run.crowd, definition = definition }
+    last_success = state.success, last_result = last_result, crowd = run.crowd, definition = definition }
 end
 
 local function give_job(lane, queue, job)
@@ -73,7 +72,7 @@ local function take_notice(lane, queue)
   local run = parse(text)
   if run then
     undo[#undo + 1] = { 'LPUSH', P .. 'notices:' .. queue, text }
-    taken[#taken + 1] = { lane = lane, notice = notice(run) }
+    taken[#taken + 1] = { lane = lane, notice = not run.job and described(run) or nil, queue = queue, job = run.job, died = run.died }
     keep_receipt()
   end
   return run
@@ -97,7 +96,8 @@ end
 
 local function take_from(lane, queue)
   while steps < 2 * SHARED.BATCH do
-    local id = call('LPOP', queue_key(queue))
+    -- A run that was taken just now may have made way for the next in its line.
+    local id = call('LPOP', queue_key(queue)) or (move_lines() and call('LPOP', queue_key(queue)))
     if not id then return false end
     undo[#undo + 1] = { 'LPUSH', queue_key(queue), id }
     steps = steps + 1
@@ -174,6 +174,7 @@ return transact(function()
   if not request.lanes then needs_receipt = false end
   stats_can_wait = true
   for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
+  move_lines()
   local freed = not request.lanes and staged.held and staged.held[holder] == false
   if not freed then give_again() end
 
@@ -183,7 +184,7 @@ return transact(function()
     start(0, load_run(request.claim))
   end
 
-  if taken[1] and (request.lanes or not taken[1].notice) then
+  if taken[1] and (request.lanes or not (taken[1].notice or taken[1].died)) then
     -- A lane that has just been freed has a lease, which its supervisor renews. A lock's deadline counts from now.
     if locked or not freed then extend_lease(holder, request.lease) end
     if request.lanes then stage('lanes', holder, encode({ count = request.lanes, lease = request.lease })) end

@@ -6,21 +6,29 @@
 --@include transaction
 --@include staging
 --@include records
+--@include enqueued
 --@include history
 --@include incidents
 --@include removal
+--@include results
 --@include sync_turns
 --@include turns
 
 local function clear_task(id)
   local state = load_state(id)
   if not state then return {} end
-  if not is_busy(id) then return { existed = not state.removed, more = remove_schedule(id, true) and 'task' } end
-  local had_history = state.totals ~= nil
+  local idle = not is_busy(id)
+  local reply = { existed = idle or state.totals ~= nil }
+  reply.more = (select(2, dismiss_failures(id, state)) or clear_history(id, state, idle)) and 'task'
+  if reply.more then return reply end
   close_all_incidents(id, state)
   state.totals = nil
-  save_state(id, state)
-  return { existed = had_history, more = clear_history(id, state, false) and 'task' }
+  if idle then
+    stage('results', last_result_field(id), false)
+    after_commit('ZREM', P .. 'tasks', id)
+    delete_state(id)
+  end
+  return reply
 end
 
 return transact(function()

@@ -14,7 +14,7 @@ local function create(new, rev, had_definition)
   if earlier then count_on_queue(earlier, -1) end
   if earlier or had_definition then stage('broken', id, false) end
   local state = { rev = rev, created = request.created, policy = new.policy, paused = new.paused,
-    group = request.group, open = earlier and earlier.open }
+    group = request.group, open = earlier and earlier.open, shelves = earlier and earlier.shelves }
   stage('definitions', id, new.definition)
   if request.group then after_commit('SADD', P .. 'group:' .. request.group, id) end
   set_next(id, state, new.next, new.due)

@@ -1,6 +1,8 @@
 -- Reads what an attempt has printed.
 -- Takes:   run, attempt
--- Answers: the output, or false
+-- Answers: the output, or false; `dropped` if some of the run's was, for want of room
+--@include records
 --@include output
 
-return encode({ output = read_output(request.run, request.attempt) })
+return encode({ output = read_output(request.run, request.attempt),
+  dropped = (load_run(request.run) or NO_POLICY).output_dropped })

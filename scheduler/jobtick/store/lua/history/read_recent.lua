@@ -2,6 +2,8 @@
 -- Takes:   ids, of schedules or of enqueued tasks; count
 -- Answers: for each id, its entries, newest first, and the id of its latest failed run
 --@include records
+--@include failures
+--@include listing
 
 local histories, bytes = {}, 0
 
@@ -23,12 +25,7 @@ end
 for index, name in ipairs(request.ids) do
   local id, last = call('HEXISTS', P .. 'definitions', name) == 1 and name or enqueued(name), request.count - 1
   local lists, entries = {}, {}
-  for _, set in ipairs({ 'active', 'waiting' }) do
-    lists[#lists + 1] = advance({ at = 0, ids = call('ZREVRANGE', P .. set .. ':' .. id, 0, last) })
-  end
-  for _, ending in ipairs(SHARED.ENDINGS) do
-    lists[#lists + 1] = advance({ at = 0, ids = call('LRANGE', P .. ending .. ':' .. id, 0, last) })
-  end
+  for place, ids in ipairs(id_lists(id, 0, last)) do lists[place] = advance({ at = 0, ids = ids }) end
   while #entries < request.count do
     local newest
     for _, list in ipairs(lists) do
@@ -38,7 +35,8 @@ for index, name in ipairs(request.ids) do
     entries[#entries + 1] = newest.head
     advance(newest)
   end
-  histories[index] = { entries = entries, failed = call('LINDEX', P .. STATE.failed .. ':' .. id, 0) }
+  local failed = call('LINDEX', P .. STATE.failed .. ':' .. id, 0) or call('ZREVRANGE', failures_of(id), 0, 0)[1]
+  histories[index] = { entries = entries, failed = failed or false }
   if bytes > 150000 then break end
 end
 return encode({ histories = histories })

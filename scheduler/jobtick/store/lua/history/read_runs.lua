@@ -1,4 +1,21 @@
--- Reads runs by id.
--- Takes:   ids
--- Answers: their records as they are stored, with false for what is absent
-return encode({ runs = call('HMGET', P .. 'runs', unpack(request.ids)) })
+-- Reads runs by id, for as long as the answer stays small.
+-- Takes:   ids; state, to read only runs in it
+-- Answers: for each, its record as it is stored and its result, or false; their definitions, by revision
+--@include records
+--@include definitions
+
+local found, definitions, bytes = {}, {}, 0
+for index, text in ipairs(call('HMGET', P .. 'runs', unpack(request.ids))) do
+  local run = parse_run(request.ids[index], text)
+  found[index] = false
+  if run and run.state == (request.state or run.state) then
+    local result, rev = run.result and call('HGET', P .. 'results', run.id) or nil, tostring(run.rev)
+    if run.rev and not definitions[rev] then
+      definitions[rev] = definition_of(run, state_of(run))
+      bytes = bytes + #definitions[rev]
+    end
+    found[index], bytes = { record = text, result = result }, bytes + #text + #(result or '')
+    if bytes > SHARED.BATCH_BYTES then break end
+  end
+end
+return encode({ runs = found, definitions = definitions })

@@ -1,7 +1,9 @@
 -- How a run begins: it is made, and its schedule's overlap policy lets it in, has it wait or skips it.
 --@include records
+--@include deletion
 --@include endings
 --@include history
+--@include results
 --@include turns
 
 local function new_run(id, state, name, slot, origin)
@@ -24,8 +26,10 @@ local function trim_backlog(id, state)
   call('ZREM', P .. 'waiting:' .. id, run.id)
   call('ZREM', P .. 'timers', run.id)
   uncount(run, state)
-  delete_run(run, state)
   local reason = 'more than ' .. SHARED.MOST_WAITING .. ' runs were waiting'
+  run.state, run.reason, run.wait = STATE.missed, reason, nil
+  if run.awaited then tell_waiters(run) end
+  delete_run(run, state)
   record_gap(id, state, STATE.missed, { first = run.slot, last = run.slot, slots = 1, reason = reason })
 end
 

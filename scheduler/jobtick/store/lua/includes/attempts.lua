@@ -5,8 +5,10 @@
 --@include history
 --@include incidents
 --@include leases
---@include locks
+--@include lines
 --@include output
+--@include rates
+--@include results
 --@include rq
 --@include stats
 --@include turns
@@ -23,7 +25,7 @@ local function observe(histogram, value)
 end
 
 -- The caller extends the lease.
--- Answers true if the attempt has started; false if the run is past its deadline or must wait for its lock.
+-- Answers true if the attempt has started; false if the run is past its deadline or must wait for a limit.
 local function start_attempt(run, holder, lane, lease)
   if run.expires and now > run.expires then
     miss_deadline(run)
@@ -31,7 +33,7 @@ local function start_attempt(run, holder, lane, lease)
   end
   call('ZREM', P .. 'queued:' .. queue_of(run), run.id)
   if run.crowd then call('ZREM', P .. 'apart:' .. queue_of(run), run.id) end
-  if policy(run).lock and not acquire_lock(run) then
+  if (policy(run).lock or policy(run).rate_key) and not pass_limits(run) then
     call('DEL', job_key(job_of(run)))
     return false
   end
@@ -47,7 +49,7 @@ local function start_attempt(run, holder, lane, lease)
       close_incident(run.schedule, state, KIND.late)
     end
   end
-  run.state, run.reason, run.expires, run.lease = STATE.running, nil, nil, lease
+  run.state, run.reason, run.expires, run.lease, run.progress = STATE.running, nil, nil, lease, nil
   run.tries[#run.tries + 1] = { worker = holder, started = now }
   call('HSET', job_key(job_of(run)), 'status', 'started')
   run.lane = lane > 0 and lane or nil
@@ -64,32 +66,47 @@ local function backoff(run, chance)
 end
 
 local function retry_after(run, wait, to_front)
-  if wait == 0 then return push_to_queue(run, to_front) end
+  if wait == 0 then return queue_run(run, to_front) end
   run.state, run.retry_at = STATE.retrying, now + wait
   save_run(run)
   call('ZADD', P .. 'timers', run.retry_at, run.id)
   wake_for(run.retry_at)
 end
 
+local function why_final(run)
+  return run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
+end
+
 local function retry_or_give_up(run, state, outcome)
   -- A run that was alone had nobody else to blame.
   local result = outcome.turned_out and run.crowd == 1 and 'lost' or outcome.result
+  if result == 'later' then
+    if policy(run).rate_key then hold_back(policy(run).rate_key, now + outcome.wait) end
+    run.put_off = (run.put_off or 0) + 1
+    if run.put_off > SHARED.MOST_PUT_OFF then
+      result = 'failed'
+      run.tries[#run.tries].error = outcome.error .. ' It has done so over ' .. SHARED.MOST_PUT_OFF .. ' times, so this counts as a failure.'
+    end
+  end
+  local blameless, final = result == 'interrupted' or result == 'later', why_final(run)
+  run.ticket = result == 'later' and (run.ticket or 0) or nil -- it was ahead of those that wait
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
   if outcome.turned_out then
     run.turned_out = (run.turned_out or 0) + 1
     if run.turned_out >= 2 then run.crowd = 1 end
   end
-  if result ~= 'interrupted' then run.failures = (run.failures or 0) + 1 end
-  if run.stop or (run.final and result == 'interrupted') then
-    end_run(run, state, STATE.cancelled, run.stop or run.final)
+  if not blameless then run.failures = (run.failures or 0) + 1 end
+  if run.stop or (final and blameless) then
+    end_run(run, state, STATE.cancelled, run.stop or final)
   elseif result == 'permanent' then
     end_run(run, state, STATE.failed, 'the error is permanent')
   elseif (run.failures or 0) >= (policy(run).attempts or DEFAULT.attempts) then
     end_run(run, state, STATE.failed, run.failures == 1 and 'its only attempt failed' or run.failures .. ' attempts failed')
-  elseif run.final then
-    end_run(run, state, STATE.failed, 'not retried, because ' .. run.final)
+  elseif final then
+    end_run(run, state, STATE.failed, 'not retried, because ' .. final)
   else
-    retry_after(run, result == 'failed' and backoff(run, outcome.chance) or 0, result ~= 'failed')
+    local wait = result == 'failed' and backoff(run, outcome.chance) or outcome.wait or 0
+    retry_after(run, wait, result ~= 'failed' and result ~= 'later')
     return note_latest(run, state)
   end
   review_schedule(run.schedule, state)
@@ -101,37 +118,52 @@ local function end_attempt(run, outcome, output)
   local state, try = state_of(run), run.tries[#run.tries]
   try.finished, try.error, try.traceback, try.exit_code = now, outcome.error, outcome.traceback, outcome.exit_code
   if output or run.logged then close_output(run, output) end
-  run.lease, run.lane = nil, nil
+  run.lease, run.lane, run.progress = nil, nil, outcome.progress or run.progress
   observe('duration', now - try.started)
-  if policy(run).lock then release_lock(run) end
+  if policy(run).lock then give_up_limits(run) end
 
-  if outcome.result ~= 'succeeded' then return retry_or_give_up(run, state, outcome) end
-  end_run(run, state, STATE.succeeded)
+  if outcome.result == 'succeeded' then
+    if outcome.value or state.has_result then save_result(run, state, raw_text(outcome.value)) end
+    end_run(run, state, STATE.succeeded, outcome.reason)
+  elseif outcome.result == 'skipped' then
+    end_run(run, state, STATE.skipped, outcome.reason)
+  else
+    return retry_or_give_up(run, state, outcome)
+  end
   review_schedule(run.schedule, state)
+end
+
+local function leave_notice(queue, notice)
+  local key = P .. 'notices:' .. queue
+  if call('LLEN', key) >= SHARED.MOST_NOTICES then
+    after_commit('LPOP', key)
+    add_to_stats('dropped:notices', 1)
+  end
+  after_commit('RPUSH', key, encode(notice))
+  after_commit('EXPIRE', key, 86400)
+end
+
+-- Only RQ's own code can retry a plain job, or release its dependents and its rate limit, so a process is asked to.
+local function fail_orphaned_job(queue, job, reason)
+  if not has_ended(job) and set_aside(queue, job, reason) then leave_notice(queue, { job = job, died = reason }) end
 end
 
 -- For an attempt whose process does not see its end, and so cannot call hooks or ping: a notice is left for any process.
 local function end_orphaned_attempt(run, outcome, output)
   end_attempt(run, outcome, output)
-  if run.state == STATE.failed or (outcome.notice and run.state == STATE.succeeded) then
-    local key = P .. 'notices:' .. queue_of(run)
-    if call('LLEN', key) >= SHARED.MOST_NOTICES then
-      after_commit('LPOP', key)
-      add_to_stats('dropped:notices', 1)
-    end
-    after_commit('RPUSH', key, encode(run))
-    after_commit('EXPIRE', key, 86400)
+  if run.state == STATE.failed or (outcome.notice and (run.state == STATE.succeeded or run.state == STATE.skipped)) then
+    leave_notice(queue_of(run), run)
   end
 end
 
 -- A report has its lane, and either an outcome with the run and attempt that it is of and the place of its `output`;
--- or a plain RQ `job`, with an `error` if that is to be set aside. `ending` is the function that ends an attempt.
-local function take_report(holder, report, ending)
+-- or a plain RQ `job`, with an `error` if that is to be set aside. `ending` and `failing` are the functions for each.
+local function take_report(holder, report, ending, failing)
   local run, queue, job = work_in(holder, report.lane)
   if run and run.id == report.run and #run.tries == report.attempt then
     ending(run, report, raw_text(report.output))
   elseif job and job == report.job then
-    if report.error then set_aside(queue, job, report.error) end
+    if report.error then failing(queue, job, report.error) end
   else
     return { state = 'stale' }
   end
@@ -149,7 +181,7 @@ local function abandon(holder, outcome, most)
       if most <= 0 then return ended, false end
       local run, queue, job = work_in(holder, lane)
       if run then end_orphaned_attempt(run, outcome) end
-      if job then set_aside(queue, job, outcome.error) end
+      if job then fail_orphaned_job(queue, job, outcome.error) end
       ended[#ended + 1], most = run, most - 1
       fill_lane(holder, lane, false)
     end

@@ -11,9 +11,10 @@ local function new_revision(count)
   return call('HINCRBY', P .. 'meta', 'revision', count or 1) - (count or 1) + 1
 end
 
+-- With `users` left out it has one, as the definition of an enqueued run always does.
 local function retire(rev, definition, users)
   stage('retired', tostring(rev), definition)
-  stage('retired', rev .. ':users', users)
+  if users ~= nil then stage('retired', rev .. ':users', users) end
 end
 
 local function retire_current(id, state)

@@ -1,54 +1,80 @@
 -- How a run ends, and what that means for its schedule.
+--@include staging
 --@include records
 --@include due_set
+--@include enqueued
+--@include failures
 --@include history
 --@include incidents
---@include locks
---@include output
---@include rq
+--@include placing
+--@include results
 --@include turns
+--@rare end_enqueued_run tell_waiters note_trouble note_skip make_good
 
 -- A slot that never ran does not count towards `limit`.
 local function uncount(run, state)
   if not run.origin then state.count = math.max((state.count or 0) - 1, 0) end
 end
 
-local function end_run(run, state, ending, reason)
+local function make_good(run, state)
+  for _, kind in ipairs(SHARED.FAILING_KINDS) do
+    if run.slot >= troubled_at(state, kind) then close_incident(run.schedule, state, kind) end
+  end
+end
+
+-- The task has found nothing to do. That makes good an earlier failure of this very run, and no other.
+local function note_skip(run, state)
+  for _, kind in ipairs(SHARED.FAILING_KINDS) do
+    if run.slot == troubled_at(state, kind) and run.retried then close_incident(run.schedule, state, kind) end
+  end
+  if not is_failing(state) then state.succeeded_last, state.skipped_at = true, now end
+  if not policy(state).alert_after then call('ZREM', P .. 'watched', run.schedule) end
+end
+
+local function note_trouble(run, state)
   local id = run.schedule
-  call('ZREM', P .. (run.wait == 'turn' and 'waiting:' or 'active:') .. id, run.id)
-  if run.expires or run.retry_at then call('ZREM', P .. 'timers', run.id) end
-  run.state, run.reason = ending, reason
-  run.wait, run.expires, run.retry_at, run.stop, run.final = nil, nil, nil, nil, nil
-  state.succeeded_last = ending == STATE.succeeded or nil
-  if state.removed then
-    -- Nobody is told, and nothing is watched.
-  elseif ending == STATE.succeeded then
-    state.success, state.fresh = math.max(state.success or 0, run.slot), now
-    if state.open then
-      for _, kind in ipairs(SHARED.FAILING_KINDS) do close_incident(id, state, kind) end
-    end
-    watch_afresh(id, state)
-  elseif ending == STATE.failed then
-    local try = run.tries[#run.tries]
-    open_incident(id, state, KIND.failed,
-      { run = run.id, reason = reason, error = try.error, exit_code = try.exit_code, log_tail = output_tail(run) })
-  elseif ending == STATE.missed then
-    open_incident(id, state, KIND.missed, { run = run.id, reason = reason, slots = 1 })
+  if run.state == STATE.failed then
+    open_trouble(id, state, KIND.failed, run.slot, failure_details(run))
+  elseif run.state == STATE.missed then
+    open_trouble(id, state, KIND.missed, run.slot, { run = run.id, reason = run.reason, slots = 1 })
     uncount(run, state)
     if state.spare then set_next(id, state, state.spare.at, state.spare.due) end
   end
+end
+
+local function end_run(run, state, ending, reason)
+  local id, stopped = run.schedule, run.stop
+  call('ZREM', P .. (run.wait == 'turn' and 'waiting:' or 'active:') .. id, run.id)
+  if run.expires or run.retry_at then call('ZREM', P .. 'timers', run.id) end
+  run.state, run.reason = ending, reason
+  run.wait, run.expires, run.retry_at, run.stop, run.final, run.ticket = nil, nil, nil, nil, nil, nil
+  if run.awaited then tell_waiters(run) end
+  if ending == STATE.succeeded and not state.removed then state.success = math.max(state.success or 0, run.slot) end
   note_latest(run, state)
+  if run.origin == 'enqueue' then
+    state.removed = nil -- its state was damaged, and starts afresh
+    add_to_totals(state, ending, 1)
+    return end_enqueued_run(run, state, stopped)
+  end
+
+  state.succeeded_last = nil
+  if state.removed then
+    -- Nobody is told, and nothing is watched.
+  elseif ending == STATE.succeeded then
+    if state.open then make_good(run, state) end
+    state.fresh, state.succeeded_last = now, not (state.open and is_failing(state)) or nil
+    watch_afresh(id, state)
+  elseif ending == STATE.skipped then
+    note_skip(run, state)
+  else
+    note_trouble(run, state)
+  end
   add_to_history(run, state)
 end
 
 -- Ends a run that no worker holds.
 local function end_waiting_run(run, state, ending, reason)
-  if run.wait == 'lock' then
-    call('LREM', line_of(policy(run).lock), 1, run.id)
-  elseif run.state == STATE.queued and not run.wait then
-    remove_from_queue(run)
-  end
-  release_lock(run)
+  withdraw(run)
   end_run(run, state, ending, reason)
 end
 

@@ -1,10 +1,12 @@
--- A schedule's history is one list for each kind of ending, so that no kind pushes out another.
+-- A schedule's history is one list for each kind of ending, so that no kind pushes out another. What is kept by age
+-- is in shelves.lua.
 --@include staging
 --@include records
---@include definitions
+--@include deletion
 --@include incidents
---@include output
+--@include shelves
 --@include stats
+--@rare shelve_scheduled
 
 -- The same schedule and slot give the same id, in the characters that RQ allows.
 local function run_id(id, ending)
@@ -17,12 +19,6 @@ end
 local function unused_id(id)
   while load_run(id) do id = id .. 'x' end
   return id
-end
-
-local function delete_run(run, state)
-  release_definition(run, state)
-  if run.logged then delete_output(run) end
-  forget_run(run)
 end
 
 -- What became of a removed schedule's runs can be read for a day.
@@ -54,12 +50,15 @@ local function add_to_history(run, state)
   local key = P .. run.state .. ':' .. run.schedule
   for _ = 1, math.min(call('LPUSH', key, run.id) - history_limit(state, run.state), 100) do
     local oldest = load_run(call('RPOP', key))
-    if oldest and not is_active(oldest) then delete_run(oldest, state) end
+    if oldest and not (is_active(oldest) or oldest.shelf or (policy(state).keep_for and shelve_scheduled(oldest, state))) then
+      delete_run(oldest, state)
+    end
   end
 end
 
 local function take_from_history(run, state)
-  call('LREM', P .. run.state .. ':' .. run.schedule, 0, run.id)
+  if run.shelf then unshelve(run, state) else call('LREM', P .. run.state .. ':' .. run.schedule, 0, run.id) end
+  run.ended, run.kept_until = nil, nil
   add_to_totals(state, run.state, -1)
 end
 
@@ -88,7 +87,7 @@ local function record_gap(id, state, ending, gap, origin)
   end
   note_latest(entry, state)
   if ending == STATE.missed then
-    open_incident(id, state, KIND.missed, { run = entry.id, reason = gap.reason, slots = gap.slots })
+    open_trouble(id, state, KIND.missed, gap.last, { run = entry.id, reason = gap.reason, slots = gap.slots })
   end
   return entry
 end
@@ -96,6 +95,16 @@ end
 -- Answers true if there is more than one call should take.
 local function clear_history(id, state, keep_a_trace)
   local room = 200
+  while state.shelves do
+    local run = oldest_on(id, state, (next(state.shelves)))
+    if run then
+      if keep_a_trace then keep_for_a_day(run) end
+      drop_shelved(run, state)
+    end
+    save_state(id, state)
+    room = room - 1
+    if room == 0 then return true end
+  end
   for _, ending in ipairs(SHARED.ENDINGS) do
     local key = P .. ending .. ':' .. id
     local oldest = call('LRANGE', key, -room, -1)

@@ -30,9 +30,24 @@ local function open_incident(id, state, kind, incident)
   if is_failing({ open = { [kind] = true } }) then call('ZADD', P .. 'failing', now, id) end
 end
 
+-- For a schedule's failure or miss, which only a success at this slot or a later one makes good.
+local function open_trouble(id, state, kind, slot, incident)
+  state.troubled = state.troubled or {}
+  state.troubled[kind] = math.max(state.troubled[kind] or 0, slot)
+  open_incident(id, state, kind, incident)
+end
+
+local function troubled_at(state, kind)
+  return state.troubled and state.troubled[kind] or 0
+end
+
 local function close_incident(id, state, kind)
   if not (state.open and state.open[kind]) then return end
   state.open[kind] = nil
+  if state.troubled then
+    state.troubled[kind] = nil
+    if not next(state.troubled) then state.troubled = nil end
+  end
   if not is_failing(state) then call('ZREM', P .. 'failing', id) end
   if not next(state.open) then state.open = nil end
   local text = read_field('incidents', kind .. ':' .. id)

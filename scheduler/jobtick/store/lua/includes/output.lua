@@ -19,7 +19,7 @@ local function save_output(run, text)
   save_run(run)
 end
 
--- The list expires, since an older release that ends the attempt does not know of it.
+-- The list expires, in case the run's record is lost.
 local function add_output(run, text)
   call('RPUSH', pieces_key(run.id, #run.tries), text)
   call('EXPIRE', pieces_key(run.id, #run.tries), 30 * 86400)
@@ -29,7 +29,9 @@ end
 -- With no text from its worker, an attempt keeps what was sent while it ran.
 local function close_output(run, text)
   text = text or (run.logged and read_output(run.id, #run.tries))
-  if text then save_output(run, text) end
+  if not text then return end
+  save_output(run, text)
+  if run.origin == 'enqueue' then run.printed = (run.printed or 0) + #text end
 end
 
 local function output_tail(run)

@@ -13,7 +13,7 @@ end
 
 local P = prefix .. ':'
 local format, receipt = unpack(call('HMGET', P .. 'meta', 'format', ARGV[4]))
-if format and format ~= SHARED.FORMAT then
+if format and format ~= SHARED.FORMAT and not request.migrating then
   return redis.error_reply('JOBTICK_FORMAT ' .. format)
 end
 

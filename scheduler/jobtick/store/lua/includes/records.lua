@@ -88,3 +88,28 @@ end
 local function enqueued(task)
   return SHARED.TASK_MARK .. task
 end
+
+local function is_task(id)
+  return string.sub(id, 1, 1) == SHARED.TASK_MARK
+end
+
+-- Counts are left out of records when they are zero.
+local function plus(count, change)
+  count = (count or 0) + change
+  return count > 0 and count or nil
+end
+
+local function count_wait(run, change)
+  if not run.wait or run.wait == 'turn' then return end
+  local field = run.wait .. ' ' .. queue_of(run)
+  stage('waits', field, plus(tonumber(read_field('waits', field)), change) or false)
+end
+
+-- Says what a queued run waits for outside its RQ queue, or nil for nothing.
+local function set_wait(run, wait)
+  count_wait(run, -1)
+  run.state, run.wait = STATE.queued, wait
+  count_wait(run, 1)
+  save_run(run)
+end
+--@rare set_wait

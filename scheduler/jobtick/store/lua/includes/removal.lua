@@ -8,6 +8,7 @@
 --@include endings
 --@include history
 --@include incidents
+--@include results
 --@include turns
 
 -- Answers true if there is more to clear.
@@ -22,7 +23,8 @@ local function remove_schedule(id, keep_a_trace)
     stage('broken', id, false)
     call('ZREM', P .. 'due', id)
     call('ZREM', P .. 'watched', id)
-    state = { rev = 0, created = now, removed = true }
+    if state.has_result then stage('results', last_result_field(id), false) end
+    state = { rev = 0, created = now, removed = true, shelves = state.shelves }
     save_state(id, state)
   end
   if clear_history(id, state, keep_a_trace) or cancel_runs(id, state, 'the schedule was removed', 'final') then

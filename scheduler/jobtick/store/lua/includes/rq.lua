@@ -45,7 +45,8 @@ end
 local known_queues = {}
 local function push_to_queue(run, to_front)
   local queue = queue_of(run)
-  run.state, run.wait, run.pushes = STATE.queued, nil, (run.pushes or 0) + 1
+  if run.wait then set_wait(run, nil) end
+  run.state, run.pushes = STATE.queued, (run.pushes or 0) + 1
   save_run(run)
   if not known_queues[queue] then
     known_queues[queue] = true
@@ -108,10 +109,15 @@ local function push_again(run, to_front)
   push_to_queue(run, to_front)
 end
 
+local function has_ended(job)
+  return call('HGET', job_key(job), 'status') == 'finished'
+end
+
 -- Puts a job that is not ours among RQ's failed jobs, for good, where `rq requeue` finds it.
 local function set_aside(queue, job, reason)
   if call('EXISTS', job_key(job)) == 0 then return end
   call('HSET', job_key(job), 'status', 'failed', 'exc_info', reason, 'ended_at', rq_now())
   call('PERSIST', job_key(job))
   call('ZADD', 'rq:failed:' .. queue, '+inf', job)
+  return true
 end

@@ -1,9 +1,13 @@
 -- Writes that wait for the script's commit, so that a script which fails before then has made none of them.
 -- Hashes are named without the prefix.
 local staged, afterwards, announcements = {}, {}, {}
+-- Commands that take back a failed script's changes, where no record describes them or a repair would come too late.
+local undo = {}
 local wake = false
 -- By default a script leaves a receipt if it stages anything. It sets this to say otherwise.
 local needs_receipt = nil
+-- A function to call once the script has made its changes, if an include has work that is best done once for all.
+local before_commit = nil
 
 -- Sets a field of a hash, or deletes it if the text is false.
 local function stage(hash, field, text)

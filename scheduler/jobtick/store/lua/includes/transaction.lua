@@ -12,8 +12,6 @@
 --@rare add_up_stats fail failure_of text_of send_announcements drop_old_receipts
 
 local committing = false
--- Commands that put back what the script has taken from lists, where no record describes it.
-local undo = {}
 
 local function drop_old_receipts()
   local found = call('HSCAN', P .. 'meta', read_field('meta', 'receipts_at') or 0, 'MATCH', 'receipt:*', 'COUNT', 100)
@@ -73,6 +71,7 @@ local function finish()
 end
 
 local function commit(reply)
+  if before_commit then before_commit() end
   stage_records()
   local text = answer(reply)
   if needs_receipt or (needs_receipt == nil and next(staged)) then
@@ -99,8 +98,8 @@ end
 local function name_suspects()
   local fields = {}
   for id, run in pairs(runs) do
-    local outline = run and { id = id, schedule = run.schedule, pushes = run.pushes,
-      policy = { queue = policy(run).queue, lock = policy(run).lock } }
+    local outline = run and { id = id, schedule = run.schedule, pushes = run.pushes, shelf = run.shelf,
+      policy = { queue = policy(run).queue, lock = policy(run).lock, rate_key = policy(run).rate_key } }
     fields[#fields + 1], fields[#fields + 2] = 'run:' .. id, outline and encode(outline) or ''
   end
   for id in pairs(states) do fields[#fields + 1], fields[#fields + 2] = 'schedule:' .. id, '' end

@@ -1,7 +1,7 @@
 -- A run that has yet to end is in its schedule's `waiting` set until its turn comes, and then in `active`.
 --@include staging
 --@include records
---@include rq
+--@include lines
 
 local function is_busy(id)
   return call('EXISTS', P .. 'active:' .. id, P .. 'waiting:' .. id) > 0
@@ -24,7 +24,7 @@ end
 
 local function enqueue_run(run)
   call('ZADD', P .. 'active:' .. run.schedule, run.slot, run.id)
-  push_to_queue(run)
+  queue_run(run)
 end
 
 local function wait_for_turn(run)
@@ -58,6 +58,7 @@ end
 -- Called when a run has ended or the slots have changed: the next run gets its turn, or else a schedule that has
 -- nothing left to do is wound up.
 local function review_schedule(id, state)
+  if is_task(id) then return end
   if is_busy(id) then return give_next_turn(id, state) end
   if state.removed then
     if not call('ZSCORE', P .. 'forget', id) then delete_state(id) end
@@ -65,7 +66,7 @@ local function review_schedule(id, state)
     call('ZREM', P .. 'watched', id)
     local after = policy(state).forget_after
     if after and not state.paused and state.succeeded_last then
-      local time = (state.fresh or now) + after
+      local time = math.max(state.fresh or state.skipped_at or now, state.skipped_at or 0) + after
       call('ZADD', P .. 'forget', time, id)
       wake_for(time)
     end

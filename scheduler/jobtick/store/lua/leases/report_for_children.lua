@@ -10,7 +10,7 @@
 return transact(function()
   go_on_when_full()
   local ended, holders, room = {}, {}, SHARED.BATCH
-  for index, each in ipairs(request.reports) do ended[index] = take_report(each.holder, each, end_orphaned_attempt) end
+  for index, each in ipairs(request.reports) do ended[index] = take_report(each.holder, each, end_orphaned_attempt, fail_orphaned_job) end
   for _, each in ipairs(request.departures) do
     unregister_worker('rq:worker:' .. each.holder, request.queues)
     local abandoned, all = abandon(each.holder, each.outcome, room)

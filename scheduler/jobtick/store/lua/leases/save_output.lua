@@ -1,8 +1,10 @@
--- Stores what running attempts have printed so far.
--- Takes:   outputs (holder, lane, run, attempt; `whole`, if it replaces what was sent before), each with a raw text
+-- Stores what running attempts have printed so far, and how far they have got.
+-- Takes:   outputs (holder, lane, run, attempt; progress; `whole`, if it replaces what was sent before), each with a
+--          raw text, which may be empty
 -- Answers: nothing
 --@include transaction
 --@include staging
+--@include records
 --@include leases
 --@include output
 
@@ -11,7 +13,12 @@ return transact(function()
   for place, each in ipairs(request.outputs) do
     local run = work_in(each.holder, each.lane)
     if run and run.id == each.run and #run.tries == each.attempt then
-      if each.whole then save_output(run, raw_text(place)) else add_output(run, raw_text(place)) end
+      local text = raw_text(place)
+      if each.whole then save_output(run, text) elseif text ~= '' then add_output(run, text) end
+      if each.progress then
+        run.progress = each.progress
+        save_run(run)
+      end
     end
   end
   return {}

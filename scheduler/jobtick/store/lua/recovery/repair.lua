@@ -7,11 +7,15 @@
 --@include records
 --@include attempts
 --@include due_set
+--@include failures
 --@include history
 --@include incidents
 --@include leases
---@include locks
+--@include lines
+--@include placing
+--@include rates
 --@include rq
+--@include shelves
 --@include turns
 
 local chores, mended = {}, false
@@ -33,26 +37,14 @@ local function ensure_holder(run)
   end
 end
 
--- Searching a long line for each of its runs would take too long, so there only suspects are looked for.
-local function ensure_place_in_line(run, suspect)
-  local lock = policy(run).lock
-  local owner, line = lock_owner(lock), line_of(lock)
-  if owner == run then
-    call('LREM', line, 0, run.id)
-    push_again(run, true)
-    mended = true
-    return
-  end
-  if (suspect or call('LLEN', line) <= 1000) and not call('LPOS', line, run.id) then
-    call('LPUSH', line, run.id)
+local function ensure_place_in_line(run)
+  local name = limit_name(run, run.wait)
+  if not run.ticket then
+    enter_line_anew(run)
     mended = true
   end
-  if not owner then
-    pass_lock(lock)
-    mended = true
-  elseif owner.state == STATE.queued then
-    call('ZADD', P .. 'offers', 'NX', now + 1000, lock)
-  end
+  if call('ZADD', line_of(run.wait, name), run.ticket, run.id) == 1 then mended = true end
+  stir(run.wait, name)
 end
 
 -- A run that is in `queued:` is the sweep's concern, unless a script that failed may have popped it.
@@ -74,8 +66,16 @@ local function mend_active_run(run, suspect)
     ensure_holder(run)
   elseif run.state == STATE.retrying then
     ensure('timers', run.retry_at or now, run.id)
-  elseif run.wait == 'lock' then
-    ensure_place_in_line(run, suspect)
+  elseif run.wait == 'lock' or run.wait == 'rate' then
+    ensure_place_in_line(run)
+  elseif run.wait == 'time' then
+    ensure('timers', run.slot, run.id)
+  elseif run.wait == 'key' then
+    local earlier = load_run(run.predecessor)
+    if not (earlier and is_active(earlier)) then
+      place_run(run)
+      mended = true
+    end
   elseif run.wait == 'turn' then
     call('ZREM', P .. 'active:' .. run.schedule, run.id)
     give_next_turn(run.schedule, state_of(run))
@@ -86,16 +86,40 @@ local function mend_active_run(run, suspect)
   if mended then chores[#chores + 1] = { what = 'repaired', schedule = run.schedule, run = run.id } end
 end
 
+local function mend_shelving(run, outline)
+  local id, schedule, shelf = outline.id, outline.schedule, run and run.shelf
+  if outline.shelf and outline.shelf ~= shelf then call('ZREM', shelf_key(schedule, outline.shelf), id) end
+  if shelf then
+    index_shelved(run)
+  else
+    call('ZREM', P .. 'expiring', id)
+    call('ZREM', printed_of(schedule), id)
+  end
+  if run and run.unresolved then
+    call('ZADD', failures_of(schedule), 'NX', run.ended or now, id)
+  else
+    call('ZREM', failures_of(schedule), id)
+  end
+end
+
 -- Takes a run out of each place where its record does not put it. `outline` is the run as the failed script had it.
 local function remove_strays(run, outline)
-  local id, schedule, lock = outline.id, outline.schedule, policy(outline).lock
+  local id, schedule = outline.id, outline.schedule
   local active, wait = run and is_active(run), run and run.wait
   if not active or wait == 'turn' then call('ZREM', P .. 'active:' .. schedule, id) end
   if wait ~= 'turn' then call('ZREM', P .. 'waiting:' .. schedule, id) end
-  if not (active and (run.expires or run.retry_at)) then call('ZREM', P .. 'timers', id) end
-  if lock and wait ~= 'lock' then call('LREM', line_of(lock), 0, id) end
-  if lock and not lock_owner(lock) then pass_lock(lock) end
+  if not (active and (run.expires or run.retry_at or wait == 'time')) then call('ZREM', P .. 'timers', id) end
   local has_job = active and not run.wait and run.state ~= STATE.retrying
+  for _, kind in ipairs({ 'lock', 'rate' }) do
+    local name = limit_name(outline, kind)
+    if name then
+      if wait ~= kind or limit_name(run, kind) ~= name then call('ZREM', line_of(kind, name), id) end
+      if kind == 'rate' and not (has_job and run.state == STATE.queued) then call('ZREM', promises_of(name), id) end
+      check_soon(kind, name)
+      stir(kind, name)
+    end
+  end
+  mend_shelving(run, outline)
   if outline.pushes and not (has_job and run.pushes == outline.pushes) then
     call('DEL', job_key(job_of(outline)))
     local side = nearest_end(queue_of(outline), job_of(outline))
@@ -103,7 +127,7 @@ local function remove_strays(run, outline)
   end
   for _, ending in ipairs(SHARED.ENDINGS) do
     local key = P .. ending .. ':' .. schedule
-    if not (run and run.state == ending) then
+    if not (run and run.state == ending and not run.shelf) then
       call('LREM', key, 0, id)
     elseif not call('LPOS', key, id) then
       call('RPUSH', key, id)
@@ -116,7 +140,9 @@ end
 local function mend_schedule(id)
   local state = load_state(id)
   if state and is_failing(state) then ensure('failing', now, id) else call('ZREM', P .. 'failing', id) end
-  if not read_field('definitions', id) then
+  if is_task(id) then
+    if state then ensure('tasks', 0, id) else call('ZREM', P .. 'tasks', id) end
+  elseif not read_field('definitions', id) then
     if not state or state.removed then
       call('ZREM', P .. 'due', id)
       call('ZREM', P .. 'watched', id)

@@ -1,5 +1,5 @@
 -- What a ticker does when time has run out for something, in bounded amounts.
--- Takes:   process (the ticker, to report it alive)
+-- Takes:   process (the ticker, to report it alive); `timers_only`, between the whole sweeps
 -- Answers: a chore (what, schedule, run) for each thing done, and whether there is more to do
 --@include transaction
 --@include staging
@@ -7,12 +7,17 @@
 --@include attempts
 --@include endings
 --@include history
+--@include keys
 --@include leases
+--@include lines
 --@include locks
+--@include placing
 --@include processes
+--@include rates
 --@include removal
 --@include rq
 --@include rq_workers
+--@include shelves
 --@include stats
 --@include turns
 
@@ -31,11 +36,17 @@ end
 
 local function fire_timers()
   for _, id in ipairs(ripe('timers')) do
-    local run = load_run(id)
+    local run = not string.find(id, ' ', 1, true) and load_run(id)
+    undo[#undo + 1] = { 'ZADD', P .. 'timers', 'NX', now, id }
     call('ZREM', P .. 'timers', id)
-    if run and run.state == STATE.retrying then
+    if string.find(id, ' ', 1, true) then
+      advance_line(id)
+    elseif run and run.wait == 'time' then
+      place_run(run)
+      tell('due', run.schedule, id)
+    elseif run and run.state == STATE.retrying then
       run.retry_at = nil
-      push_to_queue(run)
+      queue_run(run)
       note_latest(run, state_of(run))
       tell('requeued', run.schedule, id)
     elseif run and run.expires then
@@ -70,9 +81,9 @@ local function end_leases()
   end
 end
 
--- Whether a run on another queue waits for this lock, or may: only the start of a long line is read.
-local function others_wait(lock, queue)
-  local line = call('LRANGE', line_of(lock), 0, MOST)
+-- Whether a run on another queue waits in this line, or may: only the start of a long one is read.
+local function others_wait(kind, name, queue)
+  local line = call('ZRANGE', line_of(kind, name), 0, MOST)
   for _, id in ipairs(line) do
     local run = load_run(id)
     if run and queue_of(run) ~= queue then return true end
@@ -80,27 +91,66 @@ local function others_wait(lock, queue)
   return #line > MOST
 end
 
--- A lock that is on offer to a run whose queue has no worker passes on. That run stays in its queue.
+-- Some of the queued runs that have been offered a lock's permit or promised a start.
+local function heirs_to(kind, name)
+  local heirs = {}
+  local ids = kind == 'lock' and load_lock(name).holders or call('ZRANGE', promises_of(name), 0, MOST - 1)
+  for place = #ids, math.max(#ids - MOST, 0) + 1, -1 do
+    local run = load_run(ids[place])
+    if run and run.state == STATE.queued and not run.wait then
+      heirs[#heirs + 1] = run
+    elseif kind == 'rate' then
+      call('ZREM', promises_of(name), ids[place])
+    end
+  end
+  return heirs, #ids
+end
+
+-- An offer to a run whose queue has no worker passes on. That run stays in its queue.
 local function check_offers()
-  local room = 10 * MOST
-  for _, lock in ipairs(ripe('offers')) do
-    local heir = lock_owner(lock)
-    if not heir or heir.state ~= STATE.queued then
-      call('ZREM', P .. 'offers', lock)
-    else
-      call('ZADD', P .. 'offers', now + 1000, lock)
+  local room, served = 10 * MOST, {}
+  for _, limit in ipairs(ripe('offers')) do
+    local kind, name = string.match(limit, '^(%a+) (.*)$')
+    local heirs, count = heirs_to(kind, name)
+    local blocking, unserved = {}, nil
+    for _, heir in ipairs(heirs) do
       local queue = queue_of(heir)
-      local stock, ours = count_workers(queue)
-      room = room - (stock + ours == 0 and MOST or stock + ours)
-      if stock + ours == 0 and others_wait(lock, queue) then
-        for _ = 1, MOST do
-          tell('passed-over', heir.schedule, heir.id)
-          heir = pass_lock(lock, queue)
-          if not heir or queue_of(heir) ~= queue then break end
-        end
-        if heir and queue_of(heir) == queue then call('ZADD', P .. 'offers', now, lock); more = true end
+      if served[queue] == nil then
+        local stock, ours = count_workers(queue)
+        served[queue], room = stock + ours > 0, room - stock - ours
       end
-      if room <= 0 then return end
+      if not served[queue] and blocking[queue] == nil then
+        blocking[queue], room = others_wait(kind, name, queue), room - MOST
+      end
+      if blocking[queue] then
+        tell('passed-over', heir.schedule, heir.id)
+        give_up_limits(heir)
+        unserved = queue
+      end
+    end
+    advance_line(limit, unserved, true)
+    local open = heirs_to(kind, name)[1] or (kind == 'lock' and load_lock(name).aside[1])
+    if open then call('ZADD', P .. 'offers', now + 1000, limit) else call('ZREM', P .. 'offers', limit) end
+    room = room - count
+    if room <= 0 then return end
+  end
+end
+
+-- `expiring` has the ids of runs, and words such as 'rate KEY' for all else.
+local function expire()
+  for _, member in ipairs(ripe('expiring')) do
+    local kind, name = string.match(member, '^(%a+) (.*)$')
+    local run = not kind and load_run(member)
+    undo[#undo + 1] = { 'ZADD', P .. 'expiring', 'NX', now, member }
+    call('ZREM', P .. 'expiring', member)
+    if run and run.shelf then
+      if run.kept_until <= now then drop_shelved(run, state_of(run)) else index_shelved(run) end
+    elseif kind == 'rate' then
+      forget_rate(name)
+    elseif kind == 'key' then
+      forget_outline(name)
+    elseif kind == 'shelves' and load_state(name) then
+      trim_shelves(name, load_state(name))
     end
   end
 end
@@ -154,12 +204,18 @@ local function check_queues()
 end
 
 return transact(function()
+  if request.timers_only then
+    fire_timers()
+    forget_schedules()
+    return { chores = chores, more = more }
+  end
   if request.process then report_alive(request.process) end
   for _, name in ipairs(ripe('alive')) do report_gone(name) end
   check_offers()
   fire_timers()
   end_leases()
   forget_schedules()
+  expire()
   check_queues()
   drop_old_receipts()
   add_up_stats()

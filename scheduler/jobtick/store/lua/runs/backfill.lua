@@ -4,6 +4,7 @@
 --@include transaction
 --@include records
 --@include admission
+--@include deletion
 --@include history
 --@include turns
 

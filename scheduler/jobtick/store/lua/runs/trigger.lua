@@ -1,10 +1,11 @@
 -- Makes a manual run of a schedule, now.
 -- Takes:   id; token, for the run's id; force, to ignore the overlap policy
--- Answers: the run, or the entry that records its skip; nothing if there is no such schedule
+-- Answers: as `described` has it, the run or the entry that records its skip; nothing if there is no such schedule
 --@include transaction
 --@include records
 --@include admission
 --@include history
+--@include results
 --@include turns
 
 return transact(function()
@@ -12,5 +13,5 @@ return transact(function()
   local state = load_schedule(id)
   if not state then return {} end
   local overlap = request.force and 'allow' or overlap_of(state)
-  return { run = admit(id, state, run_id(id, now .. '-' .. request.token), now, now, overlap, 'trigger') }
+  return described(admit(id, state, run_id(id, now .. '-' .. request.token), now, now, overlap, 'trigger'))
 end)

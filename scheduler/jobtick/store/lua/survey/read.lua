@@ -36,6 +36,8 @@ local reply = {
   finished = call('ZCOUNT', P .. 'due', FINISHED, FINISHED),
   failing = call('ZCARD', P .. 'failing'),
   running = call('HLEN', P .. 'held'),
+  timers = call('ZCARD', P .. 'timers'),
+  waits = fields(call('HGETALL', P .. 'waits')),
   stats = read_stats(),
   incidents = some('incidents'), incident_count = call('HLEN', P .. 'incidents'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
@@ -49,6 +51,10 @@ end
 
 local queues = fields(call('HGETALL', P .. 'queues'))
 if request.queue then queues[request.queue] = queues[request.queue] or '0' end
+for field in pairs(reply.waits) do
+  local queue = string.match(field, ' (.*)')
+  queues[queue] = queues[queue] or '0'
+end
 for queue, schedules in pairs(queues) do
   reply.queues[queue] = { schedules = tonumber(schedules), depth = call('LLEN', queue_key(queue)),
     oldest = tonumber(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES')[2]), stock_workers = (count_workers(queue)) }

@@ -1,0 +1,91 @@
+"""The command that lists schedules and enqueued tasks."""
+
+import sys
+
+import click
+
+from jobtick.cli.display import local, print_json_array, print_table, relative, say, warn
+from jobtick.cli.options import connect, json_option, server_options
+from jobtick.errors import ScheduleError, shown
+from jobtick.formats.json_views import schedule_json, task_json
+from jobtick.model.schedule import TIMINGS
+from jobtick.model.stored import StoredSchedule, StoredTask
+
+_SCHEDULES = ("ID", "NEXT", "LEFT", "LAST", "PASSED", "RESULT", "TIMING")
+_TASKS = ("TASK", "ACTIVE", "FAILURES", "LAST", "PASSED", "RESULT", "IN ALL")
+
+
+@click.command("list")
+@click.option(
+    "--failed", is_flag=True, help="Only those with a failed or missed run that is still a problem."
+)
+@click.option("--group", metavar="NAME", help="Only the schedules that this group's sync created.")
+@click.option(
+    "--tasks", "only_tasks", is_flag=True, help="Only the enqueued tasks. --json has them only with this."
+)
+@json_option
+@server_options
+def list_command(
+    failed: bool, group: str | None, only_tasks: bool, as_json: bool, url: str | None, prefix: str | None
+) -> None:
+    """List schedules, and tasks that have been enqueued.
+
+    \b
+    Example:
+      jobtick list --failed
+    """
+    from jobtick.cli.listing import Listing
+
+    if only_tasks and group is not None:
+        raise ScheduleError("Both --tasks and --group given. Only schedules have groups, so keep one.")
+    jobs = connect(url, prefix)
+    listing = None if only_tasks else Listing(jobs, failing=failed, group=group)
+    tasks = [] if group is not None else [task for task in jobs.all_tasks() if task.failures or not failed]
+    if not as_json:
+        any_schedule = print_table(_SCHEDULES, map(_row, listing or ()))
+        if any_schedule and tasks:
+            click.echo()
+        if not (print_table(_TASKS, map(_task_row, tasks)) or any_schedule):
+            say(_nothing(failed, only_tasks))
+    elif listing:
+        print_json_array(map(schedule_json, listing))
+        if failed and tasks:
+            names = ", ".join(shown(task.name) for task in tasks[:20])
+            warn(f"enqueued runs failed for: {names}. Add --tasks for those.")
+    else:
+        print_json_array(map(task_json, tasks))
+    if listing and listing.unreadable:
+        sys.exit(1)
+
+
+def _nothing(failed: bool, only_tasks: bool) -> str:
+    if only_tasks:
+        return "No task has a failed run." if failed else "No task has been enqueued."
+    return "No schedule is failing." if failed else "No schedules. Add one with `jobtick upsert`."
+
+
+def _row(schedule: StoredSchedule) -> list[str]:
+    timing = schedule.to_dict()
+    name = next(name for name in TIMINGS if name in timing)
+    written = " | ".join(timing[name]) if isinstance(timing[name], list) else timing[name]
+    return [
+        schedule.id,
+        local(schedule.next, schedule.tz) if schedule.next else "paused" if schedule.paused else "finished",
+        relative(schedule.next),
+        local(schedule.last_run, schedule.tz),
+        relative(schedule.last_run),
+        schedule.last_state or "-",
+        written if name == "cron" else f"{name} {written}",
+    ]
+
+
+def _task_row(task: StoredTask) -> list[str]:
+    return [
+        task.name,
+        f"{task.active:,}",
+        f"{task.failures:,}",
+        local(task.last_run, "UTC"),
+        relative(task.last_run),
+        task.last_state or "-",
+        ", ".join(f"{count:,} {state}" for state, count in sorted(task.totals.items())) or "-",
+    ]

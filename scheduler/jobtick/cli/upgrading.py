@@ -1,0 +1,35 @@
+"""The command that migrates stored data."""
+
+import click
+
+from jobtick.cli.display import print_json, progress
+from jobtick.cli.options import connect, json_option, server_options
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Say what would be migrated, or what is in the way.")
+@json_option
+@server_options
+def migrate(dry_run: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Bring the stored data up to this release's format.
+
+    Stop all older tickers and workers first. If it is interrupted, run it again. Any other command or process
+    migrates too, when it meets older data.
+
+    \b
+    Example:
+      jobtick migrate --dry-run
+    """
+    jobs = connect(url, prefix)
+    found = jobs.stored_format()
+    if not (found.current or dry_run):
+        with progress("Migrating", found.records) as advance:
+            jobs.migrate(advance)
+    status = "current" if found.current else "pending" if dry_run else "migrated"
+    if as_json:
+        print_json({"status": status, "found_format": found.format, "records": found.records})
+    elif found.current:
+        click.echo("Nothing to migrate.")
+    else:
+        verb = "would migrate" if dry_run else "migrated"
+        click.echo(f"{verb} {found.records:,} schedules, tasks and locks from format {found.format}")

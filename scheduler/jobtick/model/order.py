@@ -1,0 +1,86 @@
+"""An order for one run of a task, as `enqueue` takes it."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.model.calls import Call, spell_out
+from jobtick.model.field import TIME, Field, Kind, duration
+from jobtick.model.keywords import EnqueueKeywords, RunKeywords
+from jobtick.model.schedule import FIELDS, Schedule, read_time
+from jobtick.model.values import check_name, check_switch
+
+# The fields that only `enqueue` has. Its `at` is its own, since it makes no slot.
+OWN_FIELDS: dict[str, Field[Any]] = {
+    "delay": Field(duration(), None, "Start this much later."),
+    "at": Field(TIME, None, "Start at this time, which is UTC unless it has an offset."),
+    "key": Field(Kind("TEXT", check_name), None, "Make no run while another of this task holds the key."),
+    "replace": Field(Kind("", check_switch), False, "With a key: this call's arguments and time win."),
+}
+ORDER_FIELDS = {name: FIELDS[name] for name in FIELDS if name in RunKeywords.__annotations__} | OWN_FIELDS
+# Enqueued runs are kept by age, so these have no defaults.
+for _name, _ending in (("keep_succeeded", "successful"), ("keep_failed", "failed")):
+    ORDER_FIELDS[_name] = Field(
+        FIELDS[_name].kind, None, f"Keep only this many {_ending} runs that give this count."
+    )
+for _name, _field in ORDER_FIELDS.items():
+    _field.name = _name
+
+
+class Order(NamedTuple):
+    work: Schedule  # its id is the task's name, and nothing reads its timing
+    counts: dict[str, int]  # `keep_succeeded` and `keep_failed`, which have no defaults here
+    delay: timedelta | None = None
+    at: datetime | None = None
+    key: str | None = None
+    replace: bool = False
+
+
+def make_order(task: object, fields: Mapping[str, Any]) -> Order:
+    if isinstance(task, Call) or callable(task):
+        task, fields = spell_out(task, fields)
+    name = check_name(task, "task")
+    check_order_fields(fields)
+    given = {field: value for field, value in fields.items() if value is not None}
+    own: dict[str, Any] = {
+        field: read_time(value, field, {}) if field == "at" else OWN_FIELDS[field].kind.parse(value, field)
+        for field in OWN_FIELDS
+        if (value := given.pop(field, None)) is not None
+    }
+    if "delay" in own and "at" in own:
+        raise ScheduleError("Both delay and at given. Keep only one.")
+    if own.get("replace") and "key" not in own:
+        raise ScheduleError("replace is given with no key. The key says which run to replace, so set one.")
+    work = Schedule(name, every="1d", **given)
+    return Order(
+        work, {count: given[count] for count in ("keep_succeeded", "keep_failed") if count in given}, **own
+    )
+
+
+def make_orders(tasks: Iterable[object], fields: Mapping[str, Any]) -> list[Order]:
+    if fields.get("key") is not None:
+        raise ScheduleError(
+            "enqueue_many takes no key, since all its runs would share it. "
+            "Give each its own: call(...).options(key=...)."
+        )
+    if isinstance(tasks, str) or not isinstance(tasks, Iterable):
+        raise ScheduleError(f"enqueue_many takes a list of calls, not {shown(tasks)}. For one, use enqueue.")
+    check_order_fields(fields)
+    orders: list[Order] = []
+    for task in tasks:
+        try:
+            orders.append(make_order(task, {**fields, **task._options} if isinstance(task, Call) else fields))
+        except ScheduleError as error:
+            raise ScheduleError(f"Call {len(orders) + 1:,}: {error}\nNone was enqueued.") from None
+    return orders
+
+
+def check_order_fields(fields: Mapping[str, Any]) -> None:
+    for name in fields.keys() - EnqueueKeywords.__annotations__:
+        if name in FIELDS:
+            raise ScheduleError(f"enqueue takes no {shown(name)}. Use a schedule for that.")
+        raise ScheduleError(
+            f"enqueue takes no {shown(name)}.{suggestion(name, ORDER_FIELDS)} "
+            f"To pass it to the task, write kwargs={{{shown(name)}: ...}}, or enqueue a call()."
+        )

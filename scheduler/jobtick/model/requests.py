@@ -1,0 +1,36 @@
+"""What a task raises to ask for an ending other than success or failure."""
+
+from datetime import timedelta
+from math import ceil
+
+from jobtick.model.keywords import Duration
+from jobtick.timing.durations import LONGEST, format_duration, parse_duration
+
+
+class RetryAfter(Exception):
+    """Raise this in a task to run it again after a time, at no cost in attempts, up to 100 times.
+
+    A number is seconds, as in HTTP's Retry-After. If the run has a `rate`, the others under its key wait too.
+    """
+
+    def __init__(self, duration: Duration | float) -> None:
+        super().__init__(duration)
+        if isinstance(duration, str) and duration.strip().isdecimal():
+            duration = f"{duration.strip()}s"
+        elif isinstance(duration, int | float | timedelta):
+            # A time that is worked out from a clock has microseconds, and may have just passed.
+            seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+            millis = round(min(max(0, seconds), LONGEST.total_seconds()) * 1000, 3)
+            duration = timedelta(milliseconds=ceil(millis))
+        self.duration = parse_duration(duration, "RetryAfter")
+
+    def __str__(self) -> str:
+        return format_duration(self.duration)
+
+
+class Skip(Exception):
+    """Raise this in a task to end its run as skipped, which is neither a failure nor a success."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason

@@ -1,0 +1,112 @@
+"""What a person does about failed runs: retry them, or dismiss them."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from jobtick.errors import ScheduleError, StateError, shown
+from jobtick.model.keywords import Duration, Time
+from jobtick.model.planner import MAX_BACKLOG
+from jobtick.model.run import Run, RunState
+from jobtick.model.values import check_name, invalid
+from jobtick.store import definitions
+from jobtick.store.catalog import not_found
+from jobtick.store.constants import BATCH
+from jobtick.store.history import LONGEST_LISTING, MOST_RUNS, runs_of
+from jobtick.store.scripts import Call, Operation, present
+from jobtick.timing.durations import parse_duration, to_millis
+from jobtick.timing.instants import parse_time, to_ms
+
+
+class Retried(NamedTuple):
+    run: Run
+    outdated: bool  # its schedule has been changed to do other work since
+
+
+def retry(id: str, latest: bool = False) -> Operation[Retried]:
+    """`id` names a run; or a schedule or task, whose latest run that can be retried is then meant."""
+    request = present(ids=[check_name(id, "id")], latest=latest or None)
+    answer = yield Call("runs/retry", request)
+    if "found" not in answer:
+        if newest := (yield from _newest_failure(id)):
+            answer = yield Call("runs/retry", {**request, "ids": [newest.id]})
+        if "found" not in answer:
+            raise StateError(f"{shown(id)} has no failed run. Use trigger or enqueue to run it now.")
+    run = definitions.decode_described(answer["found"])
+    if answer["status"] != "retried":
+        raise StateError(
+            f"Run {run.id} cannot be retried{_refusal(run, answer['status'], answer.get('holder'))}"
+        )
+    return Retried(run, bool(answer.get("outdated")))
+
+
+def _newest_failure(id: str) -> Operation[Run | None]:
+    failed = yield from runs_of(id, MOST_RUNS // 5, RunState.FAILED)
+    if failed is None:
+        raise (yield from not_found(id, "run or schedule"))
+    retrying = (yield from runs_of(id, 1, RunState.RETRYING)) or []
+    return max(failed + retrying, key=lambda run: (run.last_slot, run.id), default=None)
+
+
+def _refusal(run: Run, status: str, holder: str | None) -> str:
+    if status == "crowded":
+        return f" now: {MAX_BACKLOG:,} runs of its schedule wait already. Cancel some, or wait."
+    if status == "replaced":
+        return f": run {holder} has its key, {shown(run.key)}. Retry or cancel that one."
+    if status == "unscheduled":
+        return " with the latest definition: it was enqueued, and has no schedule. Retry it as it is."
+    again = "enqueue" if run.origin == "enqueue" else "trigger" if run.attempts else "backfill"
+    return f": it is {run.state}. Instead, {'wait for it' if run.state.active else f'use {again}'}."
+
+
+def retry_failed(name: str, since: Duration | Time | None, latest: bool = False) -> Operation[int]:
+    """A task's unresolved failures, oldest first; or, if no such task was enqueued, a schedule's failed runs."""
+    request, first = {"task": check_name(name, "task"), "cursor": "0"}, _read_since(since)
+    failed_at: dict[str, int] = {}
+    while True:
+        answer = yield Call("tasks/scan_failures", request)
+        words = list(answer["failures"])
+        failed_at.update(zip(words[::2], map(int, words[1::2]), strict=True))
+        if (cursor := answer["cursor"]) == "0":
+            break
+        request["cursor"] = cursor
+    if not answer["known"]:
+        runs = yield from runs_of(name, LONGEST_LISTING, RunState.FAILED)
+        if runs is None:
+            raise (yield from not_found(name, "task or schedule"))
+        failed_at = {run.id: to_ms(run.attempts[-1].finished_at or run.scheduled_for) for run in runs}
+    elif latest:
+        raise StateError(
+            f"The runs of {shown(name)} were enqueued, so they have no latest definition to take."
+        )
+    start = answer["now"] - to_millis(first) if isinstance(first, timedelta) else first
+    ids = [id for at, id in sorted((at, id) for id, at in failed_at.items()) if at >= start]
+    count = 0
+    for offset in range(0, len(ids), BATCH):
+        batch = present(ids=ids[offset : offset + BATCH], failures=True, latest=latest or None)
+        count += (yield Call("runs/retry", batch))["count"]
+    return count
+
+
+def _read_since(since: Duration | Time | None) -> timedelta | int:
+    if since is None:
+        return 0
+    try:
+        return parse_duration(since, "since")
+    except ScheduleError:
+        try:
+            return to_ms(parse_time(since, "since"))
+        except ScheduleError:
+            raise invalid(
+                "since", since, 'give a duration such as "12h", or a time such as 2027-01-04T09:00'
+            ) from None
+
+
+def dismiss(id: str) -> Operation[int]:
+    count, request = 0, {"id": check_name(id, "id")}
+    while True:
+        answer = yield Call("runs/dismiss", request)
+        if not answer.get("found") and not count:
+            raise (yield from not_found(id, "run, task or schedule"))
+        count += int(answer["count"])
+        if not answer.get("more"):
+            return count

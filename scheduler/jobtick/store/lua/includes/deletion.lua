@@ -1,0 +1,15 @@
+-- Deletes an ended run with all that hangs on it. The caller has taken it out of the history.
+--@include staging
+--@include records
+--@include definitions
+--@include keys
+--@include output
+--@rare leave_outline
+
+local function delete_run(run, state)
+  release_definition(run, state)
+  if run.logged then delete_output(run) end
+  if run.result then stage('results', run.id, false) end
+  if run.key then leave_outline(run, state) end
+  forget_run(run)
+end

@@ -1,0 +1,55 @@
+-- A rate key has the times of its latest starts, newest first, so its limit holds exactly in every span.
+-- A start is promised to a run when that is sent to its RQ queue, and counted when its attempt begins.
+--@include staging
+--@include records
+
+local rates = {}
+
+local function starts_of(key)
+  return P .. 'starts:' .. key
+end
+
+local function promises_of(key)
+  return P .. 'promised:' .. key
+end
+
+local function load_rate(key)
+  rates[key] = rates[key] or parse(read_field('rates', key)) or { most = 0, span = 0, hold = 0 }
+  return rates[key]
+end
+
+local function save_rate(key, rate)
+  stage('rates', key, encode(rate))
+  call('ZADD', P .. 'expiring', math.max(now + rate.span, rate.hold), 'rate ' .. key)
+end
+
+local function forget_rate(key)
+  call('DEL', starts_of(key))
+  stage('rates', key, false)
+  rates[key] = nil
+end
+
+-- When the run may start, if so many others start first. Nil if that depends on when they do.
+local function rate_opens_at(run, others)
+  local rules = policy(run)
+  if others >= rules.rate then return nil end
+  local start = tonumber(call('LINDEX', starts_of(rules.rate_key), rules.rate - 1 - others))
+  return math.max(start and start + rules.rate_span or 0, load_rate(rules.rate_key).hold)
+end
+
+-- Enough starts are kept for the largest count and the longest span that any run has given.
+local function count_start(run)
+  local rules = policy(run)
+  local rate, starts = load_rate(rules.rate_key), starts_of(rules.rate_key)
+  rate.most, rate.span = math.max(rate.most, rules.rate), math.max(rate.span, rules.rate_span)
+  save_rate(rules.rate_key, rate)
+  if call('LPUSH', starts, now) > rate.most or tonumber(call('LINDEX', starts, -1)) + rate.span <= now then
+    call('RPOP', starts)
+  end
+end
+
+local function hold_back(key, time)
+  local rate = load_rate(key)
+  rate.hold = math.max(rate.hold, time)
+  save_rate(key, rate)
+end

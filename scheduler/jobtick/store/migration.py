@@ -1,0 +1,54 @@
+"""Brings data in an earlier format up to the present one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jobtick.errors import StoreError, printable
+from jobtick.store.connection.session import Session
+from jobtick.store.constants import FORMAT
+from jobtick.store.records import Process
+from jobtick.store.scripts import Call, Operation
+
+_MOST_NAMED = 10
+
+
+class Standing(NamedTuple):
+    format: str | None  # `None` if nothing is stored
+    records: int  # of schedules, tasks and locks, that a migration has to go over
+
+    @property
+    def current(self) -> bool:
+        return self.format in (None, FORMAT)
+
+
+def look(session: Session) -> Operation[Standing]:
+    """It changes nothing, and raises whatever would keep a migration from starting."""
+    answer = yield from _step(session, {"look": True})
+    return Standing(answer.get("format"), answer.get("total", 0))
+
+
+def migrate(session: Session, on_progress: Callable[[int], object] = lambda done: None) -> Operation[None]:
+    """Any number of processes may do this at once, and one may take over from another that has died."""
+    while (answer := (yield from _step(session, {}))).get("more"):
+        on_progress(answer["done"])
+
+
+def _step(session: Session, request: dict[str, Any]) -> Operation[dict[str, Any]]:
+    answer: dict[str, Any] = yield Call("migration/advance", {**request, "migrating": True})
+    if answer.get("older") or answer.get("leases"):
+        raise StoreError(
+            f'The data under the prefix "{session.prefix}" at {session.address} is in format {answer["format"]}, and '
+            f"this jobtick needs format {FORMAT}. It migrates the data once no older ticker or worker is alive. "
+            f"{_what_to_stop(answer)} One that was killed counts until its lease ends, 15 s by default. "
+            "Nothing was changed."
+        )
+    return answer
+
+
+def _what_to_stop(answer: dict[str, Any]) -> str:
+    older = sorted(map(Process.from_record, answer["older"]), key=lambda each: (each.role, each.name))
+    if not older:
+        return f"Stop the `rq worker` processes that still hold {answer['leases']:,} of its runs."
+    named = [f"the {each.role} with pid {each.pid} on {printable(each.host)}" for each in older[:_MOST_NAMED]]
+    others = f", and {len(older) - _MOST_NAMED:,} more" * (len(older) > _MOST_NAMED)
+    return f"Stop {', '.join(named)}{others}."

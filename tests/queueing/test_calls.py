@@ -1,0 +1,236 @@
+"""Options on @task, aliases, and typed arguments."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
+
+import pytest
+from pydantic import BaseModel, SecretStr
+
+from jobtick import Schedule, ScheduleError, call, task
+from jobtick.testing import run_task
+from queueing import tasks
+from queueing.tasks import Customer, Line, Plan, charge
+from support.kinds import at_both
+from support.programs import program
+
+ORDER, NOON = uuid4(), datetime(2027, 1, 4, 12, 0, 0, 123456, tzinfo=UTC)
+CUSTOMER = Customer(id=uuid4(), born=date(1990, 2, 1), fullName="Zoë", lines=[Line(uuid4(), Decimal("0.10"))])
+
+
+def echo_of(annotation):
+    def echo(value):
+        return value
+
+    echo.__annotations__ = {} if annotation is None else {"value": annotation}
+    return echo
+
+
+@dataclass(eq=False)
+class Loose:
+    content: Any
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+@at_both
+def test_a_uuid_a_time_a_decimal_and_a_model_reach_a_worker_as_they_were_sent(jobs, worker):
+    worker()
+    sent = {"order": ORDER, "at": NOON, "amount": Decimal("19.90"), "customer": CUSTOMER}
+    made = call(charge, ORDER, NOON, amount=sent["amount"], customer=CUSTOMER)
+    jobs.upsert_schedule("rent", cron="0 9 1 * *", task=made)
+    for run in (jobs.enqueue(made), jobs.trigger("rent"), jobs.enqueue(charge, kwargs=sent)):
+        assert jobs.wait(run.id, "30s").result == {name: repr(value) for name, value in sent.items()}
+    assert jobs.runs("rent")[0].args == [str(ORDER), "2027-01-04T12:00:00.123456Z"]
+
+
+def test_a_bare_name_or_an_alias_gets_no_conversion(jobs, worker):
+    worker()
+    run = jobs.enqueue("bill", args=[str(ORDER), "noon", "1.0"], keep_result=True)
+    assert jobs.wait(run.id, "30s").result["order"] == repr(str(ORDER))
+
+
+def test_an_argument_that_no_longer_fits_fails_the_run_by_name(jobs, worker):
+    worker()
+    run = jobs.enqueue("charge", args=["seven", "noon", "1.0"], typed=True, attempts=1)
+    assert "argument order of charge()" in jobs.wait(run.id, "30s").attempts[0].error
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Plan, Plan.PAID),
+        (date, date(2027, 2, 28)),
+        (time, time(9, 30)),
+        (timedelta, timedelta(days=2, microseconds=5)),
+        (datetime, datetime(2027, 1, 4, 9)),  # noqa: DTZ001
+        (Decimal, Decimal("1E-30")),
+        (bytes, b"\xff\x00"),
+        (Path, Path("/srv/report.csv")),
+        (Line, Line(ORDER, Decimal("2.50"))),
+        (list[Customer], [CUSTOMER]),
+        (dict[UUID, set[int]], {ORDER: {1, 2}}),
+        (tuple[int, Plan], (1, Plan.FREE)),
+        (UUID | None, None),
+        ("UUID", ORDER),
+        (UUID | str, "either"),
+        (Iterable[int], [1, 2]),
+        ("NotImported", {"plain": [1.5, True]}),
+        (None, {"plain": [1.5, None]}),
+    ],
+)
+def test_a_value_comes_back_by_its_annotation(annotation, value):
+    arrived = run_task(call(echo_of(annotation), value))
+    assert (arrived, type(arrived)) == (value, type(value))
+
+
+def test_a_time_in_a_repeated_hour_keeps_its_instant_and_offset():
+    second = datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert run_task(call(echo_of(datetime), second)).isoformat() == "2026-10-25T02:30:00+01:00"
+
+
+def test_starred_parameters_and_decorated_functions_are_converted():
+    def with_session(function):
+        return functools.wraps(function)(lambda *args, **kwargs: function(*args, session="open", **kwargs))
+
+    @with_session
+    def tag(first: Plan, /, *ids: UUID, session, **prices: Decimal):
+        return first, ids, session, prices
+
+    assert run_task(call(tag, Plan.FREE, ORDER, net=Decimal(1))) == (
+        Plan.FREE,
+        (ORDER,),
+        "open",
+        {"net": Decimal(1)},
+    )
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "why"),
+    [
+        (None, object(), "cannot be stored"),
+        (None, ORDER, "would arrive as a str"),
+        (None, {1: "one"}, "would not arrive whole"),
+        ("NotImported", NOON, "import that type at run time"),
+        (UUID | str, ORDER, "would arrive as a str"),
+        (Loose, Loose(ORDER), "would not arrive whole"),
+        (Login, Login(password="hunter2"), "would not arrive whole"),
+        (int, "hunter2", "Expected `int`"),
+        (Customer, {"id": "hunter2"}, "does not fit"),
+        (float, float("nan"), "finite"),
+        (str, "x" * 300_000, "256 KiB"),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_a_value_that_would_not_arrive_is_refused_at_the_call_by_name(annotation, value, why):
+    with pytest.raises(ScheduleError, match=r"argument value of echo\(\)") as raised:
+        call(echo_of(annotation), value)
+    assert why in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_call_is_held_to_the_signature_and_to_a_function_that_a_worker_can_find(jobs):
+    with pytest.raises(ScheduleError, match=r"charge\(\).*missing.*'amount'"):
+        call(charge, ORDER, NOON)
+    with pytest.raises(ScheduleError, match="mark it with @task"):
+        jobs.enqueue(call(echo_of(int), 1))
+    with pytest.raises(ScheduleError, match="Both a call and args"):
+        jobs.enqueue(call(tasks.child, 1), args=[2])
+    assert jobs.enqueue(call(json.dumps, [1])).task == "json:dumps"
+
+
+def test_the_nearest_option_wins():
+    @task("limited", attempts=3, queue="billing", lock_size=4)
+    def limited():
+        pass
+
+    def schedule(work, **fields):
+        return Schedule("a", every="1h", task=work, **fields).to_dict()
+
+    base = {"every": "1h", "task": "limited", "queue": "billing"}
+    assert schedule(limited) == {**base, "attempts": 3}
+    assert schedule(call(limited).options(attempts=2), lock="db") == {
+        **base,
+        "attempts": 2,
+        "lock": "db",
+        "lock_size": 4,
+    }
+    assert schedule(call(limited).options(attempts=2), attempts=5) == base
+    assert schedule("limited") == {"every": "1h", "task": "limited"}
+    with pytest.raises(ScheduleError, match='no option "delay"'):
+        schedule(call(limited).options(delay="1h"))
+
+
+def test_in_a_batch_each_calls_options_win(jobs, rig):
+    jobs.enqueue_many([call(tasks.child, 1), call(tasks.child, 2).options(queue="own")], queue="common")
+    assert [rig.take([queue]).schedule.args for queue in ("common", "own")] == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"atempts": 3}, 'Did you mean "attempts"'),
+        ({"rate": "fast"}, "50/s"),
+        ({"aliases": "old"}, "list of names"),
+    ],
+)
+def test_a_bad_option_is_refused_where_the_task_is_declared(options, message):
+    with pytest.raises(ScheduleError, match=message):
+        task("any", **options)
+
+
+def test_an_alias_cannot_take_another_tasks_name():
+    with pytest.raises(ScheduleError, match='"charge" is already'):
+        task("newcomer", aliases=["charge"])(lambda: None)
+
+
+PROGRAM = """\
+from decimal import Decimal
+from uuid import UUID, uuid4
+
+from jobtick import Scheduler, call, task
+
+
+@task("charge", attempts=3)
+async def charge(order: UUID, amount: Decimal) -> None: ...
+
+
+jobs = Scheduler()
+jobs.enqueue(call(charge, uuid4(), amount=Decimal(1)).options(key="k"), delay="1h")
+jobs.upsert_schedule("rent", every="1d", task=call(charge, uuid4(), Decimal(1)))
+call(charge, "seven", Decimal(1))  # wrong
+call(charge, uuid4())  # wrong
+call(charge, uuid4(), total=Decimal(1))  # wrong
+call(charge, uuid4(), Decimal(1)).options(dely="1h")  # wrong
+"""
+WRONG = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_type_checker_refuses_a_call_with_a_wrong_argument(tmp_path, checker):
+    (tmp_path / "app.py").write_text(PROGRAM)
+    if checker == "mypy":
+        argv, path = [sys.executable, "-m", "mypy", "--strict"], os.environ["PATH"]
+    else:
+        pyright = program("pyright", "pyright")
+        argv, path = (
+            [pyright, "--pythonpath", sys.executable],
+            f"{pyright.parent}{os.pathsep}{os.environ['PATH']}",
+        )
+    env = {**os.environ, "PATH": path}
+    said = subprocess.run([*argv, "app.py"], cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+    assert set(map(int, re.findall(r"app\.py:(\d+)\S* (?:- )?error", said))) == WRONG, said

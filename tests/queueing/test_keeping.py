@@ -1,0 +1,95 @@
+"""How long ended runs are kept, and what bounds them."""
+
+import pytest
+
+from jobtick.store import attempts
+from support.rig import LEASE
+
+
+def work_off(rig, result, output=""):
+    holder, reports = attempts.Holder("many", LEASE, 100), []
+    wanted = attempts.Wanted([*range(100)], ["jobs"])
+    # A call that reports final failures takes nothing, since their lanes are kept for the hooks.
+    while (taken := rig.link.run(attempts.exchange(holder, reports, wanted)).taken) or reports:
+        outcome = attempts.Outcome(result, None if result == "succeeded" else "boom")
+        reports = [
+            attempts.Report(each.lane, each.run.id, each.run.attempt, outcome, output) for each in taken
+        ]
+
+
+def test_a_success_stays_a_day_and_a_failure_thirty_and_is_then_still_counted(jobs, rig, redis, failures):
+    for result in ("succeeded", "failed"):
+        jobs.enqueue("mail", attempts=1, key=result)
+        rig.take().finish(result, output="text")
+    rig.tick("23h59m")
+    assert rig.states("mail") == ["succeeded", "failed"]
+    rig.tick("1m")
+    assert rig.states("mail") == ["failed"]
+    rig.tick("29d")
+    assert rig.states("mail") == []
+    assert "1 failed run, 1 of them no longer on record" in failures()["mail"]
+    assert jobs.dismiss("mail") == 1
+    assert failures() == {}
+    assert not redis.exists("jobs:runs", "jobs:logs", "jobs:retired", "jobs:keys", "jobs:expiring")
+
+
+def test_a_count_caps_only_the_runs_that_gave_it(jobs, rig):
+    jobs.enqueue_many(["mail"] * 50, keep_succeeded=1000)
+    jobs.enqueue("mail")
+    rig.work()
+    assert len(jobs.runs("mail")) == 51
+    jobs.enqueue_many(["mail"] * 15, keep_succeeded=10)
+    rig.work()
+    assert len(jobs.runs("mail")) == 61
+
+
+def test_failures_that_a_count_drops_are_still_counted(jobs, rig, failures):
+    jobs.enqueue_many(["mail"] * 25, keep_failed=20, attempts=1)
+    rig.work("failed")
+    assert len(jobs.runs("mail")) == 20
+    assert "25 failed runs, 5 of them no longer on record" in failures()["mail"]
+    jobs.retry_failed("mail")
+    rig.work()
+    assert "5 failed runs, 5 of them" in failures()["mail"]
+
+
+def test_keep_for_holds_a_schedules_runs_beyond_its_count(jobs, rig):
+    jobs.upsert_schedule("a", every="1h", keep_succeeded=2, keep_for="5h30m", limit=10)
+    for _ in range(10):
+        rig.tick()
+        rig.work()
+        rig.sleep("1h")
+    rig.tick()
+    assert len(jobs.runs("a")) == 5
+    rig.tick("1d")
+    assert len(jobs.runs("a")) == 2
+
+
+def test_removing_a_schedule_or_a_task_takes_what_was_kept_by_age(jobs, rig, redis):
+    jobs.upsert_schedule("a", every="1h", keep_succeeded=0, keep_for="9d", keep_result=True)
+    rig.tick()
+    jobs.enqueue("mail", keep_for="9d", key="k", attempts=1)
+    rig.take().finish(value="1")
+    rig.work("failed")
+    assert jobs.remove_schedule("a") and jobs.remove_schedule("mail")
+    assert not redis.exists(
+        "jobs:runs", "jobs:results", "jobs:states", "jobs:tasks", "jobs:keys", "jobs:expiring"
+    )
+
+
+def test_only_ten_thousand_successes_are_kept(jobs, rig):
+    runs = jobs.enqueue_many(["mail"] * 10_050)
+    work_off(rig, "succeeded")
+    assert {run.id for run in jobs.runs("mail", limit=20_000)} == {run.id for run in runs[50:]}
+
+
+@pytest.mark.slow
+def test_beyond_64_mib_output_goes_before_any_run(jobs, rig, redis, failures):
+    runs = jobs.enqueue_many(["mail"] * 1500, attempts=1)
+    work_off(rig, "failed", "x" * 60_000)
+    rig.tick()
+    assert len(jobs.runs("mail", state="failed")) == 1500
+    assert "dropped" in jobs.logs(runs[0].id)
+    assert len(jobs.logs(runs[-1].id)) == 60_000
+    assert 60 << 20 < sum(map(len, redis.hvals("jobs:logs"))) < 64 << 20
+    assert "no longer on record" not in failures()["mail"]
