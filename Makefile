@@ -4,6 +4,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed
 READY := .venv/.tools
 EXAMPLE := examples/tasks-api
+# The tests start thousands of processes, and each would compile the code anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo example test test-faults test-full test-example test-newest lint bench chaos
 
