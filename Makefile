@@ -7,7 +7,7 @@ EXAMPLE := examples/tasks-api
 # The tests start thousands of processes, and each would compile the code anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo example test test-faults test-full test-example test-newest lint bench chaos
+.PHONY: help demo example test test-long test-full test-example test-newest lint bench chaos
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -18,14 +18,15 @@ demo: $(INSTALLED) ## Run example schedules on an embedded server; FOR=10s ends 
 example: $(EXAMPLE)/.venv/.installed ## Run the example service, with PostgreSQL and an S3 server
 	exec $(EXAMPLE)/.venv/bin/python $(EXAMPLE)/run.py
 
-test: $(READY) ## Run the tests, but for the slow ones
-	$(BIN)/pytest -n 4 -m "not slow" $(ARGS)
+test: $(READY) ## Run the tests, but for the long and the slow ones
+	$(BIN)/pytest -n 4 -m "not long and not slow" $(ARGS)
 
-test-faults: $(READY) ## Run the slow tests that CI adds: a short soak and Sentinel failovers
+test-long: $(READY) ## Run what CI adds: the long tests, then a short soak and Sentinel failovers
+	$(BIN)/pytest -n 4 -m "long and not slow" $(ARGS)
 	$(BIN)/pytest -m slow tests/chaos/test_soak.py::test_a_short_soak_keeps_the_guarantees \
 		tests/faults/test_sentinel.py::test_a_failover_under_load_needs_no_restart $(ARGS)
 
-test-full: $(READY) ## Run all the tests, then the example's, then the quick ones on the newest Python
+test-full: $(READY) ## Run all the tests, then the example's, then all but the slow ones on the newest Python
 	$(BIN)/pytest -n 4 $(ARGS)
 	$(MAKE) test-example test-newest
 

@@ -87,6 +87,7 @@ def run_python_samples(page, run_python, folder):
     [page for page in PAGES if blocks(page, "python") or command_lines(page)],
     ids=lambda page: page.stem,
 )
+@pytest.mark.long
 def test_the_samples_run(page, run_python, tmp_path, cli, spawn):
     if any(".wait(" in block for block in blocks(page, "python")):
         spawn("worker", "--concurrency", "1", *(f"--import={name}" for name in save_modules(page, tmp_path)))
@@ -111,6 +112,7 @@ def test_the_samples_run(page, run_python, tmp_path, cli, spawn):
             assert result.returncode == 0, line + result.stderr
 
 
+@pytest.mark.long
 def test_the_tasks_in_the_framework_recipes_succeed(run_python, tmp_path, jobs, spawn):
     run_python_samples(ROOT / "docs/frameworks.md", run_python, tmp_path)
     run_python("-c", USE_THE_RECIPES)

@@ -67,6 +67,7 @@ def build_wheel(source):
     return wheel
 
 
+@pytest.mark.long
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("origin", [build_wheel, lambda source: f"git+file://{source}"], ids=["wheel", "git"])
 def test_it_runs_in_an_app_with_its_own_scheduler_and_workers_modules(

@@ -128,6 +128,7 @@ def drain(rig):
     return active
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "again", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["given up", "sent again"]
 )

@@ -7,6 +7,8 @@ import json
 import signal
 from pathlib import Path
 
+import pytest
+
 from faults.observing import contents
 from releases.view import narrowed
 from support import invariants
@@ -83,6 +85,7 @@ def leave_runs_in_every_state(release, redis, ledger):
     release.api("jobs.enqueue('job', kwargs={'says': 'from the queue'})")
 
 
+@pytest.mark.long
 def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
     released, present, jobs, redis, ledger
 ):

@@ -64,7 +64,9 @@ BEHAVIOURS = {
 LEAST_STEPS, MOST_STEPS = 700, 4000
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 12))]
+)
 def test_the_scripts_agree_with_the_model(rig, redis, seed):
     world = World(rig, seed)
 

@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from jobtick.testing import run_until, set_time
 from support.waiting import wait_for
+
+pytestmark = pytest.mark.long
 
 YEARLY = "0 0 1 1 *"
 
