@@ -457,6 +457,16 @@ def resolving_a_predecessor_and_dropping_the_oldest(rig):
     return lambda: hand.finish(value="7").ended
 
 
+@scene("attempts/report_and_take")
+def dropping_several_of_the_oldest(rig):
+    for keep_for in (None, "1h", None, None, None, None):
+        rig.jobs.enqueue("t", keep_succeeded=2, keep_for=keep_for)
+    rig.take().finish(output="text")
+    hands = rig.take_many(5)
+    reports = [hand.report() for hand in hands]
+    return lambda: rig.link.run(attempts.exchange(hands[0].holder, reports, attempts.Wanted()))
+
+
 @scene("runs/await")
 def awaiting(rig):
     run = rig.jobs.enqueue("t")

@@ -43,6 +43,18 @@ def test_a_count_caps_only_the_runs_that_gave_it(jobs, rig):
     assert len(jobs.runs("mail")) == 61
 
 
+def test_a_batch_drops_the_oldest_together_but_for_those_kept_by_age(jobs, rig, redis):
+    aged = jobs.enqueue_many(["mail"] * 3, keep_succeeded=5, keep_for="1h")
+    counted = jobs.enqueue_many(["mail"] * 97, keep_succeeded=5)
+    redis.zadd("jobs:shelf:succeeded:5:\tmail", {"lost-its-record": 0})
+    redis.config_resetstat()
+    work_off(rig, "succeeded")
+    assert redis.info("commandstats")["cmdstat_zrange"]["calls"] < 10
+    assert {run.id for run in jobs.runs("mail")} == {run.id for run in aged + counted[-5:]}
+    assert redis.zcard("jobs:shelf:succeeded:5:\tmail") == 5
+    assert redis.hlen("jobs:runs") == redis.hlen("jobs:retired") == redis.zcard("jobs:expiring") == 8
+
+
 def test_failures_that_a_count_drops_are_still_counted(jobs, rig, failures):
     jobs.enqueue_many(["mail"] * 25, keep_failed=20, attempts=1)
     rig.work("failed")

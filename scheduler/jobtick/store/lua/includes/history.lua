@@ -168,7 +168,7 @@ local function clear_history(id, state, keep_a_trace)
     if run then call('LPUSH', P .. STATE.succeeded .. ':' .. id, run.id) end
   end
   while state.shelves do
-    local run = oldest_on(id, state, (next(state.shelves)))
+    local run = oldest_on(id, state, (next(state.shelves)), 1)[1]
     if run then
       if keep_a_trace then keep_for_a_day(run) end
       drop_shelved(run, state)

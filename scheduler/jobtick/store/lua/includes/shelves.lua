@@ -12,7 +12,7 @@
 --@include output
 --@include stats
 
-local drops = 0
+local drops_left = 2 * SHARED.BATCH
 
 local function shelf_key(id, shelf)
   return P .. 'shelf:' .. shelf .. ':' .. id
@@ -59,7 +59,7 @@ end
 
 local function unshelve(run, state)
   undo[#undo + 1] = { 'ZADD', shelf_key(run.schedule, run.shelf), ended_at(run), run.id } -- an empty shelf resets its count
-  call('ZREM', shelf_key(run.schedule, run.shelf), run.id)
+  write('ZREM', shelf_key(run.schedule, run.shelf), run.id)
   write('ZREM', P .. 'expiring', run.id)
   if run.printed then call('ZREM', printed_of(run.schedule), run.id) end
   state.bytes = plus(state.bytes, -(run.size or 0))
@@ -78,14 +78,16 @@ local function drop_shelved(run, state)
   end
 end
 
--- Nil if the shelf proves to be empty, and false if its first id was out of place.
-local function oldest_on(id, state, shelf)
-  local first = call('ZRANGE', shelf_key(id, shelf), 0, 0)[1]
-  if not first then return set_count(state, shelf, nil) end
-  local run = load_run(first)
-  if run and run.shelf == shelf then return run end
-  call('ZREM', shelf_key(id, shelf), first)
-  return false
+-- The runs among a shelf's first ids. An id that is out of place is dropped, and so is the count of an empty shelf.
+local function oldest_on(id, state, shelf, most)
+  local ids, found = call('ZRANGE', shelf_key(id, shelf), 0, most - 1), {}
+  if not ids[1] then set_count(state, shelf, nil) end
+  fetch('runs', ids)
+  for _, each in ipairs(ids) do
+    local run = load_run(each)
+    if run and run.shelf == shelf then found[#found + 1] = run else call('ZREM', shelf_key(id, shelf), each) end
+  end
+  return found
 end
 
 -- The shelf with the most runs among those whose names have this pattern, and how many they have in all.
@@ -100,14 +102,15 @@ local function fullest(state, pattern)
   return found, total
 end
 
--- A shelf that has more than its bound, and the count, if that bound is one that the runs gave.
+-- A shelf that has more than its bound; how many runs it is to lose; and the count, if the runs gave that bound.
 local function overfull(state)
   for shelf, count in pairs(state.shelves) do
     local pool = string.match(shelf, ':(.*)')
-    if count > (tonumber(pool) or pool == 'aged' and SHARED.MOST_AGED or SHARED.MOST_KEPT) then return shelf, tonumber(pool) end
+    local excess = count - (tonumber(pool) or pool == 'aged' and SHARED.MOST_AGED or SHARED.MOST_KEPT)
+    if excess > 0 then return shelf, excess, tonumber(pool) end
   end
   local shelf, total = fullest(state, ':kept$')
-  return total > SHARED.MOST_KEPT and shelf
+  return total > SHARED.MOST_KEPT and shelf, 1
 end
 
 -- Answers whether any run had output.
@@ -133,18 +136,22 @@ end
 -- Drops what is over the bounds. What one script should not take on is left for a ticker.
 local function trim_shelves(id, state)
   while state.shelves do
-    local shelf, count = overfull(state)
+    local shelf, excess, count = overfull(state)
     if not shelf and (state.bytes or 0) <= SHARED.MOST_TASK_BYTES then return end
-    if drops >= 2 * SHARED.BATCH then return call('ZADD', P .. 'expiring', now, 'shelves ' .. id) end
-    drops = drops + 1
+    if drops_left == 0 then return call('ZADD', P .. 'expiring', now, 'shelves ' .. id) end
+    excess = math.min(excess, drops_left)
+    drops_left = drops_left - excess
     save_state(id, state)
-    local run = (shelf or not drop_an_output(id, state)) and oldest_on(id, state, shelf or least_wanted(state))
-    if run and count and run.ended + (policy(run).keep_for or 0) > now then
-      unshelve(run, state)
-      shelve(run, state, run.unresolved and 'open' or 'kept')
-    elseif run then
-      drop_shelved(run, state)
-      if not count then add_to_stats('dropped:runs', 1) end
+    if shelf or not drop_an_output(id, state) then
+      for _, run in ipairs(oldest_on(id, state, shelf or least_wanted(state), excess)) do
+        if count and run.ended + (policy(run).keep_for or 0) > now then
+          unshelve(run, state)
+          shelve(run, state, run.unresolved and 'open' or 'kept')
+        else
+          drop_shelved(run, state)
+          if not count then add_to_stats('dropped:runs', 1) end
+        end
+      end
     end
   end
 end
