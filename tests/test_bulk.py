@@ -73,6 +73,23 @@ def test_a_bad_call_is_refused_after_a_good_one_that_is_like_it(jobs, good, bad)
     assert jobs.runs(send) == []
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"delay": "1h"},
+        {"at": "2020-01-01"},
+        {"lock": "db"},
+        {"lock": "db", "lock_size": 2},
+        {"rate": "1/h"},
+    ],
+    ids=str,
+)
+def test_an_enqueued_run_is_answered_as_it_is_stored(jobs, fields):
+    runs = jobs.enqueue_many([call(send, user) for user in range(3)], **fields)
+    assert runs == [jobs.get_run(run.id) for run in runs]
+
+
 @pytest.mark.parametrize("blocking", [True, False])
 def test_each_call_of_several_batches_is_answered_with_its_run(jobs, url, blocking):
     users = list(range(3 * BATCH + 1))

@@ -47,7 +47,7 @@ def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[li
         (requests, texts), following = batch, cache(meanwhile)
         answer = yield Call("runs/enqueue", {"orders": requests, **traced}, tuple(texts), following)
         batch = following()
-        undecoded += zip(answer["runs"], texts, strict=True)
+        undecoded += zip(_records(answer, requests), texts, strict=True)
         if answer["earlier"]:
             # Their arguments are not those of the order.
             earlier = {len(made) + place - 1: answer["runs"][place - 1] for place in answer["earlier"]}
@@ -58,6 +58,14 @@ def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[li
                 made[place] = Enqueued(read.get(record["id"]) or definitions.decode_run(record), True)
     decode()
     return made
+
+
+def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator[RunRecord]:
+    now, queued = answer["now"], RunState.QUEUED
+    for run, order in zip(answer["runs"], requests, strict=True):
+        if type(run) is str:
+            run = {"id": run, "schedule": order["task"], "slot": now, "state": queued, "origin": "enqueue"}
+        yield run
 
 
 def _batches(orders: Sequence[Order]) -> Iterator[_Batch]:

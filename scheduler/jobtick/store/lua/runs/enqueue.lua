@@ -1,6 +1,7 @@
 -- Makes runs of tasks, with no schedule.
 -- Takes:   orders (task, policy; `delay` or `at`; key, replace), each with its definition as a raw text; any `trace`
--- Answers: for each, its run; `earlier` has the places, from 1, of those that held the key and were left as they are
+-- Answers: for each, its run, or only the id of one that has no key and is in its RQ queue as of now;
+--          `earlier` has the places, from 1, of those that held the key and were left as they are
 --@include transaction
 --@include gathering
 --@include staging
@@ -76,7 +77,7 @@ return transact(function()
       if holder then succeed(holder, run, state) else place_run(run) end
       note_latest(run, state)
     end
-    made[place] = run
+    made[place] = (run.key or run.wait or run.slot ~= now) and run or run.id
   end
   keep_receipt()
   return { runs = made, earlier = earlier }
