@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, NoReturn, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model import calendar_rules, external, values
@@ -159,6 +159,12 @@ class Schedule:
             raise ScheduleError("\n".join(faults))
         self._fill(id, given)
 
+    @classmethod
+    def _unchecked(cls, id: str, given: dict[str, Any]) -> Self:
+        schedule = cls.__new__(cls)
+        schedule._fill(id, given)
+        return schedule
+
     def _fill(self, id: str, given: dict[str, Any]) -> None:
         own = self.__dict__
         own.update(given)
@@ -219,16 +225,12 @@ def with_arguments(schedule: Schedule, args: list[Any], kwargs: dict[str, Any]) 
         given.pop("kwargs", None)
     if args and kwargs and _too_large_together(given):
         raise values.too_large("args and kwargs")
-    copy = Schedule.__new__(Schedule)
-    copy._fill(schedule.id, given)
-    return copy
+    return Schedule._unchecked(schedule.id, given)
 
 
 def with_command(schedule: Schedule, argv: list[str]) -> Schedule:
     """A copy that runs `argv`, which is not checked and so cannot be stored."""
-    copy = Schedule.__new__(Schedule)
-    copy._fill(schedule.id, {**schedule._given, "command": argv})
-    return copy
+    return Schedule._unchecked(schedule.id, {**schedule._given, "command": argv})
 
 
 def _with_task_named(fields: Mapping[str, Any]) -> Mapping[str, Any]:

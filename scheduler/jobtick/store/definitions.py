@@ -95,13 +95,7 @@ def _load(line: str) -> dict[str, Any]:
 
 def decode_work(id: str, definition: str) -> Schedule:
     """A definition without its timing, for a worker. It was checked when it was stored."""
-    return _partial(id, definition.partition("\n")[2])
-
-
-def _partial(id: str, line: str) -> Schedule:
-    schedule = Schedule.__new__(Schedule)
-    schedule._fill(id, _load(line))
-    return schedule
+    return Schedule._unchecked(id, _load(definition.partition("\n")[2]))
 
 
 def timing_of(definition: str, created: int) -> Timing:
@@ -114,7 +108,7 @@ def timing_of(definition: str, created: int) -> Timing:
 
 @lru_cache(maxsize=4096)
 def _timing(line: str) -> Timing:
-    schedule = _partial("", line)
+    schedule = Schedule._unchecked("", _load(line))
     if all(getattr(schedule, name) is None for name in TIMINGS):
         raise ValueError("it has no timing")
     timeline = timeline_of(schedule)
@@ -158,8 +152,7 @@ def decode_schedule(
             raise ValueError("its state is damaged")
         if state.get("paused"):
             given["paused"] = True
-        schedule = StoredSchedule.__new__(StoredSchedule)
-        schedule._fill(id, given)
+        schedule = StoredSchedule._unchecked(id, given)
         vars(schedule).update(
             queue=None if "external" in given else given.get("queue", prefix),
             created_at=from_ms(state["created"]),
