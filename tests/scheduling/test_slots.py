@@ -90,6 +90,14 @@ def test_jitter_delays_a_run_but_not_its_slot_and_never_past_the_next(rig, jobs)
     assert len({late for _, late in delays}) > 10
 
 
+def test_schedules_that_are_due_together_each_keep_their_own_jitter(rig, jobs, redis):
+    ids = [f"s{number}" for number in range(20)]
+    for id in ids:
+        jobs.upsert_schedule(id, cron="0 3 * * *", jitter="1h", immediately=True)
+    rig.tick()
+    assert len(set(redis.zmscore("jobs:due", ids))) == 20
+
+
 def test_a_retry_after_midnight_still_sees_the_slot_before_it(rig, jobs):
     jobs.upsert_schedule("a", cron="59 23 * * *", backoff="4m")
     rig.tick("23h59m")

@@ -59,7 +59,8 @@ def searches(monkeypatch):
     """Has an entry for each search of one expression."""
     made, search = [], TimesOfDay.search
     monkeypatch.setattr(TimesOfDay, "search", lambda *args: made.append(args) or search(*args))
-    caches = calendar._parse, calendar.shared_calendar, planner._after, planner._latest, planner.slots_between
+    caches = calendar._parse, calendar.shared_calendar
+    caches += planner._after, planner._latest, planner._plan, planner.slots_between
     for cache in caches:
         cache.cache_clear()
     yield made

@@ -124,6 +124,12 @@ def _placed_now(timeline: Timeline, at: int, nominal: int) -> int | None:
 
 def plan(id: str, timing: Timing, slot: Slot, now: int, created: int = 0) -> Plan:
     """Sort the slots from `slot`, which is due, up to `now` into those to run and those missed."""
+    # Only jitter depends on the id, and only a slot at its creation on `created`, so a burst shares its plans.
+    return _plan(id if timing.jitter else "", timing, slot, now, created if created == slot.at else 0)
+
+
+@lru_cache(maxsize=64)
+def _plan(id: str, timing: Timing, slot: Slot, now: int, created: int) -> Plan:
     if timing.timeline.tz != "UTC" or timing.timeline.days_off or timing.timeline.calendar:
         if (present := by_present_rules(id, timing, slot, now, created)) is None or present.due > now:
             return Plan([], None, present, 0)
