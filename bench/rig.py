@@ -15,6 +15,7 @@ from redis import Redis
 
 from bench import procfs
 from jobtick.runtime.embedded import EmbeddedServer
+from jobtick.store.assembly import script, script_names
 
 APPS = Path(__file__).parent / "apps"
 Command = Sequence[str | Path]
@@ -133,12 +134,14 @@ class Rig:
         return self._used_bytes() - self._empty_bytes
 
     def slowest_command(self) -> tuple[float, str]:
-        """The milliseconds and the name of the worst entry in the slow log."""
+        """The milliseconds of the worst entry in the slow log, and the name of its script or command."""
         entries = self.redis.slowlog_get(-1)
         if not entries:
             return 0, "none over 1 ms"
         worst = max(entries, key=lambda entry: entry["duration"])
-        return worst["duration"] / 1000, worst["command"].split()[0].decode().upper()
+        command = worst["command"]
+        scripts = (name for name in script_names() if script(name).digest in command)
+        return worst["duration"] / 1000, next(scripts, command.split()[0].decode().upper())
 
     def _used_bytes(self) -> int:
         memory = self.redis.info("memory")
