@@ -5,6 +5,7 @@ from rq import Queue, Worker
 from rq.serializers import JSONSerializer
 
 from jobtick import Schedule
+from jobtick.services.ticker import plan_batch
 from jobtick.store import slots, survey
 from support import invariants
 from support.rig import after
@@ -31,6 +32,16 @@ def test_a_burst_delays_no_slot_on_another_queue(jobs, rig, redis, first, busy, 
         assert rig.history("pulse") == [("queued", 1)] * count
     rig.tick()
     assert redis.llen(f"rq:queue:{busy or 'jobs'}") == 2600
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("count", "stored", "enqueued"), [(1000, 250, 100), (50_000, 125, 50)])
+def test_among_many_schedules_each_script_does_half_as_much(jobs, rig, count, stored, enqueued):
+    progress = []
+    jobs.upsert_schedules((Schedule(f"s{n}", every="1h") for n in range(count)), on_progress=progress.append)
+    assert progress == list(range(stored, count + 1, stored))
+    plans, _ = plan_batch(rig.link.run(slots.read_due("ticker", 500)))
+    assert len(rig.link.run(slots.apply_plans(plans))) == enqueued
 
 
 def test_a_schedule_that_is_out_of_place_in_its_queues_due_set_does_not_run_early(jobs, rig, redis):

@@ -13,9 +13,11 @@ from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store import definitions, recovery, slots
+from jobtick.store.assembly import script
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
+from jobtick.store.constants import MANY_SCHEDULES
 from jobtick.store.processes import leave, this_process
 from jobtick.store.recheck import Recheck
 from jobtick.store.scripts import Operation
@@ -132,6 +134,7 @@ class Ticker:
 
 def plan_batch(reading: slots.Reading) -> Batch:
     plans, broken, runs = [], [], 0
+    most = BATCH if reading.among < MANY_SCHEDULES else BATCH // 2
     cutoff = time.monotonic() + PLANNING_TIME
     for due in reading.schedules:
         try:
@@ -146,7 +149,7 @@ def plan_batch(reading: slots.Reading) -> Batch:
             continue
         plans.append((due, plan))
         runs += len(plan.runs) + (plan.gap is not None)
-        if runs >= BATCH or time.monotonic() > cutoff:
+        if runs >= most or time.monotonic() > cutoff:
             break
     return plans, broken
 
@@ -161,6 +164,7 @@ def run_ticker(url: "str | Redis | None", prefix: str | None, log: EventLog, sto
 
 def _tick_until_stopped(link: Link, wakeup: Wakeup, log: EventLog, stop: Stop) -> None:
     ticker, outage = Ticker(link, log), Outage(log)
+    script("slots/apply_plans")  # assembled now, so that the first slot does not wait for that
     log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
     sweep_at = 0.0
     while not stop.requests:

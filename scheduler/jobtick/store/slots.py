@@ -44,6 +44,7 @@ class Reading(NamedTuple):
     schedules: list[Due]
     slot_at: int | None
     timer_at: int | None
+    among: int  # how many schedules there are in all, if any is due
 
 
 class Entry(NamedTuple):
@@ -59,7 +60,9 @@ class Entry(NamedTuple):
 def read_due(ticker: str, most: int) -> Operation[Reading]:
     answer = yield Call("slots/read_due", {"ticker": ticker, "most": most})
     schedules = list(map(_due, *(answer.get(name, ()) for name in ("ids", "states", "timings"))))
-    return Reading(answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"))
+    return Reading(
+        answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"), answer.get("among", 0)
+    )
 
 
 def _due(id: str, text: str | Literal[False], timing: str) -> Due:

@@ -3,7 +3,7 @@
 -- batch has the next 300 ms to itself. That saves work and nothing more: apply_plans.lua decides what is enqueued.
 -- Takes:   ticker (its name), most
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
---          `slot_at` and `timer_at`, when to look again
+--          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due
 --@include queues
 
 local function earliest(key)
@@ -62,5 +62,6 @@ while #timings < #ids and bytes < 3000000 do
     bytes = bytes + #(definition or '')
   end
 end
+reply.among = call('ZCARD', P .. 'due')
 reply.ids, reply.timings, reply.states = ids, timings, call('HMGET', P .. 'states', unpack(ids, 1, #timings))
 return answer(reply)
