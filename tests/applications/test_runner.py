@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 
 import psutil
@@ -24,6 +25,7 @@ gates = {}
 @pytest.fixture
 def gate():
     gates["open"] = gate = threading.Event()
+    gates["reached"] = threading.Event()
     yield gate
     gate.set()
 
@@ -49,7 +51,11 @@ async def waits():
 
 @task("hosted-blocks")
 def blocks():
-    gates["open"].wait()  # nothing can interrupt it
+    while not gates["open"].is_set():
+        # A stop can reach it on its way into the wait, but not once it is there.
+        with suppress(BaseException):
+            gates["reached"].set()
+            gates["open"].wait()
 
 
 @task("hosted-fails", attempts=1)
@@ -168,7 +174,8 @@ def test_a_task_that_will_not_stop_keeps_its_run_and_lock_even_after_the_exit(
     monkeypatch.setattr(services, "GRACE", 0.1)
     ticker()
     with with_lease(Runner(url, grace="0s"), 2000):
-        run = wait_for_state(jobs, jobs.enqueue(blocks, lock="one"), "running")
+        run = jobs.enqueue(blocks, lock="one")
+        wait_for(gates["reached"].is_set)  # Redis has it as running before its code has begun
     with Runner(url):
         behind = jobs.enqueue(plain, lock="one")
         wait_for_state(jobs, jobs.enqueue(plain, delay="4s"), "succeeded")  # two leases later
