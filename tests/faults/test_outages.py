@@ -10,6 +10,7 @@ import pytest
 from faults.observing import assert_each_slot_ran_once, contents, outlast, wait_for_more
 from jobtick import Schedule, Scheduler, UnavailableError
 from jobtick.store import attempts
+from support.memory import used_memory
 from support.processes import free_port
 from support.waiting import wait_for, wait_for_state
 
@@ -158,7 +159,7 @@ def test_memory_that_runs_out_during_a_tick_leaves_every_run_whole(jobs, redis, 
     ids = sorted(f"s{number}" for number in range(2000))
     jobs.upsert_schedules(Schedule(id, every="1h") for id in ids)
     # Room for about half of the runs. The request for a batch takes some too.
-    redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 1_000_000)
+    redis.config_set("maxmemory", used_memory(redis) + 1_000_000)
     with pytest.raises(UnavailableError, match="maxmemory"):
         rig.tick()
     assert 0 < redis.llen("rq:queue:jobs") == redis.hlen("jobs:runs") < len(ids)
@@ -206,7 +207,7 @@ def test_a_full_server_clears_what_is_to_be_forgotten_and_check_names_the_cause(
     rig.tick()
     rig.work()
     rig.sleep("1m")
-    redis.config_set("maxmemory", redis.info("memory")["used_memory"] - 750_000)
+    redis.config_set("maxmemory", used_memory(redis) - 750_000)
     assert "maxmemory" in jobs.check()[0].message
     for _ in range(20):  # Redis 8 counts Lua's garbage as used until it has collected it
         with suppress(UnavailableError):
@@ -231,12 +232,12 @@ def test_check_names_a_disk_that_cannot_be_written(jobs, redis, server):
 @pytest.mark.parametrize("lanes", [1, 8])
 def test_a_backlog_that_prints_does_not_overfill_the_server(jobs, redis, rig, lanes):
     runs = jobs.enqueue_many(["mail"] * 400)
-    limit = redis.info("memory")["used_memory"] + 2_000_000
+    limit = used_memory(redis) + 2_000_000
     redis.config_set("maxmemory", limit)
     while hands := rig.take_many(lanes):
         reports = [hand.report(output="x" * 60_000) for hand in hands]
         rig.link.run(attempts.exchange(hands[0].holder, reports, attempts.Wanted()))
-    assert redis.info("memory")["used_memory"] < limit + 1_500_000
+    assert used_memory(redis) < limit + 1_500_000
     assert [run.state for run in jobs.runs("mail")] == ["succeeded"] * 400
     assert (len(jobs.logs(runs[0].id)), "dropped" in jobs.logs(runs[-1].id)) == (60_000, True)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.kinds import at_both, slow_when_shared
+from support.memory import used_memory
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
@@ -79,14 +80,14 @@ def test_a_gigabyte_of_output_grows_neither_the_worker_nor_redis(run_command, re
 
     run_command("head -c 1000000 /dev/zero")
     family = [run_command.worker.pid, *run_command.worker.descendants()]
-    worker_before, redis_before = peak_kilobytes(), redis.info()["used_memory"]
+    worker_before, redis_before = peak_kilobytes(), used_memory(redis)
     run, output = run_command("echo first; head -c 1000000000 /dev/zero; echo last", timeout=150)
     assert output.startswith("first\n")
     assert output.endswith("last\n")
     assert "[... 999,934,475 bytes left out ...]" in output
     assert redis.hstrlen("jobs:logs", f"{run.id}:1") < 64 * 1024 + 100
     assert peak_kilobytes() - worker_before < 5000
-    assert redis.info()["used_memory"] - redis_before < 2_000_000
+    assert used_memory(redis) - redis_before < 2_000_000
 
 
 def test_what_a_python_command_has_printed_is_kept_when_it_is_cancelled(jobs, worker):
