@@ -17,10 +17,9 @@ from jobtick.store.assembly import script
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
-from jobtick.store.constants import MANY_SCHEDULES
 from jobtick.store.processes import leave, this_process
 from jobtick.store.recheck import Recheck
-from jobtick.store.scripts import Operation
+from jobtick.store.scripts import Operation, batch_among
 
 # How many due schedules are read at once, and how many runs one script makes.
 READING = 500
@@ -134,7 +133,7 @@ class Ticker:
 
 def plan_batch(reading: slots.Reading) -> Batch:
     plans, broken, runs = [], [], 0
-    most = BATCH if reading.among < MANY_SCHEDULES else BATCH // 2
+    most = batch_among(reading.among, BATCH)
     cutoff = time.monotonic() + PLANNING_TIME
     for due in reading.schedules:
         try:

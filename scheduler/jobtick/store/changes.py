@@ -14,11 +14,10 @@ from jobtick.store import definitions
 from jobtick.store.audit import By, differences, new_call
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.session import Session
-from jobtick.store.constants import MANY_SCHEDULES
 from jobtick.store.definitions import time_or_none
 from jobtick.store.follows import check_follows
 from jobtick.store.records import Policy, StateRecord
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Operation, batch_among, present
 from jobtick.store.sync_turns import Owner, Turn, TurnLostError, unless_stale
 
 BATCH = 250
@@ -73,7 +72,7 @@ def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
 def _batches(schedules: Sequence[Schedule]) -> Iterator[list[_Entry]]:
     """No batch holds an id twice, so the later definition always wins."""
     batch: dict[str, _Entry] = {}
-    size, most = 0, BATCH if len(schedules) < MANY_SCHEDULES else BATCH // 2
+    size, most = 0, batch_among(len(schedules), BATCH)
     for schedule in schedules:
         if len(batch) == most or size > BATCH_BYTES or schedule.id in batch:
             yield list(batch.values())
@@ -101,12 +100,11 @@ def _upsert_batch(
         answer = unless_stale((yield Call("changes/upsert", request, meanwhile=meanwhile)))
         changing, changes = [], []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
-            schedule = entry[0]
-            if result is True:
-                results[schedule.id] = UpsertResult("created", schedule, time_or_none(new.get("next")))
-            elif result["status"] == "unchanged":
-                results[schedule.id] = UpsertResult("unchanged", schedule, time_or_none(result.get("next")))
-            elif result["status"] == "differs":
+            schedule, status = entry[0], result["status"]
+            if status in ("created", "unchanged"):
+                slot = (new if status == "created" else result).get("next")
+                results[schedule.id] = UpsertResult(status, schedule, time_or_none(slot))
+            elif status == "differs":
                 changing.append(schedule)
                 changes.append(_update(entry, result["definition"], result["state"], answer["now"]))
         if changes:
@@ -145,9 +143,7 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
             if slot and not (timing.jitter or immediately):
                 shared[line] = slot
         if slot:
-            new["next"] = slot.at
-            if slot.due != slot.at:
-                new["due"] = slot.due
+            new["next"], new["due"] = slot.at, slot.due
             if slot.nominal:
                 new["nominal"] = slot.nominal
     return news

@@ -29,9 +29,6 @@ MOST_NOTICES = 10_000  # for each queue
 # The most attempts that one call reports or takes, and about the most text that goes with them.
 BATCH = 100
 BATCH_BYTES = 500_000
-# From so many schedules on, tickers and bulk upserts halve their batches. Writes take several times as long while
-# Redis doubles a large table or rewrites its append-only file, and a script holds up every other client.
-MANY_SCHEDULES = 50_000
 # About how many ids one step of a scan goes through.
 SCAN_STEP = 1000
 # How many run records each repair looks at.

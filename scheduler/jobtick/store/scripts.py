@@ -35,6 +35,15 @@ Request: TypeAlias = Call | Info | Sleep | Block
 Operation: TypeAlias = Generator[Request, Any, T]
 
 
+def batch_among(schedules: int, usual: int) -> int:
+    """How much one script may write among so many schedules.
+
+    Writes take several times as long while Redis doubles a large table or rewrites its append-only file, and a
+    script holds up every other client.
+    """
+    return usual if schedules < 50_000 else usual // 2
+
+
 def present(**fields: object) -> dict[str, Any]:
     """The fields that are not `None`."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -2,8 +2,8 @@
 -- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal); by; group, with any
 --          generation and `adopt`; `created`, the client's estimate of
 --          the time, from which it worked out the first slots; `slack`, how far behind that may be
--- Answers: for each, true if it is created, or else its status: 'unchanged', 'differs' (the client plans the change;
---          see apply.lua) or 'clock' (the estimate is off; plan again from `now`). Or `stale`
+-- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
+--          'clock' (the estimate is off; plan again from `now`). Or `stale`
 --@include transaction
 --@include gathering
 --@include staging
@@ -46,7 +46,7 @@ end
 return transact(function()
   if request.generation and is_outdated() then return { stale = true } end
   local timely = request.created <= now and now - request.created <= request.slack
-  local results, ids, first_revision = {}, {}, nil
+  local results, ids, created, first_revision = {}, {}, { status = 'created' }, nil
 
   for index, new in ipairs(request.schedules) do ids[index] = new.id end
   local definitions = call('HMGET', P .. 'definitions', unpack(ids))
@@ -67,7 +67,7 @@ return transact(function()
       if not first_revision then fetch('followers', ids) end
       first_revision = first_revision or new_revision(#ids)
       create(new, first_revision + index - 1, definition)
-      results[index] = true
+      results[index] = created
     end
   end
   return { results = results }
