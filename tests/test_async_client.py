@@ -1,10 +1,14 @@
 import asyncio
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 import redis.asyncio
+from redis.asyncio import Redis
 
 from jobtick import AsyncScheduler, NotFoundError, Schedule, Scheduler, UnavailableError
+from support.waiting import wait_for
 
 
 def test_it_has_the_same_methods_with_the_same_parameters():
@@ -68,6 +72,71 @@ def test_a_cancelled_call_does_not_hand_its_answer_to_the_next(url, jobs):
                 assert (await client.get_schedule("b")).id == "b"
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("connected", [False, True])
+def test_a_cancel_at_any_step_ends_a_wait(url, jobs, connected):
+    run = jobs.enqueue("t")
+
+    async def main():
+        async with AsyncScheduler(url) as client:
+            for steps in range(60):
+                await (client.get_run(run.id) if connected else client.close())
+                waiting = asyncio.create_task(client.wait(run.id, "5s"))
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                waiting.cancel()
+                await asyncio.wait([waiting])
+                assert waiting.cancelled(), steps
+
+    asyncio.run(main())
+
+
+def test_a_cancel_scope_of_anyio_gets_its_own_cancel_back(url, jobs):
+    run = jobs.enqueue("t")
+
+    async def cancel_after(steps, scope):
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        scope.cancel()
+
+    async def main():
+        async with AsyncScheduler(url) as client:
+            for steps in range(30):
+                with anyio.CancelScope() as scope:
+                    cancelling = asyncio.create_task(cancel_after(steps, scope))
+                    await client.wait(run.id, "5s")
+                await cancelling
+                assert scope.cancelled_caught
+
+    asyncio.run(main())
+
+
+async def enqueue_five(client):
+    return await asyncio.gather(*(client.enqueue("t") for _ in range(5)))
+
+
+@pytest.mark.parametrize("own_client", [False, True])
+def test_one_client_serves_one_loop_after_another_and_leaves_no_connection(url, jobs, redis, own_client):
+    client = AsyncScheduler(
+        Redis.from_url(url, client_name="own") if own_client else f"{url}?client_name=own"
+    )
+    made = [asyncio.run(client.enqueue("t")) for _ in range(4)]
+    assert {run.id for run in jobs.runs("t")} == {run.id for run in made}
+    wait_for(lambda: "own" not in [each["name"] for each in redis.client_list()])
+
+
+def test_one_client_serves_loops_in_several_threads_and_loops_that_are_just_closed(url, jobs):
+    client = AsyncScheduler(f"{url}?max_connections=2")
+    with ThreadPoolExecutor(4) as threads:
+        assert [
+            len(each) for each in threads.map(asyncio.run, [enqueue_five(client) for _ in range(12)])
+        ] == [5] * 12
+    for _ in range(2):
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(enqueue_five(client))
+        loop.close()
+    assert len(jobs.runs("t")) == 70
 
 
 def test_it_reports_an_outage_and_goes_on_after_it(server):

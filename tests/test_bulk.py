@@ -7,7 +7,7 @@ from enum import IntEnum, StrEnum
 
 import pytest
 
-from jobtick import AsyncScheduler, Run, Schedule, ScheduleError, call
+from jobtick import AsyncScheduler, Run, Schedule, ScheduleError, Scheduler, UnavailableError, call
 from jobtick.model.order import make_order, make_orders
 from jobtick.store import definitions
 from jobtick.store.tasks import BATCH
@@ -104,3 +104,44 @@ def test_each_call_of_several_batches_is_answered_with_its_run(jobs, url, blocki
     assert [(run.key, run.args) for run in runs] == [(str(user), [user]) for user in users]
     assert runs[-1] == jobs.get_run(runs[-1].id)
     assert list(vars(runs[-1])) == [field.name for field in dataclasses.fields(Run)]
+
+
+def leave_room(redis, size):
+    redis.config_set("maxmemory", redis.info("memory")["used_memory"] + size)
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_when_redis_fills_up_the_error_has_the_runs_that_were_stored(jobs, url, redis, blocking):
+    calls = [call(send, user, "x" * 2000) for user in range(3000)]
+    leave_room(redis, 2_000_000)
+    with pytest.raises(UnavailableError) as raised:
+        jobs.enqueue_many(calls) if blocking else asyncio.run(AsyncScheduler(url).enqueue_many(calls))
+    redis.config_set("maxmemory", 0)
+    stored = raised.value.stored
+    assert f"The first {len(stored):,} of 3,000 runs were stored" in str(raised.value)
+    assert [run.args[0] for run in stored] == list(range(len(stored)))
+    assert {run.id for run in stored} == {run.id for run in jobs.runs(send)}
+    jobs.enqueue_many(calls[len(stored) :])
+    assert sorted(run.args[0] for run in jobs.runs(send)) == list(range(3000))
+
+
+def test_when_redis_fills_up_the_error_has_the_schedules_that_were_stored(jobs, redis):
+    schedules = [Schedule(f"s{number:04}", every="1h", args=["x" * 1000]) for number in range(3000)]
+    with pytest.raises(UnavailableError, match="of 3,000 schedules were stored") as raised:
+        jobs.upsert_schedules(schedules, on_progress=lambda count: leave_room(redis, -500_000))
+    redis.config_set("maxmemory", 0)
+    assert [each.schedule.id for each in raised.value.stored] == [each.id for each in jobs.get_schedules()]
+
+
+def test_a_backfill_that_loses_redis_says_which_runs_it_made(jobs, proxy):
+    jobs.upsert_schedule("a", cron="@daily")
+    replies = []
+
+    def refuse_after_the_first_batch(data):
+        replies.append(b'"runs"' in data)
+        return b"-LOADING Redis is loading the dataset in memory\r\n" if sum(replies) > 1 else data
+
+    proxy.edit_reply = refuse_after_the_first_batch
+    with pytest.raises(UnavailableError, match="The first 100 of 150 runs") as raised:
+        Scheduler(proxy.url).backfill("a", "2024-01-01", "2024-05-29")
+    assert {run.id for run in raised.value.stored} < {run.id for run in jobs.runs("a")}

@@ -105,3 +105,18 @@ def test_it_runs_in_an_app_with_its_own_scheduler_and_workers_modules(
         assert process.wait() == 1
         [line] = process.output.splitlines()
         assert f'pip install ".[{extra}]"' in line
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "neighbours",
+    [
+        ["celery[redis]==5.6.*", "kombu==5.6.*", "Flask-Limiter[redis,cli]==4.*"],
+        ["celery[redis]>=5.6", "Flask-Limiter[redis,cli]>=4.1"],
+        ["arq>=0.26"],
+    ],
+    ids=" ".join,
+)
+def test_it_installs_beside_other_users_of_redis(neighbours):
+    wanted = "\n".join([f"jobtick[all,django] @ {ROOT.as_uri()}", *neighbours])
+    run(sys.executable, "-m", "uv", "pip", "compile", "--python", sys.executable, "-", input=wanted)

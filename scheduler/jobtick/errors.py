@@ -1,6 +1,7 @@
 """Every error that jobtick raises on purpose, and the pieces that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class JobtickError(Exception):
@@ -25,6 +26,9 @@ class WaitTimeoutError(JobtickError, TimeoutError):
 
 class StoreError(JobtickError):
     """Redis, or the data in it, cannot be used, and trying again will not help."""
+
+    # What a bulk call had stored before it failed: the start of the list that it would have returned.
+    stored: Sequence[Any] = ()
 
 
 class UnavailableError(StoreError, ConnectionError):

@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -91,6 +92,21 @@ def test_a_frozen_sentinel_is_tried_once_and_then_the_next_is_asked(service):
             return count
 
     assert (tries(enqueue), tries(lambda url: asyncio.run(enqueue_async(url)))) == (1, 1)
+
+
+@pytest.mark.long
+def test_wait_goes_on_through_a_failover(service, worker):
+    jobs = Scheduler(service.url)
+    run = jobs.enqueue("record")
+    wait_for(lambda: service.replica.hexists("jobs:runs", run.id) and service.can_fail_over())
+    with ThreadPoolExecutor() as threads:
+        blocking = threads.submit(jobs.wait, run.id, "90s")
+        awaited = threads.submit(asyncio.run, AsyncScheduler(service.url).wait(run.id, "90s"))
+        os.kill(service.master.pid, signal.SIGKILL)
+        wait_for(lambda: service.replica.info("replication")["role"] == "master", "the failover", 60)
+        wait_for(lambda: sum(each["cmd"] == "blmove" for each in service.replica.client_list()) == 2)
+        worker(env={"JOBS_REDIS_URL": service.url})
+        assert [blocking.result().state, awaited.result().state] == ["succeeded"] * 2
 
 
 @pytest.mark.slow

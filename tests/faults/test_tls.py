@@ -23,10 +23,15 @@ def key(tmp_path):
 
 
 @pytest.fixture
-def certificate(tmp_path, key):
+def subject():
+    return "IP:127.0.0.1"
+
+
+@pytest.fixture
+def certificate(tmp_path, key, subject):
     """Signed by its own key."""
     certificate = tmp_path / "certificate.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName={subject}"
     argv = [program("openssl", "openssl"), *request.split(), "-keyout", key, "-out", certificate]
     subprocess.run(argv, check=True, capture_output=True)
     return certificate
@@ -35,6 +40,31 @@ def certificate(tmp_path, key):
 @pytest.fixture
 def files(key, certificate):
     return "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", certificate
+
+
+def switch_to_tls(cluster):
+    """TLS takes over each node's port, so nothing answers in the clear."""
+    for node in cluster.nodes:
+        node.redis.config_set("port", 0)
+        node.redis.config_set("tls-port", node.port)
+        node.redis.config_set("tls-cluster", "yes")
+
+
+def start_sentinel(processes, folder, master_port, files):
+    settings, port = folder / "sentinel.conf", free_port()
+    settings.write_text(f"bind 127.0.0.1\nport 0\nsentinel monitor main 127.0.0.1 {master_port} 1\n")
+    options = ("--sentinel", "--tls-port", port, "--tls-replication", "yes", *files)
+    processes.start(server_program(), settings, *options).wait_for_output("+monitor")
+    return port
+
+
+def enqueue_blocking(url):
+    with Scheduler(url) as jobs:
+        return jobs.enqueue("t")
+
+
+def enqueue_async(url):
+    return asyncio.run(AsyncScheduler(url).enqueue("t"))
 
 
 def enqueue_with_both_clients(url=None):
@@ -54,11 +84,7 @@ def test_tls_with_a_client_certificate(
     start_server("--tls-port", port, *files)
     url = f"rediss://127.0.0.1:{port}/0"
     if through_a_sentinel:
-        settings, its_port = tmp_path / "sentinel.conf", free_port()
-        settings.write_text(f"bind 127.0.0.1\nport 0\nsentinel monitor main 127.0.0.1 {port} 1\n")
-        options = ("--sentinel", "--tls-port", its_port, "--tls-replication", "yes", *files)
-        processes.start(server_program(), settings, *options).wait_for_output("+monitor")
-        url = f"rediss+sentinel://127.0.0.1:{its_port}/main/0"
+        url = f"rediss+sentinel://127.0.0.1:{start_sentinel(processes, tmp_path, port, files)}/main/0"
     url += f"?ssl_certfile={certificate}&ssl_keyfile={key}"
 
     with pytest.raises(UnavailableError, match="no sentinel" if through_a_sentinel else "verify failed"):
@@ -134,11 +160,7 @@ def test_a_clusters_other_nodes_are_reached_with_the_urls_tls_options(
     with Cluster(tmp_path_factory.mktemp("cluster"), options=[str(each) for each in files]) as cluster:
         home = cluster.primary_of("jobs")
         first = cluster.other_than(home)
-        for node in cluster.nodes:
-            # TLS takes over each node's port, so nothing answers in the clear.
-            node.redis.config_set("port", 0)
-            node.redis.config_set("tls-port", node.port)
-            node.redis.config_set("tls-cluster", "yes")
+        switch_to_tls(cluster)
         url = f"rediss://127.0.0.1:{first.port}?ssl_certfile={certificate}&ssl_keyfile={key}"
         with pytest.raises(UnavailableError, match="verify failed"):
             Scheduler(url).get_schedule("a")
@@ -147,3 +169,47 @@ def test_a_clusters_other_nodes_are_reached_with_the_urls_tls_options(
         assert enqueue_with_both_clients(url) == ["succeeded"] * 2
         assert (home.redis.exists("{jobs}:meta"), first.redis.dbsize()) == (1, 0)
         assert all(process.stop() == 0 and "redis-unavailable" not in process.output for process in members)
+
+
+@pytest.mark.parametrize("enqueue", [enqueue_blocking, enqueue_async])
+def test_a_trusted_certificate_for_another_name_is_refused(start_server, certificate, files, enqueue):
+    port = free_port()
+    start_server("--tls-port", port, *files, "--tls-auth-clients", "no")
+    with pytest.raises(UnavailableError, match="name the server as its certificate does") as raised:
+        enqueue(f"rediss://localhost:{port}?ssl_ca_certs={certificate}")
+    assert "ssl_cert_reqs" not in str(raised.value)
+    assert enqueue(f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}").state == "queued"
+
+
+@pytest.mark.parametrize("subject", ["DNS:localhost"])
+@pytest.mark.parametrize("masters_subject", ["DNS:localhost", "IP:127.0.0.1", "DNS:elsewhere.invalid"])
+def test_an_announced_address_needs_a_certificate_for_itself_or_for_the_urls_name(
+    start_server, processes, tmp_path, key, certificate, files, masters_subject
+):
+    own, trusted, port = tmp_path / "master.pem", tmp_path / "trusted.pem", free_port()
+    request = f"req -x509 -subj /CN=master -addext subjectAltName={masters_subject}"
+    subprocess.run([program("openssl", "openssl"), *request.split(), "-key", key, "-out", own], check=True)
+    trusted.write_text(certificate.read_text() + own.read_text())
+    more = ("--tls-ca-cert-file", trusted, "--tls-auth-clients", "no")
+    start_server("--tls-port", port, *files, *more, "--tls-cert-file", own)
+    sentinel = start_sentinel(processes, tmp_path, port, (*files, *more))
+    url = f"rediss+sentinel://localhost:{sentinel}/main/0?ssl_ca_certs={trusted}"
+    for enqueue in (enqueue_blocking, enqueue_async):
+        if "elsewhere" in masters_subject:
+            with pytest.raises(UnavailableError, match="not valid for"):
+                enqueue(url)
+        else:
+            assert enqueue(url).state == "queued"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("subject", ["DNS:localhost"])
+def test_a_cluster_that_announces_addresses_is_checked_against_the_urls_name(
+    tmp_path_factory, certificate, files
+):
+    options = [*map(str, files), "--tls-auth-clients", "no"]
+    with Cluster(tmp_path_factory.mktemp("cluster"), options=options) as cluster:
+        first = cluster.other_than(cluster.primary_of("jobs"))
+        switch_to_tls(cluster)
+        url = f"rediss://localhost:{first.port}?ssl_ca_certs={certificate}"
+        assert [enqueue_blocking(url).state, enqueue_async(url).state] == ["queued"] * 2

@@ -161,3 +161,23 @@ def test_dev_runs_the_project_on_a_server_of_its_own(project, redis, tmp_path, w
         assert "cleaning the shop" in project.manage("jobtick", "enqueue", "shop.cleanup", "--wait").stdout
     assert dev.stop() == 0
     assert redis.keys() == []
+
+
+@long
+@pytest.mark.parametrize("server_from", ["setting", "environment"])
+def test_the_plain_worker_and_ticker_set_the_project_up(project, jobs, url, server_from):
+    project.migrate()
+    project.env = {"DJANGO_SETTINGS_MODULE": "mysite.settings", "JOBS_IMPORT": "shop.tasks"}
+    if server_from == "environment":
+        project.env["JOBS_REDIS_URL"] = url
+        project.settings["JOBTICK"]["URL"] = f"unix://{project.folder}/not-this-one"
+    project.start("-m", "jobtick", "worker", "--concurrency", "1")
+    project.start("-m", "jobtick", "ticker")
+    run = jobs.enqueue("write", args=["by the plain worker"], delay="10ms")
+    assert jobs.wait(run.id, "60s").state == "succeeded"
+
+
+def test_a_project_that_cannot_be_set_up_is_named(project):
+    project.env["DJANGO_SETTINGS_MODULE"] = "mysite.setings"
+    [line] = project.python("-m", "jobtick", "worker", status=1).stderr.splitlines()
+    assert "DJANGO_SETTINGS_MODULE=mysite.setings" in line

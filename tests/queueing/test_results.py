@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobtick import AsyncScheduler, JobtickError, NotFoundError, Progress, call
+from jobtick import AsyncScheduler, JobtickError, NotFoundError, Progress, UnavailableError, call
 from queueing import tasks
 from support.kinds import at_both
 from support.waiting import wait_for
@@ -70,6 +70,46 @@ def test_waiters_block_on_redis_and_are_all_woken_even_if_the_history_keeps_noth
         wait_for(lambda: blocked(redis) == 3)
         rig.take().finish(value="7")
         assert [each.result().result for each in waits] == [7, 7, 7]
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_wait_finds_a_run_that_the_history_has_just_dropped(jobs, rig, kept):
+    jobs.upsert_schedule("a", at="2090-01-01T00:00", keep_succeeded=kept)
+    for make in (lambda: jobs.enqueue("t", keep_succeeded=kept), lambda: jobs.trigger("a")):
+        runs = []
+        for result in "789":
+            runs.append(make())
+            rig.take().finish(value=result)
+        assert jobs.get_run(runs[0].id) is None
+        assert [jobs.wait(run.id, 0).result for run in runs] == [7, 8, 9]
+
+
+def test_wait_goes_on_while_redis_is_full(jobs, rig, redis):
+    run = jobs.enqueue("t")
+    hand = rig.take()
+    redis.config_set("maxmemory", 1)
+    with pytest.raises(TimeoutError, match="still running"):
+        jobs.wait(run.id, "50ms")
+    with ThreadPoolExecutor() as threads:
+        refusals = redis.info("errorstats")["errorstat_OOM"]["count"]
+        waiting = threads.submit(jobs.wait, run.id, "60s")
+        wait_for(lambda: redis.info("errorstats")["errorstat_OOM"]["count"] > refusals)
+        redis.config_set("maxmemory", 0)
+        hand.finish(value="7")
+        assert waiting.result().result == 7
+
+
+def test_wait_outlasts_a_restart_and_says_so_if_redis_is_away_at_its_timeout(server, jobs, redis):
+    run = jobs.enqueue("t")
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(jobs.wait, run.id, "60s")
+        wait_for(lambda: blocked(redis))
+        server.stop()
+        with pytest.raises(UnavailableError):
+            jobs.wait(run.id, "50ms")
+        server.start()
+        jobs.cancel(run.id)
+        assert waiting.result().state == "cancelled"
 
 
 def test_wait_goes_on_through_a_backoff_and_a_retry(jobs, rig):

@@ -10,12 +10,17 @@ CONNECTION = (
     "faults/test_outages.py",
     "faults/test_rq.py",
     "faults/test_scripts.py",
+    "faults/test_tls.py",
+    "test_async_client.py",
+    "test_bulk.py",
 )
 # Of these, even the long and the slow tests.
 TOPOLOGIES = (
     "faults/test_cluster.py",
     "faults/test_sentinel.py::test_clients_find",
     "faults/test_sentinel.py::test_a_frozen_sentinel",
+    "faults/test_sentinel.py::test_wait_goes_on",
+    "faults/test_tls.py::test_a_cluster",
 )
 
 

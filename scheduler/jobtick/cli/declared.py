@@ -12,7 +12,7 @@ from jobtick.model.declaring import declared_schedules
 from jobtick.model.schedule import Schedule
 from jobtick.runtime.framework import framework
 from jobtick.runtime.log import EventLog
-from jobtick.runtime.modules import import_modules
+from jobtick.runtime.modules import import_modules, set_up_django
 
 # Not the file's group, since each is synced without the other.
 _GROUP = "dev-declared"
@@ -20,6 +20,7 @@ _GROUP = "dev-declared"
 
 def load_declared(modules: Iterable[str]) -> list[Schedule]:
     with redirect_stdout(sys.stderr):  # what a module prints must not get into the JSON
+        set_up_django()
         import_modules(modules)
     return declared_schedules()
 

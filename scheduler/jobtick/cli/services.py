@@ -9,6 +9,7 @@ from jobtick.cli.options import import_option, log_option, seconds, server_optio
 from jobtick.model.values import invalid
 from jobtick.runtime.framework import framework
 from jobtick.runtime.log import EventLog, LogFormat
+from jobtick.runtime.modules import set_up_django
 
 
 @click.command()
@@ -26,6 +27,7 @@ def ticker(log_format: LogFormat, url: str | None, prefix: str | None) -> None:
     from jobtick.services.lifetime import Stop
     from jobtick.services.ticker import run_ticker
 
+    set_up_django()
     run_ticker(url, prefix, EventLog("ticker", log_format), Stop.on_signals())
 
 
@@ -93,6 +95,7 @@ def worker(
     from jobtick_workers.rq_keys import import_rq
     from jobtick_workers.settings import Settings, read_queues
 
+    set_up_django()
     prefix = choose_prefix(prefix)
     names, weights = read_queues(queues or (prefix,))
     settings = Settings(

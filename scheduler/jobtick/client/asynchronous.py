@@ -35,7 +35,7 @@ from jobtick.store.workers import live_workers
 
 
 class AsyncScheduler:
-    """`Scheduler` on redis.asyncio, with the same methods to await. Use each one on a single event loop."""
+    """`Scheduler` on redis.asyncio, with the same methods to await. Any number of event loops may use one."""
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ from jobtick.store.connection.session import Session
 from jobtick.store.definitions import time_or_none
 from jobtick.store.follows import check_follows
 from jobtick.store.records import Policy, StateRecord
-from jobtick.store.scripts import Call, Operation, batch_among, present
+from jobtick.store.scripts import Call, Operation, batch_among, present, reporting_stored
 from jobtick.store.sync_turns import Owner, Turn, TurnLostError, unless_stale
 
 BATCH = 250
@@ -39,16 +39,19 @@ def upsert_all(
     """Every schedule is made, and so checked, before the first is written."""
     schedules = require_schedules(schedules)
     results: list[UpsertResult] = []
-    if by is None:  # a sync has checked all that it has, of which these are some
+    in_sync = by is not None
+    if not in_sync:  # a sync has checked all that it has, of which these are some
         yield from check_follows(schedules)
     by, batches = by or new_call(), _batches(schedules)
     batch = next(batches, None)
-    while batch:
-        following = cache(partial(next, batches, None))  # encoded while Redis stores this one
-        results += yield from _upsert_batch(session, batch, owner, by, following)
-        if on_progress:
-            on_progress(len(results))
-        batch = following()
+    # A sync answers in other terms, and has more schedules than these.
+    with reporting_stored(lambda: [] if in_sync else results, len(schedules), "schedules"):
+        while batch:
+            following = cache(partial(next, batches, None))  # encoded while Redis stores this one
+            results += yield from _upsert_batch(session, batch, owner, by, following)
+            if on_progress:
+                on_progress(len(results))
+            batch = following()
     return results
 
 

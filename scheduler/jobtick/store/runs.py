@@ -4,9 +4,9 @@ import json
 import secrets
 import time
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
-from jobtick.errors import NotFoundError, ScheduleError, StateError, WaitTimeoutError, shown
+from jobtick.errors import NotFoundError, ScheduleError, StateError, UnavailableError, WaitTimeoutError, shown
 from jobtick.model import planner
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.run import Run
@@ -15,11 +15,14 @@ from jobtick.store import definitions
 from jobtick.store.audit import By, new_call
 from jobtick.store.catalog import external_refusal, not_found, require_stored
 from jobtick.store.connection.session import Session
-from jobtick.store.scripts import Block, Call, Operation, present
+from jobtick.store.scripts import Block, Call, Operation, Sleep, present, reporting_stored
 from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
 
 _PAGE = 100
+# `wait` outlasts so many seconds without Redis, which is enough for a failover or a restart.
+_LONGEST_OUTAGE = 60.0
+_OUTAGE_PAUSE = 0.25
 
 
 def trigger(id: str, force: bool, by: By | None = None) -> Operation[Run]:
@@ -71,7 +74,8 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
                 for at in (slots[offset : offset + _PAGE] if offset else slots)
             ],
         }
-        answer = yield Call("runs/backfill", {**request, **for_the_audit, "most": _PAGE})
+        with reporting_stored(made.copy, len(slots), "runs"):
+            answer = yield Call("runs/backfill", {**request, **for_the_audit, "most": _PAGE})
         if "room" in answer:
             raise StateError(
                 f"Schedule {shown(id)} has room for {answer['room']:,} more waiting runs, of {planner.MAX_BACKLOG:,}, "
@@ -108,11 +112,25 @@ def wait(id: str, timeout: Duration | float | None) -> Operation[Run]:
         seconds = inf if timeout is None else parse_duration(timeout, "timeout").total_seconds()
     deadline = time.monotonic() + seconds
     while True:
-        answer = yield Call("runs/await", {"id": id})
+        answer = yield from _through_outage(Call("runs/await", {"id": id}), deadline)
         if "ended" in answer:
             return definitions.decode_described(answer["ended"])
         if "state" not in answer:
             raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
         if (left := deadline - time.monotonic()) <= 0:
             raise WaitTimeoutError(f"Run {id} is still {answer['state']} after {seconds:g} s. It goes on.")
-        yield Block(f"ended:{id}", left)
+        try:
+            yield Block(f"ended:{id}", left)
+        except UnavailableError:  # a server that is full refuses this, and still answers the script
+            yield Sleep(min(left, _OUTAGE_PAUSE))
+
+
+def _through_outage(call: Call, deadline: float) -> Operation[Any]:
+    deadline = min(deadline, time.monotonic() + _LONGEST_OUTAGE)
+    while True:
+        try:
+            return (yield call)
+        except UnavailableError:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise
+        yield Sleep(min(left, _OUTAGE_PAUSE))

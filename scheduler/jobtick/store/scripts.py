@@ -1,7 +1,10 @@
 """The requests that operations yield."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from jobtick.errors import StoreError
 
 T = TypeVar("T")
 
@@ -32,6 +35,7 @@ class Block(NamedTuple):
 
 
 Request: TypeAlias = Call | Info | Sleep | Block
+# A request that fails raises its `StoreError` inside the operation, at the `yield`.
 Operation: TypeAlias = Generator[Request, Any, T]
 
 
@@ -42,6 +46,19 @@ def batch_among(schedules: int, usual: int) -> int:
     script holds up every other client.
     """
     return usual if schedules < 50_000 else usual // 2
+
+
+@contextmanager
+def reporting_stored(stored: Callable[[], list[Any]], total: int, things: str) -> Iterator[None]:
+    """For a bulk call, which Redis may fail between two batches. The error says how far it got."""
+    try:
+        yield
+    except StoreError as error:
+        error.stored = stored()
+        if error.stored:
+            count = f"The first {len(error.stored):,} of {total:,} {things} were stored"
+            error.args = (f"{str(error).rstrip('. ')}. {count}; Python has them in the error's `stored`.",)
+        raise
 
 
 def present(**fields: object) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
 from jobtick.store.history import read_runs
 from jobtick.store.records import RunRecord, StateRecord, public_id
-from jobtick.store.scripts import Call, Operation
+from jobtick.store.scripts import Call, Operation, reporting_stored
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import to_ms
 
@@ -42,20 +42,27 @@ def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[li
         decode()
         return next(batches, None)
 
+    def stored() -> list[Run]:
+        decode()
+        return [each.run for each in made]
+
     batch = next(batches, None)
-    while batch:
-        (requests, texts), following = batch, cache(meanwhile)
-        answer = yield Call("runs/enqueue", {"orders": requests, **traced}, tuple(texts), following)
-        batch = following()
-        undecoded += zip(_records(answer, requests), texts, strict=True)
-        if answer["earlier"]:
-            # Their arguments are not those of the order.
-            earlier = {len(made) + place - 1: answer["runs"][place - 1] for place in answer["earlier"]}
-            ids = {record["id"] for record in earlier.values()}
-            read = {run.id: run for run in (yield from read_runs(list(ids)))}
-            decode()
-            for place, record in earlier.items():
-                made[place] = Enqueued(read.get(record["id"]) or definitions.decode_run(record), True)
+    with reporting_stored(stored, len(orders), "runs"):
+        while batch:
+            (requests, texts), following = batch, cache(meanwhile)
+            answer = yield Call("runs/enqueue", {"orders": requests, **traced}, tuple(texts), following)
+            batch = following()
+            undecoded += zip(_records(answer, requests), texts, strict=True)
+            if answer["earlier"]:
+                earlier = {len(made) + place - 1: answer["runs"][place - 1] for place in answer["earlier"]}
+                decode()
+                # Their arguments are not those of the order.
+                for place, record in earlier.items():
+                    made[place] = Enqueued(definitions.decode_run(record), True)
+                ids = {record["id"] for record in earlier.values()}
+                read = {run.id: run for run in (yield from read_runs(list(ids)))}
+                for place, record in earlier.items():
+                    made[place] = Enqueued(read.get(record["id"], made[place].run), True)
     decode()
     return made
 

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from redis.backoff import NoBackoff
@@ -14,9 +15,12 @@ from jobtick.model.values import check_prefix
 from jobtick.runtime.embedded import find_dev_server
 from jobtick.runtime.framework import framework
 from jobtick.store.connection.cluster import Node, Nodes
+from jobtick.store.connection.tls import checking_names, for_announced
 
 DEFAULT_URL = "redis://localhost:6379/0"
 TIMEOUTS = {"socket_connect_timeout": 3, "socket_timeout": 5}
+# Before 8.0, redis-py sets no bound on a pool.
+_DEFAULTS = {**TIMEOUTS, "max_connections": 100}
 ESCAPING = "in a password, percent-encode all but letters and digits: % is %25, / is %2F, @ is %40, [ is %5B"
 
 
@@ -44,13 +48,24 @@ def choose_prefix(prefix: str | None = None) -> str:
     return check_prefix(prefix)
 
 
-class Server(NamedTuple):
+@dataclass
+class Server:
     """What a URL, or a user's own client, leads to. Nothing has connected yet."""
 
-    client: Any
+    first: Any  # a plain client for the address that was given
     address: str
     nodes: Nodes  # of use if it proves to be a cluster
     hash_tags: bool = False  # wanted even if it does not
+    client: Any = field(init=False)  # a plain client for the server that has the prefix now
+
+    def __post_init__(self) -> None:
+        self.client = self.first
+
+
+def pools_of(client: Any) -> list[Any]:
+    """Its own pool, and those of its sentinels."""
+    manager = getattr(client.connection_pool, "sentinel_manager", None)
+    return [each.connection_pool for each in (client, *(manager.sentinels if manager else ()))]
 
 
 def reach(server: Any, library: Any) -> Server:
@@ -63,7 +78,7 @@ def reach(server: Any, library: Any) -> Server:
     seeds = [(each.host, each.port) for each in manager.startup_nodes.values()]
     address = printable(", ".join(f"{host}:{port}" for host, port in seeds[:3]))
     like = {
-        **TIMEOUTS,
+        **_DEFAULTS,
         **{name: each for name, each in server.get_connection_kwargs().items() if each is not None},
     }
     nodes = Nodes(library, address, like, seeds, manager.address_remap)
@@ -95,10 +110,11 @@ def _from_url(url: str, library: Any) -> Server:
         first, *others = hosts.split(",")
         options = parts.query.split("&")
         query = "&".join(each for each in options if each != "hash_tags=true")
-        client = library.Redis.from_url(
-            f"{parts.scheme}://{login}{at}{first}{parts.path}?{query}", **TIMEOUTS
+        given = library.connection.parse_url(f"{parts.scheme}://{login}{at}{first}{parts.path}?{query}")
+        pool = library.ConnectionPool(
+            **_DEFAULTS | (checking_names(given) if parts.scheme == "rediss" else given)
         )
-        pool = client.connection_pool
+        client = library.Redis.from_pool(pool)
         pool.connection_class(**pool.connection_kwargs)  # meets unknown options now
         server = _from_client(client, library, [_node(each, 6379) for each in others])
     except (ValueError, TypeError, library.RedisError):
@@ -107,7 +123,8 @@ def _from_url(url: str, library: Any) -> Server:
             "rediss://host:6379/0, unix:///path or redis+sentinel://host:26379,host:26379/service/0, with "
             f"options that redis-py knows; {ESCAPING})"
         ) from None
-    return server._replace(hash_tags="hash_tags=true" in options)
+    server.hash_tags = "hash_tags=true" in options
+    return server
 
 
 def _node(text: str, port: int) -> Node:
@@ -130,16 +147,17 @@ def _sentinel_client(url: str, library: Any) -> Any:
     extras = dict(parse_qsl(query))
     login = {name: extras.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     master = f"redis://{credentials}{at}master/{int(database or 0)}?{urlencode(extras)}"
-    options = {**TIMEOUTS, **library.connection.parse_url(master)}
+    options = {**_DEFAULTS, **library.connection.parse_url(master)}
     del options["host"]
+    sentinels = [_node(host, 26379) for host in hosts.split(",")]
+    if secure:
+        kind = for_announced(library.sentinel.SentinelManagedSSLConnection, [host for host, _ in sentinels])
+        options = checking_names({**options, "connection_class": kind})
     tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
     # Before 8.2.1, redis-py would try a frozen sentinel again for 15 s before it asked the next.
     quick = {"socket_connect_timeout": 1, "socket_timeout": 1, "retry": library.retry.Retry(NoBackoff(), 0)}
-    sentinel = library.Sentinel(
-        [_node(host, 26379) for host in hosts.split(",")],
-        sentinel_kwargs={**quick, "ssl": secure, **login, **tls},
-    )
-    return sentinel.master_for(unquote(service), ssl=secure, **options)
+    sentinel = library.Sentinel(sentinels, sentinel_kwargs={**quick, "ssl": secure, **login, **tls})
+    return sentinel.master_for(unquote(service), **options)
 
 
 def address_of(client: Any) -> str:

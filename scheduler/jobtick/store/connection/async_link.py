@@ -9,8 +9,11 @@ from typing import Any, TypeVar
 import redis.asyncio
 from hiredis import pack_command
 
+from jobtick.errors import StoreError
 from jobtick.store.assembly import script
-from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_refusal, is_stale
+from jobtick.store.connection.address import Server, pools_of, reach
+from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
+from jobtick.store.connection.loops import PerLoop, close_with_loop
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
 from jobtick.store.migration import migrate
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
@@ -19,6 +22,8 @@ T = TypeVar("T")
 
 
 class AsyncLink(Session):
+    """Each event loop that uses it has connections of its own."""
+
     def __init__(
         self,
         server: "str | redis.asyncio.Redis | redis.asyncio.RedisCluster | None" = None,
@@ -28,21 +33,32 @@ class AsyncLink(Session):
 
     def aim(self, url: str | None = None) -> None:
         super().aim(url)
+        server, most = self._target, self._reached.first.connection_pool.max_connections
+        self._servers = PerLoop(lambda: reach(server, redis.asyncio))
         # A pool that is full raises, so calls wait here for their turn.
-        self._turns = asyncio.Semaphore(self.client.connection_pool.max_connections)
+        self._turns = PerLoop(lambda: asyncio.Semaphore(most))
+
+    @property
+    def _clients(self) -> Server:
+        return self._servers.get()
 
     async def run(self, operation: Operation[T]) -> T:
-        answer = None
+        answer: Any = None
         while True:
             try:
-                request = operation.send(answer)
+                request = (
+                    operation.throw(answer) if isinstance(answer, StoreError) else operation.send(answer)
+                )
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                answer = await self._serve(request)
-            except OldFormatError:
-                await self.run(migrate(self))
-                answer = await self._serve(request)
+                try:
+                    answer = await self._serve(request)
+                except OldFormatError:
+                    await self.run(migrate(self))
+                    answer = await self._serve(request)
+            except StoreError as error:
+                answer = error
 
     async def close(self) -> None:
         for pool in self._pools():
@@ -52,13 +68,13 @@ class AsyncLink(Session):
         if isinstance(request, Sleep):
             return await asyncio.sleep(request.seconds)
         if not isinstance(request, Block):
-            async with self._turns:
+            async with self._turns.get():
                 return await self._send(request)
         if not self._may_block():
             return await asyncio.sleep(min(request.seconds, UNBLOCKED_PAUSE))
         self._blocked.append(request)
         try:
-            async with self._turns:
+            async with self._turns.get():
                 return await self._send(request)
         finally:
             self._blocked.pop()
@@ -76,7 +92,8 @@ class AsyncLink(Session):
         while True:
             client, connection = self.client, None
             try:
-                connection = await _connection_of(client)
+                async with _KeepingCancels():
+                    connection = await _connection_of(client)
                 arguments = arguments or (
                     self._arguments(request, connection) if isinstance(request, Call) else ()
                 )
@@ -86,7 +103,8 @@ class AsyncLink(Session):
                     if not is_stale(error):
                         raise
                     await connection.disconnect()
-                    await connection.connect()
+                    async with _KeepingCancels():
+                        await connection.connect()
                     return await self._ask(connection, request, arguments)  # scripts are safe to send twice
             except FAILURES as error:
                 failure, failing_since = error, failing_since or time.monotonic()
@@ -105,16 +123,16 @@ class AsyncLink(Session):
                 answer = await self._serve(step) if isinstance(step, Sleep) else await self._probe(step)
 
     async def _probe(self, probe: Probe) -> Any:
+        connection = None
         try:
-            connection = await _connection_of(probe.client)
-        except FAILURES as error:
-            return error
-        try:
+            async with _KeepingCancels():
+                connection = await _connection_of(probe.client)
             return await _exchange(connection, probe.command)
         except FAILURES as error:
-            return None if is_refusal(error) else error
+            return None if connection and is_refusal(error) else error
         finally:
-            await probe.client.connection_pool.release(connection)
+            if connection:
+                await probe.client.connection_pool.release(connection)
 
     async def _ask(self, connection: Any, request: Call | Block, arguments: tuple[bytes, ...]) -> Any:
         if isinstance(request, Block):
@@ -130,12 +148,13 @@ class AsyncLink(Session):
 
 async def _connection_of(client: Any) -> Any:
     """A pool that is full raises. Asking again needs no lock, which a fork could copy while it is held."""
+    close_with_loop(pools_of(client))
     waited = 0.0
     while True:
         try:
             return await client.connection_pool.get_connection()
-        except redis.exceptions.MaxConnectionsError:
-            if waited > CROWDED_FOR:
+        except redis.ConnectionError as error:
+            if waited > CROWDED_FOR or not is_pool_full(error):
                 raise
             pause = min(0.001 + waited / 4, 0.05)
             await asyncio.sleep(pause)
@@ -143,12 +162,25 @@ async def _connection_of(client: Any) -> Any:
 
 
 async def _exchange(connection: Any, command: Any, meanwhile: Callable[[], object] | None = None) -> Any:
-    # redis-py drops the connection itself when either step is cancelled.
-    await connection.send_packed_command([pack_command(command)])
-    if meanwhile:
-        try:
+    try:
+        async with _KeepingCancels():
+            await connection.send_packed_command([pack_command(command)])
+        if meanwhile:
             meanwhile()
-        except BaseException:
-            await connection.disconnect(nowait=True)  # or its answer would be taken for the next request's
-            raise
-    return await connection.read_response(disable_decoding=True)
+    except BaseException:
+        await connection.disconnect(nowait=True)  # or its answer would be taken for the next request's
+        raise
+    return await connection.read_response(disable_decoding=True)  # drops the connection if it is cancelled
+
+
+class _KeepingCancels:
+    """Raises a cancel that was swallowed inside. redis-py sends through `asyncio.wait_for`, which does so on 3.11."""
+
+    async def __aenter__(self) -> None:
+        self._task = asyncio.current_task()
+        self._cancels = self._task.cancelling() if self._task else 0
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._task and self._task.cancelling() > self._cancels and isinstance(error, Exception | None):
+            await asyncio.sleep(0)  # anyio sends its cancel again, and would not know ours for its own
+            raise asyncio.CancelledError

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jobtick.store.connection.tls import for_announced
+
 Node = tuple[str, int]
 
 _OPTIONS = ("username", "password", "credential_provider", "db", "client_name", "protocol")
@@ -31,7 +33,11 @@ class Nodes:
         }
         kind = like.get("connection_class")
         self._secure = bool(like.get("ssl") or (kind and issubclass(kind, library.SSLConnection)))
-        if not self._secure:
+        if self._secure:
+            hosts = [like.get("host"), *(host for host, _ in seeds)]
+            self._kind = for_announced(library.SSLConnection, filter(None, hosts))
+        else:
+            self._kind = library.Connection
             self._options = {name: value for name, value in self._options.items() if name[:4] != "ssl_"}
         self._most = like.get("max_connections")
         self.clients: dict[Node, Any] = {}
@@ -43,9 +49,12 @@ class Nodes:
 
     def client(self, node: Node) -> Any:
         if node not in self.clients:
-            kind = self._library.SSLConnection if self._secure else self._library.Connection
             pool = self._library.ConnectionPool(
-                connection_class=kind, max_connections=self._most, host=node[0], port=node[1], **self._options
+                connection_class=self._kind,
+                max_connections=self._most,
+                host=node[0],
+                port=node[1],
+                **self._options,
             )
             self.clients.setdefault(node, self._library.Redis(connection_pool=pool))
         return self.clients[node]

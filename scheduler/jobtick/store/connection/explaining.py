@@ -11,19 +11,32 @@ from jobtick.store.constants import FORMAT, MIGRATING, OLD_FORMAT
 from jobtick.store.scripts import Call
 
 FAILURES = (exceptions.RedisError, OSError)
-# A cluster's answers to a request that it has not run.
-REDIRECTS = (
-    exceptions.AskError,
-    exceptions.MovedError,
-    exceptions.TryAgainError,
-    exceptions.ClusterDownError,
-)
+# A cluster's answers to a request that it has not run. A subclass comes before its base.
+_REDIRECTIONS = {
+    "MOVED": exceptions.MovedError,
+    "ASK": exceptions.AskError,
+    "TRYAGAIN": exceptions.TryAgainError,
+    "CLUSTERDOWN": exceptions.ClusterDownError,
+}
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
 
 
 class OldFormatError(StoreError):
     """A link answers this by migrating the data."""
+
+
+def redirection(error: Exception) -> str | None:
+    """The word with which a cluster has turned a request away. Before 6.0, redis-py leaves it in the text."""
+    for word, kind in _REDIRECTIONS.items():
+        if isinstance(error, kind) or str(error).startswith(f"{word} "):
+            return word
+    return None
+
+
+def is_pool_full(error: Exception) -> bool:
+    """Only later versions of redis-py have a class for this."""
+    return str(error) == "Too many connections"
 
 
 def is_refusal(error: Exception) -> bool:
@@ -63,11 +76,13 @@ def explain(error: Exception, request: object, address: str, prefix: str) -> Sto
         return StoreError(
             f"The server at {address} has no such database. A cluster has only 0: end the URL in /0."
         )
-    if isinstance(error, exceptions.AskError | exceptions.TryAgainError | exceptions.MovedError):
+    if redirection(error) in ("ASK", "TRYAGAIN", "MOVED"):
         return UnavailableError(
             f'Redis at {address} is moving the slot of the prefix "{prefix}" to another node.'
         )
-    if "CERTIFICATE_VERIFY_FAILED" in text:
+    if "certificate is not valid for" in text:
+        text += " In the URL, name the server as its certificate does."
+    elif "CERTIFICATE_VERIFY_FAILED" in text:
         text += (
             " Add ?ssl_ca_certs=FILE to the URL, or ?ssl_cert_reqs=none if the provider signs its own."
             " If a platform sets REDIS_URL, put the option in JOBS_REDIS_OPTIONS."
@@ -76,9 +91,9 @@ def explain(error: Exception, request: object, address: str, prefix: str) -> Sto
         text = "no sentinel names a master"  # redis-py's text lists its clients' options
     if not isinstance(error, exceptions.ResponseError):
         return UnavailableError(f"Cannot reach Redis at {address}: {text}")
-    passing = exceptions.ReadOnlyError | exceptions.OutOfMemoryError | exceptions.ClusterDownError
+    passing = exceptions.ReadOnlyError | exceptions.OutOfMemoryError
     if isinstance(request, Call):
         text = script(request.script).with_places(re.sub(r"(script: |f_)[0-9a-f]{40},? ?", "", text))
-    if isinstance(error, passing) or _PASSING.search(text):
+    if isinstance(error, passing) or redirection(error) or _PASSING.search(text):
         return UnavailableError(f"Redis at {address} is not taking the request now: {text}")
     return StoreError(f"Redis at {address} refused the request: {text}")

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import redis
 from hiredis import pack_command
 
+from jobtick.errors import StoreError
 from jobtick.store.assembly import script
-from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_refusal, is_stale
+from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
 from jobtick.store.migration import migrate
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
@@ -34,23 +35,28 @@ class Link(Session):
         self._pinned = pinned
 
     def aim(self, url: str | None = None) -> None:
-        if hasattr(self, "client"):
+        if hasattr(self, "address"):
             self.close()
         super().aim(url)
         self._pinned_to: tuple[Any, Any] | None = None  # a client, and its connection
 
     def run(self, operation: Operation[T]) -> T:
-        answer = None
+        answer: Any = None
         while True:
             try:
-                request = operation.send(answer)
+                request = (
+                    operation.throw(answer) if isinstance(answer, StoreError) else operation.send(answer)
+                )
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                answer = self._serve(request)
-            except OldFormatError:
-                self.run(migrate(self))
-                answer = self._serve(request)
+                try:
+                    answer = self._serve(request)
+                except OldFormatError:
+                    self.run(migrate(self))
+                    answer = self._serve(request)
+            except StoreError as error:
+                answer = error
 
     def close(self) -> None:
         """Close the connections, but for those of the user's own client."""
@@ -146,7 +152,7 @@ class Link(Session):
         return _connection_of(client)
 
     def _give_back(self, client: Any, connection: Any) -> None:
-        if self._pinned and connection.is_connected:
+        if self._pinned and connection._sock:
             self._pinned_to = client, connection
         else:
             client.connection_pool.release(connection)
@@ -158,8 +164,8 @@ def _connection_of(client: Any) -> Any:
     while True:
         try:
             return client.connection_pool.get_connection()
-        except redis.exceptions.MaxConnectionsError:
-            if waited > CROWDED_FOR:
+        except redis.ConnectionError as error:
+            if waited > CROWDED_FOR or not is_pool_full(error):
                 raise
             pause = min(0.001 + waited / 4, 0.05)
             time.sleep(pause)

@@ -15,8 +15,8 @@ from redis import exceptions
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.runtime.framework import framework
 from jobtick.store.assembly import script
-from jobtick.store.connection.address import address_of, choose_prefix, reach
-from jobtick.store.connection.explaining import REDIRECTS, explain, is_refused_login
+from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
+from jobtick.store.connection.explaining import explain, is_refused_login, redirection
 from jobtick.store.connection.keys import Keys, keys_for
 from jobtick.store.scripts import Block, Call, Sleep
 
@@ -61,15 +61,24 @@ class Session:
     def aim(self, url: str | None = None) -> None:
         """Start afresh on this server, or with none, on the one that it was made for."""
         self.server = url or self._server
-        self._first, self.address, self._nodes, self._hash_tags = reach(self.server, self._library)
-        # A plain client for the server that has the prefix now.
-        self.client: Any = self._first
+        self._target = choose_url(self.server) if self._owned else self.server
+        self._reached = reach(self._target, self._library)
+        self.address = self._reached.address
         self.clustered = False
         # When set, scripts take this for the time, in ms. Tests move through days this way.
         self.fixed_time: int | None = None
         self._keys: Keys | None = None
         self._offset: float | None = None
         self._blocked: list[Block] = []
+
+    @property
+    def _clients(self) -> Server:
+        return self._reached
+
+    @property
+    def client(self) -> Any:
+        """A plain client for the server that has the prefix now."""
+        return self._clients.client
 
     @property
     def keys(self) -> Keys:
@@ -123,8 +132,8 @@ class Session:
             clock = self.fixed_time
             self.aim(url)
             self.fixed_time = clock
-        nodes, failure = self._nodes, None
-        for client in dict.fromkeys([*map(nodes.client, nodes.known), self._first]):
+        server, failure = self._clients, None
+        for client in dict.fromkeys([*map(server.nodes.client, server.nodes.known), server.first]):
             info = yield from self._identify(client)
             if isinstance(info, Exception):
                 failure = info
@@ -134,10 +143,10 @@ class Session:
                 "cluster" in (info.get("redis_mode"), info.get("server_mode"))
                 or info.get("cluster_enabled") == "1"
             )
-            keys = keys_for(self.prefix, tagged=self.clustered or self._hash_tags)
+            keys = keys_for(self.prefix, tagged=self.clustered or server.hash_tags)
             if self.clustered:
                 yield from self._find_primary(keys, client)
-            elif client is not self._first:
+            elif client is not server.first:
                 continue
             self._keys = keys
             return
@@ -170,8 +179,9 @@ class Session:
             )
 
     def _find_primary(self, keys: Keys, first: Any = None) -> Search:
-        nodes = self._nodes
-        for client in dict.fromkeys(filter(None, [first, *map(nodes.client, nodes.known), self._first])):
+        server = self._clients
+        nodes = server.nodes
+        for client in dict.fromkeys(filter(None, [first, *map(nodes.client, nodes.known), server.first])):
             slots = yield Probe(client, (b"CLUSTER", b"SLOTS"))
             if slots is None:
                 raise StoreError(
@@ -181,7 +191,7 @@ class Session:
             if isinstance(slots, Exception):
                 nodes.ask_last(client)
             elif primary := nodes.learn(slots, client, keys.slot):
-                self.client = primary
+                server.client = primary
                 return
         raise UnavailableError(
             f'No node of the cluster at {self.address} that answers knows who serves the prefix "{self.prefix}", '
@@ -191,12 +201,12 @@ class Session:
     def _recover(self, error: Exception, request: object, used: Any, since: float) -> Search:
         """Ends when the request may be sent again, which has been failing since then. Otherwise it raises."""
         unreachable = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError)
-        if not (self.clustered and (unreachable or isinstance(error, REDIRECTS))) or is_refused_login(error):
+        if not (self.clustered and (unreachable or redirection(error))) or is_refused_login(error):
             raise self.explain(error, request)
         waited = time.monotonic() - since
         if unreachable:
-            self._nodes.ask_last(used)
-        if self.client is used and (unreachable or isinstance(error, exceptions.MovedError)):
+            self._clients.nodes.ask_last(used)
+        if self.client is used and (unreachable or redirection(error) == "MOVED"):
             yield from self._find_primary(self.keys, None if unreachable else used)
         if waited > REDIRECTED_FOR or (unreachable and self.client is used):
             raise self.explain(error, request)
@@ -205,11 +215,8 @@ class Session:
 
     def _pools(self) -> list[Any]:
         """Those that are this session's to close."""
-        clients = [*self._nodes.clients.values(), *[self._first] * self._owned]
-        for client in list(clients):
-            if manager := getattr(client.connection_pool, "sentinel_manager", None):
-                clients += manager.sentinels
-        return [client.connection_pool for client in clients]
+        clients = [*self._clients.nodes.clients.values(), *[self._clients.first] * self._owned]
+        return [pool for client in clients for pool in pools_of(client)]
 
     def explain(self, error: Exception, request: object = None) -> StoreError:
         where = f"{self.address} (node {address_of(self.client)})" if self.clustered else self.address

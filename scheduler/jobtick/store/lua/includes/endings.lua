@@ -73,7 +73,9 @@ local function end_run(run, state, ending, reason)
   run.state, run.reason, run.pinged = ending, reason, nil
   run.wait, run.expires, run.retry_at, run.stop, run.final, run.ticket = nil, nil, nil, nil, nil, nil
   if cut_short then leave_ping(run, state) end
-  if run.awaited then tell_waiters(run) end
+  -- Under a count of the user's own, the history may drop the run before its caller has begun to wait.
+  local kept = policy(run.origin == 'enqueue' and run or state)[ending == STATE.succeeded and 'keep_succeeded' or 'keep_failed']
+  if run.awaited or kept == 0 or (kept and run.origin) then tell_waiters(run) end
   if ending == STATE.succeeded and not state.removed then state.success = math.max(state.success or 0, run.slot) end
   note_latest(run, state)
   if run.origin == 'enqueue' then
