@@ -181,3 +181,14 @@ def test_a_project_that_cannot_be_set_up_is_named(project):
     project.env["DJANGO_SETTINGS_MODULE"] = "mysite.setings"
     [line] = project.python("-m", "jobtick", "worker", status=1).stderr.splitlines()
     assert "DJANGO_SETTINGS_MODULE=mysite.setings" in line
+
+
+def test_a_naive_datetime_is_in_the_projects_zone(project):
+    found = project.evaluate(
+        "from datetime import datetime\n"
+        "from jobtick import Schedule, Scheduler\n"
+        "nine = datetime(2090, 1, 2, 9)\n"
+        "times = [Scheduler().enqueue('a', at=nine).scheduled_for, Schedule('a', at=nine, tz='UTC').at]\n"
+        "print(json.dumps([*(each.hour for each in times), Schedule('a', rrule='FREQ=DAILY', start=nine).tz]))"
+    )
+    assert found == [4, 9, "Asia/Tashkent"]

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-RELEASED = "a5682a9"
 TESTS = Path(__file__).resolve().parents[1]
 ROOT = TESTS.parent
 
@@ -46,24 +45,30 @@ class Release:
         return self._processes.start(*self._program, *args, env=self._env, cwd=self._cwd)
 
 
-@pytest.fixture(scope="session")
-def released_packages(tmp_path_factory):
+@pytest.fixture
+def commit():
+    """That of the release in question: by default the first, whose data is in format 1."""
+    return "a5682a9"
+
+
+@pytest.fixture
+def released_packages(tmp_path_factory, commit):
     """The two packages that installing the released commit gives. They run on the present dependencies."""
     if not shutil.which("git"):
         pytest.skip("git is not on PATH")
-    if subprocess.run(["git", "cat-file", "-e", f"{RELEASED}^{{commit}}"], cwd=ROOT).returncode:
-        pytest.skip(f"this checkout lacks the released commit, {RELEASED}")
+    if subprocess.run(["git", "cat-file", "-e", f"{commit}^{{commit}}"], cwd=ROOT).returncode:
+        pytest.skip(f"this checkout lacks the released commit, {commit}")
     folder = tmp_path_factory.mktemp("released").resolve()
     for source in ("scheduler", "workers"):
-        archive = subprocess.check_output(["git", "archive", f"{RELEASED}:{source}"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", f"{commit}:{source}"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-f", "-"], input=archive, cwd=folder, check=True)
     return folder
 
 
 @pytest.fixture
-def login(server, redis, released_packages):
+def login(server, redis, released_packages, commit):
     """A URL whose user has the ACL that the released docs give, and nothing more."""
-    page = subprocess.check_output(["git", "show", f"{RELEASED}:docs/production.md"], cwd=ROOT, text=True)
+    page = subprocess.check_output(["git", "show", f"{commit}:docs/production.md"], cwd=ROOT, text=True)
     line = re.search(r"redis-cli (ACL SETUSER jobtick on .*?)\n```", page, re.DOTALL)[1]
     redis.execute_command(*shlex.split(line.replace("\\\n", " ")))
     return server.url.replace("://", "://jobtick:PASSWORD@")

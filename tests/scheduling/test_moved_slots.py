@@ -10,7 +10,7 @@ import pytest
 
 from jobtick import Schedule
 from jobtick.services.ticker import Ticker
-from jobtick.timing import days_off, zones
+from jobtick.timing import holiday_calendars, zones
 from support.rig import MONDAY, after
 
 MONTH_END = {"cron": "0 18 L * *", "days_off": ["sat", "sun"], "on_day_off": "previous"}
@@ -65,16 +65,18 @@ def forget_what_was_worked_out():
 @pytest.fixture
 def older(monkeypatch):
     """Within it Berlin is an hour further east, and the 29th of January is no holiday in the US."""
-    holidays, find = days_off._holidays, zones._find
+    holidays, find = holiday_calendars.year_of, zones._find
     closed = {(at(1, 29) - datetime(1970, 1, 1, tzinfo=UTC)).days: "A day of mourning"}
-    monkeypatch.setattr(days_off, "_holidays", lambda place, year: closed)
+    monkeypatch.setattr(
+        holiday_calendars, "year_of", lambda place, year: holiday_calendars.Year(closed, frozenset())
+    )
 
     @contextmanager
     def older(other="Europe/Helsinki"):
         with resources.files("tzdata.zoneinfo").joinpath(other).open("rb") as file:
             berlin = ZoneInfo.from_file(file, key="Europe/Berlin")
         with monkeypatch.context() as patch:
-            patch.setattr(days_off, "_holidays", holidays)
+            patch.setattr(holiday_calendars, "year_of", holidays)
             patch.setattr(zones, "_find", lambda name: berlin if name == berlin.key else find(name))
             forget_what_was_worked_out()
             yield

@@ -1,4 +1,4 @@
-"""The setting JOBTICK."""
+"""The setting JOBTICK, and the project's time zone."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -10,8 +10,12 @@ from django.core.exceptions import ImproperlyConfigured
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.values import check_group, check_prefix
+from jobtick.timing import instants
 
 DEFAULT_GROUP = "django"
+
+# Django reads a naive datetime in this zone, and gives it to `datetime.now()`.
+instants.project_zone = lambda: settings.TIME_ZONE
 
 
 @lru_cache(maxsize=4)

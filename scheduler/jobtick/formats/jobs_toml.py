@@ -3,8 +3,10 @@
 import json
 import re
 import tomllib
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from jobtick.model.preview import is_finished
 from jobtick.model.schedule import FIELDS, FOR_COMMANDS, TIMINGS, Schedule, problems
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import MAX_DEPTH, check_group, invalid
+from jobtick.timing.days_off import check_days_off
+from jobtick.timing.holiday_calendars import AmbiguousPlaceError
 from jobtick.timing.instants import parse_time
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -179,7 +183,7 @@ def _check_defaults(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         try:
             if key not in FIELDS:
                 raise ScheduleError(_unknown_key(key, value))
-            decoded = _decode_json(key, value)
+            decoded = _decode(key, value)
             check = parse_time if FIELDS[key].kind is TIME else FIELDS[key].kind.parse
             check(decoded, key)
             defaults[key] = decoded
@@ -196,7 +200,7 @@ def _read_schedule(id: str, table: object, defaults: dict[str, Any]) -> tuple[Sc
         try:
             if key not in FIELDS:
                 raise ScheduleError(_unknown_key(key, value))
-            own[key] = _decode_json(key, value)
+            own[key] = _decode(key, value)
         except ScheduleError as error:
             faults.append(str(error))
     fields = _with_defaults(own, defaults) if defaults else own
@@ -237,8 +241,13 @@ def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, A
     return fields
 
 
-def _decode_json(key: str, value: object) -> object:
-    """TOML has no null, so `args` and `kwargs` may be given as JSON text."""
+def _decode(key: str, value: object) -> object:
+    """A file means the same on every host and in every release."""
+    if FIELDS[key].kind is TIME and isinstance(value, datetime):
+        return value.isoformat()
+    if key == "days_off" and isinstance(value, list):
+        return list(map(_with_national_days, value))
+    # TOML has no null, so `args` and `kwargs` may be given as JSON text.
     if key not in _JSON_FIELDS or not isinstance(value, str):
         return value
     try:
@@ -248,6 +257,18 @@ def _decode_json(key: str, value: object) -> object:
         raise ScheduleError(
             f"Invalid value for {key}: {shown(value)} (write {key} = {example}, or valid JSON in quotes)"
         ) from None
+
+
+def _with_national_days(entry: object) -> object:
+    """Files from 0.1.0 name a country such as GB for its national days alone."""
+    try:
+        check_days_off([entry])
+    except AmbiguousPlaceError as error:
+        warnings.warn_explicit(f"{error} It is read as {error.national}.", UserWarning, "jobs.toml", 0)
+        return error.national
+    except ScheduleError:
+        pass  # the schedule reports it
+    return entry
 
 
 def _dump_schedule(schedule: Schedule) -> str:

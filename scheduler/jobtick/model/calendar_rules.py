@@ -6,13 +6,15 @@ from functools import lru_cache
 from typing import Any
 
 from jobtick.errors import ScheduleError, shown
+from jobtick.timing import instants
 from jobtick.timing.calendar import own_zone
 from jobtick.timing.durations import to_millis
-from jobtick.timing.instants import parse_time, to_ms
+from jobtick.timing.instants import as_written, to_ms
 from jobtick.timing.rrule import recurrence
-from jobtick.timing.rrule_text import read_rule
+from jobtick.timing.rrule_text import WEEKDAYS, check_rrule, read_rule, with_part
 from jobtick.timing.timeline import Timeline
-from jobtick.timing.zones import zone
+from jobtick.timing.wallclock import DAY, date_of
+from jobtick.timing.zones import name_of_zone, zone
 
 FIELDS = frozenset(("rrule", "days_off", "on_day_off", "follows"))
 _A_RECENT_YEAR = to_ms(datetime(2025, 1, 1, tzinfo=UTC))
@@ -47,9 +49,28 @@ def timeline_from(given: Mapping[str, Any], created: int = 0) -> Timeline:
     )
 
 
+def zone_of(fields: Mapping[str, object]) -> str | None:
+    """`tz`, or else the zone in which the timing is anchored: that of a rule's DTSTART, or of its start."""
+    if fields.get("tz") is not None:
+        return zone(fields["tz"]).key
+    if fields.get("rrule") is not None and (rule := read_rule(check_rrule(fields["rrule"]))).start:
+        return rule.start_zone
+    if not (_is_anchored(fields) and isinstance(start := fields.get("start"), datetime)):
+        return None
+    name = name_of_zone(start.tzinfo) if start.tzinfo else instants.project_zone()
+    return name and zone(name).key
+
+
+def _is_anchored(fields: Mapping[str, object]) -> bool:
+    """Whether it has days, which it counts from its start."""
+    return bool(fields.get("rrule") or (fields.get("every") and fields.get("days_off")))
+
+
 def settle(id: object, fields: Mapping[str, object], given: dict[str, Any]) -> list[str]:
-    """Answers the faults. It completes `given` with what a rule's text says."""
+    """Answers the faults. It completes `given` with what a rule or its start implies."""
     try:
+        if (tz := zone_of(fields)) and tz != "UTC":
+            given["tz"] = tz
         if "rrule" in given:
             _settle_rule(fields, given)
         timeline = timeline_from(given)
@@ -65,30 +86,29 @@ def settle(id: object, fields: Mapping[str, object], given: dict[str, Any]) -> l
 
 
 def _settle_rule(fields: Mapping[str, object], given: dict[str, Any]) -> None:
-    rule = read_rule(given["rrule"])
-    if rule.start_zone and fields.get("tz") is None and rule.start_zone != "UTC":
-        given["tz"] = rule.start_zone
-        given.update(
-            {
-                name: parse_time(fields[name], name, rule.start_zone)
-                for name in ("start", "end")
-                if name in given
-            }
-        )
-    tz = given.get("tz", "UTC")
+    rule, tz = read_rule(given["rrule"]), given.get("tz", "UTC")
     if rule.start_zone not in (None, tz):
         raise ScheduleError(
             f"tz is {shown(tz)} and the rrule's DTSTART is in {shown(rule.start_zone)}. Keep one."
         )
     if "start" in given and not rule.start:
-        # A start that clocks skip is stored as the moment of the jump, so the rule has to keep its time of day.
-        typed = parse_time(fields["start"], "start").replace(tzinfo=None)
-        has_offset = to_ms(parse_time(fields["start"], "start", "Asia/Tokyo")) == to_ms(
-            typed.replace(tzinfo=UTC)
-        )
-        if not has_offset and typed != given["start"].astimezone(zone(tz)).replace(tzinfo=None):
-            given["rrule"] = f"DTSTART:{typed:%Y%m%dT%H%M%S}\n{rule.text}"
-    _check_rule(given["rrule"], to_ms(given["start"]) if "start" in given else None, tz)
+        given["start"] = given["start"].replace(microsecond=0)  # or its own slot would come before it
+        written = as_written(fields["start"], "start").replace(microsecond=0)
+        local = given["start"].astimezone(zone(tz))
+        if written.utcoffset() is None and written != local.replace(tzinfo=None):
+            # A start that clocks skip is stored as the moment of the jump, so the rule has to keep its time of day.
+            given["rrule"] = f"DTSTART:{written:%Y%m%dT%H%M%S}\n{rule.text}"
+        elif written.utcoffset() and written.date() != local.date():
+            # A time in UTC is only an instant, and is how `export` writes every start.
+            raise ScheduleError(
+                f"start is {written.isoformat()}, a {written:%A}, but the rrule's days are those of {shown(tz)}, "
+                f"where it is {local:%A}. Set tz to the start's zone, or give the start with no zone or offset."
+            )
+    start = to_ms(given["start"]) if "start" in given else None
+    if rule.has_weeks_alone:
+        weekday = date_of(recurrence(given["rrule"], start, tz).start // DAY).weekday()
+        given["rrule"] = with_part(given["rrule"], f"BYDAY={WEEKDAYS[weekday]}")
+    _check_rule(given["rrule"], start, tz)
 
 
 @lru_cache(maxsize=4096)

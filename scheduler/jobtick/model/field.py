@@ -19,12 +19,13 @@ def _same(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Kind:
-    """A type of value: `parse` checks a user's input, `dump` makes it JSON, and `load` undoes `dump`."""
+    """A type of value: `parse` checks a user's input, `dump` makes it JSON, and `load` reads what is stored."""
 
     metavar: str
     parse: Callable[[Any, str], Any]
     dump: Callable[[Any], Any] = _same
     load: Callable[[Any], Any] = _same
+    store: Callable[[Any], Any] | None = None  # where the stored form is not the one that `dump` gives
 
 
 class Reader(Flag):
@@ -45,7 +46,7 @@ class Field(Generic[T]):
         self.default = default
         self.help = help
         self.readers = readers
-        self.is_json = kind.dump is _same  # its values are stored as they are
+        self.is_json = kind.dump is kind.load is _same  # its values are stored as they are
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ else:
 
 Duration = str | timedelta
 Time = str | datetime | date
+Zone = str | tzinfo
 Overlap = Literal["skip", "allow", "replace", "queue"]
 OnDayOff = Literal["skip", "next", "previous"]
 Missed = Literal["once", "skip", "all"]
@@ -67,7 +68,7 @@ class DeclaredKeywords(RunKeywords, total=False):
     follows: str | Sequence[str] | None
     days_off: Sequence[str | date] | None
     on_day_off: OnDayOff | None
-    tz: str | None
+    tz: Zone | None
     overlap: Overlap | None
     missed: Missed | None
     deadline: Duration | None

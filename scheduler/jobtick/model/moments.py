@@ -1,6 +1,6 @@
 """Arguments such as `since` and `until`, which are a time or else a duration from now."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from jobtick.errors import ScheduleError
 from jobtick.model.values import invalid
@@ -12,6 +12,8 @@ Moment = timedelta | int
 
 def read_moment(value: object, field: str) -> Moment:
     """A duration, or a time in ms. A time with no offset is in UTC."""
+    if isinstance(value, date):
+        return to_ms(parse_time(value, field))
     try:
         return parse_duration(value, field)
     except ScheduleError:

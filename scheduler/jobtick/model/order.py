@@ -1,6 +1,7 @@
 """An order for one run of a task, as `enqueue` takes it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from jobtick.model.field import TIME, Field, Kind, duration
 from jobtick.model.keywords import EnqueueKeywords, RunKeywords
 from jobtick.model.schedule import FIELDS, Schedule, read_time, with_arguments
 from jobtick.model.values import check_name, check_switch
+from jobtick.timing.durations import parse_time_left
 
 # The fields that only `enqueue` has. Its `at` is its own, since it makes no slot.
 OWN_FIELDS: dict[str, Field[Any]] = {
-    "delay": Field(duration(), None, "Start this much later."),
+    "delay": Field(replace(duration(), parse=parse_time_left), None, "Start this much later."),
     "at": Field(TIME, None, "Start at this time, which is UTC unless it has an offset."),
     "key": Field(Kind("TEXT", check_name), None, "Make no run while another of this task holds the key."),
     "replace": Field(Kind("", check_switch), False, "With a key: this call's arguments and time win."),
@@ -52,7 +54,7 @@ def make_order(task: object, fields: Mapping[str, Any]) -> Order:
 
 def _take_own_fields(given: dict[str, Any]) -> dict[str, Any]:
     own: dict[str, Any] = {
-        field: read_time(value, field, {}) if field == "at" else OWN_FIELDS[field].kind.parse(value, field)
+        field: read_time(value, field, None) if field == "at" else OWN_FIELDS[field].kind.parse(value, field)
         for field in OWN_FIELDS
         if (value := given.pop(field, None)) is not None
     }

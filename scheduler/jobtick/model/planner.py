@@ -84,7 +84,9 @@ def first_slot(id: str, timing: Timing, now: int, immediately: bool) -> Slot | N
     at = timing.timeline.at
     if at is not None and at < now:
         return with_jitter(id, timing, at) if timing.external else Slot(at, now)
-    slot = slot_after(id, timing, now - 1)
+    slot = slot_after(id, timing, timing.timeline.opening(now))
+    if slot and slot.at < now:
+        return slot if timing.external else slot._replace(due=max(slot.due, now))
     return Slot(now, now) if immediately and (slot is None or slot.at != now) else slot
 
 

@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from jobtick.model.calendar_rules import timeline_from
-from jobtick.model.keywords import Duration, OnDayOff, Time
+from jobtick.model.keywords import Duration, OnDayOff, Time, Zone
 from jobtick.model.planner import slots_between
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
@@ -29,7 +29,7 @@ def next_runs(
     rrule: str | None = None,
     days_off: Sequence[str | date] | None = None,
     on_day_off: OnDayOff | None = None,
-    tz: str = "UTC",
+    tz: Zone | None = None,
     start: Time | None = None,
     end: Time | None = None,
     after: Time | None = None,
@@ -48,14 +48,16 @@ def next_runs(
         rrule=rrule,
         days_off=days_off,
         on_day_off=on_day_off,
-        tz=None if rrule and tz == "UTC" else tz,
+        tz=tz,
         start=start,
         end=end,
     )
-    moment = to_ms(datetime.now(UTC) if after is None else parse_time(after, "after", schedule.tz))
-    slots = slots_between(
-        timeline_of(schedule, moment), moment, HORIZON_MS, check_count(count, "count", 1, 10_000)
-    )
+    zone = None if tz is None and schedule.tz == "UTC" else schedule.tz
+    moment = to_ms(datetime.now(UTC) if after is None else parse_time(after, "after", zone))
+    timeline = timeline_of(schedule, moment)
+    if after is None and rrule:
+        moment = timeline.opening(moment)
+    slots = slots_between(timeline, moment, HORIZON_MS, check_count(count, "count", 1, 10_000))
     return [from_ms(slot) for slot in slots]
 
 
@@ -105,16 +107,21 @@ def explained(schedule: Schedule, slots: Sequence[datetime], after: datetime) ->
     def why(ms: int) -> str:
         return days.off.why(days.day_of(ms)) or ""
 
-    if not days.step:
-        left_out = islice(
-            days.left_out(max(to_ms(after), (timeline.start or 0) - 1), to_ms(slots[-1])), MOST_LEFT_OUT
-        )
-        return sorted(
-            [*map(Line, slots), *(Line(from_ms(each), f"left out: {why(each)}", False) for each in left_out)]
-        )
-    lines = []
-    for slot in slots:
-        sources = [f"{date_of(days.day_of(each))} ({why(each)})" for each in days.sources(to_ms(slot))]
-        verb = "moved from" if timeline.nominal(to_ms(slot)) else "also stands for"
-        lines.append(Line(slot, f"{verb} {listed(sources)}" if sources else ""))
-    return lines
+    def line(slot: datetime) -> Line:
+        ms, day, notes = to_ms(slot), days.day_of(to_ms(slot)), []
+        if sources := [f"{date_of(days.day_of(each))} ({why(each)})" for each in days.sources(ms)]:
+            notes.append(f"{'moved from' if timeline.nominal(ms) else 'also stands for'} {listed(sources)}")
+        if days.off.is_worked_anyway(day):
+            notes.append("an official working day")
+        if places := days.off.run_out(day):
+            notes.append(f"no {listed(places, 'or')} holidays are known for {date_of(day).year}")
+        return Line(slot, "; ".join(notes))
+
+    if days.step:
+        return list(map(line, slots))
+    left_out = islice(
+        days.left_out(max(to_ms(after), (timeline.start or 0) - 1), to_ms(slots[-1])), MOST_LEFT_OUT
+    )
+    return sorted(
+        [*map(line, slots), *(Line(from_ms(each), f"left out: {why(each)}", False) for each in left_out)]
+    )

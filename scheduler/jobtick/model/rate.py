@@ -45,4 +45,6 @@ def parse_rate(text: str, field: str = "rate") -> Rate:
 
 
 def _malformed(field: str, value: object) -> ScheduleError:
-    return invalid(field, value, 'write a count and a span, like "50/s", "1000/h" or "5/10m"')
+    return invalid(
+        field, value, 'write a count and a span, like "50/s", "1000/h" or "5/10m", in small letters'
+    )

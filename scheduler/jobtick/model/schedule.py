@@ -12,11 +12,12 @@ from jobtick.model.calls import Call, spell_out
 from jobtick.model.field import TIME, Container, Field, Kind, Reader, choice, copied, count, duration, text
 from jobtick.model.keywords import Missed, OnDayOff, Overlap, RunKeywords, ScheduleKeywords, spelled_out
 from jobtick.model.rate import check_rate
+from jobtick.timing import rrule_text
 from jobtick.timing.calendar import check_calendar
 from jobtick.timing.cron import check_cron
-from jobtick.timing.days_off import check_days_off
+from jobtick.timing.days_off import as_stored, check_days_off, from_stored
 from jobtick.timing.durations import format_duration
-from jobtick.timing.instants import HORIZON_MS, format_time, parse_time, to_ms
+from jobtick.timing.instants import HORIZON_MS, format_time, parse_end, parse_time, to_ms
 from jobtick.timing.rrule_text import check_rrule
 from jobtick.timing.zones import zone
 
@@ -59,7 +60,7 @@ class Schedule:
         Kind("EXPRESSION", _calendar), None, "A systemd OnCalendar expression.", _TICKERS
     )
     rrule = Field[str | None](
-        Kind("RULE", lambda value, field: check_rrule(value)),
+        Kind("RULE", lambda value, field: check_rrule(value), load=rrule_text.from_stored),
         None,
         "An RFC 5545 rule, which begins at start.",
         _TICKERS,
@@ -68,7 +69,7 @@ class Schedule:
         Kind("ID", values.check_follows), None, "Run when this schedule has succeeded.", _TICKERS
     )
     days_off = Container[list[str]](
-        Kind("DAYS", lambda value, field: check_days_off(value)),
+        Kind("DAYS", lambda value, field: check_days_off(value), load=from_stored, store=as_stored),
         [],
         "Such as sat,sun,2027-12-24,US,DE-BY,NYSE.",
         _TICKERS,
@@ -125,7 +126,7 @@ class Schedule:
     )
     jitter = Field[timedelta | None](duration(), None, "Delay each run by up to this much.", _TICKERS)
     start = Field[datetime | None](TIME, None, "No slot before this time.", _TICKERS)
-    end = Field[datetime | None](TIME, None, "No slot after this time.", _TICKERS)
+    end = Field[datetime | None](TIME, None, "No slot after this time. A date counts whole.", _TICKERS)
     limit = Field[int | None](count(1, 10**12), None, "Finish after this many runs.", _SCRIPTS)
     immediately = Field(_SWITCH, False, "Also run once when first created.")
     forget_after = Field[timedelta | None](
@@ -258,7 +259,7 @@ def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], lis
             timings += name in TIMINGS
             try:
                 if field.kind is TIME:
-                    value = read_time(value, name, fields)
+                    value = read_time(value, name, calendar_rules.zone_of(fields))
                 elif type(value) is str and len(value) <= values.MAX_NAME:
                     value = _read_text(name, value)
                 else:
@@ -290,8 +291,8 @@ def _read_text(name: str, text: str) -> object:
     return FIELDS[name].kind.parse(text, name)
 
 
-def read_time(value: object, name: str, fields: Mapping[str, object]) -> datetime:
-    moment = parse_time(value, name, zone(fields.get("tz") or "UTC").key)
+def read_time(value: object, name: str, tz: str | None) -> datetime:
+    moment = (parse_end if name == "end" else parse_time)(value, name, tz)
     if name != "end" and to_ms(moment) >= HORIZON_MS:
         raise values.invalid(name, format_time(moment), "use a time before the year 3000")
     return moment

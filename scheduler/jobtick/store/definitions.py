@@ -82,7 +82,7 @@ def _sort_fields(schedule: Schedule) -> tuple[tuple[tuple[str, Any], ...], dict[
 
 @lru_cache(maxsize=4096)
 def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
-    return _dump({name: FIELDS[name].kind.dump(value) for name, value in fields})
+    return _dump({name: (FIELDS[name].kind.store or FIELDS[name].kind.dump)(value) for name, value in fields})
 
 
 def _load(line: str) -> dict[str, Any]:

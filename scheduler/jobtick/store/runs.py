@@ -16,8 +16,8 @@ from jobtick.store.audit import By, new_call
 from jobtick.store.catalog import external_refusal, not_found, require_stored
 from jobtick.store.connection.session import Session
 from jobtick.store.scripts import Block, Call, Operation, Sleep, present, reporting_stored
-from jobtick.timing.durations import parse_duration
-from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
+from jobtick.timing.durations import parse_time_left
+from jobtick.timing.instants import format_time, from_ms, parse_end, parse_time, to_ms
 
 _PAGE = 100
 # `wait` outlasts so many seconds without Redis, which is enough for a failover or a restart.
@@ -44,7 +44,8 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
     schedule, definition, state, now = yield from require_stored(session, id)
     if schedule.external:
         raise external_refusal(id, "backfill")
-    first, last = to_ms(parse_time(start, "from", schedule.tz)), to_ms(parse_time(end, "to", schedule.tz))
+    tz = schedule._given.get("tz")
+    first, last = to_ms(parse_time(start, "from", tz)), to_ms(parse_end(end, "to", tz))
     if last < first:
         raise invalid("to", str(end), f"it is before from, {start}; swap them")
     timeline = definitions.timing_of(definition, state["created"]).timeline
@@ -106,10 +107,10 @@ def cancel(
 
 def wait(id: str, timeout: Duration | float | None) -> Operation[Run]:
     check_name(id, "run")
-    if isinstance(timeout, int | float) and 0 <= timeout < inf:
-        seconds = float(timeout)
+    if isinstance(timeout, int | float) and timeout < inf:
+        seconds = max(float(timeout), 0)
     else:
-        seconds = inf if timeout is None else parse_duration(timeout, "timeout").total_seconds()
+        seconds = inf if timeout is None else parse_time_left(timeout, "timeout").total_seconds()
     deadline = time.monotonic() + seconds
     while True:
         answer = yield from _through_outage(Call("runs/await", {"id": id}), deadline)

@@ -9,14 +9,17 @@ from jobtick.errors import shown
 from jobtick.timing.calendar import own_zone
 from jobtick.timing.cron import six_fields
 from jobtick.timing.cron_fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, expand, number
-from jobtick.timing.days_off import DAY_NAMES, WEEKDAYS
+from jobtick.timing.days_off import DAY_NAMES, WEEKDAYS, is_place
 from jobtick.timing.durations import spell_duration
+from jobtick.timing.holiday_calendars import has_working_weekends, last_year
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.timing.rrule import recurrence
 from jobtick.timing.rrule_words import listed, rule_in_words
 from jobtick.timing.timeline import Timeline
 
 _SHORTEST_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+# A holiday calendar that ends before this year is said to. Most end in 2100.
+_FAR_OFF = 2090
 _RANGE = re.compile(r"([0-9]+)-([0-9]+)(/?)")
 _OPEN_STEP = re.compile(r"(^|,)[0-9]+/")
 _ODD_ORDINAL = re.compile(r"\b([2-5][1-3])th\b")
@@ -58,14 +61,23 @@ def _days_off_in_words(timeline: Timeline) -> str:
     days = listed(
         f"{DAY_NAMES[WEEKDAYS.index(each)]}s"
         if each in WEEKDAYS
-        else each
-        if each[0].isdigit()
         else f"{each} holidays"
+        if is_place(each)
+        else each
         for each in timeline.days_off
     )
     if timeline.on_day_off == "skip":
-        return f", except on {days}" + f" ({timeline.tz})" * bool(timeline.every)
-    return f", moved from {days} to the {timeline.on_day_off} working day"
+        zone_unsaid = timeline.every or any(map(own_zone, timeline.calendar or ()))
+        text = f", except on {days}" + f" ({timeline.tz})" * bool(zone_unsaid)
+    else:
+        text = f", moved from {days} to the {timeline.on_day_off} working day"
+    places = list(filter(is_place, timeline.days_off))
+    if places and {"sat", "sun"} & {*timeline.days_off} and all(map(has_working_weekends, places)):
+        text += ". An official working day counts as one, even at a weekend"
+    for place in places:
+        if (year := last_year(place)) < _FAR_OFF:
+            text += f". No {place} holidays are known after {year}"
+    return text
 
 
 def _short_months(timeline: Timeline) -> str:

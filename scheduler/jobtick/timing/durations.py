@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from fractions import Fraction
 from functools import lru_cache
 
 from jobtick.errors import ScheduleError, shown, suggestion
@@ -9,6 +10,7 @@ from jobtick.errors import ScheduleError, shown, suggestion
 LONGEST = timedelta(days=36_525)
 
 _MILLISECOND = timedelta(milliseconds=1)
+_JUST_PASSED = timedelta(minutes=1)
 _UNITS = (
     (86_400_000, ("d", "day", "days")),
     (3_600_000, ("h", "hour", "hours", "hr", "hrs")),
@@ -27,7 +29,7 @@ _EXAMPLES = 'Write it like "500ms", "90s", "5m", "1h30m" or "2d".'
 
 
 def parse_duration(value: object, field: str) -> timedelta:
-    """Read text or a timedelta as a whole number of milliseconds, from zero to 100 years."""
+    """Read text or a timedelta rounded to the millisecond, from zero to 100 years."""
     if isinstance(value, str) and len(value) <= _MAX_LENGTH:
         return _parse_text(value, field)
     if isinstance(value, timedelta):
@@ -35,12 +37,16 @@ def parse_duration(value: object, field: str) -> timedelta:
             raise _invalid(field, value, "A duration cannot be negative.")
         if value > LONGEST:
             raise _invalid(field, value, "The longest is 100 years.")
-        if value.microseconds % 1000:
-            raise _invalid(field, value, "Round it to whole milliseconds.")
-        return value
+        return round(value / _MILLISECOND) * _MILLISECOND
     if isinstance(value, int | float) and not isinstance(value, bool):
         raise _bare_number(field, value)
     raise _invalid(field, value, _EXAMPLES)
+
+
+def parse_time_left(value: object, field: str) -> timedelta:
+    """A duration that may be a time less the present one. If that time has only just passed, none is left."""
+    just_passed = isinstance(value, timedelta) and -_JUST_PASSED <= value < timedelta(0)
+    return timedelta(0) if just_passed else parse_duration(value, field)
 
 
 def format_duration(value: timedelta) -> str:
@@ -77,7 +83,11 @@ def _parse_text(value: str, field: str) -> timedelta:
         raise _bare_number(field, value)
     if text.startswith("-"):
         raise _invalid(field, value, "A duration cannot be negative.")
-    total = position = 0
+    # systemd and ISO 8601 write months so. Beside hours or seconds it can only be minutes.
+    if re.search(r"(?<![A-Za-z])M(?![A-Za-z])", value) and not re.search(r"[0-9]\s*[hs]", text):
+        fix = 'A capital M could be minutes or months. For minutes write m; for months use days, as in "30d", or cron.'
+        raise _invalid(field, value, fix)
+    total, position = Fraction(0), 0
     while position < len(text) or not position:
         part = _PART.match(text, position)
         if not part:
@@ -88,14 +98,11 @@ def _parse_text(value: str, field: str) -> timedelta:
         if unit not in _MILLIS_IN:
             near = suggestion(unit, _MILLIS_IN)
             raise _invalid(field, value, f"{shown(unit)} is not a unit (allowed: ms, s, m, h, d, w).{near}")
-        millis, rest = divmod(int(whole + decimals) * _MILLIS_IN[unit], 10 ** len(decimals))
-        if rest:
-            raise _invalid(field, value, "Round it to whole milliseconds.")
-        total += millis
+        total += Fraction(int(whole + decimals) * _MILLIS_IN[unit], 10 ** len(decimals))
         position = part.end()
     if total > to_millis(LONGEST):
         raise _invalid(field, value, "The longest is 100 years.")
-    return timedelta(milliseconds=total)
+    return timedelta(milliseconds=round(total))
 
 
 def _bare_number(field: str, value: str | float) -> ScheduleError:

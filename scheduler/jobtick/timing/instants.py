@@ -1,11 +1,13 @@
 """Instants: milliseconds since the epoch inside, ISO 8601 and datetimes outside."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
 from jobtick.errors import ScheduleError, shown
-from jobtick.timing.wallclock import HORIZON, first_instant, offset_at
+from jobtick.timing.wallclock import DAY, HORIZON, day_of, first_instant, offset_at
 from jobtick.timing.zones import zone
 
 HORIZON_MS = HORIZON * 1000
@@ -17,6 +19,9 @@ _END_OF_9999_MS = 253_402_300_800_000
 # `fromisoformat` takes any character between date and time, and would read "2027-01-01+05:00" as 05:00.
 _ISO = re.compile(r"([0-9]{4}-?[0-9W][0-9-]{3,5})(?:(?:T|\s+)([0-9][0-9:.,]*)\s*(Z|UTC|[+-][0-9:]+)?)?")
 _EXAMPLES = 'Use ISO 8601, such as "2027-03-28T09:00" or "2027-03-28T09:00:00Z".'
+
+# The zone of a framework's naive datetimes. `jobtick.django` puts its own function here.
+project_zone: Callable[[], str | None] = lambda: None  # noqa: E731
 
 
 def to_ms(value: datetime) -> int:
@@ -30,12 +35,13 @@ def from_ms(ms: int) -> datetime:
     return _EPOCH + _MILLISECOND * ms
 
 
-def parse_time(value: object, field: str, tz: str = "UTC") -> datetime:
+def parse_time(value: object, field: str, tz: str | None = None) -> datetime:
     """Read ISO 8601 text, a datetime or a date as an instant in UTC, cut to the millisecond.
 
     With no offset it is a time in `tz`: if clocks skip it, the jump; if they repeat it, the first.
     """
-    moment = _as_datetime(value, field)
+    moment = as_written(value, field)
+    tz = tz or _unstated_zone(value, field)
     if moment.year < 1969:
         ms = -1
     elif moment.utcoffset() is None:
@@ -50,6 +56,34 @@ def parse_time(value: object, field: str, tz: str = "UTC") -> datetime:
     return from_ms(ms)
 
 
+def parse_end(value: object, field: str, tz: str | None = None) -> datetime:
+    """The last instant of a range. A date alone counts whole."""
+    first = parse_time(value, field, tz)
+    if isinstance(value, datetime) or (isinstance(value, str) and _parts(value, field)[1]):
+        return first
+    following = first_instant(zone(tz or "UTC"), (day_of(as_written(value, field)) + 1) * DAY)
+    return from_ms(min(following * 1000, _END_OF_9999_MS) - 1)
+
+
+def _unstated_zone(value: object, field: str) -> str:
+    """Text means the same on every host. A naive datetime most likely came from this host's clock."""
+    if not isinstance(value, datetime) or value.utcoffset() is not None:
+        return "UTC"
+    if (name := project_zone()) or host_is_on_utc():
+        return name or "UTC"
+    raise _invalid(
+        field,
+        value,
+        "It has no zone, and this host is not on UTC. Give it one, as datetime.now(UTC) does, "
+        "or add .astimezone() if it is this host's time.",
+    )
+
+
+def host_is_on_utc() -> bool:
+    """All year round, unlike London."""
+    return not (time.timezone or time.altzone)
+
+
 def format_time(value: datetime) -> str:
     """An aware datetime as ISO 8601 in UTC, with milliseconds only where it has some."""
     utc = value.astimezone(UTC)
@@ -57,20 +91,25 @@ def format_time(value: datetime) -> str:
     return text.removesuffix("+00:00") + "Z"
 
 
-def _as_datetime(value: object, field: str) -> datetime:
+def as_written(value: object, field: str) -> datetime:
+    """With the zone or offset that it has, or none."""
     if isinstance(value, datetime):
         return value
     if isinstance(value, date):
-        return datetime.combine(value, time())
-    parts = _ISO.fullmatch(value.strip().upper()) if isinstance(value, str) and len(value) <= 100 else None
-    if not parts:
-        raise _invalid(field, value, _EXAMPLES)
-    day, clock, offset = parts.groups("")
+        return datetime.combine(value, datetime.min.time())
+    day, clock, offset = _parts(value, field)
     try:
         return datetime.fromisoformat(f"{day}T{clock or '00:00'}{offset.replace('UTC', 'Z')}")
     except ValueError as error:
         reason = "" if "isoformat" in str(error) else f"The {error}. "
         raise _invalid(field, value, reason + _EXAMPLES) from None
+
+
+def _parts(value: object, field: str) -> tuple[str, ...]:
+    parts = _ISO.fullmatch(value.strip().upper()) if isinstance(value, str) and len(value) <= 100 else None
+    if not parts:
+        raise _invalid(field, value, _EXAMPLES)
+    return parts.groups("")
 
 
 def _invalid(field: str, value: object, fix: str) -> ScheduleError:

@@ -48,27 +48,27 @@ class Recurrence:
             self.times, self._positions = [self.times[place] for place in self._places(len(self.times))], ()
         self.days = self._day_filter()
         self._by_phase: dict[int, list[int]] = {}
-        self._until = HORIZON + DAY
+        self.until = HORIZON + DAY
         if rule.until:
-            self._until = rule.until.wall_in(tz) + (DAY - 1) * rule.until.whole_day
-        self._excluded = {each.wall_in(tz) for each in rule.excluded if not each.whole_day}
-        self._excluded_days = {each.wall // DAY for each in rule.excluded if each.whole_day}
-        self._added = sorted(each.wall_in(tz) + start % DAY * each.whole_day for each in rule.added)
+            self.until = rule.until.wall_in(tz) + (DAY - 1) * rule.until.whole_day
+        self.excluded = {each.wall_in(tz) for each in rule.excluded if not each.whole_day}
+        self.excluded_days = {each.wall // DAY for each in rule.excluded if each.whole_day}
+        self.added = sorted(each.wall_in(tz) + start % DAY * each.whole_day for each in rule.added)
 
     def search(self, wall: int) -> int | None:
         """The first wall time at or after this one."""
         while True:
             ruled = self._ruled(max(wall, self.start), self._last)
-            added = self._added[bisect_left(self._added, wall) :][:1]
+            added = self.added[bisect_left(self.added, wall) :][:1]
             found = min(added if ruled is None else [ruled, *added], default=None)
-            if found is None or not (found in self._excluded or found // DAY in self._excluded_days):
+            if found is None or not (found in self.excluded or found // DAY in self.excluded_days):
                 return found
-            wall = found + 1 if found in self._excluded else (found // DAY + 1) * DAY
+            wall = found + 1 if found in self.excluded else (found // DAY + 1) * DAY
 
     def check(self) -> None:
-        if self.search(min([self.start, *self._added])) is not None:
+        if self.search(min([self.start, *self.added])) is not None:
             return
-        if self._until < self.start:
+        if self.until < self.start:
             raise invalid(self.rule.text, "It can never fire: UNTIL is before its start.")
         late = any(day > 28 for day in self.days.month_days or ())
         near = (
@@ -85,14 +85,14 @@ class Recurrence:
     def _last(self) -> int:
         """The wall time at which it ends, by UNTIL or by COUNT."""
         if "COUNT" not in self.rule.numbers:
-            return self._until
+            return self.until
         left = self.rule.numbers["COUNT"][0]
-        for day, times in self._days_from(self.start // DAY, self._until):
+        for day, times in self._days_from(self.start // DAY, self.until):
             first = bisect_left(times, self.start - day * DAY)
             if len(times) - first >= left:
                 return day * DAY + times[first + left - 1]
             left -= len(times) - first
-        return self._until
+        return self.until
 
     def _ruled(self, wall: int, last: int) -> int | None:
         for day, times in self._days_from(wall // DAY, last):

@@ -32,6 +32,7 @@ _LINES = ("RRULE", "DTSTART", "EXDATE", "RDATE")
 _EXAMPLE = 'Write it like "FREQ=WEEKLY;INTERVAL=2;BYDAY=FR".'
 # Calendar programs fold a long line, and go on after a space. People indent whole lines.
 _FOLD = re.compile(rf"\r?\n[ \t](?![ \t]*(?:{'|'.join(_LINES)}|FREQ=))", re.IGNORECASE)
+_TZID = re.compile(r'TZID\s*=\s*("[^"]*"|[^;:\n]*)', re.IGNORECASE)
 
 
 class Stamp(NamedTuple):
@@ -66,6 +67,13 @@ class Rule(NamedTuple):
     def interval(self) -> int:
         return self.numbers.get("INTERVAL", (1,))[0]
 
+    @property
+    def has_weeks_alone(self) -> bool:
+        """Whether it numbers weeks, and names no day in them."""
+        return "BYWEEKNO" in self.numbers and not (
+            self.weekdays or self.numbers.keys() & {"BYMONTHDAY", "BYYEARDAY"}
+        )
+
 
 def check_rrule(value: object) -> str:
     """Answers it in capitals, a line for each property. Whether it ever fires depends on its start too."""
@@ -80,7 +88,10 @@ def check_rrule(value: object) -> str:
 def read_rule(text: str) -> Rule:
     stamps: dict[str, list[Stamp]] = {name: [] for name in _LINES}
     lines, rules, start_zone = [], [], None
-    for line in re.sub(r"\s*([;,=])\s*", r"\1", _FOLD.sub("", text.lstrip("\ufeff"))).upper().split():
+    unfolded = _TZID.sub(
+        lambda found: f"TZID={_zone_name(text, found[1])}", _FOLD.sub("", text.lstrip("\ufeff"))
+    )
+    for line in re.sub(r"\s*([;,=])\s*", r"\1", unfolded).upper().split():
         head, colon, body = line.partition(":")
         name, *parameters = head.split(";") if colon else ["RRULE"]
         if name not in _LINES:
@@ -91,9 +102,7 @@ def read_rule(text: str) -> Rule:
         if name == "RRULE":
             rules.append((body or head).strip(";"))
         else:
-            named = next(
-                (zone(each[5:].strip('"')).key for each in parameters if each.startswith("TZID=")), None
-            )
+            named = next((zone(each[5:]).key for each in parameters if each.startswith("TZID=")), None)
             stamps[name] += (_stamp(text, name, each, named) for each in body.split(","))
             start_zone = named if name == "DTSTART" else start_zone
             line = re.sub(r"TZID=[^;:]+", f"TZID={named}", line)
@@ -121,6 +130,26 @@ def read_rule(text: str) -> Rule:
             text, "A number in BYDAY goes with FREQ=MONTHLY or YEARLY. For every second week, use INTERVAL=2."
         )
     return rule
+
+
+def with_part(text: str, part: str) -> str:
+    """A rule's text, as `check_rrule` gives it, with one more part."""
+    return "\n".join(f"{line.rstrip(';')};{part}" if "FREQ=" in line else line for line in text.split("\n"))
+
+
+def from_stored(text: str) -> str:
+    """In Redis, week numbers with no day mean the whole week, as they always have."""
+    whole_weeks = "BYWEEKNO" in text and read_rule(text).has_weeks_alone
+    return with_part(text, f"BYDAY={','.join(WEEKDAYS)}") if whole_weeks else text
+
+
+def _zone_name(text: str, written: str) -> str:
+    name = written.strip(' "')
+    try:
+        return zone(name).key
+    except ScheduleError as error:
+        advice = " Outlook has names of its own." * (" " in name) + str(error).partition(f"{shown(name)}.")[2]
+        raise invalid(text, f"Its TZID, {shown(name)}, is no IANA time zone.{advice}") from None
 
 
 def _parts(text: str, rule: str) -> dict[str, str]:

@@ -25,7 +25,7 @@ def rule_in_words(found: Recurrence) -> str:
     if days.weekdays:
         names = [f"the {ordinal(nth)} " * bool(nth) + DAY_NAMES[day] for nth, day in days.weekdays]
         text += (
-            f" if it is a {listed(names, 'or')}"
+            f" if it is a {listed(names, 'or')}".replace(" a the ", " the ")
             if days.month_days or days.year_days
             else f" on {listed(names)}"
         )
@@ -36,23 +36,32 @@ def rule_in_words(found: Recurrence) -> str:
         count = rule.numbers["COUNT"][0]
         text += ", once" if count == 1 else f", {count:,} times"
     if rule.start:
-        text += f", from {date_of(found.start // DAY)}"
+        text += (
+            f", from {_moment(found.start, len(found.times) == 1 and found.times[0] == found.start % DAY)}"
+        )
     if rule.until:
-        text += f", until {date_of(rule.until.wall // DAY)}"
-    for word, stamps in (("but not", rule.excluded), ("and also", rule.added)):
-        if stamps:
-            text += f", {word} on {listed(str(date_of(each.wall // DAY)) for each in stamps)}"
+        text += f", until {_moment(found.until, rule.until.whole_day)}"
+    left_out = dict.fromkeys(found.excluded, False) | {day * DAY: True for day in found.excluded_days}
+    if left_out:
+        text += f", but not on {listed(_moment(*each) for each in sorted(left_out.items()))}"
+    if added := [each for each in found.added if found.search(each) == each]:
+        text += f", and also on {listed(map(_moment, added))}"
     return text
 
 
-def _times(found: Recurrence) -> str:
-    def clock(time: int) -> str:
-        return f"{time // 3600:02}:{time // 60 % 60:02}" + f":{time % 60:02}" * bool(time % 60)
+def _moment(wall: int, whole_day: bool = False) -> str:
+    return str(date_of(wall // DAY)) + f" at {_clock(wall % DAY)}" * (not whole_day)
 
+
+def _clock(time: int) -> str:
+    return f"{time // 3600:02}:{time // 60 % 60:02}" + f":{time % 60:02}" * bool(time % 60)
+
+
+def _times(found: Recurrence) -> str:
     if found.rule.freq != "HOURLY":
-        return f" at {listed(map(clock, found.times))}"
+        return f" at {listed(map(_clock, found.times))}"
     hours = f" in hour {listed(map(str, found.hours), 'or')}" * (len(found.hours) < 24)
-    return f" at {listed(clock(time)[2:] for time in found.times)}{hours}"
+    return f" at {listed(_clock(time)[2:] for time in found.times)}{hours}"
 
 
 def ordinal(number: int) -> str:

@@ -12,6 +12,9 @@ from jobtick.timing.wallclock import WallSearch, fixed_slot
 from jobtick.timing.working_days import WorkingDays
 from jobtick.timing.zones import zone
 
+# How long it may take, in ms, from reading the clock for a rule's start to storing the schedule.
+_JUST_STARTED = 10_000
+
 
 class Timeline(NamedTuple):
     """One timing, already checked, with its bounds and its days off. In milliseconds. A follower has no slots."""
@@ -42,6 +45,12 @@ class Timeline(NamedTuple):
         if self.spent and self.spent[0] < slot < self.spent[1]:
             return self.after(self.spent[1] - 1)
         return slot
+
+    def opening(self, now: int) -> int:
+        """A schedule that is created now has the slots after this. A rule's start may be the time as just read."""
+        if self.rrule is not None and self.start is not None and 0 < now - self.start <= _JUST_STARTED:
+            return self.start - 1
+        return now - 1
 
     def unmoved(self, ms: int) -> int | None:
         """As `after`, but whatever the bounds and the days off."""

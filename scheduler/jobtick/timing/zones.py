@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import timedelta, tzinfo
 from functools import cache, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -21,12 +22,22 @@ class _PackagedZone(ZoneInfo):
 
 
 def zone(name: object) -> ZoneInfo:
-    """The IANA zone of this name, in any letter case. Its `key` is the official spelling."""
+    """The IANA zone of this name, in any letter case, or of a `tzinfo`. Its `key` is the official spelling."""
+    if isinstance(name, tzinfo):
+        name = name_of_zone(name) or name
     if not isinstance(name, str) or len(name) > 100:
         raise ScheduleError(
             f'Invalid value for tz: {shown(name)}. Use an IANA name, such as "Europe/Berlin".'
         )
     return _find(name)
+
+
+def name_of_zone(info: tzinfo) -> str | None:
+    """zoneinfo and pytz each keep it. A fixed offset has none, unless it is UTC."""
+    name = getattr(info, "key", None) or getattr(info, "zone", None)
+    if isinstance(name, str) and name.lower() in _keys():
+        return name
+    return "UTC" if info.utcoffset(None) == timedelta(0) else None
 
 
 @lru_cache(maxsize=2048)
