@@ -1,7 +1,16 @@
+import subprocess
+
 import pytest
 
 from jobtick.formats.importers.entry import Options
 from jobtick.formats.importers.sources import import_paths
+from support.processes import JOBTICK, environment
+
+CRONJOB = """
+kind: CronJob
+metadata: {name: report}
+spec: {schedule: "@daily", jobTemplate: {spec: {template: {spec: {containers: [{image: app}]}}}}}
+"""
 
 
 @pytest.fixture
@@ -21,6 +30,7 @@ def test_a_line_keeps_cron_s_defaults_and_needs_no_warning(job):
         "cron": "30 3 * * *",
         "tz": "Asia/Tashkent",
         "command": "/opt/bin/backup.sh full > /dev/null 2>&1",
+        "cwd": "~",
         "attempts": 1,
         "overlap": "allow",
         "missed": "skip",
@@ -42,7 +52,7 @@ def test_settings_apply_downwards(imported):
         "@daily a\nCRON_TZ=Asia/Tokyo\nA = ' b '\nHOME=/srv\nRANDOM_DELAY=5\n@daily b\n",
         tz="UTC",
     )
-    assert (above.schedule.tz, above.schedule.env, above.schedule.cwd) == ("UTC", {}, None)
+    assert (above.schedule.tz, above.schedule.env, above.schedule.cwd) == ("UTC", {}, "~")
     assert (below.schedule.tz, below.schedule.env) == ("Asia/Tokyo", {"A": " b ", "HOME": "/srv"})
     assert (below.schedule.cwd, below.schedule.to_dict()["jitter"]) == ("/srv", "5m")
 
@@ -56,7 +66,7 @@ def test_settings_apply_downwards(imported):
         ("10~30 4 * * * job", {"cron": "10 4 * * *", "jitter": "20m"}, "random minute"),
         ("*/90 * * * * job", {"cron": "*/60 * * * *"}, "matches once"),
         ("0 5 1-7 * */7 job", {"calendar": "Sun *-*-01,02,03,04,05,06,07 05:00"}, "both"),
-        ("@daily job > log 2>&1 &", {}, "background"),
+        ("@daily dump 2>&1|gzip", {"command": ["/bin/sh", "-c", "dump 2>&1|gzip"]}, "no pipefail"),
         ("@daily [ -x job ] && job", {}, "exits 1"),
         (
             "0 5 */2 * 1 job",
@@ -83,8 +93,8 @@ def test_what_changes_on_the_way_is_carried_with_a_warning(job, line, fields, wa
     assert warning in " ".join(entry.messages)
 
 
-@pytest.mark.parametrize("command", ["a && b", "a &> log", "a 2>&1 | b", "a & b & wait", "curl 'x?a&b'"])
-def test_an_ampersand_that_leaves_nothing_behind_gets_no_warning(job, command):
+@pytest.mark.parametrize("command", ["a || b", "a > log 2>&1 &", "a & b & wait", "grep 'a|b' log"])
+def test_background_work_and_bars_that_are_no_pipe_get_no_warning(job, command):
     assert job(f"@daily {command}").messages == ()
 
 
@@ -176,3 +186,35 @@ def test_an_editor_s_backup_in_cron_d_is_not_a_second_job(write, forced):
 def test_a_file_where_busybox_looks_gets_a_note(write):
     report = import_paths([str(write("etc/crontabs/root", "@daily job\n"))], Options())
     assert any("BusyBox ignores most variables" in note for note in report.notes)
+
+
+def test_a_worker_runs_a_line_as_cron_does(imported, jobs, worker, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    lines = ["false | cat", 'x="$(false | cat)" && true', "false || pwd > here"]
+    entries = imported("my.crontab", "".join(f"0 0 29 2 * {line}\n" for line in lines))
+    entries += imported("anacrontab", "7 5 weekly false | cat\n")
+    jobs.upsert_schedules(entry.schedule for entry in entries)
+    worker(env={"HOME": home})
+    assert [jobs.wait(jobs.trigger(each.schedule.id).id, 30).state for each in entries] == ["succeeded"] * 4
+    assert (home / "here").read_text() == f"{home}\n"
+    assert ["pipefail" in " ".join(each.messages) for each in entries] == [True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "status"),
+    [
+        ("my.crontab", "@daily job", [], 2),
+        ("anacrontab", "1 5 daily job", [], 2),
+        ("job.timer", "[Timer]\nOnCalendar=daily", [], 2),
+        ("my.crontab", "@daily job", ["--tz", "Asia/Tashkent"], 0),
+        ("my.crontab", "CRON_TZ=Asia/Tokyo\n@daily job", [], 0),
+        ("job.yaml", CRONJOB, [], 0),
+    ],
+    ids=["crontab", "anacrontab", "timer", "--tz", "CRON_TZ", "CronJob"],
+)
+def test_off_utc_a_job_that_goes_by_its_hosts_clock_needs_tz(write, name, text, flags, status):
+    write("job.service", "[Service]\nExecStart=job\n")
+    argv, env = [JOBTICK, "import", write(name, text + "\n"), *flags], environment({"TZ": "UZT-5"})
+    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    assert (done.returncode, not done.stdout, "not on UTC" in done.stderr) == (status, *[bool(status)] * 2)

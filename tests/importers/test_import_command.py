@@ -118,7 +118,7 @@ def test_a_nightly_report_written_three_ways_imports_and_runs(run_import, write,
     assert (cronjob.keep_succeeded, cronjob.keep_failed) == (3, 5)
 
     jobs.upsert_schedules([line, timer, cronjob])
-    spawn("worker", env={"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"})
+    spawn("worker", env={"HOME": tmp_path, "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"})
     for id in (line.id, timer.id, cronjob.id):
         jobs.trigger(id)
         wait_for(lambda id=id: [run.state for run in jobs.runs(id)] == ["succeeded"], f"a run of {id}")

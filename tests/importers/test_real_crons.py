@@ -82,7 +82,7 @@ def test_debian_s_cron_runs_a_wrapped_line_as_it_ran_the_plain_one(
     commands, settings = FOR_EVERY_CRON + FOR_DEBIAN, 'MAILTO=""\nSHELL=/bin/bash\nWHO=ann\n'
     write("etc/cron.d/plain", settings + crontab_of(commands, tmp_path / "plain", "root")).chmod(0o644)
     path = write("etc/cron.d/wrapped", settings + crontab_of(commands, tmp_path / "wrapped", "root"))
-    path.write_text(cli("import", path, "--wrap", "--tz", "UTC").stdout)
+    path.write_text(cli("import", path, "--wrap", "--shared", "--tz", "UTC").stdout)
     path.chmod(0o644)
 
     start_privately(cron, "-f", "-L", "0")
@@ -94,7 +94,13 @@ def test_debian_s_cron_runs_a_wrapped_line_as_it_ran_the_plain_one(
 def test_busybox_s_crond_does_too(cli, jobs, write, start_privately, tmp_path):
     busybox = debian_program("busybox-static", "**/bin/busybox", tmp_path)
     wrapped = cli(
-        "import", "-", "--wrap", "--tz", "UTC", input=crontab_of(FOR_EVERY_CRON, tmp_path / "wrapped")
+        "import",
+        "-",
+        "--wrap",
+        "--shared",
+        "--tz",
+        "UTC",
+        input=crontab_of(FOR_EVERY_CRON, tmp_path / "wrapped"),
     )
     path = write("crontabs/root", crontab_of(FOR_EVERY_CRON, tmp_path / "plain") + wrapped.stdout)
 

@@ -251,3 +251,17 @@ def test_what_a_service_loses_is_named(timer, service, warning):
 def test_a_unit_that_is_wanted_through_a_link_is_named(timer, write):
     write("job.service.wants/offsite.service", "")
     assert "Wants=offsite.service" in " ".join(timer().messages)
+
+
+def test_a_pipeline_in_a_steps_own_shell_is_not_reached_by_the_workers_pipefail(timer, jobs, worker):
+    schedule = timer("ExecStartPre=true\nExecStart=sh -c 'false | cat'", "OnCalendar=*-02-29").schedule
+    assert isinstance(schedule.command, str)
+    jobs.upsert_schedules([schedule])
+    worker()
+    assert jobs.wait(jobs.trigger(schedule.id).id, 30).state == "succeeded"
+
+
+def test_a_users_own_unit_starts_in_the_home_folder(write):
+    write("home/ann/.config/systemd/user/job.service", "[Service]\nExecStart=job\n")
+    path = write("home/ann/.config/systemd/user/job.timer", "[Timer]\nOnCalendar=daily\n")
+    assert import_paths([str(path)], Options()).entries[0].schedule.cwd == "~"

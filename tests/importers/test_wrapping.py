@@ -28,7 +28,8 @@ def test_everything_but_the_commands_stays_as_it_was(imported):
         f"/opt/jobtick exec {id} --cron '30 3 * * *' --tz Asia/Tokyo --overlap allow --url redis://db:6379/0"
     )
     assert wrapped.text == text.replace("a | b > c", f"{call} --quiet -- /bin/bash -c 'a | b > c'") + "\n"
-    assert [result.outcome for result in wrapped.results] == ["wrapped", "left as it is"]
+    assert [result.outcome for result in wrapped.results] == ["wrapped with a warning", "left as it is"]
+    assert "no pipefail" in wrapped.results[0].messages[0]
 
 
 def test_wrapping_twice_changes_nothing_and_importing_makes_no_second_schedule(imported):
@@ -52,6 +53,7 @@ def test_a_line_that_is_added_later_takes_no_id_that_is_in_use():
         ("CRON_TZ=Asia/Tokyo\n@daily job", "--cron @daily --tz Asia/Tokyo"),
         ("RANDOM_DELAY=10\n5~25 4 * * * job", "--cron '5 4 * * *' --tz UTC --overlap allow --deadline 35m"),
         ("@daily flock -n /l job", "--overlap skip"),
+        ("@daily job &", "-c 'job &'"),
         ("JOBS_REDIS_URL=redis://own\n@daily job", "--overlap allow --quiet"),
         ("REDIS_URL=redis://the-job-s-own\n@daily job", "--url redis://db:6379/0"),
     ],
@@ -72,7 +74,6 @@ def test_only_a_host_s_own_line_runs_while_redis_is_down():
         ("0 0 30 2 * job", "never fire"),
         ("0 24 * * * job", "hour"),
         ("0\xa03 * * * job", "no-break"),
-        ("@daily job &", "background"),
         ("@daily root job", "user column"),
         ("@daily job $(date +%F)", "cuts the command short"),
         ("0 1~5 * * * job", "at random"),
@@ -104,7 +105,7 @@ def test_a_terminal_is_shown_no_secret(tmp_path):
     assert wrap(text).text.count("hunter2") == 3 and "hunter2" not in for_a_screen(wrap(text)).text
     screen, terminal = pty.openpty()
     with os.fdopen(screen, "rb", 0) as screen, os.fdopen(terminal, "wb") as terminal:
-        argv = [JOBTICK, "import", "-", "--wrap", "--tz", "UTC"]
+        argv = [JOBTICK, "import", "-", "--wrap", "--shared", "--tz", "UTC"]
         subprocess.run(argv, input=text.encode(), stdout=terminal, stderr=subprocess.DEVNULL, cwd=tmp_path)
         assert screen.readline().startswith(b"DB_PASSWORD =(hidden)")
 
@@ -113,6 +114,7 @@ def test_a_terminal_is_shown_no_secret(tmp_path):
     ("args", "env", "message"),
     [
         (["-", "--paused"], {}, "--paused is for jobs.toml"),
+        (["-", "--machine", "web1"], {}, "either --machine"),
         (["."], {}, "one crontab"),
         (["absent"], {}, "absent"),
         (["-", "--format", "anacrontab"], {}, "crontabs only"),
@@ -121,13 +123,29 @@ def test_a_terminal_is_shown_no_secret(tmp_path):
 )
 @pytest.mark.long
 def test_bad_usage_exits_2_and_prints_no_crontab(cli, args, env, message):
-    done = cli("import", "--wrap", *args, input="@daily job\n", env={"TZ": "UTC", **env})
+    done = cli("import", "--wrap", "--shared", *args, input="@daily job\n", env={"TZ": "UTC", **env})
     assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
+
+
+def test_it_must_be_told_whether_hosts_share_a_line(cli):
+    done = cli("import", "-", "--wrap", "--tz", "UTC", input="@daily logrotate\n")
+    assert (done.returncode, done.stdout) == (2, "") and re.search(
+        "--machine NAME.* or --shared", done.stderr
+    )
 
 
 def test_json_has_the_crontab_and_each_line_s_fate(cli):
     done = cli(
-        "import", "-", "--wrap", "--tz", "UTC", "--json", "--prefix", "ops", input="@reboot a\n@daily b\n"
+        "import",
+        "-",
+        "--wrap",
+        "--shared",
+        "--tz",
+        "UTC",
+        "--json",
+        "--prefix",
+        "ops",
+        input="@reboot a\n@daily b\n",
     )
     printed = json.loads(done.stdout)
     assert (done.returncode, [line["outcome"] for line in printed["lines"]]) == (
@@ -174,7 +192,7 @@ def test_a_wrapped_line_does_what_it_did_and_is_on_record(cli, jobs, url, write,
     *first, last = (f"{just_now} {command}\n" for command in commands)
     crontab = "".join(["WHO=ann\n", *first, "SHELL=/bin/bash\n", last])
     url_file = write("100% url", url + "\n")
-    done = cli("import", "-", "--wrap", "--tz", "UTC", "--url-file", url_file, input=crontab)
+    done = cli("import", "-", "--wrap", "--shared", "--tz", "UTC", "--url-file", url_file, input=crontab)
     assert done.returncode == 0, done.stderr
     assert (
         as_cron(crontab, tmp_path / "before")
@@ -193,7 +211,7 @@ def test_a_wrapped_line_does_what_it_did_and_is_on_record(cli, jobs, url, write,
 @pytest.mark.parametrize("own_ids", [False, True])
 def test_hosts_share_one_run_unless_each_has_its_name(cli, tmp_path, just_now, own_ids):
     for host in ("web1", "web2"):
-        flags = ["--machine", host] * own_ids
+        flags = ["--machine", host] if own_ids else ["--shared"]
         done = cli("import", "-", "--wrap", "--tz", "UTC", *flags, input=f"{just_now} echo ran > out\n")
         assert as_cron(done.stdout, tmp_path / host) == [(0, "")]
     assert sorted(path.parent.name for path in tmp_path.glob("*/out")) == ["web1", "web2"][: 1 + own_ids]

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,18 +10,24 @@ import click
 
 from jobtick.cli.options import server_options
 from jobtick.errors import ScheduleError, printable, shown
+from jobtick.timing.instants import host_is_on_utc
 
 if TYPE_CHECKING:
     from jobtick.formats.importers.entry import Options
     from jobtick.formats.importers.wrapping import Reach
 
 _FORMATS = ("crontab", "system-crontab", "anacrontab", "systemd", "kubernetes")
+_NEEDS_ZONE = (
+    "This host is not on UTC, and the jobs go by their host's clock. Pass --tz with that host's zone."
+)
 
 
 @click.command("import")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option(
-    "--tz", metavar="ZONE", help="The source's time zone, for entries that state none. [default: UTC]"
+    "--tz",
+    metavar="ZONE",
+    help="The source's time zone, for entries that state none. Required on a host that is not on UTC.",
 )
 @click.option("--paused", is_flag=True, help="Create the schedules paused, while the originals still run.")
 @click.option("--group", metavar="NAME", help="Write this group into the file.")
@@ -35,6 +40,9 @@ _FORMATS = ("crontab", "system-crontab", "anacrontab", "systemd", "kubernetes")
 @click.option("--instance", "instances", metavar="NAME", multiple=True, help="For a NAME@.timer. Repeatable.")
 @click.option("--docker", is_flag=True, help="Run every CronJob in its image, with docker run.")
 @click.option("--wrap", is_flag=True, help="Print the crontab with each line under `jobtick exec`.")
+@click.option(
+    "--shared", is_flag=True, help="With --wrap: each slot runs on only one of the hosts that have its line."
+)
 @click.option(
     "--url-file", metavar="FILE", help="With --wrap: each line reads the server's URL from this file."
 )
@@ -50,6 +58,7 @@ def import_command(
     instances: tuple[str, ...],
     docker: bool,
     wrap: bool,
+    shared: bool,
     url_file: str | None,
     as_json: bool,
     url: str | None,
@@ -80,8 +89,14 @@ def import_command(
     for flag, given in (("paused", paused), ("group", group), ("instance", instances), ("docker", docker)):
         if wrap and given:
             raise ScheduleError(f"--{flag} is for jobs.toml, and --wrap prints a crontab. Remove one.")
-    if url_file is not None and not wrap:
-        raise ScheduleError("--url-file is for the lines that --wrap prints. Remove it, or add --wrap.")
+    for flag, given in (("url-file", url_file is not None), ("shared", shared)):
+        if given and not wrap:
+            raise ScheduleError(f"--{flag} is for the lines that --wrap prints. Remove it, or add --wrap.")
+    if wrap and shared == (machine is not None):
+        raise ScheduleError(
+            "--wrap needs either --machine NAME, for work that this host must do itself, or --shared, for "
+            "work that only one of the hosts with the same line should do."
+        )
     if wrap:
         complete = _wrap(paths, options, format, _reach(url, prefix, url_file), as_json)
     else:
@@ -99,6 +114,8 @@ def _import(
     report = import_paths(paths, options, format, sys.stdin.buffer if sys.stdin else None)
     if not report.entries:
         raise ScheduleError(" ".join(["No crontab line, timer or CronJob was found there.", *report.notes]))
+    if report.needs_host_zone and not host_is_on_utc():
+        raise ScheduleError(_NEEDS_ZONE)
     if options.machine and group and options.machine not in group:
         report.note(
             f"`sync --prune` of this file would remove other machines' schedules in the group {group}. "
@@ -124,10 +141,8 @@ def _wrap(
 
     if len(paths) > 1 or os.path.isdir(paths[0]):
         raise ScheduleError("--wrap prints one crontab. Name one file, or - for standard input.")
-    if options.tz is None and (time.timezone or time.daylight):
-        raise ScheduleError(
-            "This host is not on UTC, and exec must know the zone that cron goes by. Pass --tz."
-        )
+    if options.tz is None and not host_is_on_utc():
+        raise ScheduleError(_NEEDS_ZONE)
     path = None if paths[0] == STDIN else Path(paths[0])
     name = printable(str(path or "stdin"))
     try:

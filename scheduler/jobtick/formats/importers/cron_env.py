@@ -44,7 +44,9 @@ def carry_command(draft: Draft, line: str, settings: dict[str, str]) -> None:
     """Set the command, with the shell and the environment that cron would give it."""
     secrets, line = shell_line.without_leading_secrets(line)
     shell = settings.get("SHELL") or "/bin/sh"
-    draft.fields["command"] = line if shell in ("/bin/sh", "/usr/bin/sh") else [shell, "-c", line]
+    # A worker runs a plain line with pipefail, and cron does not. dash would exit on `set +o pipefail`.
+    plain = shell in ("/bin/sh", "/usr/bin/sh") and not shell_line.may_have_pipeline(line)
+    draft.fields["command"] = line if plain else [shell, "-c", line]
     env = draft.without_secrets({name: value for name, value in settings.items() if name not in _DIRECTIVES})
     draft.fields["env"] = env
     draft.leave_out({name: value.strip("'\"") for name, value in secrets.items()})

@@ -43,8 +43,8 @@ def import_crontab(report: Report, path: Path | None, text: str, options: Option
             _carry_flock(draft, lock, sharers[lock.path] > 1, options)
         report.carry(draft, options)
     report.entries[first:] = sorted(report.entries[first:], key=lambda entry: entry.line)
-    if carried := [entry.schedule for entry in report.entries[first:] if entry.schedule]:
-        _add_notes(report, path, text, homeless=any(schedule.cwd is None for schedule in carried))
+    if any(entry.schedule for entry in report.entries[first:]):
+        _add_notes(report, path, text)
 
 
 def identify(draft: Draft, job: CronLine, settings: dict[str, str], owner: str | None) -> None:
@@ -63,7 +63,7 @@ def _carry_job(draft: Draft, job: CronLine, settings: dict[str, str]) -> None:
     draft.fields |= {"attempts": 1, "overlap": "allow", "missed": "skip", "stdin": job.stdin}
     draft.fields["deadline"] = lateness.as_under_cron(draft.fields)
     carry_command(draft, unescaped(job.command), settings)
-    draft.fields["cwd"] = settings.get("HOME") or None
+    draft.fields["cwd"] = settings.get("HOME") or "~"
     if "n" in job.options:
         draft.warn(f"The option -n, to mail only on failure, is dropped: {WATCH}.")
     if "q" in job.options:
@@ -94,17 +94,13 @@ def _carry_flock(draft: Draft, lock: shell_line.Flock, shared: bool, options: Op
         draft.warn("Other lines use the same lock file, so they share a lock, and each waits its turn.")
 
 
-def _add_notes(report: Report, path: Path | None, text: str, homeless: bool) -> None:
+def _add_notes(report: Report, path: Path | None, text: str) -> None:
     report.note(
         "As under cron, a crontab line gets one attempt, no timeout, and no run after an outage. A run that no "
         "worker starts within its deadline is missed, so give workers the --concurrency for lines that coincide."
     )
     report.note(f"cron mails what a job prints. Here it is kept with the run, and {WATCH}.")
-    if homeless:
-        report.note(
-            "cron starts a command in its user's home, with a bare environment. Here it starts in the "
-            "worker's folder, with the worker's environment. Set cwd if it uses relative paths."
-        )
+    report.note("cron gives a command a bare environment. Here it has the worker's.")
     if not text.rstrip(" \t").endswith("\n"):
         report.note(
             f"{path or 'stdin'}: There is no final newline, so cron may have ignored the last line, or all."

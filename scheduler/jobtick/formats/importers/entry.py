@@ -84,6 +84,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     timers: set[str] = field(default_factory=set)
     """Those met so far. systemd runs a timer once, however many of its folders have a copy."""
+    needs_host_zone: bool = False
+    """Whether an entry goes by its host's clock, and no zone was given for that."""
 
     def note(self, text: str) -> None:
         if (line := printable(text)) not in self.notes:
@@ -120,6 +122,7 @@ class Report:
             return
         if fields["tz"] is None and draft.needs_zone and "every" not in fields:
             self.note("No time zone is stated, so UTC is assumed. If the source used another, pass --tz.")
+            self.needs_host_zone |= draft.on_a_host
         messages = tuple(map(safe, draft.warnings))
         self.entries.append(
             Entry(draft.source, draft.line, schedule, messages, draft.user, draft.lacks, draft.own_file_last)
@@ -136,6 +139,7 @@ class Draft:
     fields: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     needs_zone: bool = True
+    on_a_host: bool = True  # and not in a cluster, whose zone has nothing to do with this host's
     user: User | None = None
     lacks: dict[str, str] = field(default_factory=dict, repr=False)
     own_file_last: bool = False

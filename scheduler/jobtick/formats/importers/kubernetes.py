@@ -42,7 +42,7 @@ def import_cronjobs(
 ) -> None:
     """Add an entry for each CronJob. Objects of other kinds are passed over."""
     for cronjob in filter(_is_cronjob, objects):
-        draft = Draft(source, cronjob.line)
+        draft = Draft(source, cronjob.line, on_a_host=False)
         try:
             _read_cronjob(draft, cronjob, catalog, options)
         except ScheduleError as error:

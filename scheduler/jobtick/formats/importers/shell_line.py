@@ -75,16 +75,19 @@ def runs_under_exec(command: str | list[str]) -> bool:
     return bool(call and _EXEC_TIMING.search(line, call.end()))
 
 
-def leaves_background_work(line: str) -> bool:
-    tokens = _tokens(line)
-    return ("&" in tokens and "&>" not in line and "wait" not in tokens) or tokens[-1:] == ["&"]
+def may_have_pipeline(line: str) -> bool:
+    """Quotes are not looked at, since "$(a | b)" has one too."""
+    return bool(re.search(r"(?<!\|)\|(?!\|)", line))
 
 
 def habits(line: str) -> Iterator[str]:
     """A warning for each."""
     tokens = _tokens(line)
-    if leaves_background_work(line):
-        yield "& leaves work in the background, which the worker stops when the line ends. Remove it."
+    if "|" in tokens or "|&" in tokens:
+        yield (
+            "It runs with no pipefail, as under cron, so only the last program of a pipeline can fail it. "
+            "To count every program, run the line with bash -o pipefail -c."
+        )
     guarded = bool(tokens) and tokens[0] in ("test", "[", "[[", "command")
     if "/run/systemd/system" in line:
         yield (

@@ -97,7 +97,8 @@ def _read_timer(draft: Draft, timer: Unit, folders: list[Path]) -> None:
         draft.user = User(user or "root", named=bool(user))
     if service.last("Service", "Type") == "forking":
         draft.warn(
-            "Type=forking leaves work in the background, which the worker stops when the command ends."
+            "With Type=forking, systemd watched the daemon. Here the run ends if that leaves its process group, "
+            "and its exit status is not seen. Run the program in the foreground."
         )
     if switch("RemainAfterExit", service.last("Service", "RemainAfterExit")):
         draft.warn("With RemainAfterExit the timer could start it only once. Here it runs at every slot.")
@@ -112,7 +113,7 @@ def _carry_owner(draft: Draft, service: Unit, folder: Path) -> None:
     else:
         draft.warn("It ran as the user whose systemd had it, and will run as the worker's user.")
     if not service.last("Service", "WorkingDirectory"):
-        draft.warn("It started in its user's home, and will start in the worker's folder. Set cwd.")
+        draft.fields["cwd"] = "~"
 
 
 def _carry_overruns(draft: Draft, timer: Unit, trigger: str) -> None:

@@ -141,10 +141,6 @@ def _check(job: CronLine, settings: dict[str, str], busybox: bool) -> None:
         raise ScheduleError(
             f"{shown(user)} looks like a user column. If it is, pass --format system-crontab."
         )
-    if shell_line.leaves_background_work(command):
-        raise ScheduleError(
-            "& leaves work in the background, which exec would stop. Remove it, and wrap again."
-        )
     if any("~" in text for text in job.times[1:]):
         raise ScheduleError("cron picks its hour or day at random, and exec has to know them. Choose them.")
     if doubt := next(doubts(job.times if job.times[1:] else []), None):
@@ -261,7 +257,7 @@ def _notes(options: Options, reach: Reach) -> Iterator[str]:
     else:
         yield (
             "All hosts and users that have one of these lines share it: each slot runs on only one, and on none "
-            "while Redis is down. For work that every host must do, pass --machine NAME."
+            "while Redis is down."
         )
     if options.tz is None:
         yield "No time zone is stated, so UTC is assumed. On a host in another zone exec would run nothing: pass --tz."
@@ -270,5 +266,4 @@ def _notes(options: Options, reach: Reach) -> Iterator[str]:
     )
     if not (reach.url_file or reach.has_login):
         yield f"Unless the crontab sets JOBS_REDIS_URL, its lines use {reach.url}. For another server, pass --url."
-    yield "When a command exits, exec stops what it left running. Check any line that starts a daemon."
     yield "Run a ticker and `jobtick watch` to hear of a slot that nobody calls for."
