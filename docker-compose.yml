@@ -1,6 +1,6 @@
-# JOBS_WEB_TOKEN=<a long random secret> docker compose up --build
+# docker compose up --build
 #
-# JOBS_WEB_TOKEN  guards the dashboard, which refuses to start without it
+# JOBS_WEB_TOKEN  guards the dashboard; with none, `docker compose logs web` has an address that signs in
 # JOBS_APP        the folder that holds your task modules
 # JOBS_IMPORT     the modules in it that workers import, separated by spaces
 # JOBS_NOTIFY     where the watchdog sends alerts; with none it only logs them

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import secrets
 import statistics
 import sys
 import time
@@ -17,6 +18,7 @@ from bench.rig import BenchError, Rig, fresh_rig
 from jobtick import Scheduler
 
 SERVER = ("--appendonly", "no", "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000")
+_TOKEN = secrets.token_hex(24)
 MOST_RATIO, MOST_SCRIPT_MS = 2, 25
 
 
@@ -94,7 +96,7 @@ def _prepare(rig: Rig, size: int, now: datetime) -> Dashboard:
     with socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port: int = probe.getsockname()[1]
-    rig.start([Path(sys.executable).with_name("jobtick"), "web", "--port", str(port)])
+    rig.start([Path(sys.executable).with_name("jobtick"), "web", "--port", str(port), "--token", _TOKEN])
     rig.wait_for(lambda: _listens(port), "the dashboard")
     group = json.loads(_get(port, "/api/failures?id=charge"))["groups"][0]["id"]
     minute = f"{now + timedelta(hours=23):%Y-%m-%dT%H:%MZ}"
@@ -108,7 +110,7 @@ def _listens(port: int) -> bool:
 
 def _get(port: int, path: str) -> str:
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", path)
+        connection.request("GET", path, headers={"Authorization": f"Bearer {_TOKEN}"})
         answer = connection.getresponse()
         if answer.status != 200:
             raise BenchError(f"{path} answered {answer.status}.")

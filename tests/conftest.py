@@ -9,6 +9,7 @@ import pytest
 from redis import Redis
 
 from jobtick.runtime.embedded import EmbeddedServer
+from jobtick.runtime.masking import known
 from support.cluster import Cluster, Untagged
 from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
@@ -52,6 +53,8 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     """Keep the developer's own settings, and above all their own Redis, out of every test."""
+    monkeypatch.setattr(known._Own, "secrets", known.NONE)  # this process would remember earlier tests'
+    monkeypatch.setattr(known._Own, "variables", None)
     for name in list(os.environ):
         if name in ("COLUMNS", "REDIS_URL", "RQ_KEY_PREFIX") or (
             name.startswith("JOBS_") and name != "JOBS_REDIS_SERVER"

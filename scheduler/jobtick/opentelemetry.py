@@ -8,6 +8,8 @@ from jobtick.errors import MissingExtraError
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun
 from jobtick.model.tracing import Sending, around_sending
+from jobtick.runtime.masking import Masker
+from jobtick_workers.executor.endings import describe, text_of
 from jobtick_workers.executor.observing import Observed
 
 try:
@@ -58,6 +60,8 @@ def _send(sending: Sending) -> Iterator[None]:
         f"send {queue}" if queue else "send",
         kind=trace.SpanKind.PRODUCER,
         attributes=_attributes("send", queue, sending.task),
+        record_exception=False,
+        set_status_on_exception=False,
     ) as span:
         headers: dict[str, str] = {}
         propagate.inject(headers)
@@ -67,7 +71,7 @@ def _send(sending: Sending) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            span.set_attribute("error.type", _type_of(error))
+            _record(span, error, _type_of(error), Masker())
             raise
         if len(sending.runs) == 1:
             span.set_attribute("messaging.message.id", sending.runs[0].id)
@@ -96,13 +100,20 @@ def _process(run: CurrentRun) -> Iterator[None]:
         yield
     except BaseException as error:
         if observed.is_failure(error):
-            span.record_exception(error)
-            span.set_attribute("error.type", "timeout" if observed.timed_out else _type_of(error))
-            span.set_status(trace.StatusCode.ERROR)
+            kind = "timeout" if observed.timed_out else _type_of(error)
+            _record(span, error, kind, Masker(observed.attempt.secrets))
         raise
     finally:
         span.end()
         context.detach(token)
+
+
+def _record(span: trace.Span, error: BaseException, kind: str, masker: Masker) -> None:
+    """As the SDK's `record_exception`, but masked."""
+    texts = {"exception.message": text_of(error), "exception.stacktrace": describe(error)[1]}
+    span.add_event("exception", {"exception.type": _type_of(error), **masker.value(texts)})
+    span.set_attribute("error.type", kind)
+    span.set_status(trace.StatusCode.ERROR)
 
 
 def _type_of(error: BaseException) -> str:

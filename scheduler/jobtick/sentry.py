@@ -1,7 +1,7 @@
 """Reports failed attempts to Sentry, each from a scope of its own."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ from jobtick.errors import MissingExtraError
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Sending, around_sending
+from jobtick.runtime.masking import Masker, known
 from jobtick.timing.instants import format_time
 from jobtick_workers.executor.endings import CommandError
 from jobtick_workers.executor.observing import Observed
@@ -18,6 +19,7 @@ try:
     from sentry_sdk.consts import DEFAULT_QUEUE_SIZE
     from sentry_sdk.integrations import Integration
     from sentry_sdk.scope import add_global_event_processor
+    from sentry_sdk.serializer import serialize
     from sentry_sdk.utils import capture_internal_exceptions, event_from_exception
 except ImportError:
     raise MissingExtraError("jobtick.sentry", "sentry") from None
@@ -30,6 +32,18 @@ _FLUSH_SECONDS = 8
 _MOST_WAITING = 10_000
 # For its first event the SDK lists the installed packages. A hundred threads that each did so would take seconds.
 _capturing = threading.Lock()
+# These say where an event belongs, and Sentry reads them. All its other parts are masked.
+_ADDRESSING = (
+    "event_id",
+    "timestamp",
+    "level",
+    "platform",
+    "environment",
+    "release",
+    "fingerprint",
+    "sdk",
+    "modules",
+)
 
 
 class JobtickIntegration(Integration):
@@ -59,8 +73,9 @@ def _carry_trace(sending: Sending) -> AbstractContextManager[None]:
 
 @contextmanager
 def _own_scope(
-    schedule: str, run: str, task: str | None, headers: dict[str, str]
+    schedule: str, run: str, task: str | None, headers: dict[str, str], secrets: Callable[[], Iterable[str]]
 ) -> Iterator[sentry_sdk.Scope]:
+    """Every event that is sent from it is masked, the application's own too."""
     with sentry_sdk.isolation_scope() as scope:
         for each in (scope, sentry_sdk.get_current_scope()):
             each.clear_breadcrumbs()
@@ -69,6 +84,7 @@ def _own_scope(
             each.set_transaction_name(task or schedule, source="task")
         scope.set_tag("jobtick.schedule", schedule)
         scope.set_tag("jobtick.run", run)
+        scope.add_event_processor(lambda event, hint: _masked(event, Masker(secrets())))
         yield scope
 
 
@@ -79,7 +95,9 @@ def _report_errors(run: CurrentRun) -> Iterator[None]:
         return
     observed = Observed()
     _make_room()
-    with _own_scope(run.schedule_id, run.id, run.task, observed.headers("sentry")) as scope:
+    with _own_scope(
+        run.schedule_id, run.id, run.task, observed.headers("sentry"), lambda: observed.attempt.secrets
+    ) as scope:
         facts = {
             "attempt": run.attempt,
             "scheduled_for": format_time(run.scheduled_for),
@@ -96,7 +114,11 @@ def _report_errors(run: CurrentRun) -> Iterator[None]:
 
 
 def _capture(error: BaseException, run: CurrentRun, timed_out: bool) -> None:
-    event, hint = event_from_exception(error, mechanism={"type": "jobtick", "handled": False})
+    # Version 2 of the SDK has to be given the client's options, and version 3 reads them itself.
+    options: Any = (
+        {"client_options": sentry_sdk.get_client().options} if sentry_sdk.VERSION.startswith("2.") else {}
+    )
+    event, hint = event_from_exception(error, mechanism={"type": "jobtick", "handled": False}, **options)
     if timed_out:
         event["exception"]["values"][-1] |= {"type": "Timeout", "value": f"{run.schedule_id} timed out"}
     if timed_out or type(error) is CommandError:  # their stacks do not tell one schedule from another
@@ -104,10 +126,20 @@ def _capture(error: BaseException, run: CurrentRun, timed_out: bool) -> None:
     sentry_sdk.capture_event(event, hint)
 
 
+def _masked(event: Any, masker: Masker) -> Any:
+    """The SDK turns objects into text only after this, so a part that may hold some is turned into text first."""
+    if event.get("type") == "transaction":
+        return event
+    parts = {name: value for name, value in event.items() if name not in _ADDRESSING}
+    return {**event, **masker.value(serialize(parts))}
+
+
 def _report_death(run: Run, error: BaseException | None) -> None:
     """An attempt whose process was killed could not report itself. One that was stopped in time has a traceback."""
     if error is None and _enabled() and run.attempts and not run.attempts[-1].traceback:
-        with _own_scope(run.schedule_id, run.id, run.task, {}) as scope:
+        with _own_scope(
+            run.schedule_id, run.id, run.task, {}, lambda: known.in_data([run.args, run.kwargs])
+        ) as scope:
             scope.fingerprint = ["jobtick", "lost", run.schedule_id]
             sentry_sdk.capture_message(f"{run.schedule_id} failed: {run.attempts[-1].error}", "error")
 

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import signal
 
+import httpx
 import pytest
 
 from support.processes import alive, free_port
@@ -21,14 +23,15 @@ def dev(processes, tmp_path):
 
 def test_other_commands_find_it_ctrl_c_leaves_nothing_and_its_data_lasts(dev, cli):
     process = dev()
-    process.wait_for_output("dashboard address=http://127.0.0.1:")
+    address = re.search(r"web started address=(\S+)", process.wait_for_output("web started"))[1].strip('"')
+    assert httpx.get(address, trust_env=False).status_code == 200
+    assert httpx.get(address.partition("?")[0], trust_env=False).status_code == 401
     assert (
         cli("upsert", "a", "--every", "1h", "--command", "true", "--queue", "other", env=UNSET).returncode
         == 0
     )
     process.wait_for_output("worker succeeded schedule=a")
     process.wait_for_output("watchdog started")
-    process.wait_for_output("web started")
     family = process.descendants()
     process.signal(signal.SIGINT)
     assert process.wait() == 0

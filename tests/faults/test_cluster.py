@@ -14,9 +14,9 @@ from faults.observing import contents
 from faults.test_connections import PASSWORD, documented_rules
 from jobtick import AsyncScheduler, Schedule, Scheduler, StoreError, UnavailableError
 from jobtick.store.connection import session
-from jobtick.web import create_app
 from support import invariants
 from support.cluster import Cluster, Untagged
+from support.dashboard import dashboard_client
 from support.rig import Rig
 from support.waiting import wait_for, wait_for_state
 
@@ -90,7 +90,7 @@ def test_everything_works_and_two_prefixes_have_a_master_each(
     assert cli("check").returncode == 0
     jobs.enqueue("hopeless")
     assert webhook.wait("failed")["schedule"] == "hopeless"
-    dashboard = create_app(url).test_client()
+    dashboard = dashboard_client(url)
     assert all(word in dashboard.get("/").text for word in ("orphan-files", "the account is closed"))
     assert [process.stop() for process in members] == [0] * 6
 

@@ -10,8 +10,8 @@ import pytest
 from faults.observing import wait_until_dead
 from jobtick import Schedule, Scheduler, StateError, UnavailableError
 from jobtick.store import attempts, changes, sync_turns
-from jobtick.web import create_app
 from support import invariants
+from support.dashboard import dashboard_client
 from support.rig import MONDAY
 from support.waiting import wait_for, wait_for_state
 
@@ -205,4 +205,4 @@ def test_notices_that_find_no_room_are_counted(jobs, redis, rig):
     jobs.enqueue("t", attempts=1)
     rig.take().abandon(attempts.Outcome("lost", "It died."))
     assert redis.llen("jobs:notices:jobs") == 10_000
-    assert 'jobs_dropped_total{what="notices"} 1.0' in create_app(redis).test_client().get("/metrics").text
+    assert 'jobs_dropped_total{what="notices"} 1.0' in dashboard_client(redis).get("/metrics").text

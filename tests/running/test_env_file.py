@@ -9,7 +9,7 @@ import pytest
 
 from jobtick import Schedule, ScheduleError
 from jobtick.formats.env_file import parse_env, read_env_files
-from jobtick.runtime.masking.stream import MaskedStream, hidden_forms
+from jobtick.runtime.masking.stream import MaskedStream
 from jobtick.testing import run_until
 from support.kinds import at_both
 from support.secrecy import everything_in, monitored
@@ -129,13 +129,12 @@ def test_it_needs_a_command():
 @pytest.mark.parametrize(
     ("values", "text", "shown"),
     [
-        (["sesame", "short"], "a sesame, short sesam!", "a ***, short sesam!"),
+        (["sesame", "pin4"], "pin4 sesame, spin4 pin44 sesam! pin4", "*** ***, spin4 pin44 sesam! ***"),
         (["abcdefgh", "efghijkl"], "<abcdefghijkl> <abcdefghij>", "<***> <***ij>"),
         (["secret", "secret-and-more"], "secret-and-less secret-and-more secret", "***-and-less *** ***"),
         (["ababab"], "abababab.", "***."),
         (["one\ntwo\n3"], "[one\ntwo\n3] [one\r\ntwo\r\n3] [one\\ntwo\\n3]", "[***] [***] [***]"),
         (["pässwörd"], "pässwörd p%C3%A4ssw%C3%B6rd", "*** ***"),
-        (["postgres://app:tiger-lily@db/app"], "password tiger-lily refused", "password *** refused"),
         (["a-long-secret"], "killed at a-long-sec", "killed at ***"),
         (["a-long-secret"], "ends in a", "ends in a"),
     ],
@@ -144,8 +143,10 @@ def test_output_is_masked_alike_wherever_the_reads_cut_it(values, text, shown):
     data = text.encode()
     cuts = [[data[:at], data[at:]] for at in range(len(data))] + [[bytes([byte]) for byte in data]]
     for pieces in cuts:
-        stream = MaskedStream(hidden_forms(values))
-        assert (b"".join(map(stream.add, pieces)) + stream.end()).decode() == shown, pieces
+        stream = MaskedStream()
+        assert (
+            b"".join(stream.add(each, frozenset(values)) for each in pieces) + stream.end()
+        ).decode() == shown, pieces
 
 
 LEAKY = r"""

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from jobtick.web import create_app
+from support.dashboard import dashboard_client
 from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 
@@ -117,7 +117,7 @@ def test_forwarded_records_keep_their_level_and_name_their_run(jobs, worker):
 
 def test_the_dashboard_and_its_api_show_how_many_attempts_a_worker_takes(url, worker):
     worker("--per-process", 600, concurrency=2)
-    client = create_app(url).test_client()
+    client = dashboard_client(url)
     [process] = wait_for(lambda: client.get("/api/status").json["processes"])
     assert (process["concurrency"], process["per_process"]) == (2, 600)
     assert "1,200 at a time from jobs" in client.get("/").text

@@ -7,8 +7,8 @@ import pytest
 from jobtick import Schedule, ScheduleError
 from jobtick.formats.jobs_toml import load_manifest
 from jobtick.testing import run_until, set_time
-from jobtick.web import create_app
 from support import invariants
+from support.dashboard import dashboard_client
 from support.rig import MONDAY, after
 from support.waiting import wait_for
 
@@ -114,7 +114,7 @@ def test_a_missed_slot_is_on_its_followers_record_too(rig, jobs):
 def test_a_follower_is_active_until_its_limit_and_can_be_overdue(rig, jobs, url):
     jobs.upsert_schedule("a", every="1h")
     jobs.upsert_schedule("b", follows="a", limit=2, alert_after="2h", forget_after="0s")
-    dashboard = create_app(url).test_client()
+    dashboard = dashboard_client(url)
     assert "It runs when what it follows" in dashboard.get("/schedule?id=b").text
     rig.sleep("2h")
     assert "b" in {each.schedule for each in jobs.check() if each.kind == "overdue"}

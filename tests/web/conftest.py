@@ -8,14 +8,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from jobtick.client.admin import AdminClient
-from jobtick.web import create_app
 from jobtick.web.access import Gate
 from jobtick.web.app import assemble
+from support.dashboard import TOKEN, dashboard_client
 
 
 @pytest.fixture
 def client(url):
-    return create_app(url).test_client()
+    return dashboard_client(url)
 
 
 @pytest.fixture
@@ -23,15 +23,15 @@ def web(url, rig):
     """As `client`, but on the rig's clock."""
     jobs = AdminClient(url)
     jobs._link = rig.link
-    return assemble(jobs, Gate("", None), read_only=False).test_client()
+    return assemble(jobs, Gate("", lambda environ: True), read_only=False).test_client()
 
 
 @pytest.fixture
 def serve(spawn):
-    """Start `jobtick web` on a free port. The process has the dashboard's `address`."""
+    """Start `jobtick web` on a free port. The process has the dashboard's `address`, and its token is `TOKEN`."""
 
     def serve(*args, env=None):
-        process = spawn("web", "--port", "0", *args, env=env)
+        process = spawn("web", "--port", "0", *args, env={"JOBS_WEB_TOKEN": TOKEN, **(env or {})})
         process.address = re.search(r"http://[^\s\"]+", process.wait_for_output("started"))[0]
         return process
 
@@ -59,7 +59,7 @@ def open_page(browser):
     pages = []
 
     def open_page(address, **settings):
-        page = browser.new_page(**settings)
+        page = browser.new_page(**{"http_credentials": {"username": "", "password": TOKEN}, **settings})
         pages.append(page)
         page.errors = []
         page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))

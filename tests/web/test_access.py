@@ -7,6 +7,7 @@ from werkzeug.wrappers import Response
 
 from jobtick.errors import MissingExtraError, ScheduleError
 from jobtick.web import create_app
+from support.dashboard import dashboard_client
 
 PATHS = ["/", "/forecast", "/schedule?id=report", "/api/status", "/api/schedules", "/metrics"]
 PATHS += ["/runs", "/tasks", "/workers", "/audit", "/line?lock=a", "/api/hours", "/api/limits"]
@@ -49,21 +50,31 @@ def test_any_printable_token_works_as_password_and_as_bearer(url, token):
     assert client.get("/", headers={"Authorization": f"Bearer {on_the_wire},"}).status_code == 401
 
 
-def test_with_no_token_only_this_machine_gets_in(client):
-    for host in ("localhost", "LOCALHOST:8377", "127.0.0.1:8377", "[::1]:8377"):
-        assert client.get("/", environ_overrides={"HTTP_HOST": host}).status_code == 200
-    for environ in (
-        {"HTTP_HOST": "evil.example"},
-        {"HTTP_HOST": "localhost.evil.example"},
-        {"HTTP_HOST": "127.0.0.1.evil.example:8377"},
-        {"HTTP_HOST": "evil.example@localhost"},
-        {"REMOTE_ADDR": "192.0.2.1"},
-        {"REMOTE_ADDR": ""},
-        {"HTTP_X_FORWARDED_FOR": "192.0.2.1"},
-        {"SERVER_PROTOCOL": "HTTP/1.0"},
-    ):
-        for path in ("/", "/api/status", "/metrics"):
-            assert client.get(path, environ_overrides=environ).status_code == 403, environ
+@pytest.mark.parametrize("token", [None, "", " "])
+def test_there_is_no_dashboard_with_neither_a_token_nor_authorize(url, token):
+    with pytest.raises(ScheduleError, match=r"needs a token or authorize.*JOBS_WEB_TOKEN"):
+        create_app(url, token=token)
+
+
+def test_the_token_in_the_address_of_the_front_page_signs_a_browser_in(url, jobs, report):
+    client, other = (create_app(url, token=each).test_client() for each in ("sesame", "barley"))
+    for path in ("/?token=wrong", "/?token=", "/api/status?token=sesame", "/healthz?token=sesame", "/"):
+        assert "Set-Cookie" not in client.get(path).headers
+    assert client.get("/api/status?token=sesame").status_code == 401
+
+    front = client.get("/?token=sesame")
+    cookie = front.headers["Set-Cookie"]
+    assert (front.status_code, "sesame" in front.text + cookie) == (200, False)
+    assert "HttpOnly" in cookie and "SameSite=Lax" in cookie
+    assert client.post("/api/pause?id=report", headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
+    assert client.post("/api/pause?id=report").json["paused"]
+    other.set_cookie("jobtick", client.get_cookie("jobtick").value)
+    assert other.get("/").status_code == 401
+
+
+def test_with_authorize_alone_an_empty_token_opens_nothing(url):
+    client = create_app(url, authorize=lambda environ: False).test_client()
+    assert client.get("/?token=", auth=("me", "")).status_code == 403
 
 
 def test_a_post_from_another_site_changes_nothing(client, jobs, report):
@@ -93,7 +104,7 @@ def test_a_post_through_a_proxy_that_rewrites_the_host_is_let_in(url, report):
 
 
 def test_read_only_removes_the_actions(url, jobs, report):
-    client = create_app(url, read_only=True).test_client()
+    client = dashboard_client(url, read_only=True)
     assert 'method="post"' not in client.get("/schedule?id=report").text
     for action in ACTIONS:
         assert client.post(f"/{action}?id=report").status_code == 403

@@ -1,7 +1,6 @@
 """The dashboard behind a real nginx, which a real browser knows by another name."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import httpx
@@ -28,8 +27,6 @@ http { access_log off; %s server { listen 127.0.0.1:%s; %s } }
 def nginx(processes, tmp_path):
     """Answers the address for a browser, which takes any name under `localhost` for this machine."""
     program = conda_environment("nginx") / "sbin/nginx"
-    version = subprocess.run([program, "-v"], capture_output=True, text=True).stderr
-    assert tuple(map(int, re.findall(r"\d+", version))) >= (1, 29, 7)
 
     def start(location, web):
         port = free_port()
@@ -73,18 +70,15 @@ def test_the_documented_set_up_asks_for_the_token_and_every_link_and_action_work
     assert (jobs.audit()[0].action, jobs.audit()[0].actor) == ("paused", "on-call")
 
 
-def test_the_documented_set_up_lets_nobody_in_with_no_token(serve, nginx):
-    assert status_of(nginx(DOCUMENTED, serve())) == 403
-
-
-def test_a_bare_proxy_with_no_token_is_warned_of_and_no_browser_can_act_through_it(
+def test_a_proxy_that_adds_no_header_lets_in_only_whoever_has_the_address_that_signs_in(
     jobs, serve, nginx, open_page
 ):
-    jobs.upsert_schedule("a", cron="@yearly")
-    web = serve()
-    web.wait_for_output("there is no token")
-    page = open_page(nginx(BARE, web) + "schedule?id=a")
-    page.get_by_role("button", name="Pause").click()
-    expect(page.get_by_text("not through a proxy")).to_be_visible()
-    assert not jobs.get_schedule("a").paused
-    page.errors = [error for error in page.errors if "403" not in error]
+    jobs.upsert_schedule("report", cron="@yearly")
+    web = serve(env={"JOBS_WEB_TOKEN": None})
+    web.address, _, query = web.address.partition("?")
+    address = nginx(BARE, web)
+    assert status_of(address) == 401
+    page = open_page(f"{address}?{query}", http_credentials=None)
+    page.get_by_role("link", name="report").click()
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+    assert [cookie["path"] for cookie in page.context.cookies()] == ["/jobs"]

@@ -9,7 +9,7 @@ import pytest
 from jobtick import Schedule, Scheduler
 from jobtick.store.attempts import Outcome
 from jobtick.testing import run_until, set_time
-from jobtick.web import create_app
+from support.dashboard import dashboard_client
 from web.reading import visible
 
 YEARLY = "0 0 1 1 *"
@@ -100,9 +100,7 @@ def test_read_only_leaves_no_action_on_any_page(url, client, jobs, now):
     jobs.trigger("report")
     offered = {form.partition("?")[0] for page in crawl(client).values() for form in page.forms}
     assert len(offered) == 8
-    assert [
-        page.forms for page in crawl(create_app(url, read_only=True).test_client()).values() if page.forms
-    ] == []
+    assert [page.forms for page in crawl(dashboard_client(url, read_only=True)).values() if page.forms] == []
 
 
 def test_problems_put_causes_first_and_lead_to_the_latest_failure(client, jobs, now):
@@ -273,7 +271,7 @@ def test_a_retry_that_comes_second_leads_back_to_the_run(client, rig):
 
 
 def test_a_suggested_command_names_its_prefix(url):
-    client = create_app(url, "fresh").test_client()
+    client = dashboard_client(url, "fresh")
     assert '"echo hello" --prefix fresh' in visible(client, "/")
     assert "os:getpid --prefix fresh" in visible(client, "/tasks")
     assert "jobtick worker --prefix fresh" in visible(client, "/workers")

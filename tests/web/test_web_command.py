@@ -4,12 +4,15 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
+
+from support.dashboard import TOKEN
 
 
-def ask(process, path, method="GET", **headers):
+def ask(process, path, method="GET", token=TOKEN):
     connection = HTTPConnection(urlsplit(process.address).netloc, timeout=30)
     try:
-        connection.request(method, path, headers={name.replace("_", "-"): headers[name] for name in headers})
+        connection.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
         answer = connection.getresponse()
         return answer.status, answer.read().decode()
     finally:
@@ -29,24 +32,37 @@ def test_it_logs_actions_and_stops_cleanly(jobs, serve, number):
     assert (events[1]["action"], events[1]["id"]) == ("pause", "report")
 
 
-def test_an_open_dashboard_refuses_a_foreign_host_a_proxy_and_a_second_server(serve, cli):
-    web = serve(env={"JOBS_WEB_TOKEN": ""})
-    assert ask(web, "/")[0] == 200
-    assert ask(web, "/", Host="evil.example")[0] == 403
-    assert ask(web, "/", X_Forwarded_For="192.0.2.1")[0] == 403
+def test_with_no_token_it_makes_one_and_logs_an_address_that_signs_in(jobs, serve, open_page):
+    jobs.upsert_schedule("report", cron="@yearly")
+    web, other = (serve(env={"JOBS_WEB_TOKEN": token}) for token in (None, " "))
+    front, _, token = web.address.partition("?token=")
+    assert len(token) >= 32 and token not in other.address
+    # This is all that a proxy which adds no header would send.
+    for method, path in (("GET", "/"), ("GET", "/metrics"), ("POST", "/api/trigger?id=report")):
+        assert ask(web, path, method, token=None)[0] == 401
+    assert ask(web, "/metrics", token=token)[0] == 200
+
+    page = open_page(web.address, http_credentials=None)
+    page.wait_for_url(front)
+    page.goto(other.address)  # its cookie must not replace the first one's
+    page.goto(front)
+    page.get_by_role("link", name="report").click()
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+
+
+def test_a_token_that_was_given_is_not_logged_and_a_second_server_is_refused(serve, cli):
+    web = serve()
+    assert TOKEN not in web.output
     second = cli("web", "--port", urlsplit(web.address).port)
     assert second.returncode == 1
     (line,) = second.stderr.splitlines()
     assert "already in use" in line
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"), [(["--host", "0.0.0.0"], "JOBS_WEB_TOKEN"), (["--base-path", "a b"], "/jobs")]
-)
-def test_unsafe_or_bad_options_exit_with_2(cli, arguments, words):
-    done = cli("web", "--port", "0", *arguments, env={"JOBS_WEB_TOKEN": " "})
-    assert done.returncode == 2
-    assert words in done.stderr
+def test_a_bad_base_path_exits_with_2(cli):
+    done = cli("web", "--port", "0", "--base-path", "a b")
+    assert (done.returncode, "/jobs" in done.stderr) == (2, True)
 
 
 def test_it_starts_while_redis_is_down_and_recovers(server, serve):

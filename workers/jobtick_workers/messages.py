@@ -61,6 +61,13 @@ class Printed(Message):
     data: bytes
 
 
+class Hide(Message):
+    """Sent before the work can print any of these."""
+
+    serial: int  # 0 for those of the child's own environment
+    secrets: list[str]
+
+
 class Progressed(Message):
     serial: int
     progress: Progress

@@ -3,6 +3,9 @@
 import codecs
 from typing import NamedTuple
 
+from jobtick.runtime.masking.known import Secrets
+from jobtick.runtime.masking.stream import MaskedStream
+
 HEAD = 16 * 1024
 TAIL = 48 * 1024
 # The most that `text` gives, in bytes, with the line that marks a cut.
@@ -52,6 +55,24 @@ class Output:
     def _kept(self) -> bytearray:
         cut = self.size - len(self._head) - len(self._tail)
         return self._head + (f"\n[... {cut:,} bytes left out ...]\n".encode() if cut else b"") + self._tail
+
+
+class MaskedOutput(Output):
+    """Secrets are masked before anything is kept, so that no cut and no piece can hold part of one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream = MaskedStream()
+
+    def write(self, data: bytes, secrets: Secrets) -> bytes:
+        """Answers what was kept."""
+        self.add(data := self._stream.add(data, secrets))
+        return data
+
+    def end(self) -> bytes:
+        """Keeps and answers what was held back."""
+        self.add(data := self._stream.end())
+        return data
 
 
 def _as_text(data: bytearray, final: bool) -> str:

@@ -24,6 +24,7 @@ from jobtick.cli import (
     upgrading,
     web,
 )
+from jobtick.cli.display import echo
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
@@ -60,7 +61,7 @@ class _Program(click.Group):
         try:
             return super().invoke(ctx)
         except JobtickError as error:
-            click.echo(f"Error: {error}", err=True)
+            echo(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, ScheduleError) else 1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

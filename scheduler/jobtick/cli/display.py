@@ -1,4 +1,7 @@
-"""Printing for people and for programs. Results go to stdout, all else to stderr."""
+"""Printing for people and for programs. Results go to stdout, all else to stderr.
+
+All text is searched for secrets here, unless the command has `--reveal`. JSON is data, and is printed whole.
+"""
 
 import json
 import os
@@ -8,17 +11,44 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from jobtick.errors import printable
 from jobtick.formats import wording
+from jobtick.formats.masked import masked
 from jobtick.formats.state_looks import LOOKS
 from jobtick.model.preview import Line
+from jobtick.runtime.masking import Masker
 from jobtick.timing.zones import zone
+
+if TYPE_CHECKING:
+    from jobtick.client.admin import AdminClient
+
+T = TypeVar("T")
 
 _COLOURS = {state.value: look.colour for state, look in LOOKS.items() if look.colour}
 _LEAST_TEXT = 16
+
+
+def _revealing() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get("reveal"))
+
+
+def for_people(report: T, jobs: "AdminClient | None" = None) -> T:
+    """Records as the dashboard has them. Call it before making text of them, which loses their names."""
+    return report if _revealing() else masked(report, jobs.environments if jobs else None)
+
+
+def _searched(text: str) -> str:
+    """Not for known values, since a password such as "postgres" would blot out the ids that are there to be copied."""
+    return text if _revealing() else Masker(own=False).text(text)
+
+
+def echo(text: str = "", *, err: bool = False, fg: str | None = None) -> None:
+    click.echo(click.style(_searched(text), fg=fg) if fg else _searched(text), err=err)
 
 
 def print_json(value: object) -> None:
@@ -35,11 +65,11 @@ def print_json_array(items: Iterable[object]) -> None:
 
 
 def say(text: str) -> None:
-    click.echo(text, err=True)
+    echo(text, err=True)
 
 
 def warn(text: str) -> None:
-    say(f"{click.style('Warning:', fg='yellow')} {text}")
+    click.echo(f"{click.style('Warning:', fg='yellow')} {_searched(text)}", err=True)
 
 
 def print_table(
@@ -52,7 +82,7 @@ def print_table(
     """
     from rich.cells import cell_len
 
-    safe: Iterator[list[str]] = ([printable(cell) for cell in row] for row in rows)
+    safe: Iterator[list[str]] = ([printable(_searched(cell)) for cell in row] for row in rows)
     first = list(islice(safe, 500))
     if not first:
         return False
@@ -111,6 +141,7 @@ def _shortened(text: str, width: int) -> str:
 
 def print_output(text: str) -> None:
     """What a job printed. On a terminal its control characters are escaped."""
+    text = _searched(text)
     if sys.stdout.isatty():
         lines = text.replace("\r\n", "\n").split("\n")
         text = "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)

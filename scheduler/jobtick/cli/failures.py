@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from jobtick.cli.display import print_json, say, warn
-from jobtick.cli.options import connect, json_option, server_options, wait_option
+from jobtick.cli.display import echo, print_json, say, warn
+from jobtick.cli.options import connect, json_option, reveal_option, server_options, wait_option
 from jobtick.cli.reporting import report_run
 from jobtick.cli.selecting import check_target, dry_run_option, report, select, selection_options
 from jobtick.errors import NotFoundError, ScheduleError, StateError, printable, shown
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @wait_option
 @selection_options
 @dry_run_option
+@reveal_option
 @json_option
 @server_options
 def retry(
@@ -137,6 +138,6 @@ def _tell_count(what: str, id: str, count: int, as_json: bool) -> None:
     if as_json:
         print_json({"id": id, what: count})
     elif count:
-        click.echo(f"{what} {count:,} failure{'s' * (count > 1)} of {printable(id)}")
+        echo(f"{what} {count:,} failure{'s' * (count > 1)} of {printable(id)}")
     else:
         say(f"{shown(id)} has no such failure, so none was {what}.")

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from jobtick.cli.cautions import warn_of_references
-from jobtick.cli.display import print_json, print_json_array, progress
-from jobtick.cli.options import connect, json_option, server_options
+from jobtick.cli.display import echo, print_json, print_json_array, progress
+from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.errors import ScheduleError, printable, shown
 from jobtick.formats.wording import count
 from jobtick.model.schedule import Schedule
@@ -33,6 +33,7 @@ from jobtick.model.selection import Selection
 @click.option("--exit-code", is_flag=True, help="With --dry-run: exit 3 if it would change anything.")
 @click.option("--check", is_flag=True, help="Only validate the file, with no Redis.")
 @click.option("--force", is_flag=True, help="Let a file with no schedules prune its whole group.")
+@reveal_option
 @json_option
 @server_options
 def sync(
@@ -92,7 +93,7 @@ def sync(
             print_json({"valid": True, "schedules": len(schedules)})
         else:
             source = " with ".join(map(str, filter(None, (file, *modules))))
-            click.echo(f"{printable(source)} is valid: {count(len(schedules), 'schedule')}.")
+            echo(f"{printable(source)} is valid: {count(len(schedules), 'schedule')}.")
         return
     jobs, results = connect(url, prefix), []
     for each, options in parts:
@@ -125,7 +126,7 @@ def _load(file: Path | None, modules: tuple[str, ...], group: str | None) -> dic
 def export(group: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
     """Print the stored schedules as a jobs.toml.
 
-    Values of env are printed whole. Exits 1 if some schedule could not be read.
+    Secrets are printed whole, so that sync can read it back. Exits 1 if some schedule could not be read.
 
     \b
     Example:

@@ -4,9 +4,9 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from jobtick.cli.display import print_output, say
+from jobtick.cli.display import for_people, print_output, say
 from jobtick.errors import NotFoundError, printable
-from jobtick.model.run import Attempt, Run, RunState
+from jobtick.model.run import Run, RunState
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
@@ -24,7 +24,7 @@ def follow(
     quiet: bool = False,
 ) -> Run | None:
     """Print attempts from `first`, or `only` one, and with `wait` go on until it ends. `None`: it left the history."""
-    number, printed, announced = only or first, 0, False
+    number, printed, announced, held = only or first, 0, False, ""
     while True:
         while not quiet and number <= min(len(run.attempts), only or len(run.attempts)):
             attempt = run.attempts[number - 1]
@@ -34,11 +34,13 @@ def follow(
                 news, printed = unseen(jobs.logs(run.id, number), printed)
             except NotFoundError:
                 return None
-            print_output(news)
+            news, held = (held + news, "") if attempt.finished_at or not wait else _whole_lines(held + news)
+            if news:
+                print_output(for_people({**vars(run), "output": news}, jobs)["output"])
             announced = True
             if attempt.finished_at is None:
                 break
-            _tell_ending(run, attempt)
+            _tell_ending(for_people(run, jobs), number)
             number, printed, announced = number + 1, 0, False
         if not wait or not run.state.active or (only and number > only):
             return run
@@ -46,6 +48,12 @@ def follow(
         if (latest := jobs.get_run(run.id)) is None:
             return None
         run = latest
+
+
+def _whole_lines(text: str) -> tuple[str, str]:
+    """And the rest, which has to wait, since it may end in the middle of a secret."""
+    end = max(text.rfind("\n"), text.rfind("\r")) + 1
+    return text[:end], text[end:]
 
 
 def unseen(output: str, printed: int) -> tuple[str, int]:
@@ -61,7 +69,8 @@ def unseen(output: str, printed: int) -> tuple[str, int]:
     return news.decode(errors="replace"), max(printed, tail_at + len(tail))
 
 
-def _tell_ending(run: Run, attempt: Attempt) -> None:
+def _tell_ending(run: Run, number: int) -> None:
+    attempt = run.attempts[number - 1]
     skipped = run.state == RunState.SKIPPED and attempt is run.attempts[-1]
     ending = f"failed: {printable(attempt.error)}" if attempt.error else "skipped" if skipped else "succeeded"
     say(f"--- attempt {attempt.number} {ending}")

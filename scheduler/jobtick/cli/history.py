@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtick.cli.display import local, print_json, print_json_array, print_table, roughly, say
+from jobtick.cli.display import for_people, local, print_json, print_json_array, print_table, roughly, say
 from jobtick.cli.following import follow
-from jobtick.cli.options import connect, json_option, server_options
+from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.cli.selecting import check_target, select, selection_options
 from jobtick.errors import NotFoundError, printable, shown
 from jobtick.formats import wording
@@ -17,7 +17,6 @@ from jobtick.formats.json_views import run_json
 from jobtick.model.run import Run, RunState
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule
-from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import from_ms
 
 if TYPE_CHECKING:
@@ -33,6 +32,7 @@ _HEADINGS = ("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE")
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
 @click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
 @selection_options
+@reveal_option
 @json_option
 @server_options
 def runs(
@@ -66,6 +66,7 @@ def runs(
     if as_json:
         print_json_array(map(run_json, history))
         return
+    history = for_people(history, jobs)
     if id is None:
         printed = print_table(("ID", *_HEADINGS), ([run.schedule_id, *_row(run, "UTC")] for run in history))
     else:
@@ -113,8 +114,7 @@ def _row(run: Run, tz: str) -> list[str]:
         run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
         run.reason,
         last and last.error and _cut(last.error),
-        run.result is not None
-        and f"returned {_cut(json.dumps(Masker().value(run.result), ensure_ascii=False))}",
+        run.result is not None and f"returned {_cut(json.dumps(run.result, ensure_ascii=False))}",
     )
     took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
     return [
@@ -128,9 +128,7 @@ def _row(run: Run, tz: str) -> list[str]:
 
 
 def _call(run: Run) -> str:
-    """What looks like a secret is masked. `--json` has the arguments whole."""
-    masker = Masker()
-    return f"{run.schedule_id}({_cut(wording.arguments(masker.value(run.args), masker.value(run.kwargs)))})"
+    return f"{run.schedule_id}({_cut(wording.arguments(run.args, run.kwargs))})"
 
 
 def _cut(text: str) -> str:
@@ -142,6 +140,7 @@ def _cut(text: str) -> str:
 @click.option("--run", "run_id", metavar="RUN", help="This run. [default: the latest that started]")
 @click.option("--attempt", type=click.IntRange(1), help="This attempt alone.")
 @click.option("-f", "--follow", "wait", is_flag=True, help="Go on printing until the run ends.")
+@reveal_option
 @json_option
 @server_options
 def logs(

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtick.cli.display import print_json_array, say
-from jobtick.cli.options import connect, json_option, log_option, seconds, server_options
+from jobtick.cli.display import echo, for_people, print_json_array, say
+from jobtick.cli.options import connect, json_option, log_option, reveal_option, seconds, server_options
 from jobtick.errors import ScheduleError, StoreError, printable
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import ROLES, Role
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--role", type=click.Choice(ROLES), help="Only whether one of these is making progress.")
 @click.option("--here", is_flag=True, help="With --role: one on this host. For a container's probe.")
+@reveal_option
 @json_option
 @server_options
 def check(role: Role | None, here: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
@@ -38,17 +39,17 @@ def check(role: Role | None, here: bool, as_json: bool, url: str | None, prefix:
         raise ScheduleError(f"--here needs a role. Add --role {', '.join(ROLES[:-1])} or {ROLES[-1]}.")
     jobs = connect(url, prefix)
     try:
-        findings = jobs.check_role(role, here=here) if role else jobs.check()
+        findings = for_people(jobs.check_role(role, here=here) if role else jobs.check(), jobs)
     except StoreError as error:
-        findings = [Problem(AlertKind.REDIS_DOWN, str(error))]
+        findings = for_people([Problem(AlertKind.REDIS_DOWN, str(error))])
     healthy = all(each.severity == "advice" for each in findings)
     if as_json:
         print_json_array(map(vars, findings))
     else:
         if healthy:
-            click.echo("ok")
+            echo("ok")
         for each in findings:
-            click.echo(f"{each.kind if each.severity == 'problem' else 'advice'}: {printable(each.message)}")
+            echo(f"{each.kind if each.severity == 'problem' else 'advice'}: {printable(each.message)}")
     sys.exit(0 if healthy else 1)
 
 
@@ -162,5 +163,5 @@ def _test(routes: "list[Route]", link: str | None) -> bool:
             say(f"not delivered to {route.label}: {error}")
         else:
             delivered += 1
-            click.echo(f"delivered to {route.label}")
+            echo(f"delivered to {route.label}")
     return delivered == len(routes)

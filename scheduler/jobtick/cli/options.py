@@ -37,6 +37,15 @@ def json_option(function: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON.")(function)
 
 
+def reveal_option(function: F) -> F:
+    def remember(context: click.Context, parameter: click.Parameter, value: bool) -> None:
+        context.meta["reveal"] = value
+
+    return click.option(
+        "--reveal", is_flag=True, expose_value=False, callback=remember, help="Do not mask secrets."
+    )(function)
+
+
 def wait_option(function: F) -> F:
     return click.option("--wait", is_flag=True, help="Print its output, and exit 0 only if it succeeds.")(
         function

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from jobtick.cli.display import local, print_json_array, print_table, roughly, say
-from jobtick.cli.options import connect, json_option, server_options
+from jobtick.cli.display import for_people, local, print_json_array, print_table, roughly, say
+from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.formats.json_views import audit_json, worker_json
 from jobtick.model.oversight import AuditEntry, Worker
 from jobtick.timing.instants import from_ms
@@ -20,6 +20,7 @@ _RUNS_SHOWN = 10
 @click.command()
 @click.argument("id", required=False)
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
+@reveal_option
 @json_option
 @server_options
 def audit(id: str | None, limit: int, as_json: bool, url: str | None, prefix: str | None) -> None:
@@ -31,10 +32,13 @@ def audit(id: str | None, limit: int, as_json: bool, url: str | None, prefix: st
     Example:
       jobtick audit orphan-files
     """
-    entries, whole_since = connect(url, prefix).read_audit(id, limit)
+    jobs = connect(url, prefix)
+    entries, whole_since = jobs.read_audit(id, limit)
     if as_json:
         print_json_array(map(audit_json, entries))
-    elif not print_table(("WHEN", "WHO", "ACTION", "WHAT", "NOTE"), map(_entry_row, entries)):
+    elif not print_table(
+        ("WHEN", "WHO", "ACTION", "WHAT", "NOTE"), map(_entry_row, for_people(entries, jobs))
+    ):
         say("Nothing is on record.")
     if len(entries) == limit == _MOST:
         say(f"These are the newest {limit:,}. Use --limit for more.")

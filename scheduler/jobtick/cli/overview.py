@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from jobtick.cli.display import local, print_json_array, print_table, relative, say, warn
+from jobtick.cli.display import echo, local, print_json_array, print_table, relative, say, warn
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.cli.selecting import select_tasks, selection_options
 from jobtick.errors import ScheduleError, shown
@@ -52,7 +52,7 @@ def list_command(
     if not as_json:
         any_schedule = print_table(_SCHEDULES, map(_row, listing or ()), _SCHEDULE_LAYOUTS)
         if any_schedule and tasks:
-            click.echo()
+            echo()
         if not (print_table(_TASKS, map(_task_row, tasks), _TASK_LAYOUTS) or any_schedule):
             say(_nothing(selection, only_tasks))
     elif listing:

@@ -2,7 +2,7 @@
 
 import click
 
-from jobtick.cli.display import print_json, say, warn
+from jobtick.cli.display import echo, print_json, say, warn
 from jobtick.cli.options import connect, json_option, server_options
 from jobtick.cli.schedules import print_upcoming
 from jobtick.cli.selecting import check_target, dry_run_option, report, select, selection_options
@@ -56,7 +56,7 @@ def pause(
         if as_json:
             print_json(schedule_json(schedule))
         else:
-            click.echo(f"paused {id}" + f" until {end}" * bool(end))
+            echo(f"paused {id}" + f" until {end}" * bool(end))
         if until is not None:
             say(_NO_SLOTS)
         if until is not None and schedule.paused and not end:
@@ -102,7 +102,7 @@ def resume(
         print_json(schedule_json(jobs.resume(id)))
     else:
         schedule = jobs.resume(id)
-        click.echo(f"resumed {id}")
+        echo(f"resumed {id}")
         print_upcoming(schedule)
 
 
@@ -147,4 +147,4 @@ def silence(
     elif as_json:
         print_json({"id": id, "silenced_until": end})
     else:
-        click.echo(f"{verb} {printable(id)}" + f" until {end}" * bool(end))
+        echo(f"{verb} {printable(id)}" + f" until {end}" * bool(end))

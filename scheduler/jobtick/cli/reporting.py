@@ -5,9 +5,7 @@ import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import click
-
-from jobtick.cli.display import print_json, say, warn
+from jobtick.cli.display import echo, for_people, print_json, say, warn
 from jobtick.cli.following import follow
 from jobtick.errors import printable
 from jobtick.formats.json_views import run_json
@@ -29,8 +27,9 @@ def report_run(
     if as_json:
         print_json(run_json(run))
     else:
+        run = for_people(run, jobs)
         # With --wait, stdout is the run's own output.
-        click.echo(f"{run.state} {run.id}" + (f": {printable(run.reason)}" if run.reason else ""), err=wait)
+        echo(f"{run.state} {run.id}" + (f": {printable(run.reason)}" if run.reason else ""), err=wait)
         if run.result is not None:
             say(f"result: {printable(json.dumps(run.result, ensure_ascii=False))}")
     if run.state == RunState.SKIPPED and run.attempts:

@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobtick.cli.display import print_json_array, say
-from jobtick.cli.options import connect, field_options, json_option, read_fields, server_options, wait_option
+from jobtick.cli.display import echo, print_json_array, say
+from jobtick.cli.options import (
+    connect,
+    field_options,
+    json_option,
+    read_fields,
+    reveal_option,
+    server_options,
+    wait_option,
+)
 from jobtick.cli.reporting import report_run
 from jobtick.cli.selecting import check_target, dry_run_option, report, select, selection_options
 from jobtick.errors import NotFoundError, StateError, shown
@@ -27,6 +35,7 @@ if TYPE_CHECKING:
 @wait_option
 @selection_options
 @dry_run_option
+@reveal_option
 @json_option
 @server_options
 def trigger(
@@ -78,6 +87,7 @@ def trigger(
 @click.argument("task")
 @field_options(ORDER_FIELDS, ORDER_FIELDS)
 @wait_option
+@reveal_option
 @json_option
 @server_options
 def enqueue(task: str, wait: bool, as_json: bool, url: str | None, prefix: str | None, **flags: Any) -> None:
@@ -133,7 +143,7 @@ def cancel(
     if as_json:
         print_json_array(ids)
     elif ids:
-        click.echo("\n".join(f"cancelled {each}" for each in ids))
+        echo("\n".join(f"cancelled {each}" for each in ids))
     if not ids:
         under = f" under the key {shown(key)}" if key else ""
         say(f"Nothing of {shown(run_id or id)}{under} is queued, running or waiting to retry.")
@@ -182,6 +192,6 @@ def backfill(id: str, start: str, end: str, as_json: bool, url: str | None, pref
     if as_json:
         print_json_array(map(run_json, made))
     elif made:
-        click.echo("\n".join(f"queued {run.id} for {run_json(run)['scheduled_for']}" for run in made))
+        echo("\n".join(f"queued {run.id} for {run_json(run)['scheduled_for']}" for run in made))
     else:
         say("That range has no past slot without a run.")

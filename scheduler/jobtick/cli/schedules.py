@@ -8,6 +8,8 @@ import click
 
 from jobtick.cli.cautions import warn_of_references
 from jobtick.cli.display import (
+    echo,
+    for_people,
     local,
     print_json,
     print_json_array,
@@ -15,9 +17,16 @@ from jobtick.cli.display import (
     print_table,
     warn,
 )
-from jobtick.cli.options import connect, field_options, json_option, read_fields, server_options
+from jobtick.cli.options import (
+    connect,
+    field_options,
+    json_option,
+    read_fields,
+    reveal_option,
+    server_options,
+)
 from jobtick.errors import printable, shown, suggestion
-from jobtick.formats.json_views import hidden, in_words, schedule_json, time_json
+from jobtick.formats.json_views import in_words, schedule_json, time_json
 from jobtick.model.preview import explained, is_following, next_runs, upcoming
 from jobtick.model.run import RunState
 from jobtick.model.schedule import Schedule
@@ -50,7 +59,7 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
     if as_json:
         print_json({"status": status, **schedule_json(schedule)})
     else:
-        click.echo(f"{status} {id}: {in_words(schedule)}")
+        echo(f"{status} {id}: {in_words(schedule)}")
         print_upcoming(schedule)
     if definition.paused and not schedule.paused:
         warn("--paused applies only at creation. Use `jobtick pause` for a schedule that exists.")
@@ -109,20 +118,19 @@ def next_command(after: str | None, count: int, as_json: bool, **flags: Any) -> 
     if as_json:
         print_json_array(map(time_json, slots))
         return
-    click.echo(in_words(schedule))
+    echo(in_words(schedule))
     print_slots(explained(schedule, slots, moment), schedule.tz)
     if not slots:
-        click.echo("  No slot remains.")
+        echo("  No slot remains.")
 
 
 @click.command()
 @click.argument("id")
+@reveal_option
 @json_option
 @server_options
 def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     """Show a schedule's definition and where it stands.
-
-    Values of env and the secret part of ping_url are masked; --json has them whole.
 
     \b
     Example:
@@ -132,9 +140,9 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     if as_json:
         print_json(schedule_json(schedule))
         return
-    click.echo(f"{id}: {in_words(schedule)}")
+    echo(f"{id}: {in_words(schedule)}")
     facts = {
-        **{name: hidden(name, value) for name, value in schedule.to_dict().items()},
+        **schedule.to_dict(),
         "task": schedule.task,
         "queue": schedule.queue,
         "attempts": schedule.attempts,
@@ -150,7 +158,7 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     }
     text = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in facts.items()
+        for name, value in for_people(facts).items()
         if value is not None
     }
     print_table((), (("", name, value) for name, value in text.items()))
@@ -176,7 +184,7 @@ def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     if as_json:
         print_json({"id": id, "removed": True})
     else:
-        click.echo(f"removed {printable(id)}")
+        echo(f"removed {printable(id)}")
 
 
 def _until(end: datetime | None, reason: str | None, tz: str) -> str:
@@ -185,13 +193,14 @@ def _until(end: datetime | None, reason: str | None, tz: str) -> str:
 
 def print_upcoming(schedule: StoredSchedule) -> None:
     if is_following(schedule):
-        click.echo("It runs when what it follows has succeeded.")
+        echo("It runs when what it follows has succeeded.")
     elif schedule.next is None:
-        click.echo(
-            f"It is paused{_until(schedule.paused_until, schedule.pause_reason, schedule.tz)}."
+        reason = for_people({**schedule.to_dict(), "reason": schedule.pause_reason})["reason"]
+        echo(
+            f"It is paused{_until(schedule.paused_until, reason, schedule.tz)}."
             if schedule.paused
             else "No slot remains."
         )
     else:
-        click.echo("Next:")
+        echo("Next:")
         print_slots(explained(schedule, upcoming(schedule, 3), datetime.now(UTC)), schedule.tz)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from jobtick.cli.display import print_json, say
+from jobtick.cli.display import echo, print_json, say
 from jobtick.errors import ScheduleError, printable
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule, StoredTask
@@ -114,7 +114,7 @@ def report(
         print_json({verb: list(done), "unchanged": rest, "dry_run": dry_run, **facts})
     else:
         for name in done:
-            click.echo(f"{printable(name)} would be {verb}" if dry_run else f"{verb} {printable(name)}")
+            echo(f"{printable(name)} would be {verb}" if dry_run else f"{verb} {printable(name)}")
         if done or rest:
             say(
                 f"{len(done):,} {'would be ' * dry_run}{verb}"

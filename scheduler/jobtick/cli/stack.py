@@ -116,9 +116,7 @@ class Stack:
         except MissingExtraError as error:
             self._log("no-dashboard", hint=str(error))
         else:
-            port = self._port or _free_port()
-            self._start("web", "--host=127.0.0.1", f"--port={port}")
-            self._log("dashboard", address=f"http://127.0.0.1:{port}/")
+            self._start("web", "--host=127.0.0.1", f"--port={self._port or _free_port()}")
 
     def _start(self, command: str, *arguments: str) -> None:
         # A worker that cannot import the code says why, and with --reload the next edit may mend it.

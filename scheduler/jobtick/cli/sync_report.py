@@ -1,14 +1,11 @@
 """What `sync` says of its result."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-import click
-
-from jobtick.cli.display import print_json, warn
+from jobtick.cli.display import echo, for_people, print_json, warn
 from jobtick.client.sync import Options, SyncResult
 from jobtick.errors import printable, shown
-from jobtick.formats.json_views import hidden
 from jobtick.formats.wording import some
 
 _NAMED = 10
@@ -17,10 +14,7 @@ _NAMED = 10
 def report(
     whole: SyncResult, parts: Sequence[tuple[Options, SyncResult]], dry_run: bool, as_json: bool
 ) -> None:
-    changes = {
-        id: {name: [hidden(name, value) for value in pair] for name, pair in fields.items()}
-        for id, fields in whole.changes.items()
-    }
+    changes = {id: for_people(fields) for id, fields in whole.changes.items()}
     if as_json:
         print_json({**vars(whole), "changes": changes, "dry_run": dry_run})
     else:
@@ -61,23 +55,25 @@ def _owner(result: SyncResult, id: str) -> str:
     return "no group" if result.owners[id] is None else f"group {shown(result.owners[id])}"
 
 
-def _print_diff(result: SyncResult, changes: dict[str, dict[str, list[object]]], dry_run: bool) -> None:
+def _print_diff(
+    result: SyncResult, changes: Mapping[str, Mapping[str, Sequence[object]]], dry_run: bool
+) -> None:
     for id in result.created:
-        click.secho(f"+ {id}", fg="green")
+        echo(f"+ {id}", fg="green")
     for id, fields in changes.items():
-        click.secho(f"~ {id}", fg="yellow")
+        echo(f"~ {id}", fg="yellow")
         for name, pair in fields.items():
             old, new = (
                 "(default)" if value is None else json.dumps(value, ensure_ascii=False)[:200]
                 for value in pair
             )
-            click.echo(printable(f"    {name}: {old} -> {new}"))
+            echo(printable(f"    {name}: {old} -> {new}"))
     for id in result.adopted:
-        click.secho(f"> {id}: adopted from {_owner(result, id)}", fg="cyan")
+        echo(f"> {id}: adopted from {_owner(result, id)}", fg="cyan")
     for id in result.removed:
-        click.secho(f"- {id}", fg="red")
+        echo(f"- {id}", fg="red")
     counts = ", ".join(
         f"{len(getattr(result, what)):,} {what}"
         for what in ("created", "updated", "unchanged", "removed", *["adopted"] * bool(result.adopted))
     )
-    click.echo(f"Dry run, so nothing was changed. It would be: {counts}." if dry_run else f"{counts}.")
+    echo(f"Dry run, so nothing was changed. It would be: {counts}." if dry_run else f"{counts}.")

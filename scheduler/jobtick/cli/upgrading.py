@@ -2,7 +2,7 @@
 
 import click
 
-from jobtick.cli.display import print_json, progress
+from jobtick.cli.display import echo, print_json, progress
 from jobtick.cli.options import connect, json_option, server_options
 
 
@@ -29,7 +29,7 @@ def migrate(dry_run: bool, as_json: bool, url: str | None, prefix: str | None) -
     if as_json:
         print_json({"status": status, "found_format": found.format, "records": found.records})
     elif found.current:
-        click.echo("Nothing to migrate.")
+        echo("Nothing to migrate.")
     else:
         verb = "would migrate" if dry_run else "migrated"
-        click.echo(f"{verb} {found.records:,} schedules, tasks and locks from format {found.format}")
+        echo(f"{verb} {found.records:,} schedules, tasks and locks from format {found.format}")

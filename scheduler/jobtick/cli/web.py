@@ -1,5 +1,6 @@
 """The command that serves the dashboard."""
 
+import secrets
 from typing import TYPE_CHECKING
 
 import click
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     envvar="JOBS_WEB_HOST",
     show_default=True,
     show_envvar=True,
-    help="Where to listen. Any address but loopback needs a token.",
+    help="Where to listen.",
 )
 @click.option(
     "--port",
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     metavar="SECRET",
     envvar="JOBS_WEB_TOKEN",
     show_envvar=True,
-    help="The password for browsers, and the bearer token for programs.",
+    help="The password for browsers, and the bearer token for programs. [default: a new one, in the log]",
 )
 @click.option("--read-only", is_flag=True, help="Remove pause, resume, trigger, cancel and retry.")
 @click.option(
@@ -53,6 +54,8 @@ def web_command(
 ) -> None:
     """Serve the dashboard, the JSON API and Prometheus metrics.
 
+    With no token it makes one, and logs an address that signs in.
+
     \b
     Example:
       jobtick web
@@ -61,10 +64,9 @@ def web_command(
     from jobtick.runtime.log import EventLog
     from jobtick.web import create_app
 
-    # Unlike None, an empty token keeps the app from looking in the environment again.
-    token = (token or "").strip()
-    app = create_app(url, prefix, token=token, read_only=read_only)
+    made = None if (token or "").strip() else secrets.token_hex(24)
+    app = create_app(url, prefix, token=made or token, read_only=read_only)
 
     from jobtick.web.server import serve
 
-    serve(app, host, port, base_path, guarded=bool(token), log=EventLog("web", log_format))
+    serve(app, host, port, base_path, made_token=made, log=EventLog("web", log_format))

@@ -1,4 +1,4 @@
-"""The dashboard and its JSON API, for staff: `path("jobs/", include("jobtick.django.urls"))`."""
+"""The dashboard and its JSON API: `path("jobs/", include("jobtick.django.urls"))`."""
 
 from functools import lru_cache
 from io import BytesIO
@@ -7,6 +7,7 @@ from wsgiref.types import WSGIApplication
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.urls import NoReverseMatch, path, reverse
 from django.views.decorators.csrf import csrf_exempt
@@ -19,9 +20,12 @@ from jobtick.web.extra import require_web_extra
 @login_not_required  # it has a stricter test of its own
 @csrf_exempt  # the dashboard refuses actions from other sites by their headers, and its forms have no token
 def _dashboard(request: HttpRequest, page: str = "", **captured: object) -> HttpResponse:
-    if not (request.user.is_active and getattr(request.user, "is_staff", False)):
+    user: Any = request.user
+    if not user.is_authenticated:
         return _to_login(request)
-    app = _app(client())
+    if not user.has_perm("jobtick.view_jobs"):
+        raise PermissionDenied("The dashboard takes the permission jobtick.view_jobs.")
+    app = _app(client(), read_only=not user.has_perm("jobtick.change_jobs"))
 
     from werkzeug.test import run_wsgi_app
 
@@ -40,13 +44,13 @@ def _to_login(request: HttpRequest) -> HttpResponse:
 
 
 @lru_cache(maxsize=4)
-def _app(jobs: AdminClient) -> WSGIApplication:
+def _app(jobs: AdminClient, read_only: bool) -> WSGIApplication:
     require_web_extra()
 
     from jobtick.web.access import Gate
     from jobtick.web.app import assemble
 
-    return assemble(jobs, Gate("", lambda environ: True), read_only=False)
+    return assemble(jobs, Gate("", lambda environ: True), read_only)
 
 
 def _environ(request: HttpRequest, page: str) -> dict[str, Any]:

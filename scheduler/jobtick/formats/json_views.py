@@ -9,7 +9,6 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.run import Attempt, Origin, Run, RunState
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule, StoredTask
-from jobtick.runtime.masking import MASK, Masker, url_outline
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 
@@ -104,19 +103,6 @@ def time_json(moment: datetime | None) -> str | None:
 
 def in_words(schedule: Schedule) -> str:
     return describe(timeline_of(schedule))
-
-
-def hidden(name: str, value: Any) -> Any:
-    """A field's JSON value with what is often a secret masked."""
-    if name == "env" and value:
-        return dict.fromkeys(value, MASK)
-    return url_outline(value) if name == "ping_url" and value else value
-
-
-def masked_field(name: str, value: Any, masker: Masker) -> Any:
-    """As `hidden`, and free text is searched for secrets."""
-    free_text = name in ("args", "kwargs", "command", "stdin", "description", "lock", "rate_key")
-    return masker.value(value) if free_text else hidden(name, value)
 
 
 def schedule_json(schedule: StoredSchedule) -> ScheduleJson:

@@ -1,4 +1,4 @@
-"""The log of a long-lived process: one line for each event, as text or JSON, and a record for `logging`."""
+"""The log of a long-lived process: one line for each event, masked, as text or JSON, and a record for `logging`."""
 
 import atexit
 import json
@@ -16,6 +16,7 @@ from select import POLLOUT, poll
 from typing import Literal
 
 from jobtick.errors import printable
+from jobtick.runtime.masking import Masker
 from jobtick.runtime.pace import Pace
 
 LogFormat = Literal["text", "json"]
@@ -23,6 +24,9 @@ LogFormat = Literal["text", "json"]
 MOST_WAITING = 4 << 20
 # In a flood, lines are left to gather for this many seconds.
 _GATHER = 0.05
+# All other fields are masked. The address is the dashboard's, which may be one that signs in.
+_UNMASKED = frozenset(("schedule", "run", "address"))
+_PLAIN = frozenset((type(None), bool, int, float))
 _json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
 _LEVELS = {name.lower(): number for name, number in logging.getLevelNamesMapping().items()}
 
@@ -58,6 +62,10 @@ class EventLog:
 
     def write(self, event: str, level: str, fields: Mapping[str, object], offer: bool = True) -> None:
         """With `offer`, the application's handlers get it too."""
+        for name, value in fields.items():
+            if name not in _UNMASKED and type(value) not in _PLAIN:
+                shown = Masker().value(value if isinstance(value, list | tuple | dict) else str(value))
+                fields = {**fields, name: shown}
         line, record, logger = self._line(event, level, fields), None, self._logger
         if (
             offer

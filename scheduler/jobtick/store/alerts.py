@@ -125,14 +125,6 @@ def _standing(found: dict[str, Any]) -> Standing:
     )
 
 
-def environments(incident: Incident) -> Operation[list[dict[str, str]] | None]:
-    """The `env` that its schedule has, and the one that its run had. `None` if that can no longer be known."""
-    request = present(id=incident.schedule, run=incident.run, rev=incident.rev)
-    answer = yield Call("alerts/read_definitions", request)
-    envs = [definitions.stored_fields(answer[name]).get("env", {}) for name in ("present", "used")]
-    return envs if answer["used"] else None
-
-
 class RouteTakenError(Exception):
     """Another watchdog delivers on it now."""
 

@@ -13,10 +13,10 @@ from functools import cache
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from jobtick.errors import printable
-from jobtick.formats.json_views import masked_field
+from jobtick.formats.masked import masked, secrets_of
 from jobtick.model.oversight import AuditEntry
 from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
-from jobtick.runtime.masking import Masker
+from jobtick.runtime.masking import MASK, Masker
 from jobtick.store import definitions
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
@@ -60,19 +60,19 @@ def _login() -> str:
 def differences(old_definition: str, new_definition: str) -> str:
     """Masked here, so that a secret does not outlive its definition in Redis."""
     old, new = map(definitions.stored_fields, (old_definition, new_definition))
-    masker = Masker([old.get("env", {}), new.get("env", {})])
+    before, after = masked([old, new], secrets=[*secrets_of(old), *secrets_of(new)])
     changes = {}
     for name in old | new:
-        pair = old.get(name), new.get(name)
-        if pair[0] != pair[1]:
+        if old.get(name) != new.get(name):
+            pair = before.get(name), after.get(name)
             if name == "env" and all(pair):
-                pair = _without(*pair), _without(*reversed(pair))
-            changes[name] = [_cut(masked_field(name, value, masker)) for value in pair]
+                pair = _changed(old[name], new[name]), _changed(new[name], old[name])
+            changes[name] = [*map(_cut, pair)]
     return json.dumps(changes, separators=(",", ":"))
 
 
-def _without(env: Any, other: Any) -> dict[str, str]:
-    return {name: value for name, value in env.items() if other.get(name) != value}
+def _changed(env: Any, other: Any) -> dict[str, str]:
+    return {name: MASK for name, value in env.items() if other.get(name) != value}
 
 
 def _cut(value: Any) -> Any:

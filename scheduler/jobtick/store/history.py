@@ -48,6 +48,10 @@ class Making(NamedTuple):
     changes: dict[str, list[Any]] | None  # to its schedule since, masked; `None` if it has no schedule
     upstream: dict[str, Any]  # the result of each schedule that it follows
     unresolved: bool  # it is an enqueued run whose failure is still a problem
+    earlier: dict[int, "Making"]  # before a retry gave it another definition, by the last attempt that had it
+
+    def of_attempt(self, number: int) -> "Making":
+        return next((each for last, each in self.earlier.items() if 0 < number <= last), self)
 
 
 def check_state(state: RunState | str | None) -> RunState | None:
@@ -121,8 +125,14 @@ def making_of(run_id: str) -> Operation[Making | None]:
     with suppress(*definitions.DAMAGE):
         texts = json.loads(answer.get("upstream", "{}"))
         upstream = {id: definitions.decode_result(text) for id, text in texts.items()}
-    changes = json.loads(differences(definition, answer["present"])) if "present" in answer else None
-    return Making(definitions.stored_fields(definition), changes, upstream, "unresolved" in answer)
+
+    def made(text: str, earlier: dict[int, Making]) -> Making:
+        changes = json.loads(differences(text, answer["present"])) if "present" in answer else None
+        return Making(definitions.stored_fields(text), changes, upstream, "unresolved" in answer, earlier)
+
+    return made(
+        definition, {each["last"]: made(each["definition"], {}) for each in answer.get("earlier", ())}
+    )
 
 
 def output(run_id: str, attempt: int | None) -> Operation[str]:

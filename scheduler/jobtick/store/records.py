@@ -115,6 +115,7 @@ class AttemptRecord(TypedDict, total=False):
     error: str
     traceback: str
     exit_code: int
+    rev: int  # on the last attempt before a retry gave the run another definition: the one that it had
 
 
 class RunRecord(TypedDict, total=False):
@@ -223,7 +224,6 @@ class Incident(_Tolerant):
     quiet: bool = False  # it has not reached that yet, so it is not sent
     took: int | None = None  # how long a slow or fast attempt took
     limit: int | None = None  # and the `max_duration` or `min_duration` that it broke
-    rev: int | None = None  # of the definition that `run` was made with
     worker: str | None = None  # that had its attempt
     queue: str | None = None
     # These three are as they were when it began.

@@ -24,8 +24,8 @@ def create_app(
     """The application, which works under any path. `url` and `prefix` are as for `Scheduler`.
 
     A request gets in if it carries `token` (by default `JOBS_WEB_TOKEN`), or if `authorize` answers `True` for
-    its WSGI environment. With neither set, only a browser or program on this machine does, and none through a
-    proxy. `read_only` removes the actions. Nothing connects to Redis until the first request.
+    its WSGI environment. With neither, it raises `ScheduleError`. `read_only` removes the actions.
+    Nothing connects to Redis until the first request.
     """
     require_web_extra()
 

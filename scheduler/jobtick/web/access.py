@@ -2,17 +2,15 @@
 
 import hmac
 from collections.abc import Callable
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 from wsgiref.types import WSGIEnvironment
 
 from flask import Request
+from werkzeug import Response
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from jobtick.errors import ScheduleError
-
-_PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP")
 
 
 class Gate:
@@ -21,7 +19,14 @@ class Gate:
             raise ScheduleError("Invalid value for token, not shown (use printable text on one line)")
         if authorize is not None and not callable(authorize):
             raise ScheduleError("Invalid value for authorize (give a function of the WSGI environment)")
+        if not (token.strip() or authorize):
+            raise ScheduleError(
+                "The dashboard needs a token or authorize. Set JOBS_WEB_TOKEN to a long random secret, "
+                "or give create_app a token= or an authorize= function."
+            )
         self._token = token.strip().encode()
+        # What a browser keeps once it has signed in. It is of no use as the token.
+        self._pass = hmac.new(self._token, b"signed in", "sha256").hexdigest()
         self._authorize = authorize
 
     def check(self, request: Request) -> None:
@@ -30,32 +35,44 @@ class Gate:
         if request.method not in ("GET", "HEAD", "OPTIONS") and _is_cross_site(request):
             raise Forbidden("This request came from another site, so nothing was done.")
 
+    def sign_in(self, request: Request, response: Response) -> None:
+        """A browser that came with the token in its address gets a cookie, for the folder that it asked in."""
+        if self._is_token(_in_address(request)):
+            secure = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
+            response.set_cookie(
+                _cookie(request), self._pass, path=None, secure=secure, httponly=True, samesite="Lax"
+            )
+
+    def _is_token(self, given: bytes) -> bool:
+        return bool(self._token) and hmac.compare_digest(given, self._token)
+
     def _check_visitor(self, request: Request) -> None:
-        if self._token and hmac.compare_digest(_credential(request), self._token):
+        if self._is_token(_credential(request)) or self._is_token(_in_address(request)):
+            return
+        kept = request.cookies.get(_cookie(request), "").encode(errors="replace")
+        if self._token and hmac.compare_digest(kept, self._pass.encode()):
             return
         # Only True will do: a coroutine or a redirect, returned by mistake, is also truthy.
         if self._authorize and self._authorize(request.environ) is True:
             return
         if self._token:
             raise Unauthorized(
-                "Give the token as the password, with any user name, or as `Authorization: Bearer TOKEN`.",
+                "Open the address that `jobtick web` printed as it started. Or give the token as the password, "
+                "with any user name, or as `Authorization: Bearer TOKEN`.",
                 www_authenticate=WWWAuthenticate("basic", {"realm": "jobtick", "charset": "UTF-8"}),
             )
-        if self._authorize:
-            raise Forbidden("You may not see this dashboard. Sign in to the application first.")
-        if not _is_local(request):
-            raise Forbidden(
-                "With no token, the dashboard answers only on this machine, at localhost, and not through a "
-                "proxy. Set `JOBS_WEB_TOKEN` to reach it any other way."
-            )
+        raise Forbidden("You may not see this dashboard. Sign in to the application first.")
 
 
-def is_loopback(address: str) -> bool:
-    try:
-        parsed = ip_address(address)
-    except ValueError:
-        return False
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+def _in_address(request: Request) -> bytes:
+    is_front_page = request.method == "GET" and request.path == "/"
+    return request.args.get("token", "").encode(errors="replace") if is_front_page else b""
+
+
+def _cookie(request: Request) -> str:
+    """A browser shares cookies among a host's ports, and each may have a dashboard."""
+    port = request.host.rpartition(":")[2]
+    return f"jobtick-{port}" if port.isascii() and port.isdigit() else "jobtick"
 
 
 def user_name(request: Request) -> str | None:
@@ -82,40 +99,6 @@ def _credential(request: Request) -> bytes:
         token = given.token or request.headers["Authorization"].partition(" ")[2].strip(" \t")
         return token.encode("latin-1", "replace")  # WSGI gives a header's bytes as Latin-1
     return b""
-
-
-def _is_local(request: Request) -> bool:
-    """The Host header matters because any site can point a name of its own at 127.0.0.1."""
-    try:
-        host = urlsplit("//" + request.headers.get("Host", ""))
-    except ValueError:
-        return False
-    # A bare proxy_pass in an older nginx adds no header and rewrites Host, but speaks HTTP/1.0, as no browser does.
-    proxied = request.environ.get("SERVER_PROTOCOL") == "HTTP/1.0" or any(
-        header in request.headers for header in _PROXY_HEADERS
-    )
-    return (
-        is_loopback(request.remote_addr or "")
-        and _is_local_name(host.hostname or "")
-        and host.username is None
-        and not proxied
-        and _from_a_local_page(request)
-    )
-
-
-def _from_a_local_page(request: Request) -> bool:
-    """From nginx 1.29.7, a bare proxy_pass leaves no sign but the address that the browser says it is at."""
-    if request.method in ("GET", "HEAD", "OPTIONS"):
-        return True
-    source = request.headers.get("Origin", request.headers.get("Referer"))
-    try:
-        return source is None or _is_local_name(urlsplit(source).hostname or "")
-    except ValueError:
-        return False
-
-
-def _is_local_name(name: str) -> bool:
-    return name == "localhost" or is_loopback(name)
 
 
 def _is_cross_site(request: Request) -> bool:

@@ -8,11 +8,11 @@ from werkzeug.exceptions import Forbidden
 
 from jobtick.client.admin import ACTOR, AdminClient
 from jobtick.errors import ScheduleError
-from jobtick.formats.json_views import ScheduleJson, time_json
-from jobtick.web import details, params
+from jobtick.formats.json_views import ScheduleJson, schedule_json, time_json
+from jobtick.web import params
 from jobtick.web.access import user_name
 from jobtick.web.failure_groups import members_of
-from jobtick.web.run_reports import RunReport, masked_runs
+from jobtick.web.run_reports import RunReport, run_reports
 
 ROUTE = "/<any(pause, resume, trigger, cancel, retry, retry_failed, dismiss, silence):action>"
 _log = logging.getLogger("jobtick.web")
@@ -52,11 +52,9 @@ def _visitor() -> str:
 
 def _act(jobs: AdminClient, action: str, id: str) -> Result:
     if action == "pause":
-        return details.masked_schedule(
-            jobs.pause(id, until=params.text("until"), reason=params.text("reason"))
-        )
+        return schedule_json(jobs.pause(id, until=params.text("until"), reason=params.text("reason")))
     if action == "resume":
-        return details.masked_schedule(jobs.resume(id))
+        return schedule_json(jobs.resume(id))
     if action == "silence":
         if (duration := params.text("for")) is None:
             raise ScheduleError("No duration given. Add for=2h, or for=0s to lift a silence.")
@@ -66,7 +64,7 @@ def _act(jobs: AdminClient, action: str, id: str) -> Result:
     if action in ("retry_failed", "dismiss"):
         return Count(count=_act_on_failures(jobs, id, dismiss=action == "dismiss"))
     run = jobs.trigger(id) if action == "trigger" else jobs.retry(id, latest=params.switch("latest"))
-    return masked_runs(jobs, [run])[0]
+    return run_reports(jobs, [run])[0]
 
 
 def _act_on_failures(jobs: AdminClient, id: str, *, dismiss: bool) -> int:

@@ -6,7 +6,7 @@ from jobtick.client.admin import HOUR, AdminClient, Filter, RunPage
 from jobtick.model.moments import Moment, back_from
 from jobtick.model.run import RunState
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web.run_reports import RunReport, masked_runs
+from jobtick.web.run_reports import RunReport, run_reports
 from jobtick.web.waits import time_of
 
 ACTIVE_SHOWN = 10
@@ -68,7 +68,7 @@ def run_list(jobs: AdminClient, query: Query, most: int) -> RunList:
 
 
 def _dated(jobs: AdminClient, page: RunPage) -> list[DatedRun]:
-    reports = masked_runs(jobs, [each.run for each in page.runs])
+    reports = run_reports(jobs, [each.run for each in page.runs])
     return [
         {**report, "at": format_time(from_ms(each.at))}
         for report, each in zip(reports, page.runs, strict=True)

@@ -1,8 +1,9 @@
 """Puts the Flask application together: its routes, its guard, its headers and its error pages."""
 
+from typing import Any
 from urllib.parse import quote
 
-from flask import Flask, jsonify, make_response, redirect, render_template, request
+from flask import Flask, make_response, redirect, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
@@ -10,6 +11,7 @@ from werkzeug.exceptions import HTTPException
 from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
 from jobtick.formats import wording
+from jobtick.formats.masked import masked
 from jobtick.formats.state_looks import LOOKS
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import ROLES
@@ -53,8 +55,25 @@ _GLOBALS = {
 }
 
 
+class _Dashboard(Flask):
+    """Whatever a route gives to a template, or answers as JSON, is masked here."""
+
+    def __init__(self, jobs: AdminClient) -> None:
+        super().__init__("jobtick.web")
+        self._environments = jobs.environments
+
+    def update_template_context(self, context: dict[str, Any]) -> None:
+        context.update(masked(context, self._environments))
+        super().update_template_context(context)
+
+    def make_response(self, rv: Any) -> Any:
+        return super().make_response(
+            masked(rv, self._environments) if isinstance(rv, dict | tuple | list) else rv
+        )
+
+
 def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
-    app = Flask("jobtick.web")
+    app = _Dashboard(jobs)
     app.config.update(MAX_CONTENT_LENGTH=MOST_BODY_BYTES, SEND_FILE_MAX_AGE_DEFAULT=86400)
     app.url_map.merge_slashes = False  # its redirect would name a host, which is wrong behind a proxy
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
@@ -72,16 +91,16 @@ def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:
             gate.check(request)
         return None
 
-    app.after_request(_with_headers)
+    @app.after_request
+    def finish(response: Response) -> Response:
+        gate.sign_in(request, response)
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
     app.register_error_handler(JobtickError, _our_error)
     app.register_error_handler(HTTPException, _http_error)
     return app
-
-
-def _with_headers(response: Response) -> Response:
-    response.headers.update(_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-store")
-    return response
 
 
 def _our_error(error: JobtickError) -> Response:
@@ -99,5 +118,5 @@ def _http_error(error: HTTPException) -> Response:
 
 def _error_page(status: int, title: str, message: str) -> Response:
     if request.path.split("/")[1] in ("api", "metrics"):
-        return make_response(jsonify(error=message), status)
+        return make_response({"error": message}, status)
     return make_response(render_template("error.html", status=status, title=title, message=message), status)

@@ -4,7 +4,6 @@ from typing import Any, TypedDict
 
 from jobtick.client.admin import AdminClient
 from jobtick.formats.json_views import audit_json
-from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.waits import time_of
 
@@ -20,18 +19,9 @@ class AuditList(TypedDict):
 
 def audit_list(jobs: AdminClient, id: str | None, most: int, cursor: tuple[int, int] | None) -> AuditList:
     found = jobs.page_of_audit(id, most, cursor)
-    # Changes were masked with the secrets of `env` as they were stored, but reasons were not.
-    named = [(each, [each.schedule] if each.schedule else each.schedules) for each, _ in found.entries]
-    names = list({name for each, names in named if each.reason for name in names})
-    envs = dict(zip(names, jobs.environments(names, []), strict=True))
-    entries = []
-    for (entry, own), (_, at_least) in zip(named, found.entries, strict=True):
-        masker = Masker(envs.get(name, {}) for name in own)
-        masked = {"actor": masker.text(entry.actor), "reason": masker.value(entry.reason)}
-        entries.append({**audit_json(entry), **masked, "at_least": at_least})
     return {
         "now": format_time(from_ms(found.now)),
-        "entries": entries,
+        "entries": [{**audit_json(entry), "at_least": at_least} for entry, at_least in found.entries],
         "cursor": "{}.{}".format(*found.rest) if found.rest else None,
         "whole_since": time_of(found.whole_since),
     }

@@ -5,7 +5,7 @@ from typing import TypedDict
 from jobtick.client.admin import AdminClient, LineKind
 from jobtick.client.listing import Paging
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web.run_reports import RunReport, masked_runs
+from jobtick.web.run_reports import RunReport, run_reports
 from jobtick.web.waits import LimitReport, limit_report
 
 MOST_LIMITS = 30
@@ -42,5 +42,5 @@ def line(jobs: AdminClient, kind: LineKind, name: str, paging: Paging) -> Line:
         "now": format_time(from_ms(found.now)),
         "page": paging.page,
         "more": found.standing.waiting > paging.offset + paging.size,
-        "runs": masked_runs(jobs, found.runs),
+        "runs": run_reports(jobs, found.runs),
     }

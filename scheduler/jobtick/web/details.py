@@ -1,6 +1,6 @@
 """The reports on one schedule or task, and on its history."""
 
-from typing import TypedDict, cast
+from typing import TypedDict
 
 from jobtick.client.admin import AdminClient, Filter
 from jobtick.client.listing import Paging
@@ -9,12 +9,11 @@ from jobtick.formats.json_views import ScheduleJson, TaskJson
 from jobtick.model import preview
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.timing.zones import zone
 from jobtick.web.listing import Kind, kind_of
 from jobtick.web.problems import ProblemReport, all_problems, explained
-from jobtick.web.run_reports import RunReport, masker_for, run_reports
+from jobtick.web.run_reports import RunReport, run_reports
 
 UPCOMING = 5
 MOST_WAITING = 100
@@ -79,10 +78,10 @@ def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
         "now": format_time(from_ms(system.now)),
         "id": id,
         "kind": kind_of(found),
-        "unreadable": Masker().text(found.reason) if isinstance(found, Broken) else None,
+        "unreadable": found.reason if isinstance(found, Broken) else None,
         "problems": explained(jobs, system, problems),
         "timing": json_views.in_words(stored) if stored else None,
-        "schedule": masked_schedule(stored) if stored else None,
+        "schedule": json_views.schedule_json(stored) if stored else None,
         "task": json_views.task_json(task) if (task := jobs.get_task(id)) else None,
         "given": list(stored.to_dict()) if stored else [],
         "upcoming": _upcoming(stored, system.now, runs=True) if stored else [],
@@ -125,18 +124,7 @@ def _succeeded_at(jobs: AdminClient, id: str) -> str | None:
 
 def history_page(jobs: AdminClient, id: str, paging: Paging, state: str | None = None) -> HistoryPage:
     runs, more = jobs.page_of_runs(id, paging, state)
-    masker = masker_for(jobs, id, runs)
-    return {"page": paging.page, "more": more, "runs": run_reports(jobs, runs, [masker] * len(runs))}
-
-
-def masked_schedule(stored: StoredSchedule) -> ScheduleJson:
-    masker = Masker([stored.env])
-    masked = {
-        name: json_views.masked_field(name, value, masker)
-        for name, value in json_views.schedule_json(stored).items()
-    }
-    masked |= {name: masker.value(masked[name]) for name in ("pause_reason", "silence_reason")}
-    return cast(ScheduleJson, masked)
+    return {"page": paging.page, "more": more, "runs": run_reports(jobs, runs)}
 
 
 def _upcoming(stored: StoredSchedule, now: int, *, runs: bool) -> list[UpcomingSlot]:

@@ -12,7 +12,7 @@ from jobtick.errors import NotFoundError, shown
 from jobtick.model.stored import StoredTask
 from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web.run_reports import RunReport, masked_runs
+from jobtick.web.run_reports import RunReport, run_reports
 
 BATCH = 1000
 EXAMPLES = 3
@@ -76,7 +76,7 @@ def failure_list(jobs: AdminClient, batch: Batch, group: str | None, paging: Pag
         members = groups.get(group, [])
         chosen, more = {group: members[page]} if members else {}, len(members) > page.stop
     runs = jobs.get_runs([each.id for members in chosen.values() for each in members])
-    reports = {report["id"]: report for report in masked_runs(jobs, runs)}
+    reports = {report["id"]: report for report in run_reports(jobs, runs)}
     return {
         "now": format_time(from_ms(jobs.server_time())),
         "task": batch.task,

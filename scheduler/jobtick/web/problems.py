@@ -1,6 +1,6 @@
-"""What is wrong, as the reports tell it: causes first, masked, and with the run to look at."""
+"""What is wrong, as the reports tell it: causes first, and with the run to look at."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import TypedDict
@@ -10,7 +10,6 @@ from jobtick.client.listing import Paging
 from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.model.run import Run
 from jobtick.monitoring import health
-from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.last_lines import last_line
 
@@ -90,21 +89,10 @@ def explained(
     }
     on_record = {run.id: run for run in jobs.get_runs(list(filter(None, wanted.values())))}
 
-    environments = defaultdict(list)
-    owners = [*names, *(run.schedule_id for run in on_record.values())]
-    for owner, env in zip(owners, jobs.environments(names, list(on_record)), strict=True):
-        environments[owner].append(env)
-
     return [
-        _incident(
-            jobs,
-            each,
-            on_record.get(wanted.get(each.id) or ""),
-            Masker(environments[each.schedule or ""]),
-            health.also(found, each),
-        )
+        _incident(jobs, each, on_record.get(wanted.get(each.id) or ""), health.also(found, each))
         if isinstance(each, Incident)
-        else _problem(each.kind, each.schedule, Masker().text(each.message))
+        else _problem(each.kind, each.schedule, each.message)
         for each in problems
     ]
 
@@ -121,20 +109,17 @@ def _problem(kind: str, schedule: str | None, message: str) -> ProblemReport:
     }
 
 
-def _incident(
-    jobs: AdminClient, incident: Incident, run: Run | None, masker: Masker, also: str
-) -> ProblemReport:
+def _incident(jobs: AdminClient, incident: Incident, run: Run | None, also: str) -> ProblemReport:
     error, message = incident.error, health.tell(incident)
     if incident.kind == AlertKind.FAILED and not incident.message:
         error = run.attempts[-1].error if run and run.attempts else error
-        # Masked first, since a capital would disguise a secret at its start.
-        reason = masker.text((run and run.reason) or incident.reason or "it failed")
+        reason = (run and run.reason) or incident.reason or "it failed"
         message = f"{reason[0].upper()}{reason[1:]}."
         if (incident.count or 0) > 1 or incident.dropped:
             message = f"{health.failure_count(incident)}."
-    return _problem(incident.kind, incident.schedule, masker.text(message) + also) | {
+    return _problem(incident.kind, incident.schedule, message + also) | {
         "since": format_time(from_ms(incident.since)),
         "run": run.id if run else None,
-        "error": error and masker.text(error),
-        "last_line": last_line(jobs, run, masker) if run else None,
+        "error": error,
+        "last_line": last_line(jobs, run) if run else None,
     }

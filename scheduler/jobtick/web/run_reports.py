@@ -1,4 +1,4 @@
-"""Runs as every list and page has them: masked, timed, and with what they wait for."""
+"""Runs as every list and page has them: timed, and with what they wait for."""
 
 import re
 from datetime import datetime
@@ -9,7 +9,6 @@ from jobtick.formats.json_views import AttemptJson, RunOutlineJson
 from jobtick.model import planner, preview
 from jobtick.model.run import Attempt, Run, RunState
 from jobtick.model.stored import StoredSchedule
-from jobtick.runtime.masking import Masker
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms, to_ms
 from jobtick.web.last_lines import last_line
@@ -33,26 +32,16 @@ class RunReport(RunOutlineJson):
     waits_for: WaitReport | None  # while it is queued or retrying
 
 
-def masked_runs(jobs: AdminClient, runs: list[Run]) -> list[RunReport]:
-    """For runs of any schedules and tasks."""
-    envs = jobs.environments([run.schedule_id for run in runs], [run.id for run in runs])
-    return run_reports(jobs, runs, [Masker(envs[place :: len(runs)]) for place in range(len(runs))])
-
-
-def masker_for(jobs: AdminClient, id: str, runs: list[Run]) -> Masker:
-    return Masker(jobs.environments([id], [run.id for run in runs if run.attempts]))
-
-
-def run_reports(jobs: AdminClient, runs: list[Run], maskers: list[Masker]) -> list[RunReport]:
+def run_reports(jobs: AdminClient, runs: list[Run]) -> list[RunReport]:
     timed = list({run.schedule_id for run in runs if run.origin == "slot" and run.attempts})
     schedules = {each.id: each.schedule for each in jobs.look_up(timed)}
     named = {run.id: found[1] for run in runs if (found := _NAMED_RUN.search(run.reason or ""))}
     on_record = {each.id for each in jobs.get_runs(list(set(named.values())))}
     obstacles = jobs.obstacles([run.id for run in runs if run.state in (RunState.QUEUED, RunState.RETRYING)])
     reports = []
-    for run, masker in zip(runs, maskers, strict=True):
-        reports.append(report := _run_report(run, masker, _due(run, schedules.get(run.schedule_id))))
-        report["last_line"] = last_line(jobs, run, masker)
+    for run in runs:
+        reports.append(report := _run_report(run, _due(run, schedules.get(run.schedule_id))))
+        report["last_line"] = last_line(jobs, run)
         report["other_run"] = named[run.id] if named.get(run.id) in on_record else None
         report["waits_for"] = wait_report(obstacles[run.id]) if run.id in obstacles else None
     return reports
@@ -73,20 +62,12 @@ def _due(run: Run, schedule: object) -> datetime:
     return due
 
 
-def _run_report(run: Run, masker: Masker, due: datetime) -> RunReport:
-    attempts = [_attempt_report(attempt, masker) for attempt in run.attempts]
+def _run_report(run: Run, due: datetime) -> RunReport:
+    attempts = [*map(_attempt_report, run.attempts)]
     # A backfill is late by design.
     timed = run.attempts and run.origin != "backfill"
-    outline = json_views.run_outline_json(run)
-    if progress := outline["progress"]:
-        progress["message"] = masker.value(progress["message"])
     return {
-        **outline,
-        "reason": masker.value(run.reason),
-        "args": masker.value(run.args),
-        "kwargs": masker.value(run.kwargs),
-        "key": masker.value(run.key),
-        "result": masker.value(run.result),
+        **json_views.run_outline_json(run),
         "attempts": attempts,
         "lateness": max((run.attempts[0].started_at - due).total_seconds(), 0) if timed else None,
         "duration": attempts[-1]["duration"] if attempts else None,
@@ -96,11 +77,9 @@ def _run_report(run: Run, masker: Masker, due: datetime) -> RunReport:
     }
 
 
-def _attempt_report(attempt: Attempt, masker: Masker) -> AttemptReport:
+def _attempt_report(attempt: Attempt) -> AttemptReport:
     ended = attempt.finished_at
     return {
         **json_views.attempt_json(attempt),
-        "error": masker.value(attempt.error),
-        "traceback": masker.value(attempt.traceback),
         "duration": (ended - attempt.started_at).total_seconds() if ended else None,
     }

@@ -12,22 +12,22 @@ from wsgiref.types import WSGIApplication
 
 from waitress.server import create_server
 
-from jobtick.errors import JobtickError, ScheduleError, shown
+from jobtick.errors import JobtickError, shown
 from jobtick.model.values import invalid
 from jobtick.runtime.log import EventLog
-from jobtick.web.access import is_loopback
 from jobtick.web.app import MOST_BODY_BYTES
 
-_NO_TOKEN = "there is no token, and a proxy on this machine can look local; behind one, set JOBS_WEB_TOKEN"
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def serve(
-    app: WSGIApplication, host: str, port: int, base_path: str, *, guarded: bool, log: EventLog
+    app: WSGIApplication, host: str, port: int, base_path: str, *, made_token: str | None, log: EventLog
 ) -> None:
+    """A token that was made for this server is logged, in an address that signs in."""
     if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", base_path, re.ASCII):
         raise invalid("base-path", base_path, "write it like /jobs")
     base_path = base_path.rstrip("/")
-    listener = _listen(host, port, guarded)
+    listener = _listen(host, port)
     _send_logging_to(log)
     server = create_server(
         app,
@@ -36,15 +36,23 @@ def serve(
         ident="jobtick",
         url_prefix=base_path,
         max_request_body_size=MOST_BODY_BYTES,
-        # Nothing trusts these headers, but the gate must see them to know that there is a proxy.
+        # Nothing trusts these headers, but the gate reads the host and the scheme that a proxy was asked for.
         clear_untrusted_proxy_headers=False,
     )
     address, port = listener.getsockname()[:2]
+    address = _EVERYWHERE.get(address, address)
     with suppress(SystemExit):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, _stop)
         address = f"http://{f'[{address}]' if ':' in address else address}:{port}{base_path}/"
-        log("started", address=address, warning=None if guarded else _NO_TOKEN)
+        if made_token:
+            log(
+                "started",
+                address=f"{address}?token={made_token}",
+                hint="this address signs in to the dashboard",
+            )
+        else:
+            log("started", address=address)
         server.run()
     listener.close()
     log("stopped")
@@ -55,17 +63,12 @@ def _stop(*details: object) -> NoReturn:
     raise SystemExit
 
 
-def _listen(host: str, port: int, guarded: bool) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
         raise invalid("host", host, "use an address of this machine, such as 127.0.0.1 or 0.0.0.0") from None
     family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-    if not guarded and not is_loopback(str(address[0])):
-        raise ScheduleError(
-            f"Other machines can reach {shown(host)}, so the dashboard needs a token. "
-            "Set JOBS_WEB_TOKEN to a long random secret, or pass --token."
-        )
     try:
         return socket.create_server(address, family=family)
     except OSError as error:

@@ -44,7 +44,10 @@ class AloneRunner(BaseRunner):
             self.spent = "an attempt left asyncio tasks running, or closed the loop"
         self.baseline.note_threads(work)
         work.close(self.stray)
-        output = self._collect_output()
+        if output := self._collect_output():
+            output = work.masked(
+                output
+            )  # the supervisor knows nothing of variables that the task has just set
         state.serial, self._item, self._untidy = 0, None, work
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.

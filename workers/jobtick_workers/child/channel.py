@@ -5,7 +5,8 @@ import threading
 from typing import NamedTuple
 
 from jobtick.errors import valid_text
-from jobtick_workers.messages import Event, Message, Printed, Unpacker, pack
+from jobtick.runtime.masking import known
+from jobtick_workers.messages import Event, Hide, Message, Printed, Unpacker, pack
 from jobtick_workers.shared_state import SharedState
 
 # A pipe takes this much in one piece, so an exception that stops a task cannot cut one of its messages short.
@@ -30,6 +31,7 @@ class Channel:
         self._lock = threading.RLock()
         self._later: list[bytes] = []
         self._orders = Unpacker()
+        self._told = known.own()
 
     def send(self, message: Message | None = None, urgent: bool = False) -> None:
         """With those that were put off."""
@@ -48,8 +50,17 @@ class Channel:
             self._later.append(pack(message))
 
     def log(self, event: str, level: str = "info", /, **fields: object) -> None:
+        self.send_secrets()
         texts = {name: valid_text(value) for name, value in fields.items() if isinstance(value, str)}
         self.send(Event(event, level, fields | texts))
+
+    def send_secrets(self, serial: int = 0, secrets: known.Secrets = known.NONE) -> None:
+        """Those of a piece of work, and any that a hook or an import has put in this process's environment."""
+        if (own := known.own()) is not self._told:
+            self._told = own
+            self.send(Hide(0, [*map(valid_text, own)]))
+        if secrets:
+            self.send(Hide(serial, [*map(valid_text, secrets)]))
 
     def send_output(self, serial: int, data: bytes) -> None:
         for start in range(0, len(data), _PIECE):

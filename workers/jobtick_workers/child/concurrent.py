@@ -16,7 +16,7 @@ from jobtick_workers.executor.endings import Ending
 from jobtick_workers.executor.executor import Attempt, Executor, Start
 from jobtick_workers.executor.work import Work
 from jobtick_workers.messages import CommandStarted, Message, OnLoop, StopWork
-from jobtick_workers.output import Output
+from jobtick_workers.output import MaskedOutput
 from jobtick_workers.settings import Settings
 
 # How many attempts may have been taken and not yet started on the loop.
@@ -53,14 +53,16 @@ class ConcurrentRunner(BaseRunner):
         self.channel.send()
         starts = []
         for item in items:
-            work, output = item.work, Output()
+            work, output = item.work, MaskedOutput()
             self._underway[item.serial], self._serials[work] = work, item.serial
             on_end = partial(self._vital, self._on_end, item, output)
             if isinstance(work, Attempt):
-                work.sink = partial(self._keep, item.serial, output)
+                work.sink = partial(self._keep, item, output)
                 work.on_loop = partial(self.channel.send, OnLoop(item.serial))
                 starts.append(Start(work, on_end))
             else:
+                if not self.settings.hosted:  # so that the supervisor knows whose secrets to mask in it
+                    work.sink = partial(self.channel.send_output, item.serial)
                 self.executor.start_thread(partial(self.do_chore, item), on_end)
         self._given += len(starts)
         self.executor.start(starts, partial(self._on_started, len(starts)))
@@ -92,12 +94,12 @@ class ConcurrentRunner(BaseRunner):
         self._started += count
         self._nudge()
 
-    def _keep(self, serial: int, output: Output, data: bytes) -> None:
+    def _keep(self, item: Item, output: MaskedOutput, data: bytes) -> None:
         """The supervisor's copy is for reading meanwhile, and outlives a crash."""
-        output.add(data)
-        self.channel.send_output(serial, data)
+        output.write(data, item.work.secrets)
+        self.channel.send_output(item.serial, data)
 
-    def _on_end(self, item: Item, output: Output, ending: Ending) -> None:
+    def _on_end(self, item: Item, output: MaskedOutput, ending: Ending) -> None:
         self.leave_if_a_copy(ending)
         work = item.work
         del self._underway[item.serial], self._serials[work]
@@ -110,6 +112,8 @@ class ConcurrentRunner(BaseRunner):
                 reason = "It was cancelled by other code in its process."
                 ending = Ending(ending.outcome._replace(result="interrupted", error=reason, turned_out=True))
         work.close(self.stray)
+        if work.written:
+            output.end()
         self.finish(item, ending, output.text() if output.size else "")
         self._nudge()
 

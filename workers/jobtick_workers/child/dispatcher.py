@@ -240,7 +240,7 @@ class Dispatcher:
             return []
 
         def on_fault(fault: BaseException) -> None:
-            text = describe(fault)[0].strip()
+            text = work.masked(describe(fault)[0].strip())
             self._channel.log("hook-failed", "error", schedule=run.schedule_id, run=run.id, error=text)
 
         serial, work, now = next(self._serials), Work(), time.monotonic()
@@ -250,6 +250,7 @@ class Dispatcher:
 
     def _begin(self, item: Item, began: Began) -> list[Item]:
         self._underway[item.serial] = item
+        item.work.on_secrets = lambda work: self._channel.send_secrets(began.serial, work.secrets)
         self._channel.send_later(began)
         return [item]
 

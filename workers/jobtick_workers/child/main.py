@@ -82,6 +82,7 @@ def _start(runner: BaseRunner) -> None:
     _take_signals(runner)
     for hook in registry.on_start:
         call_hook(hook, executor.loop)
+        runner.channel.send_secrets()
     _take_signals(runner)  # in case a hook has taken them
     capture.capture_logging(partial(_forward, runner.channel) if runner.settings.forward_logs else None)
     capture.follow_work()
@@ -113,8 +114,8 @@ def _forward(channel: Channel, work: Work, record: logging.LogRecord) -> None:
     about = {"schedule": work.run.schedule_id, "run": work.run.id} if work.run else {}
     fault = record.exc_info and record.exc_info[1]
     details = {
-        "message": record.getMessage()[:8000],
-        "traceback": describe(fault)[1][-8000:] if fault else None,
+        "message": work.masked(record.getMessage())[:8000],
+        "traceback": work.masked(describe(fault)[1])[-8000:] if fault else None,
     }
     channel.log("log", level, level=level, **about, logger=record.name, **details)
 

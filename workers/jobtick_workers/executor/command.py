@@ -13,13 +13,17 @@ from jobtick.errors import ScheduleError, shown, valid_text
 from jobtick.formats.env_file import Variable, read_env_files
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
-from jobtick.runtime.masking.stream import MaskedStream, hidden_forms
+from jobtick.runtime.masking import known
 from jobtick.store.attempts import Outcome
 from jobtick.timing.instants import format_time
 from jobtick_workers.executor.relay import Relay
+from jobtick_workers.executor.secrets import given_to
 from jobtick_workers.executor.waiting import Waiting
 from jobtick_workers.executor.work import Work
 from jobtick_workers.groups import signal_group, signal_name
+
+# These open the dashboard and the routes of alerts, and one file often sets them for all of a host's processes.
+_NOT_INHERITED = ("JOBS_WEB_TOKEN", "JOBS_NOTIFY", "JOBS_ROUTE")
 
 
 class Home(NamedTuple):
@@ -45,7 +49,7 @@ def run_command(
         variables = _read_variables(schedule.env_file, cwd, home)
     except ScheduleError as error:
         return Outcome("failed", str(error))
-    secrets = hidden_forms(text for each in variables for text in (each.value, each.written.strip("'\"")))
+    work.hide([*given_to(schedule), *_secrets_in(variables)])
     argv = (
         ["/bin/sh", "-c", schedule.command] if isinstance(schedule.command, str) else schedule.command or []
     )
@@ -53,9 +57,10 @@ def run_command(
     from_files = {each.name: os.fsdecode(each.value.encode()) for each in variables}
     # Python holds back what it prints to a pipe, and loses that if it is stopped. `exec` changes no variable.
     defaults = {} if home.relay else {"PYTHONUNBUFFERED": "1"}
-    env = {**defaults, **home.env, **schedule.env, **from_files, **_facts(run)}
-    path = MaskedStream(secrets).whole(valid_text(env.get("PATH", os.defpath)))
-    streams = (subprocess.PIPE, subprocess.STDOUT) if piped or secrets else (None, None)
+    inherited = {name: value for name, value in home.env.items() if name not in _NOT_INHERITED}
+    env = {**defaults, **inherited, **schedule.env, **from_files, **_facts(run)}
+    path = work.masked(valid_text(env.get("PATH", os.defpath)))
+    streams = (subprocess.PIPE, subprocess.STDOUT) if piped or variables else (None, None)
     if (relay := home.relay) and not relay.merged:
         streams = (subprocess.PIPE, subprocess.PIPE)
     work.flush()
@@ -78,7 +83,7 @@ def run_command(
     try:
         on_start(work, process.pid)
         work.on_stop(lambda: signal_group(process.pid, signal.SIGTERM))
-        status = Waiting(process, work, secrets, relay).until_all_have_ended()
+        status = Waiting(process, work, relay).until_all_have_ended()
     except BaseException:
         signal_group(process.pid, signal.SIGTERM)
         raise
@@ -102,6 +107,14 @@ def _read_variables(env_file: str | list[str] | None, cwd: str | None, home: Hom
     return read_env_files(
         ("-" * each.startswith("-") + _expanded(each.removeprefix("-"), home) for each in patterns), cwd
     )
+
+
+def _secrets_in(variables: list[Variable]) -> Iterator[str]:
+    """Any value in a file may be one, but masking a short one would blot out ordinary words and numbers."""
+    for each in variables:
+        yield from known.of_variable(each.name, each.value)
+        if len(each.value) >= known.SHORTEST_ANYWHERE:
+            yield from (each.value, each.written.strip("'\""))
 
 
 def _expanded(path: str, home: Home) -> str:

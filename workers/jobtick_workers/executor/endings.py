@@ -1,12 +1,14 @@
 """Turns what a task raised into an outcome. The exception is the application's, so nothing about it is trusted."""
 
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
 
 from jobtick.errors import PermanentError, valid_text
 from jobtick.model.requests import RetryAfter, Skip
+from jobtick.runtime.masking import known
 from jobtick.store.attempts import Outcome
 from jobtick.timing.durations import format_duration, to_millis
 from jobtick_workers.executor.tasks import UnknownTaskError
@@ -29,8 +31,8 @@ class CommandError(Exception):
         self.outcome = outcome
 
 
-def outcome_of(error: BaseException) -> tuple[Outcome, str]:
-    """With the whole traceback, for the output."""
+def outcome_of(error: BaseException, mask: Callable[[str], str] = known.hide) -> tuple[Outcome, str]:
+    """With the whole traceback, for the output. Texts are masked before they are cut."""
     kind, code = type(error), None
     if type(error) is CommandError:  # `isinstance` would ask the exception for its class
         return error.outcome, ""
@@ -38,11 +40,11 @@ def outcome_of(error: BaseException) -> tuple[Outcome, str]:
         code = SystemExit.code.__get__(error)  # type: ignore[union-attr]
         if code is None or (isinstance(code, int | float) and code == 0):
             return Outcome("succeeded"), ""
-    if issubclass(kind, RetryAfter | Skip) and (asked := _request(error)):
+    if issubclass(kind, RetryAfter | Skip) and (asked := _request(error, mask)):
         return asked, ""
     if issubclass(kind, UnknownTaskError):
         return Outcome("failed", _cut(str(error), MAX_TRACEBACK)), ""
-    summary, lines = describe(error)
+    summary, lines = map(mask, describe(error))
     outcome = Outcome(
         "permanent" if issubclass(kind, PermanentError) else "failed",
         _cut(" ".join(summary.split()).removeprefix("jobtick.errors."), MAX_ERROR),
@@ -53,13 +55,13 @@ def outcome_of(error: BaseException) -> tuple[Outcome, str]:
     return outcome, lines
 
 
-def _request(error: BaseException) -> Outcome | None:
+def _request(error: BaseException, mask: Callable[[str], str]) -> Outcome | None:
     """A subclass that has left out what it should set is an ordinary error."""
     with suppress(Exception):
         if isinstance(error, Skip):
             return Outcome(
                 "skipped",
-                reason=_cut(" ".join(str(error.reason).split()), MAX_ERROR) or "the task skipped it",
+                reason=_cut(" ".join(mask(str(error.reason)).split()), MAX_ERROR) or "the task skipped it",
             )
         if isinstance(error, RetryAfter):
             text = f"It asked to be run again after {format_duration(error.duration)}."
@@ -78,11 +80,11 @@ def describe(error: BaseException) -> tuple[str, str]:
         report = traceback.TracebackException(type(error), error, frames, compact=True)
         return "".join(report.format_exception_only()), "".join(report.format())
     except BaseException:
-        summary = f"{type(error).__qualname__}: {_text(error)}\n"
+        summary = f"{type(error).__qualname__}: {text_of(error)}\n"
         return summary, f"Traceback (most recent call last):\n{''.join(traceback.format_tb(frames))}{summary}"
 
 
-def _text(error: BaseException) -> str:
+def text_of(error: BaseException) -> str:
     try:
         return str(error)
     except BaseException:

@@ -20,6 +20,7 @@ from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import Arguments, load_arguments
+from jobtick.runtime.masking import known
 from jobtick.store.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
@@ -27,6 +28,7 @@ from jobtick_workers.executor.hooks import HostedHook
 from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
 from jobtick_workers.executor.results import with_result
+from jobtick_workers.executor.secrets import given_to
 from jobtick_workers.executor.tasks import find_task, green_threads, known_task
 from jobtick_workers.executor.work import SoleWork, Work, current
 
@@ -138,6 +140,7 @@ class Executor:
     def call_failure_hooks(
         self, work: Work, run: Run, error: BaseException | None, on_fault: Callable[[BaseException], object]
     ) -> None:
+        work.hide(known.in_data([run.args, run.kwargs]))
         for hook in registry.on_failure:
             try:
                 with registry.around_failure_hook():
@@ -271,7 +274,7 @@ class Executor:
                 raise CommandError(outcome)
             return None
         function = function or self._find(attempt)
-        args, kwargs = _arguments(schedule, function)
+        args, kwargs = _arguments(attempt, function)
         result = self.call_plain_or_async(attempt, function, *args, **kwargs)
         if type(result) not in _PLAIN and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
             raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
@@ -291,7 +294,7 @@ class Executor:
 async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iterator[Any]) -> object:
     raised = None
     if not registry.around:
-        args, kwargs = _arguments(attempt.schedule, function)
+        args, kwargs = _arguments(attempt, function)
         return await function(*args, **kwargs)
     async with AsyncExitStack() as hooks:
         for manager in managers:
@@ -300,7 +303,7 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
             else:
                 hooks.enter_context(manager)
         try:
-            args, kwargs = _arguments(attempt.schedule, function)
+            args, kwargs = _arguments(attempt, function)
             return await function(*args, **kwargs)
         except BaseException as error:
             raised = error
@@ -308,7 +311,9 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
     raise raised
 
 
-def _arguments(schedule: Schedule, function: Function) -> Arguments:
+def _arguments(attempt: Attempt, function: Function) -> Arguments:
+    schedule = attempt.schedule
+    attempt.hide(given_to(schedule, function))
     return (
         load_arguments(function, schedule.args, schedule.kwargs)
         if schedule.typed
@@ -326,7 +331,7 @@ def _success(attempt: Attempt, result: object) -> Ending:
 
 
 def _ending(attempt: Attempt, error: BaseException) -> Ending:
-    outcome, lines = outcome_of(error)
+    outcome, lines = outcome_of(error, attempt.masked)
     if lines:
         attempt.say(lines)
     return Ending(outcome._replace(progress=attempt.progress), error)

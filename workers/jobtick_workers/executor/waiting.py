@@ -5,11 +5,9 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-from jobtick.runtime.masking.stream import MaskedStream
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick_workers.executor.relay import Relay
 from jobtick_workers.executor.work import Work
@@ -25,19 +23,16 @@ _KILLED = (
 class _Pipe(NamedTuple):
     file: IO[bytes]
     stands_for: int  # the descriptor that the command has it as
-    masked: MaskedStream
 
 
 class Waiting:
-    def __init__(
-        self, process: "subprocess.Popen[bytes]", work: Work, secrets: Collection[bytes], relay: Relay | None
-    ) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", work: Work, relay: Relay | None) -> None:
         self._process = process
         self._work = work
         self._relay = relay
         self._status: int | None = None
         self._pipes = {
-            file.fileno(): _Pipe(file, number, MaskedStream(secrets))
+            file.fileno(): _Pipe(file, number)
             for number, file in ((1, process.stdout), (2, process.stderr))
             if file
         }
@@ -93,15 +88,13 @@ class Waiting:
         ready = wait_readable(list(self._pipes), seconds if self._pipes else min(seconds, 0.005))
         for descriptor in ready:
             pipe, data = self._pipes[descriptor], os.read(descriptor, 1 << 16)
-            self._keep(pipe.masked.add(data))
+            self._keep(data)
             if not data or (self._relay and not self._relay.pass_on(pipe.stands_for, data)):
                 self._close(descriptor)
         return bool(ready)
 
     def _close(self, descriptor: int) -> None:
-        pipe = self._pipes.pop(descriptor)
-        pipe.file.close()
-        self._keep(pipe.masked.end())
+        self._pipes.pop(descriptor).file.close()
 
     def _keep(self, data: bytes) -> None:
         if not data:
@@ -110,4 +103,4 @@ class Waiting:
             self._work.write(data)
             self._work.flush()
         else:
-            sys.stdout.write(data.decode(errors="replace"))
+            sys.stdout.write(self._work.masked(data.decode(errors="replace")))

@@ -6,13 +6,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Progress, Reporting
+from jobtick.runtime.masking import known
 
 T = TypeVar("T")
 
@@ -43,6 +46,8 @@ class Work:
         self.progress: Progress | None = None
         self.on_progress: Callable[[Progress], object] | None = None
         self.programs: list[subprocess.Popen[Any]] = []
+        self.secrets = known.NONE  # that it was given
+        self.on_secrets: Callable[[Work], object] | None = None
         self._unfinished_line = b""
         self._interrupt: Callable[[], object] | None = None
         # Signal handlers take it too, on a thread that may have it already.
@@ -55,6 +60,15 @@ class Work:
     @property
     def stopping(self) -> bool:
         return self.kill_at is not None
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """Mask these in all that it prints or raises from now on."""
+        self.secrets = self.secrets.union(secrets)
+        if self.on_secrets:
+            self.on_secrets(self)
+
+    def masked(self, text: str) -> str:
+        return known.hide(text, self.secrets)
 
     def stop(self, grace: float = GRACE) -> None:
         """From any thread, or from a signal handler, in which it may raise `Stopped`."""
@@ -99,7 +113,7 @@ class Work:
         """What its threads and asyncio tasks print from now on goes to `stray`."""
         with self._lock:
             self.flush()
-            self.over, self.sink = True, stray
+            self.over, self.sink = True, partial(_masking, stray, self.secrets) if self.secrets else stray
             # It refers back to this work, which would leave all of it to the garbage collector.
             self._interrupt = None
 
@@ -109,6 +123,10 @@ class Work:
             self.write(text.encode(errors="backslashreplace"))
         elif sys.stderr and not sys.stderr.closed:
             sys.stderr.write(text)
+
+
+def _masking(sink: Callable[[bytes], object], secrets: known.Secrets, data: bytes) -> None:
+    sink(known.hide(data.decode(errors="replace"), secrets).encode())
 
 
 def _raise_in(thread: int) -> None:
@@ -142,6 +160,8 @@ registry.find_run = lambda: work.run if (work := current_work()) else None
 def _note_progress(run: CurrentRun, progress: Progress) -> None:
     work = current_work()
     if work and work.run == run and not work.over:
+        if progress.message:
+            progress = replace(progress, message=work.masked(progress.message))
         work.progress = progress
         if work.on_progress:
             work.on_progress(progress)

@@ -20,7 +20,7 @@ from jobtick_workers.executor.relay import Relay
 from jobtick_workers.executor.work import GRACE, Work
 from jobtick_workers.external.host import Host, say
 from jobtick_workers.groups import Guard, session_groups, signal_group
-from jobtick_workers.output import Output
+from jobtick_workers.output import MaskedOutput
 
 _LEASE_LOST = Outcome("lost", "Stopped, because its lease had run out.")
 _CUT_OFF = Outcome("lost", "Stopped to keep its lock safe: jobtick exec was cut off from Redis.")
@@ -47,7 +47,7 @@ class Attempt:
         self._lease = lease
         self._run = run
         self._relay = Relay()
-        self._output, self._output_lock = Output(), threading.Lock()
+        self._output, self._output_lock = MaskedOutput(), threading.Lock()
         self._work = Work(run, self._keep)
         self._guard = Guard()
         self._group = 0
@@ -106,6 +106,7 @@ class Attempt:
         if self._outcome and (self._verdict or self._relay.fault or self._relay.status is None):
             say(outcome.error or "")
         with self._output_lock:
+            self._output.end()
             return Done(outcome, self._output.text(), status)
 
     # The command's thread
@@ -126,7 +127,7 @@ class Attempt:
 
     def _keep(self, data: bytes) -> None:
         with self._output_lock:
-            self._output.add(data)
+            self._output.write(data, self._work.secrets)
 
     # The main thread
 

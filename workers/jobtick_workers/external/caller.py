@@ -9,6 +9,7 @@ from jobtick.model.external import OWN_FAILURE, is_left_out, nearer_slot
 from jobtick.model.preview import timeline_of
 from jobtick.model.run import CurrentRun, Run, RunState
 from jobtick.model.schedule import Schedule, with_command
+from jobtick.runtime.masking import known
 from jobtick.store import changes, external
 from jobtick.store.attempts import Holder, Report
 from jobtick.store.connection.link import Link
@@ -52,6 +53,7 @@ class Caller:
         # The stored command is only shown. This one is exact, even where an argument is not valid UTF-8.
         self._work = with_command(schedule, argv)
         self._options = options
+        known.remember(known.in_text(options.url or ""))
         self._link = Link(options.url, options.prefix)
         self._holder = Holder(unique_name(), options.lease)
         self._asked_at = 0.0

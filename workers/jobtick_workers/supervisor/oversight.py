@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jobtick.model.run import RunState
 from jobtick.runtime.log import EventLog
+from jobtick.runtime.masking import known
 from jobtick.store.attempts import STALE, Outcome, PlainJob, Report
 from jobtick.store.leases import Departure
 from jobtick.timing.durations import format_duration
@@ -17,7 +18,7 @@ from jobtick_workers.child.shared import DEAF_GRACE, DUMP_SIGNAL
 from jobtick_workers.executor.work import GRACE
 from jobtick_workers.groups import signal_group
 from jobtick_workers.messages import Began, Blocked, Ended, Message
-from jobtick_workers.output import Output
+from jobtick_workers.output import MaskedOutput
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_handle import ChildHandle
 from jobtick_workers.supervisor.verdicts import CUT_OFF, SHUTDOWN, Stall, Tracked, after_death
@@ -97,8 +98,9 @@ class Child:
             if not (data := self.process.read(self.process.output)):
                 break
             self._unplaced = data
-            if not work and not self._settings.shared:
-                # An attempt may have begun since they were last read. If it wants its output, this is entered again.
+            if not self._settings.shared:
+                # An attempt may have begun since they were last read, or have named its secrets. If it wants its
+                # output, this is entered again.
                 self.read_messages()
                 work = self._sole()
             self._place(work)
@@ -134,6 +136,8 @@ class Child:
         if not (work := self.underway.pop(ended.serial, None)):
             return
         work.ended = ended
+        if self._settings.shared:
+            self._end_output(work)
         for index in (self._timed, self.printing, self.commands):
             index.pop(ended.serial, None)
         if not ended.stopped:
@@ -147,12 +151,21 @@ class Child:
             self._unreported[ended.serial] = work
 
     def _printed(self, work: Tracked | None, data: bytes) -> None:
-        if kept := work and work.began.attempt:
-            work.output = work.output or Output()
-            work.output.add(data)
-            if not work.ended:
+        if work:
+            work.output = work.output or MaskedOutput()
+            data = work.output.write(data, work.secrets)
+            if work.began.attempt and not work.ended:
                 self.printing.setdefault(work.began.serial, work)
-        if self._settings.show_output or not kept:
+        self._show(work, data)
+
+    def _end_output(self, work: Tracked | None) -> str:
+        if not (work and work.output):
+            return ""
+        self._show(work, work.output.end())
+        return work.output.text()
+
+    def _show(self, work: Tracked | None, data: bytes) -> None:
+        if self._settings.show_output or not (work and work.began.attempt):
             for line in data.decode(errors="replace").splitlines():
                 self._log("output", run=work and work.began.run, line=line)
 
@@ -161,11 +174,16 @@ class Child:
             case messages.WantsOutput():
                 self.read_output()
                 work = self._sole()
-                self.process.state.put_output(work.output.text() if work and work.output else "")
+                self.process.state.put_output(self._end_output(work))
                 if work:
                     work.output_handed_over = True
                 self.process.state.has_output = False
                 self.process.send(messages.OutputReady())
+            case messages.Hide(0, secrets):
+                known.remember(secrets)
+            case messages.Hide(serial, secrets):
+                if work := self.underway.get(serial):
+                    work.secrets = frozenset(secrets)
             case messages.CommandStarted(serial, group):
                 if work := self.underway.get(serial):
                     work.group = self.commands[serial] = group
@@ -359,7 +377,7 @@ class Child:
         if began.attempt:
             # Only a notice can bring about its ping now.
             notice = began.pinged and self._settings.shared
-            output = work.output.text() if work.output else ""
+            output = self._end_output(work)
             outcome = outcome._replace(progress=work.progress)
             report = Report(began.lane, began.run or "", began.attempt, outcome, output, notice)
         self.orphans.append(Orphan(self, work, report))

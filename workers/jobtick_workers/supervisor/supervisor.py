@@ -9,6 +9,7 @@ from dataclasses import replace
 from jobtick.errors import StoreError
 from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
+from jobtick.runtime.masking import known
 from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.assembly import script
@@ -37,7 +38,9 @@ class Supervisor:
         self._settings = settings
         self._log = log
         self._stop = stop
-        self._link = Link(settings.server, settings.prefix)
+        server = settings.server
+        known.remember(known.in_data(server if isinstance(server, str) else server.get_connection_kwargs()))
+        self._link = Link(server, settings.prefix)
         self._heartbeat = Heartbeat(self._link, settings, log, stop.nudge)
         self._outage = Outage(log)
         self._guard = Guard()

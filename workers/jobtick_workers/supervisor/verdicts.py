@@ -5,10 +5,11 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from jobtick.model.run import Progress
+from jobtick.runtime.masking import known
 from jobtick.store.attempts import Outcome
 from jobtick.timing.durations import format_duration
 from jobtick_workers.messages import Began, Ended
-from jobtick_workers.output import Output
+from jobtick_workers.output import MaskedOutput
 
 SHUTDOWN = Outcome("interrupted", "Stopped because its worker was shutting down.")
 LEASE_LOST = Outcome("lost", "The worker had lost its lease.")
@@ -30,7 +31,8 @@ class Stall(NamedTuple):
 class Tracked:
     began: Began
     had_company: bool = False
-    output: Output | None = None
+    secrets: known.Secrets = known.NONE
+    output: MaskedOutput | None = None
     output_handed_over: bool = False
     progress: Progress | None = None
     progress_sent: Progress | None = None

@@ -10,7 +10,7 @@ from jobtick.monitoring.alerts import wording
 from jobtick.monitoring.alerts.account import Account, Pending, Word
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.alerts.storms import MOST_OF_A_KIND, batches
-from jobtick.store import alerts
+from jobtick.store import alerts, history
 from jobtick.store.alerts import Announcement, Standing
 from jobtick.store.constants import MOST_ANNOUNCEMENTS
 from jobtick.store.records import TASK_MARK, Incident, public_id
@@ -192,9 +192,11 @@ class Teller:
         if incident.kind == AlertKind.FAILED and incident.log_tail is None:
             [whole] = yield from alerts.read_standings([first.key], whole=True)
             incident = whole.incident if whole.incident and whole.incident.id == incident.id else incident
-        envs: list[dict[str, str]] | None = []
-        if (incident.log_tail or incident.error) and TASK_MARK not in first.key:
-            envs = yield from alerts.environments(incident)
+        envs: list[dict[str, str]] = []
+        if incident.schedule and (incident.log_tail or incident.error) and TASK_MARK not in first.key:
+            envs = yield from history.environments(
+                [incident.schedule], [incident.run] if incident.run else []
+            )
         if len(batch) == 1:
             return wording.firing(first, incident, envs, times)
         return wording.storm(wording.firing(first, incident, envs), batch)
@@ -227,4 +229,4 @@ def _inherit(account: Account, found: dict[str, Standing], news: list[Announceme
     ]
     for each in over + still_open * (len(still_open) <= MOST_OF_A_KIND):
         if each.key not in account.word_of:
-            account.add(_word(wording.firing(each, _incident_of(each), None), [each], now))
+            account.add(_word(wording.firing(each, _incident_of(each), []), [each], now))

@@ -1,53 +1,42 @@
 """What alerts say. All that a job has written is masked here."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import quote, urlencode, urlsplit
 
 from jobtick.errors import shown
 from jobtick.formats import wording
+from jobtick.formats.masked import masked
 from jobtick.model.alert_kinds import KINDS
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.health import tell
-from jobtick.runtime.masking import Masker
+from jobtick.runtime.masking import known
 from jobtick.store.alerts import Standing
 from jobtick.store.processes import host_and_pid
 from jobtick.store.records import Incident
 from jobtick.timing.instants import format_time, from_ms
 
 MOST_NAMED = 20
-_WITHHELD = "Its output is left out, since the definition that names its secrets is gone."
-_MASKED = " (Secrets were masked.)"
 # An incident keeps the last 2,000 bytes of output, less any part of a character.
 _FULL_TAIL = 2000 - 3
 _LONGEST_DROPPED = 200
+_FIRST_WORD = re.compile(rf"\A\S{{0,{_LONGEST_DROPPED}}}")
 
 
 def _time(ms: int) -> str:
     return format_time(from_ms(ms))
 
 
-def firing(
-    standing: Standing, incident: Incident, envs: list[dict[str, str]] | None, times: int = 1
-) -> Alert:
-    """With no `envs`, the output cannot be masked, and is left out."""
-    masker = Masker(envs or ())
-    error = incident.error and masker.text(incident.error)
-    reason = incident.reason and masker.text(incident.reason)
-    told = incident.message and masker.text(incident.message)
-    message = tell(replace(incident, error=error, reason=reason, message=told))
-    masked = message != tell(incident) or error != incident.error
-    tail = None
-    if incident.log_tail and envs is not None:
-        printed, cut = _from_a_whole_line(incident.log_tail)
-        tail = masker.text(printed, cut=cut)
-        masked |= tail != printed
+def firing(standing: Standing, incident: Incident, envs: list[dict[str, str]], times: int = 1) -> Alert:
+    """`envs` are those of its schedule and its run."""
+    incident = replace(incident, log_tail=incident.log_tail and _without_cut_start(incident.log_tail))
+    incident = masked(incident, secrets=(each for env in envs for each in known.in_variables(env)))
+    message = tell(incident)
     if times > 1:
         message += f" It began and ended {times:,} times since the last look."
-    if masked:
-        message += _MASKED
     if incident.log_tail:
-        message += f"\n\n{(tail or _WITHHELD).rstrip()}"
+        message += f"\n\n{incident.log_tail.rstrip()}"
     return Alert(
         kind=incident.kind,
         state="firing",
@@ -56,9 +45,9 @@ def firing(
         at=_time(incident.since),
         incident=incident.id,
         run=incident.run,
-        error=error,
+        error=incident.error,
         exit_code=incident.exit_code,
-        log_tail=tail,
+        log_tail=incident.log_tail or None,
         tags=list(standing.tags),
         group=standing.group,
         queue=incident.queue,
@@ -66,12 +55,12 @@ def firing(
     )
 
 
-def _from_a_whole_line(tail: str) -> tuple[str, bool]:
-    """The tail, and whether it still begins at a cut. The rest of a cut line may be a secret without its label."""
+def _without_cut_start(tail: str) -> str:
+    """The rest of a cut line may be a secret without its label. Of a long line, only the first word goes."""
     if len(tail.encode(errors="replace")) < _FULL_TAIL:
-        return tail, False
+        return tail
     first, _, rest = tail.partition("\n")
-    return (rest, False) if len(first) <= _LONGEST_DROPPED and rest.strip() else (tail, True)
+    return rest if len(first) <= _LONGEST_DROPPED and rest.strip() else _FIRST_WORD.sub("", tail)
 
 
 def storm(first: Alert, members: Sequence[Standing]) -> Alert:

@@ -1,8 +1,7 @@
-"""Finds passwords and tokens, by name and by shape, and masks them."""
+"""Masks secrets by three rules: known values, names in structured data, and one table of patterns."""
 
-from jobtick.runtime.masking.commands import HIDDEN, in_command, is_secret, masked, masked_command
-from jobtick.runtime.masking.masker import Masker
-from jobtick.runtime.masking.spans import MASK
-from jobtick.runtime.masking.urls import url_outline
+from jobtick.runtime.masking.importing import HIDDEN, in_command, is_secret, masked, masked_command
+from jobtick.runtime.masking.masker import Masker, url_outline
+from jobtick.runtime.masking.patterns import MASK
 
 __all__ = ["HIDDEN", "MASK", "Masker", "in_command", "is_secret", "masked", "masked_command", "url_outline"]

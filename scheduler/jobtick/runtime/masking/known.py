@@ -1,79 +1,111 @@
-"""The secrets that an `env` holds, and where they stand in a text, whole or cut in two."""
+"""Secrets whose values are known: where they come from, how they may be spelled, and where they stand in a text."""
 
 import json
+import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, AnyStr
 from urllib.parse import quote, quote_plus, unquote
 
-from jobtick.runtime.masking import names
-from jobtick.runtime.masking.names import Kind
-from jobtick.runtime.masking.shapes import is_harmless, is_jumbled, is_random
-from jobtick.runtime.masking.spans import Span
+from jobtick.runtime.masking import names, patterns
+from jobtick.runtime.masking.patterns import Span
 
 # A shorter secret is masked only as a word of its own, or it would blot out parts of other words.
-_SHORTEST_ANYWHERE = 6
-_SHORTEST_LINE = 8
-# A shorter piece of a secret tells next to nothing, and would often match by chance.
-_SHORTEST_AT_A_CUT = 3
-_SHORTEST_AT_AN_END = 6
+SHORTEST_ANYWHERE = 6
+_SHORTEST = 3
+_SHORTEST_PART = 8
+# A longer argument is a document. Searching it would slow down each run that has one.
+_LONGEST_SEARCHED = 2000
+_URL_PATH = re.compile(r"://[^\s/]*/(\S+)")
+# Capitals, small letters and digits, mixed as no word, hash or path is.
+_RANDOM = re.compile(r"(?=.*[a-z][A-Z])(?=(?:.*[a-zA-Z]\d){2})[A-Za-z0-9+_=-]{16,200}")
 
-_SETTING = re.compile(r"(?i:basic|bearer|oauth2?|required|optional|enabled|disabled|default)|\d{1,2}|.")
-_FILE = re.compile(r"[\w./-]+\.[a-z]{2,7}")
-_LONG_HEX = re.compile(r"[0-9a-f]{32,}")
-_IDENTIFIES = re.compile(r"(?i:sha|commit|rev|hash|digest|sum|version|release|build|tag|ref|id$|bucket|name)")
-
-
-def is_secret_variable(name: str, value: str) -> bool:
-    """Whether all of the value is a secret, by its name or by its looks."""
-    kind = names.of_setting(name)
-    if is_harmless(value) or _SETTING.fullmatch(value):
-        return False
-    if kind is Kind.UNSURE:
-        is_count = value.isdigit() and name.lower().endswith("tokens")
-        return not (is_count or "://" in value or (_FILE.fullmatch(value) and "key" in name.lower()))
-    is_shaped = _LONG_HEX.fullmatch(value) or (is_random(value) and "://" not in value and value[0] != "/")
-    return kind is not None or bool(is_shaped and not _IDENTIFIES.search(name))
+Secrets = frozenset[str]
+NONE: Secrets = frozenset()
 
 
-def spellings(secret: str) -> set[str]:
-    """The ways in which a program is likely to print it."""
-    if len(secret) < (3 if secret.isdigit() else 2):
-        return set()
-    data = secret.encode(errors="replace")
-    found = {secret, unquote(secret), quote(data), quote(data, safe=""), quote_plus(data)}
-    found |= {json.dumps(secret)[1:-1], repr(secret)[1:-1], " ".join(secret.split())}
-    if len(secret) >= _SHORTEST_ANYWHERE:
-        found.add(b64encode(data).decode().rstrip("="))
-    lines = map(str.strip, secret.splitlines())
-    found.update(line for line in lines if len(line) >= _SHORTEST_LINE and not line.startswith("-----"))
-    return found - {""}
+def in_data(value: Any, name: str = "") -> Iterator[str]:
+    """What stands under a secret's name in a JSON value, at any depth, and the passwords in its URLs."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from in_data(each, name if name and names.is_secret_name(name) else str(key))
+    elif isinstance(value, list | tuple):
+        flag = ""
+        for each in value:
+            if name or flag or type(each) is not int:
+                yield from in_data(each, flag or name)
+            flag = names.name_of_next(each)
+    elif isinstance(value, str) or type(value) is int:
+        if name and names.is_secret_name(name) and names.is_secret(name, str(value)):
+            yield str(value)
+        if isinstance(value, str) and len(value) <= _LONGEST_SEARCHED and "://" in value:
+            yield from in_text(value)
 
 
-def find(secrets: Iterable[str], text: str) -> Iterator[Span]:
+def in_text(text: str) -> Iterator[str]:
+    return (text[start:end] for start, end in patterns.find(text))
+
+
+def in_variables(env: Mapping[str, str]) -> Iterator[str]:
+    for name, value in env.items():
+        yield from of_variable(name, value)
+
+
+@lru_cache(maxsize=1024)
+def of_variable(name: str, value: str) -> tuple[str, ...]:
+    """The value if its name or its looks make it a secret, and any secret inside it."""
+    whole = names.is_secret(name, value.strip()) or _RANDOM.fullmatch(value)
+    return (*[value] * bool(whole), *in_text(value))
+
+
+class _Own:
+    variables: object = None
+    secrets = NONE
+
+
+def own() -> Secrets:
+    """Those of this process: all that its environment has held, and those that it was told to `remember`."""
+    # Comparing the mapping behind `os.environ` takes a microsecond, and reading it through takes a hundred.
+    if (variables := getattr(os.environ, "_data", os.environ)) != _Own.variables:
+        now = dict(variables)
+        remember(in_variables(os.environ.copy()))
+        _Own.variables = now
+    return _Own.secrets
+
+
+def remember(secrets: Iterable[str]) -> None:
+    if new := frozenset(secrets) - _Own.secrets:
+        _Own.secrets |= new
+
+
+@lru_cache(maxsize=256)
+def spellings(secrets: Secrets) -> Secrets:
+    """The ways in which a program is likely to print them, or to print a line or a URL's path out of them."""
+    found = set()
     for secret in secrets:
+        data = secret.encode(errors="replace")
+        found |= {secret.strip(), unquote(secret), quote(data), quote(data, safe=""), quote_plus(data)}
+        found |= {json.dumps(secret)[1:-1], repr(secret)[1:-1], secret.replace("\n", "\r\n")}
+        if len(secret) >= SHORTEST_ANYWHERE:
+            found.add(b64encode(data).decode().rstrip("="))
+        parts = (*map(str.strip, secret.splitlines()), *_URL_PATH.findall(secret))
+        found.update(each for each in parts if len(each) >= _SHORTEST_PART and not each.startswith("-----"))
+    return frozenset(each for each in found if len(each) >= _SHORTEST)
+
+
+def find(spelled: Iterable[AnyStr], text: AnyStr) -> Iterator[Span]:
+    for secret in spelled:
         start = text.find(secret)
         while start >= 0:
             end = start + len(secret)
             in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
-            if len(secret) >= _SHORTEST_ANYWHERE or not in_a_word:
+            if len(secret) >= SHORTEST_ANYWHERE or not in_a_word:
                 yield start, end
-            start = text.find(secret, end)
+            start = text.find(secret, start + 1)
 
 
-def leading_piece(secrets: Iterable[str], text: str, cut: bool) -> int:
-    """How much of the text's start is the end of a secret. Unless it is known to be `cut`, that takes more proof."""
-    shortest = _SHORTEST_AT_A_CUT if cut else _SHORTEST_AT_AN_END
-    if len(text) < shortest:
-        return 0
-    length = max((_overlap(secret, text, shortest) for secret in secrets), default=0)
-    piece = text[:length]
-    return length if cut or length >= 2 * shortest or is_jumbled(piece) else 0
-
-
-def _overlap(secret: str, text: str, shortest: int) -> int:
-    opening = text[:shortest]
-    start = secret.find(opening, max(len(secret) - len(text), 1))
-    while start >= 0 and not text.startswith(secret[start:]):
-        start = secret.find(opening, start + 1)
-    return len(secret) - start if start >= 0 else 0
+def hide(text: str, secrets: Secrets = NONE) -> str:
+    """The text without these secrets or this process's own."""
+    return patterns.covered(text, find(spellings(own()) | spellings(secrets), text))

@@ -1,96 +1,55 @@
-"""Masks the text that leaves through alerts, the dashboard and the audit."""
+"""Applies all three rules to a text, or to a JSON value."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
-from jobtick.runtime.masking import known, labels, names, shapes, urls
-from jobtick.runtime.masking.names import Kind
-from jobtick.runtime.masking.spans import MASK, Span, covered
+from jobtick.errors import printable
+from jobtick.runtime.masking import known, names, patterns
+from jobtick.runtime.masking.patterns import MASK
 
 # A reader does not see these, so they cannot be allowed to split a secret or its name.
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-9;:?]*[ -/]*[@-~]|\([0-9A-Z])|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-# What a worker puts in place of the middle of long output, and of a long error or traceback.
-_CUT = re.compile(r"\n\[\.\.\. [\d,]+ bytes left out \.\.\.\]\n| \[\.\.\.\] ")
-# What is left of a character that a cut went through.
-_DEBRIS = "?\N{REPLACEMENT CHARACTER}"
-_FIRST_WORD = re.compile(r"[\w+=.-]*")
 
 
 class Masker:
-    """Masks what is named or shaped like a secret, and the secrets in `environments` wherever they stand."""
+    """It knows these secrets and, unless `own` is false, those of this process."""
 
-    def __init__(self, environments: Iterable[Mapping[str, str]] = ()) -> None:
-        variables = {variable for env in environments for variable in env.items()}
-        self._secrets = {
-            spelling
-            for name, value in variables
-            for secret in _secrets_of(name, _TERMINAL_CODES.sub("", value).strip())
-            for spelling in known.spellings(secret)
-        }
-        self._backwards = [secret[::-1] for secret in self._secrets]
+    def __init__(self, secrets: Iterable[str] = (), *, own: bool = True) -> None:
+        self.secrets = frozenset(secrets)
+        self._spelled = known.spellings(self.secrets) | known.spellings(known.own() if own else known.NONE)
 
-    def text(self, text: str, *, cut: bool = False) -> str:
-        """The same text if it holds no secret, and else masked and without terminal codes.
-
-        `cut` says that its start was cut off, perhaps in the middle of a secret.
-        """
+    def text(self, text: str) -> str:
+        """The same text if it holds no secret, and else masked and without terminal codes."""
         plain = _TERMINAL_CODES.sub("", text)
-        spans = [*_evident(plain), *known.find(self._secrets, plain), *self._at_edges(plain, cut)]
-        masked = covered(plain, spans)
+        masked = patterns.covered(plain, [*patterns.find(plain), *known.find(self._spelled, plain)])
         return text if masked == plain else masked
 
     def value(self, value: Any, name: str = "") -> Any:
-        """Any JSON value. What stands under a name such as `password` is masked whole."""
-        if isinstance(value, list | tuple):
-            # A word after one such as --password is its value.
-            flags = (each if isinstance(each, str) and _is_flag(each) else name for each in ("", *value))
-            return [self.value(each, flag) for each, flag in zip(value, flags, strict=False)]
+        """What stands under a secret's name is masked whole, at any depth. Lists and objects keep their shape."""
         if isinstance(value, dict):
-            return {self.text(key): self.value(each, key) for key, each in value.items()}
+            inherited = name if names.is_secret_name(name) else ""
+            return {
+                self.text(key) if isinstance(key, str) else key: self.value(each, inherited or str(key))
+                for key, each in value.items()
+            }
+        if isinstance(value, list | tuple):
+            flags = map(names.name_of_next, ("", *value))
+            return [self.value(each, flag or name) for each, flag in zip(value, flags, strict=False)]
         if isinstance(value, str):
-            return MASK if _is_secret_argument(name, value) else self.text(value)
-        if type(value) is int and (str(value) in self._secrets or names.of_label(name) is Kind.PASSWORD):
+            return MASK if names.is_secret(name, value) else self.text(value)
+        if type(value) is int and (names.is_secret(name, str(value)) or str(value) in self._spelled):
             return MASK
         return value
 
-    def _at_edges(self, text: str, cut: bool) -> Iterator[Span]:
-        """The pieces of secrets on either side of each cut. Live output may also end in the middle of one."""
-        start = 0
-        for mark in (*_CUT.finditer(text), None):
-            end = mark.start() if mark else len(text)
-            part = text[start:end]
-            rest = part.lstrip(_DEBRIS)
-            for each in {part, rest}:
-                yield end - len(each), end - len(each) + known.leading_piece(self._secrets, each, cut)
-            for each in {part, part.rstrip(_DEBRIS)}:
-                length = known.leading_piece(self._backwards, each[::-1], mark is not None)
-                yield start + len(each) - length, start + len(each)
-            # Its label, or the prefix that shows it to be a token, may have gone with the cut.
-            if cut and (word := _FIRST_WORD.match(rest)) and shapes.is_jumbled(word[0]):
-                yield end - len(rest), end - len(rest) + word.end()
-            start, cut = mark.end() if mark else end, True
 
-
-def _evident(text: str) -> Iterator[Span]:
-    """The secrets that anyone could point out, with no knowledge of `env`."""
-    for search in (labels.find, shapes.find, urls.find):
-        yield from search(text)
-
-
-def _secrets_of(name: str, value: str) -> Iterator[str]:
-    """The value if it is a secret, and any inside it, such as the password of a URL."""
-    if known.is_secret_variable(name, value):
-        yield value
-    yield from (value[start:end] for start, end in _evident(value))
-
-
-def _is_secret_argument(name: str, value: str) -> bool:
-    kind = names.of_setting(name)
-    if kind is Kind.UNSURE and not name.lower().endswith(("pass", "pwd", "auth")):
-        return shapes.is_jumbled(value) and "." not in value
-    return kind is not None and bool(value)
-
-
-def _is_flag(word: str) -> bool:
-    return word.startswith("--") and "=" not in word and len(word) < 50
+def url_outline(url: str) -> str:
+    """Enough of a URL to recognise it by. Outside HTTP even the host may be a token."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and "@" not in parts.path + parts.query + parts.fragment:
+            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{MASK}")
+    except ValueError:
+        return MASK
+    return f"{parts.scheme}://{MASK}" if "://" in url else MASK

@@ -1,76 +1,53 @@
-"""What a name, such as `DB_PASSWORD`, `apiKey` or `prompt_tokens`, says about its value."""
+"""Whether a name, such as `DB_PASSWORD` or `apiKey`, makes its value a secret."""
 
 import re
-from enum import Enum, auto
 from functools import lru_cache
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD = re.compile(r".*(?:passw(?:or)?d|passphrase|passcode)s?|(?:db|pg|ssh|smtp|store|key)pass|pw")
-_TOKEN = re.compile(
-    r".*(?:secrets?|token|credentials?|(?:api|access|private|secret|license|app)keys?)|creds|authorization|jwt"
+# These two are searched for in a name's words, in small letters and joined by spaces.
+_SECRET = re.compile(
+    r"(?:passw(?:or)?d|passphrase|passcode|secret|credential|(?:api|access|private|license) ?key)s?\b"
+    r"|token\b|(?:api|access|auth) tokens$|\b(?:creds|authorization|jwt)\b|\w key$|^jobs (?:notify|route|ping)$"
+    r"|\b(?:(?:db|pg|ssh|smtp|store|key)?pass|pwd?|auth|cookie|pat|pin|salt|pepper|webhook)$"
 )
-_SECRET_KEY = re.compile(
-    r"api|access|private|secret|licen[sc]e|signing|encryption|master|account|app|auth|client|session|ssh"
-    r"|subscription|routing|integration|hmac|deploy|shared"
+_ONLY_ABOUT_ONE = re.compile(
+    r"\b(?:no|is|has|use|ask|skip|num|max|min|next|page|continuation) \w+$"
+    r"|\b(?:public|pub|sort|partition|primary|foreign|cache|object|idempotency|lock|rate|fair|unique|hash|range"
+    r"|row|file|redis|s|bucket|blob|storage|source|src|target|dest|input|output|issue|project|gpg) key$"
+    r"| (?:file|path|dir|sock|name|id|arn|type|kind|mode|method|provider|backend|scheme|scope|url|uri|endpoint|host"
+    r"|port|user|username|email|domain|region|header|field|prefix|count|length|size|limit|ttl|timeout|age|expiry"
+    r"|expire|lifetime|second|minute|hour|day|at|enabled|required|version|algorithm|policy|format|stdin|command"
+    r"|usage|status|issuer|audience|store|manager|column|error)s?$"
 )
-_PLAIN_KEY = re.compile(
-    r"public|pub|sort|partition|primary|foreign|cache|object|idempotency|lock|unique|hash|range|row|file|redis"
-)
-_SECRET_IN_SETTINGS = re.compile(r"dsn|salt|pepper|webhook|pin|pat|cookie")
-# Before a secret word, these make it a switch, a number or a place in a listing.
-_NOT_ITSELF = re.compile(r"no|is|has|use|ask|skip|num|max|min|next|page|continuation|eos|bos|pad")
-# After one, these leave it a secret.
-_VARIANT = re.compile(r"base|b|value|hash|old|new|prod|production|live|staging|test|dev|confirm(?:ation)?")
-# And these make it a fact about a secret.
-_ABOUT = re.compile(
-    r"(?:file|path|dir|sock|name|id|arn|type|kind|mode|method|provider|backend|scheme|scope|url|uri|endpoint|host"
-    r"|port|user|username|email|domain|region|header|field|prefix|count|length|size|limit|budget|ttl|timeout|age"
-    r"|expiry|expire|expiration|lifetime|second|minute|hour|day|at|in|enabled|required|version|algorithm|policy"
-    r"|format|stdin|command|usage|used|rate|status|issuer|audience|store|manager|column|error)s?"
+# Whoever has one of these addresses can post to it.
+_SECRET_ADDRESS = re.compile(r"\b(?:webhook|hook|ping|healthchecks?) ur[il]$")
+_MAY_BE_DIGITS = re.compile(r"(?i:passw(?:or)?d|passcode|pin|_pass)$")
+_NO_VALUE = re.compile(
+    r"(?i:none|null|nil|undefined|true|false|yes|no|on|off|bearer|basic|required|optional|enabled|disabled|default)"
+    r"|\*+|\.{3}|(?i:[\[(](?:redacted|filtered|hidden)[\])]?)"  # masked already
+    r"|\$[A-Z_]+|(?:\$[{(]|`).*|\{[\w.\[\]'\" ]*\}?|<[\w -]*>?|%s|%\(\w+\)s"  # to be filled in
+    r"|(?:~|\.\.?)/[\w./-]*|/(?:[a-z_-]{3,}|Users)(?:/[\w./-]*)?|[\w./-]+\.(?:pem|key|json|txt|csv)"  # a file
 )
 
 
-class Kind(Enum):
-    PASSWORD = auto()  # chosen by a person, so it may look like anything
-    TOKEN = auto()
-    UNSURE = auto()  # such as `key`: only the value can tell
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    words = " ".join(_WORDS.findall(name[-100:])).lower()
+    named = name != "PWD" and _SECRET.search(words) and not _ONLY_ABOUT_ONE.search(words)
+    return bool(named or _SECRET_ADDRESS.search(words))
 
 
-@lru_cache(maxsize=1024)
-def of_label(name: str) -> Kind | None:
-    """For a name inside other text, where only its last word counts."""
-    words = _words(name)
-    while len(words) > 1 and _VARIANT.fullmatch(words[-1]):
-        words.pop()
-    return _kind(words, len(words) - 1) if words else None
+def is_secret(name: str, value: str) -> bool:
+    """A switch, a count or a file's path is no secret, whatever its name."""
+    if not is_secret_name(name) or is_no_value(value):
+        return False
+    return not value.isdigit() or len(value) > 5 or bool(len(value) > 2 and _MAY_BE_DIGITS.search(name))
 
 
-@lru_cache(maxsize=1024)
-def of_setting(name: str) -> Kind | None:
-    """For the name of a variable or an argument, where any word counts, as in `TOKEN_FOR_BILLING`."""
-    words = _words(name)
-    if "webhook" in words and words[-1] in ("url", "uri"):
-        return Kind.TOKEN
-    if not words or (len(words) > 1 and _ABOUT.fullmatch(words[-1])):
-        return None
-    kinds = {_kind(words, place) for place in range(len(words))}
-    if _SECRET_IN_SETTINGS.fullmatch(words[-1]) or words[-1] == "tokens":
-        kinds.add(Kind.UNSURE if words[-1] in ("tokens", "dsn") else Kind.TOKEN)
-    return next((kind for kind in Kind if kind in kinds), None)
+def is_no_value(value: str) -> bool:
+    return not value or bool(_NO_VALUE.fullmatch(value))
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORDS.findall(name[-100:])]
-
-
-def _kind(words: list[str], place: int) -> Kind | None:
-    word, before = words[place], words[place - 1] if place else ""
-    if _NOT_ITSELF.fullmatch(before):
-        return None
-    if _PASSWORD.fullmatch(word) or (word == "pwd" and before):
-        return Kind.PASSWORD
-    if _TOKEN.fullmatch(word) or (word in ("key", "keys") and _SECRET_KEY.fullmatch(before)):
-        return Kind.TOKEN
-    if word in ("pass", "pwd", "auth") or (word == "key" and not _PLAIN_KEY.fullmatch(before)):
-        return Kind.UNSURE
-    return None
+def name_of_next(word: object) -> str:
+    """In a list of words, the one after a flag such as --password is that flag's value."""
+    return word if isinstance(word, str) and word.startswith("--") and "=" not in word else ""

@@ -10,6 +10,13 @@ const PATIENCE_MS = 20000;
 const PROBE_EVERY_MS = 5000;
 const PROBE_PATIENCE_MS = 4000;
 
+// The address that signs in has set a cookie, so its token need not stay in view or in the history.
+const here = new URL(location.href);
+if (here.searchParams.has("token")) {
+  here.searchParams.delete("token");
+  history.replaceState(null, "", here);
+}
+
 let timer;
 let loading = null; // the request under way
 let stopped = false;

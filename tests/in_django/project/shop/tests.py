@@ -6,7 +6,7 @@ from io import StringIO
 
 from asgiref.sync import sync_to_async
 from billing import tasks as billing
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 from django.test import (
@@ -162,6 +162,11 @@ class Dashboard(WithScheduler, TestCase):
         super().setUp()
         self.scheduler.upsert_schedule("backup", cron="@daily")
         self.staff = User.objects.create_user("Zoë", is_staff=True)
+        self.view, self.change = (
+            Permission.objects.get(content_type__app_label="jobtick", codename=name)
+            for name in ("view_jobs", "change_jobs")
+        )
+        self.staff.user_permissions.add(self.view, self.change)
         self.client = Client(enforce_csrf_checks=True)
 
     def assert_shut_out(self):
@@ -170,9 +175,27 @@ class Dashboard(WithScheduler, TestCase):
         self.assertEqual(self.client.post("/ops/jobs/api/pause?id=backup").status_code, 302)
         self.assertFalse(self.scheduler.get_schedule("backup").paused)
 
-    def test_only_active_staff_get_in(self):
-        self.assert_shut_out()
-        self.client.force_login(User.objects.create_user("customer"))
+    def test_staff_with_no_permission_can_neither_read_nor_act(self):
+        self.client.force_login(User.objects.create_user("clerk", is_staff=True))
+        for page in ("", "api/schedules", "metrics"):
+            self.assertEqual(self.client.get(f"/ops/jobs/{page}").status_code, 403)
+        self.assertEqual(self.client.post("/ops/jobs/api/trigger?id=backup").status_code, 403)
+        self.assertEqual(self.scheduler.runs("backup"), [])
+
+    def test_the_permission_to_view_is_not_one_to_act(self):
+        self.staff.user_permissions.remove(self.change)
+        self.client.force_login(self.staff)
+        self.assertNotContains(self.client.get("/ops/jobs/schedule?id=backup"), 'method="post"')
+        self.assertEqual(self.client.post("/ops/jobs/api/pause?id=backup").status_code, 403)
+        self.assertFalse(self.scheduler.get_schedule("backup").paused)
+
+    def test_the_permissions_need_no_table_and_no_migration(self):
+        for options in ([], ["--all"]):
+            call_command("dumpdata", "jobtick", *options, stdout=(dumped := StringIO()))
+            self.assertEqual(dumped.getvalue().strip(), "[]")
+        call_command("makemigrations", "--check", "--dry-run", stdout=StringIO())
+
+    def test_only_active_users_get_in(self):
         self.assert_shut_out()
         self.client.force_login(self.staff)
         self.assertContains(self.client.get(reverse("jobtick:dashboard")), "backup")

@@ -8,6 +8,9 @@
 
 local function delete_run(run, state)
   release_definition(run, state)
+  for _, try in ipairs(run.tries or {}) do
+    if try.rev then release_definition(try, state) end
+  end
   if run.logged then delete_output(run) end
   if run.result then stage('results', run.id, false) end
   if run.upstream then stage('results', upstream_field(run.id), false) end

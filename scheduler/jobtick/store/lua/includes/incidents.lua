@@ -22,7 +22,7 @@ end
 -- What an incident says of the run that caused it.
 local function cause(run, incident)
   local try = run.tries and run.tries[#run.tries]
-  incident.run, incident.rev, incident.queue, incident.worker = run.id, run.rev, not run.caller and queue_of(run) or nil, try and try.worker
+  incident.run, incident.queue, incident.worker = run.id, not run.caller and queue_of(run) or nil, try and try.worker
   return incident
 end
 

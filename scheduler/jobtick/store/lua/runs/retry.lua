@@ -20,7 +20,9 @@ local reply = { count = 0 }
 
 local function take_present_definition(run, state)
   if run.rev == state.rev then return end
-  release_definition(run, state)
+  -- Attempts keep the definition that they had.
+  local last = run.tries and run.tries[#run.tries]
+  if last and not last.rev then last.rev = run.rev else release_definition(run, state) end
   run.rev, run.policy, state.users = state.rev, state.policy, plus(state.users, 1)
 end
 
