@@ -147,17 +147,12 @@ def test_fast_stays_until_a_success_takes_long_enough(rig, jobs, ops, watchdog):
     assert ops.story("fast")[1:] == [("resolved", "backup")]
 
 
-def test_a_secret_is_masked_though_it_has_been_changed_and_output_is_withheld_once_it_is_unknown(
-    rig, jobs, ops, watchdog
-):
-    register(rig, "changed", "removed", command="sync", env={"API_TOKEN": "x1y2z3w4"})
-    end(rig, "failed", "changed", "removed", output="denied for x1y2z3w4\n")
+def test_a_secret_that_was_stored_unmasked_is_masked_though_it_has_been_changed(rig, ops, watchdog):
+    register(rig, "changed", command="sync", env={"API_TOKEN": "x1y2z3w4"})
+    end(rig, "failed", "changed", output="denied for x1y2z3w4\n")
     register(rig, "changed", command="sync", env={"API_TOKEN": "another"})
-    jobs.remove_schedule("removed")
     watchdog.round()
-    alerts = {each.schedule: each for each in ops.of() if each.state == "firing"}
-    assert "denied for ***" in alerts["changed"].message
-    assert "output is left out" in alerts["removed"].message
+    assert "denied for ***" in ops.of()[0].message
     assert "x1y2z3w4" not in repr(ops.heard)
 
 

@@ -18,9 +18,10 @@ _SHORTEST = 3
 _SHORTEST_PART = 8
 # A longer argument is a document. Searching it would slow down each run that has one.
 _LONGEST_SEARCHED = 2000
+_LOGIN_OR_QUERY = re.compile(r"://[^\s@=]{0,500}[@=]")
 _URL_PATH = re.compile(r"://[^\s/]*/(\S+)")
 # Capitals, small letters and digits, mixed as no word, hash or path is.
-_RANDOM = re.compile(r"(?=.*[a-z][A-Z])(?=(?:.*[a-zA-Z]\d){2})[A-Za-z0-9+_=-]{16,200}")
+_RANDOM = re.compile(r"(?=[A-Za-z0-9+_=-]{16,200}$)(?=.*[a-z][A-Z])(?=(?:.*[a-zA-Z]\d){2}).*")
 
 Secrets = frozenset[str]
 NONE: Secrets = frozenset()
@@ -40,7 +41,7 @@ def in_data(value: Any, name: str = "") -> Iterator[str]:
     elif isinstance(value, str) or type(value) is int:
         if name and names.is_secret_name(name) and names.is_secret(name, str(value)):
             yield str(value)
-        if isinstance(value, str) and len(value) <= _LONGEST_SEARCHED and "://" in value:
+        if isinstance(value, str) and len(value) <= _LONGEST_SEARCHED and _LOGIN_OR_QUERY.search(value):
             yield from in_text(value)
 
 

@@ -53,7 +53,8 @@ _ANYWHERE = (
     r"\b(?:tgram|slack|discord|msteams|workflows|gchat|pover|pbul|pushed|prowl|gotify|ntfy|pagerduty|opsgenie"
     r"|twilio|sendgrid|mailgun|mmost|rocket|zulip|ifttt|join|bark|sns|wxteams|apprise)s?://([^\s'\"<>)]+)",
     # Tokens that their issuers mark: AWS, GitHub, GitLab, Slack, Stripe, Anthropic, OpenAI, Google and others.
-    r"(?:\b|(?<=\\n))((?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:gh[pousr]_|github_pat_|glpat-|sk-ant-|sk-proj-|AIza|ya29\.)[\w-]{20,}"
+    r"(?:(?<![\w-])|(?<=\\n))((?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|sk-ant-|sk-proj-|AIza|ya29\.)[\w-]{20,}"
     r"|(?:xox[abeprs]-|xapp-|[sr]k_live_|[sr]k_test_|whsec_)[\w-]{10,}|(?:sk-|npm_|hf_)[A-Za-z0-9]{30,}"
     r"|(?:pypi-AgE|hvs\.)[\w-]{20,}|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}(?:\.[\w-]{2,})+)",
     # A private key: after its first fence, or as the lines that a cut has left of it.
