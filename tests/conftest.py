@@ -54,6 +54,7 @@ def pytest_runtest_makereport(item):
 def clean_environment(monkeypatch):
     """Keep the developer's own settings, and above all their own Redis, out of every test."""
     monkeypatch.setattr(known._Own, "secrets", known.NONE)  # this process would remember earlier tests'
+    monkeypatch.setattr(known._Own, "remembered", known.NONE)
     monkeypatch.setattr(known._Own, "variables", None)
     for name in list(os.environ):
         if name in ("COLUMNS", "REDIS_URL", "RQ_KEY_PREFIX") or (

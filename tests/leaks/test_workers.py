@@ -109,3 +109,15 @@ def test_a_runner_masks_too(jobs, url, monkeypatch, caplog):
     with Runner(url):
         assert_login_is_masked(jobs, "leaks.login")
     assert "ValueError: dana ***" in caplog.text and "yak" not in caplog.text
+
+
+def test_following_output_shows_no_secret_that_arrives_in_two_pieces(rig, spawn):
+    rig.jobs.upsert_schedule("sync", cron="@yearly", command="sync")
+    rig.jobs.trigger("sync")
+    attempt = rig.take()
+    attempt.print("first\npassword=yak-but", whole=True)
+    logs = spawn("logs", "sync", "--follow")
+    logs.wait_for_output("first")
+    attempt.finish("succeeded", output="first\npassword=yak-butter-tea\n")
+    assert logs.wait() == 0
+    assert "first\npassword=***\n" in logs.output

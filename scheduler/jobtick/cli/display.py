@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
@@ -43,8 +44,13 @@ def for_people(report: T, jobs: "AdminClient | None" = None) -> T:
 
 
 def _searched(text: str) -> str:
-    """Not for known values, since a password such as "postgres" would blot out the ids that are there to be copied."""
-    return text if _revealing() else Masker(own=False).text(text)
+    return text if _revealing() else _by_patterns(text)
+
+
+@lru_cache(maxsize=1024)  # most cells of a long table repeat
+def _by_patterns(text: str) -> str:
+    """Not by known values, since a password such as "postgres" would blot out ids that are there to be copied."""
+    return Masker(own=False).text(text)
 
 
 def echo(text: str = "", *, err: bool = False, fg: str | None = None) -> None:

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from select import POLLOUT, poll
@@ -60,11 +60,18 @@ class EventLog:
     def __call__(self, event: str, level: str = "info", /, **fields: object) -> None:
         self.write(event, level, fields)
 
-    def write(self, event: str, level: str, fields: Mapping[str, object], offer: bool = True) -> None:
-        """With `offer`, the application's handlers get it too."""
+    def write(
+        self,
+        event: str,
+        level: str,
+        fields: Mapping[str, object],
+        offer: bool = True,
+        secrets: Collection[str] = (),
+    ) -> None:
+        """With `offer`, the application's handlers get it too. `secrets` are masked as well as this process's."""
         for name, value in fields.items():
             if name not in _UNMASKED and type(value) not in _PLAIN:
-                shown = Masker().value(value if isinstance(value, list | tuple | dict) else str(value))
+                shown = Masker(secrets).value(value if isinstance(value, list | tuple | dict) else str(value))
                 fields = {**fields, name: shown}
         line, record, logger = self._line(event, level, fields), None, self._logger
         if (

@@ -56,7 +56,7 @@ class Channel:
 
     def send_secrets(self, serial: int = 0, secrets: known.Secrets = known.NONE) -> None:
         """Those of a piece of work, and any that a hook or an import has put in this process's environment."""
-        if (own := known.own()) is not self._told:
+        if (own := known.own()) is not self._told and own != self._told:
             self._told = own
             self.send(Hide(0, [*map(valid_text, own)]))
         if secrets:

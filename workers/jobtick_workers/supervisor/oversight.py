@@ -65,6 +65,7 @@ class Child:
         self._timed: dict[int, Tracked] = {}  # those under way with a timeout, a lock or a verdict
         self._unreported: dict[int, Tracked] = {}
         self._stalls: dict[bool, Stall] = {}  # that last, by `loop_only`
+        self._secrets = known.NONE  # in its environment, which a hook or an import may have added to
         self._unplaced = b""  # output that has been read, until it is known whose it is
         self._kill_at: float | None = None
         self._killed_for: str | None = None
@@ -153,7 +154,7 @@ class Child:
     def _printed(self, work: Tracked | None, data: bytes) -> None:
         if work:
             work.output = work.output or MaskedOutput()
-            data = work.output.write(data, work.secrets)
+            data = work.output.write(data, work.secrets | self._secrets)
             if work.began.attempt and not work.ended:
                 self.printing.setdefault(work.began.serial, work)
         self._show(work, data)
@@ -166,7 +167,7 @@ class Child:
 
     def _show(self, work: Tracked | None, data: bytes) -> None:
         if self._settings.show_output or not (work and work.began.attempt):
-            for line in data.decode(errors="replace").splitlines():
+            for line in known.hide(data.decode(errors="replace"), self._secrets).splitlines():
                 self._log("output", run=work and work.began.run, line=line)
 
     def _other(self, message: Message) -> None:
@@ -180,7 +181,7 @@ class Child:
                 self.process.state.has_output = False
                 self.process.send(messages.OutputReady())
             case messages.Hide(0, secrets):
-                known.remember(secrets)
+                self._secrets = frozenset(secrets)
             case messages.Hide(serial, secrets):
                 if work := self.underway.get(serial):
                     work.secrets = frozenset(secrets)
@@ -197,9 +198,8 @@ class Child:
             case Blocked():
                 self._blocked(message)
             case messages.Event(event, level, fields):
-                self._log.write(
-                    event, level, fields, offer=event != "log"
-                )  # its own handlers have had a task's record
+                # Its own handlers have had a task's record.
+                self._log.write(event, level, fields, offer=event != "log", secrets=self._secrets)
             case messages.Exiting():
                 self._kill_at = self._kill_at or time.monotonic() + GRACE + 5  # the 5 are for its pings
             case _:

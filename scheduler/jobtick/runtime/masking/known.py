@@ -62,23 +62,24 @@ def of_variable(name: str, value: str) -> tuple[str, ...]:
 
 
 class _Own:
-    variables: object = None
-    secrets = NONE
+    variables: object = None  # as they were when `secrets` was worked out
+    remembered = secrets = NONE
 
 
 def own() -> Secrets:
-    """Those of this process: all that its environment has held, and those that it was told to `remember`."""
+    """Those of this process: in its environment now and at the first call, and those given to `remember`."""
     # Comparing the mapping behind `os.environ` takes a microsecond, and reading it through takes a hundred.
     if (variables := getattr(os.environ, "_data", os.environ)) != _Own.variables:
-        now = dict(variables)
-        remember(in_variables(os.environ.copy()))
-        _Own.variables = now
+        now, found = dict(variables), frozenset(in_variables(os.environ.copy()))
+        if _Own.variables is None:
+            remember(found)
+        _Own.secrets, _Own.variables = _Own.remembered | found, now
     return _Own.secrets
 
 
 def remember(secrets: Iterable[str]) -> None:
-    if new := frozenset(secrets) - _Own.secrets:
-        _Own.secrets |= new
+    _Own.remembered = _Own.remembered.union(secrets)
+    _Own.secrets |= _Own.remembered
 
 
 @lru_cache(maxsize=256)
