@@ -23,8 +23,8 @@ def send(user=None, *more, **named):
 
 def test_a_definition_is_spelled_as_the_standard_library_spells_it():
     schedule = Schedule("a", every="90s", task="send", kwargs=AWKWARD, timeout="1m")
-    rest = {"task": "send", "kwargs": AWKWARD, "timeout": "1m"}
-    spelled = json.dumps(rest, sort_keys=True, separators=(",", ":"))
+    rest = {"kwargs": AWKWARD, "task": "send", "timeout": "1m", "types": schedule.types}
+    spelled = json.dumps(rest, separators=(",", ":"))
     assert definitions.encode(schedule)[0] == '{"every":"1m30s"}\n' + spelled
 
 
@@ -59,10 +59,8 @@ def test_calls_that_are_alike_make_the_orders_that_each_would_alone():
     [
         (call(send, 1).options(attempts=1), call(send, 2).options(attempts=True)),
         (call(send, 1).options(key="a"), call(send, 2).options(key="")),
-        (call(send, 1), call(send, "x" * 200_000, "x" * 200_000)),
-        (call(send, 1), call(send, "x" * 200_000, more="x" * 200_000)),
     ],
-    ids=["option", "key", "args", "args and kwargs"],
+    ids=["option", "key"],
 )
 def test_a_bad_call_is_refused_after_a_good_one_that_is_like_it(jobs, good, bad):
     with pytest.raises(ScheduleError) as alone:

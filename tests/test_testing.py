@@ -18,10 +18,10 @@ def third_time_lucky():
     assert current_run().attempt == 3
 
 
-def test_a_task_runs_with_a_chosen_run_and_json_arguments():
+def test_a_task_runs_with_a_chosen_run_and_its_arguments():
     run, args = run_task(facts, args=[(1, 2)], scheduled_for="2027-01-04T03:30+05:00", attempt=2, id="r1")
     assert (run.id, run.attempt, run.scheduled_for) == ("r1", 2, datetime.fromisoformat("2027-01-03T22:30Z"))
-    assert args == ([1, 2],)
+    assert args == ((1, 2),)
     with pytest.raises(AssertionError):
         run_task("tests-third-time-lucky")
 

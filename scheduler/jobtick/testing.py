@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from jobtick.client.blocking import Scheduler
 from jobtick.errors import StateError
-from jobtick.model.calls import Call
+from jobtick.model.calls import Call, as_call
 from jobtick.model.keywords import Task, Time
 from jobtick.model.registry import declaration_of
 from jobtick.model.run import CurrentRun, Run
@@ -64,15 +64,17 @@ def run_task(
 ) -> Any:
     """Call a task, by name, as a function or as a `call`, with this `current_run()`. It needs no Redis.
 
-    The arguments pass through JSON and the `around_attempt` hooks apply, as on a worker. What the task returns
+    The arguments are stored and read back, and the `around_attempt` hooks apply, as on a worker. What the task returns
     or raises reaches the caller.
     """
-    typed = isinstance(task, Call)
     if isinstance(task, Call):
-        args, kwargs = task._args, task._kwargs
-        task = task._function
+        arguments, task = task._arguments, task._function
+    elif callable(task):
+        arguments = as_call(task, args, kwargs or {})._arguments
+    else:
+        arguments = {"args": args, "kwargs": kwargs}
     name, function = (task, None) if isinstance(task, str) else (_name_of(task), task)
-    schedule = Schedule(schedule_id, every="1d", task=name, args=args, kwargs=kwargs, typed=typed)
+    schedule = Schedule(schedule_id, every="1d", task=name, **arguments)
     slot = parse_time(scheduled_for or datetime.now(UTC), "scheduled_for")
     run = CurrentRun(
         id=id,
@@ -82,9 +84,9 @@ def run_task(
         lateness=lateness,
         last_success=None if last_success is None else parse_time(last_success, "last_success"),
         task=name,
-        last_result=last_result,
+        _last_result=lambda: last_result,
         nominal=slot if nominal is None else parse_time(nominal, "nominal"),
-        upstream=dict(upstream or {}),
+        _upstream=lambda: dict(upstream or {}),
     )
     stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
     with closing(Executor()) as executor:

@@ -7,16 +7,13 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel, SecretStr
 
 from jobtick import Schedule, ScheduleError, call, task
 from jobtick.testing import run_task
@@ -35,15 +32,6 @@ def echo_of(annotation):
 
     echo.__annotations__ = {} if annotation is None else {"value": annotation}
     return echo
-
-
-@dataclass(eq=False)
-class Loose:
-    content: Any
-
-
-class Login(BaseModel):
-    password: SecretStr
 
 
 @at_both
@@ -92,8 +80,11 @@ def test_an_argument_that_no_longer_fits_fails_the_run_by_name(jobs, worker):
         (None, {"plain": [1.5, None]}),
     ],
 )
-def test_a_value_comes_back_by_its_annotation(annotation, value):
+def test_a_value_arrives_from_a_call_and_from_json_by_its_annotation(annotation, value):
     arrived = run_task(call(echo_of(annotation), value))
+    assert (arrived, type(arrived)) == (value, type(value))
+    as_json = Schedule("a", every="1h", args=[value]).args
+    arrived = run_task(echo_of(annotation), args=as_json)
     assert (arrived, type(arrived)) == (value, type(value))
 
 
@@ -110,7 +101,7 @@ def test_starred_parameters_and_decorated_functions_are_converted():
     def tag(first: Plan, /, *ids: UUID, session, **prices: Decimal):
         return first, ids, session, prices
 
-    assert run_task(call(tag, Plan.FREE, ORDER, net=Decimal(1))) == (
+    assert run_task(tag, args=[1, str(ORDER)], kwargs={"net": "1"}) == (
         Plan.FREE,
         (ORDER,),
         "open",
@@ -118,28 +109,15 @@ def test_starred_parameters_and_decorated_functions_are_converted():
     )
 
 
-@pytest.mark.parametrize(
-    ("annotation", "value", "why"),
-    [
-        (None, object(), "cannot be stored"),
-        (None, ORDER, "would arrive as a str"),
-        (None, {1: "one"}, "would not arrive whole"),
-        ("NotImported", NOON, "import that type at run time"),
-        (UUID | str, ORDER, "would arrive as a str"),
-        (Loose, Loose(ORDER), "would not arrive whole"),
-        (Login, Login(password="hunter2"), "would not arrive whole"),
+def test_json_that_does_not_fit_its_annotation_is_refused_by_name():
+    for annotation, value, why in [
         (int, "hunter2", "Expected `int`"),
         (Customer, {"id": "hunter2"}, "does not fit"),
-        (float, float("nan"), "finite"),
-        (str, "x" * 300_000, "256 KiB"),
-    ],
-    ids=lambda each: type(each).__name__,
-)
-def test_a_value_that_would_not_arrive_is_refused_at_the_call_by_name(annotation, value, why):
-    with pytest.raises(ScheduleError, match=r"argument value of echo\(\)") as raised:
-        call(echo_of(annotation), value)
-    assert why in str(raised.value)
-    assert "hunter2" not in str(raised.value)
+    ]:
+        with pytest.raises(ScheduleError, match=r"argument value of echo\(\)") as raised:
+            run_task(echo_of(annotation), args=[value])
+        assert why in str(raised.value)
+        assert "hunter2" not in str(raised.value)
 
 
 def test_a_call_is_held_to_the_signature_and_to_a_function_that_a_worker_can_find(jobs):

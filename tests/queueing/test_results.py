@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
@@ -21,7 +22,6 @@ def test_a_result_is_kept_and_the_next_run_sees_it(jobs, worker):
     jobs.upsert_schedule("a", at="2090-01-01T00:00", task=tasks.count_on)
     assert [jobs.wait(jobs.trigger("a").id, "30s").result for _ in range(3)] == [1, 2, 3]
     assert [run.result for run in jobs.runs("a")] == [3, 2, 1]
-    assert jobs.wait(jobs.enqueue("count_on").id, "30s").result is None  # a bare name gets no options
 
 
 def test_a_result_that_cannot_be_kept_leaves_a_success_that_says_why(jobs, worker):
@@ -29,10 +29,10 @@ def test_a_result_that_cannot_be_kept_leaves_a_success_that_says_why(jobs, worke
     runs = jobs.enqueue_many(call(tasks.returns, what) for what in ("large", "object", "nothing", "time"))
     large, odd, nothing, time = ended = [jobs.wait(run.id, "30s") for run in runs]
     assert [(run.state, run.result) for run in ended] == [("succeeded", None)] * 3 + [
-        ("succeeded", "2027-01-04")
+        ("succeeded", date(2027, 1, 4))
     ]
-    assert "70,002 bytes" in large.reason
-    assert "cannot be written as JSON" in odd.reason
+    assert "more than 64 KiB" in large.reason
+    assert "a object cannot be stored" in odd.reason
     assert nothing.reason is time.reason is None
 
 

@@ -67,7 +67,7 @@ def test_every_field_comes_back_from_redis_as_it_went_in(jobs):
 
 
 def test_two_spellings_of_one_definition_are_equal():
-    plain = Schedule("a", every="90s", tz="asia/tashkent", kwargs={"x": 1, "y": (2,)})
+    plain = Schedule("a", every="90s", tz="asia/tashkent", kwargs={"x": 1, "y": [2]})
     spelled = Schedule(
         "a", every=timedelta(seconds=90), tz="Asia/Tashkent", kwargs={"y": [2], "x": 1}, attempts=5, task="a"
     )
@@ -117,12 +117,13 @@ def test_repr_hides_secrets():
         ({"env": {"A": "b"}}, "env is given with no command"),
         ({"command": "ls", "env": {"A": 1}}, 'the value of "A"'),
         ({"args": "abc"}, "give a list"),
-        ({"args": [float("nan")]}, "args: nan"),
         ({"args": ["\udcff"]}, "not valid Unicode"),
-        ({"kwargs": {"when": timedelta(1)}}, "use JSON values"),
-        ({"kwargs": {1: 2}}, "keys in JSON are text"),
-        ({"args": nested(100_000)}, "nested more than 32 deep"),
+        ({"kwargs": {"when": object()}}, "cannot be stored"),
+        ({"kwargs": {1: 2}}, "name is text"),
+        ({"args": [1], "types": "uuid"}, "writes this field itself"),
+        ({"args": nested(100_000)}, "nested more than 64 deep"),
         ({"args": ["x" * 300_000]}, "more than 256 KiB"),
+        ({"args": ["é" * 100_000], "kwargs": {"more": "x" * 100_000}}, "more than 256 KiB"),
         ({"args": ["\x01" * 50_000]}, "more than 256 KiB"),
         ({"args": [-1.2345678901234567e-300] * 11_000}, "more than 256 KiB"),
         ({"args": [[[0] * 1000] * 1000] * 1000}, "more than 256 KiB"),

@@ -31,7 +31,7 @@ def report_run(
         # With --wait, stdout is the run's own output.
         echo(f"{run.state} {run.id}" + (f": {printable(run.reason)}" if run.reason else ""), err=wait)
         if run.result is not None:
-            say(f"result: {printable(json.dumps(run.result, ensure_ascii=False))}")
+            say(f"result: {printable(json.dumps(as_json(run.result), ensure_ascii=False))}")
     if run.state == RunState.SKIPPED and run.attempts:
         return  # the task found nothing to do
     if run.state == RunState.SKIPPED:

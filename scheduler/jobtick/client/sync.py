@@ -9,7 +9,7 @@ from jobtick.errors import ScheduleError, shown
 from jobtick.model.preview import is_finished
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule
-from jobtick.model.values import check_count, check_group
+from jobtick.model.values import check_count, check_group, same_json
 from jobtick.store import catalog, changes, sync_turns
 from jobtick.store.audit import new_call
 from jobtick.store.connection.session import Session
@@ -159,5 +159,5 @@ def _changes(old: Schedule, new: Schedule) -> dict[str, tuple[Any, Any]]:
     return {
         name: (before.get(name), after.get(name))
         for name in before | after
-        if name != "paused" and before.get(name) != after.get(name)
+        if name != "paused" and not same_json(before.get(name), after.get(name))
     }

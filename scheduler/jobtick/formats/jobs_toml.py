@@ -29,7 +29,7 @@ MAX_FAULTS = 1000
 
 _SECTIONS = ("group", "defaults", "schedules", "groups")
 _JSON_FIELDS = ("args", "kwargs")
-_TASK_FIELDS = ("task", *_JSON_FIELDS)
+_TASK_FIELDS = ("task", "types", *_JSON_FIELDS)
 _COMMAND_FIELDS = ("command", *FOR_COMMANDS)
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?|#[^\n]*+'''
@@ -274,7 +274,7 @@ def _with_national_days(entry: object) -> object:
 def _dump_schedule(schedule: Schedule) -> str:
     fields = schedule.to_dict()
     for key in _JSON_FIELDS:
-        if key in fields and _holds_null(fields[key]):
+        if key in fields and not _fits_toml(fields[key]):
             fields[key] = json.dumps(fields[key], ensure_ascii=False)
     document = {"schedules": {schedule.id: fields}}
     text = tomli_w.dumps(document)
@@ -285,7 +285,9 @@ def _dump_schedule(schedule: Schedule) -> str:
     return "".join(char if char.isascii() or char.isprintable() else f"\\U{ord(char):08x}" for char in text)
 
 
-def _holds_null(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_holds_null, value.values() if isinstance(value, dict) else value))
-    return value is None
+def _fits_toml(value: object) -> bool:
+    """TOML has no null, and puts tables after the other keys, which may not be their order."""
+    try:
+        return json.dumps(tomllib.loads(tomli_w.dumps({"it": value}))["it"]) == json.dumps(value)
+    except TypeError:
+        return False

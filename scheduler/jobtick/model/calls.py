@@ -1,14 +1,13 @@
 """A task given as a function, or as a call of one, in place of its name."""
 
-import sys
 from collections.abc import Callable, Mapping
-from functools import cache
-from types import ModuleType
+from functools import lru_cache
 from typing import Any, ParamSpec, Self, Unpack
 
 from jobtick.errors import ScheduleError, shown
+from jobtick.model import arguments
 from jobtick.model.keywords import EnqueueKeywords, spelled_out
-from jobtick.model.registry import Declared, declaration_of
+from jobtick.model.registry import SCRIPTS, Declared, declaration_of, named_as, outermost, registry
 from jobtick.model.values import invalid
 
 P = ParamSpec("P")
@@ -18,60 +17,64 @@ Function = Callable[..., Any]
 class Call:
     """A function with its arguments, as `call` makes it, for `enqueue` and a schedule's `task`."""
 
-    __slots__ = ("_args", "_function", "_kwargs", "_options")
+    __slots__ = ("_arguments", "_function", "_options")
 
-    def __init__(
-        self, function: Function, args: list[Any], kwargs: dict[str, Any], options: Mapping[str, Any]
-    ) -> None:
-        self._function, self._args, self._kwargs, self._options = function, args, kwargs, options
+    def __init__(self, function: Function, arguments: dict[str, Any], options: Mapping[str, Any]) -> None:
+        self._function, self._arguments, self._options = function, arguments, options
 
     @spelled_out(EnqueueKeywords)
     def options(self, **fields: Unpack[EnqueueKeywords]) -> Self:
         """The same call, with these fields of `enqueue`."""
-        return type(self)(self._function, self._args, self._kwargs, {**self._options, **_given(fields)})
+        return type(self)(self._function, self._arguments, {**self._options, **_given(fields)})
 
     def __repr__(self) -> str:
         return f"<Call of {getattr(self._function, '__qualname__', self._function)}>"
 
 
 def call(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Call:
-    """A call for a worker to make. The arguments are stored as JSON, and come back by the function's annotations."""
+    """A call for a worker to make. The function gets what a direct call would give it, or this raises."""
     if not callable(function):
         raise invalid("call", function, "give the function itself, and then its arguments")
-    values, named = _typed().dump_arguments(function, args, kwargs)
-    return Call(function, values, named, {})
+    _check_signature(function, len(args), *kwargs.keys())
+    return Call(function, arguments.dump_arguments(args, kwargs, function), {})
 
 
-@cache
-def _typed() -> ModuleType:
-    """Imported on first use, and only once, since an import statement costs as much as the rest of `call`."""
-    from jobtick.model import typed
+def as_call(function: Function, args: object, kwargs: object, convert: bool = True) -> Call:
+    """For a function with `args` and `kwargs`, in which a JSON value stands for what its annotation makes of it."""
+    values, named = arguments.check_args(args, "args"), arguments.check_kwargs(kwargs, "kwargs")
+    if convert and (values or named):
+        from jobtick.model.typed import convert_arguments  # which takes a while
 
-    return typed
+        arguments.dump_arguments(values, named, function)  # refuses what is too large to look through
+        values, named = convert_arguments(function, values, named)
+    return call(function, *values, **named)
+
+
+@lru_cache(maxsize=1024)
+def _check_signature(function: Function, count: int, /, *names: str) -> None:
+    """Only a decorator's own signature says what it takes, since it may add arguments or keep some for itself."""
+    try:
+        arguments.signature_of(function, follow_wrapped=False).bind(*range(count), **dict.fromkeys(names))
+    except TypeError as error:
+        title = getattr(function, "__name__", type(function).__name__)
+        raise ScheduleError(f"Invalid arguments for {title}(): {error} (match its signature)") from None
 
 
 def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The task's name and all its fields: those given here, else the call's options, else those on `@task`."""
     given = _given(fields)
     if not isinstance(task, Call):
-        args, kwargs = given.pop("args", ()), given.pop("kwargs", {})
-        if not isinstance(args, list | tuple):
-            raise invalid("args", args, 'give a list, such as [1, "two"]')
-        if not isinstance(kwargs, Mapping) or not all(isinstance(name, str) for name in kwargs):
-            raise invalid("kwargs", kwargs, 'give names with their values, such as {"user": 7}')
-        task = call(task, *args, **kwargs)
+        task = as_call(task, given.pop("args", ()), given.pop("kwargs", {}), given.pop("typed", True))
     given = {**task._options, **given}
-    if twice := sorted(given.keys() & {"args", "kwargs"}):
+    if twice := sorted(given.keys() & arguments.FIELDS):
         raise ScheduleError(f"Both a call and {twice[0]} given. Put all the arguments in call().")
-    name, defaults = declaration_of(task._function) or Declared(_import_path(task._function), {})
+    name, defaults = _declared(task._function)
     merged = {**defaults, **given}
     # These defaults are for the runs that are given a lock or a rate.
     for field, needed in (("lock_size", "lock"), ("rate_key", "rate")):
         if needed not in merged and field not in given:
             merged.pop(field, None)
-    if task._args or task._kwargs:
-        merged = {"typed": True, **merged, "args": task._args, "kwargs": task._kwargs}
-    return name, merged
+    return name, merged | task._arguments
 
 
 def name_of(task: str | Call | Function) -> str:
@@ -86,12 +89,20 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _declared(function: Function) -> Declared:
+    if not (declared := declaration_of(function)):
+        return Declared(_import_path(function), {})
+    if id(function) not in registry.declared and outermost(registry.tasks[declared.name]) is not function:
+        raise ScheduleError(
+            f"Invalid value for task: {shown(declared.name)} in a wrapper (a worker would run the task without it; "
+            "mark the wrapper with @task, under a name of its own)"
+        )
+    return declared
+
+
 def _import_path(function: Function) -> str:
     module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
-    found: object = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    if found != function or module in ("__main__", "__mp_main__"):
+    if named_as(function) != function or module in SCRIPTS:
         raise ScheduleError(
             f"Invalid value for task: {shown(name or function)} (a worker could not find it; mark it with @task, "
             "or move it to the top level of a module that workers can import)"

@@ -5,13 +5,12 @@ from typing import Any, TypeVar, Unpack, overload
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.keywords import DeclaredKeywords, TaskKeywords, spelled_out
-from jobtick.model.registry import Declared, declaration_of, registry
+from jobtick.model.registry import SCRIPTS, Declared, declaration_of, registry
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.values import check_name, invalid
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-_SCRIPTS = ("__main__", "__mp_main__")
 
 
 @overload
@@ -47,16 +46,20 @@ def task(name: Any = None, *, aliases: Sequence[str] = (), **options: Unpack[Tas
                     f"such as @task({shown(_full_name(function, each))})."
                 )
         registry.tasks.update(dict.fromkeys(names, function))
-        registry.declared[id(function)] = function, Declared(names[0], defaults)
+        _declare(function, Declared(names[0], defaults))
         return function
 
     return register(name) if callable(name) else register
 
 
+def _declare(function: Callable[..., Any], declared: Declared) -> None:
+    registry.declared[id(function)] = function, declared
+
+
 def _own_names(function: Callable[..., Any]) -> list[str]:
     """Once two share a name it goes to neither, so that no run reaches the wrong one."""
     bare = function.__name__
-    if registry.namesakes is None or function.__module__ in _SCRIPTS:
+    if registry.namesakes is None or function.__module__ in SCRIPTS:
         return [bare]
     full, namesakes = _full_name(function, bare), registry.namesakes.setdefault(bare, {})
     namesakes[full] = function
@@ -95,7 +98,9 @@ def scheduled(id: str, **fields: Unpack[DeclaredKeywords]) -> Callable[[T], T]:
             raise ScheduleError(
                 f"Schedule {shown(id)} is already declared on {_origin(earlier)}. Give {_origin(function)} another id."
             )
-        if declaration_of(function) is None:
+        if declared := declaration_of(function):
+            _declare(function, declared)  # it may be a wrapper, which its module has yet to name
+        else:
             task(id)(function)
         Schedule(id, task=function, **fields)  # so that a fault is reported from the line that has it
         registry.scheduled[id] = function, dict(fields)
@@ -111,7 +116,7 @@ def declared_schedules() -> list[Schedule]:
 
 def _clashes(earlier: Callable[..., Any], function: Callable[..., Any]) -> bool:
     """A script that is also imported by its name defines each of its tasks twice."""
-    return _origin(earlier) != _origin(function) and earlier.__module__ not in _SCRIPTS
+    return _origin(earlier) != _origin(function) and earlier.__module__ not in SCRIPTS
 
 
 def _origin(function: Callable[..., Any]) -> str:

@@ -45,6 +45,7 @@ class RunKeywords(TaskKeywords, total=False):
     args: Sequence[Any] | None
     kwargs: Mapping[str, Any] | None
     typed: bool | None
+    types: str | None
 
 
 class EnqueueManyKeywords(RunKeywords, total=False):

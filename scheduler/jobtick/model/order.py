@@ -94,7 +94,7 @@ class _OrderMaker:
 
     def make(self, call: Call) -> Order:
         options = call._options
-        likeness: tuple[object, ...] = id(call._function), not (call._args or call._kwargs)
+        likeness: tuple[object, ...] = (id(call._function),)
         if options:
             likeness += tuple([name if name in OWN_FIELDS else (name, id(options[name])) for name in options])
         if likeness in self._firsts:
@@ -107,7 +107,7 @@ class _OrderMaker:
         return order
 
     def _like(self, first: Order, call: Call) -> Order:
-        work = with_arguments(first.work, call._args, call._kwargs)
+        work = with_arguments(first.work, call._arguments)
         if call._options:
             return Order(work, first.counts, **_take_own_fields({**self._fields, **call._options}))
         return Order(work, *first[1:])

@@ -1,6 +1,7 @@
 """Tasks and hooks, as an application declares them, and what a running task can ask."""
 
 import inspect
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -10,7 +11,7 @@ from contextlib import (
     nullcontext,
 )
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from jobtick.errors import StateError
 from jobtick.model.run import CurrentRun, Run
@@ -19,6 +20,9 @@ Start = TypeVar("Start", bound=Callable[[], Awaitable[object] | object])
 Manager = AbstractContextManager[object] | AbstractAsyncContextManager[object]
 Around = TypeVar("Around", bound=Callable[[CurrentRun], Iterator[object] | AsyncIterator[object] | Manager])
 Failure = TypeVar("Failure", bound=Callable[[Run, BaseException | None], Awaitable[object] | object])
+
+# The modules that another process cannot import by name.
+SCRIPTS = ("__main__", "__mp_main__")
 
 
 class Declared(NamedTuple):
@@ -56,6 +60,22 @@ def declaration_of(function: Callable[..., Any]) -> Declared | None:
     """What `@task` said of this function, or of one that it wraps."""
     marked = inspect.unwrap(function, stop=lambda each: id(each) in registry.declared)
     return registry.declared[id(marked)][1] if id(marked) in registry.declared else None
+
+
+def outermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    """With any decorators above its `@task`, as a direct call by its name would find it."""
+    found = named_as(function)
+    if found is not function and inspect.unwrap(found, stop=lambda each: each is function) is function:
+        return cast(Callable[..., Any], found)
+    return function
+
+
+def named_as(function: Callable[..., Any]) -> Any:
+    """What its module has under its name."""
+    found = sys.modules.get(getattr(function, "__module__", ""))
+    for part in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def current_run() -> CurrentRun:

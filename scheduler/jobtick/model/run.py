@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal, cast
 
 from jobtick.errors import valid_text
@@ -96,7 +97,7 @@ class CurrentRun:
 
     `lateness` is how long after `scheduled_for` this attempt started. `last_success` is the
     `scheduled_for` of the schedule's latest successful run: the point up to which work is done. `task` is
-    the task's name, or `None` for a command. `last_result` is what that successful run returned, under `keep_result`.
+    the task's name, or `None` for a command. `last_result` is what that run returned, and needs `keep_result`.
 
     `nominal` is the slot before `on_day_off` moved it. For a follower, `upstream` has the result of each schedule that
     it follows, and `lateness` counts from its release.
@@ -109,13 +110,22 @@ class CurrentRun:
     lateness: timedelta
     last_success: datetime | None
     task: str | None = None
-    last_result: Any = field(default=None, hash=False)
     nominal: datetime = cast(datetime, None)  # noqa: RUF009 - it is then `scheduled_for`
-    upstream: dict[str, Any] = field(default_factory=dict, hash=False)
+    # They are read when the task asks, by when it has imported the classes that they need.
+    _last_result: Callable[[], Any] = field(default=lambda: None, compare=False, repr=False)
+    _upstream: Callable[[], dict[str, Any]] = field(default=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.nominal is None:
             object.__setattr__(self, "nominal", self.scheduled_for)
+
+    @cached_property
+    def last_result(self) -> Any:
+        return self._last_result()
+
+    @cached_property
+    def upstream(self) -> dict[str, Any]:
+        return self._upstream()
 
     def report_progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Say how far this attempt has got. It waits for nothing, and readers see it within a second."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NoReturn, Self, Unpack
 
 from jobtick.errors import ScheduleError, shown, suggestion
-from jobtick.model import calendar_rules, external, values
+from jobtick.model import arguments, calendar_rules, external, values
 from jobtick.model.calls import Call, spell_out
 from jobtick.model.field import TIME, Container, Field, Kind, Reader, choice, copied, count, duration, text
 from jobtick.model.keywords import Missed, OnDayOff, Overlap, RunKeywords, ScheduleKeywords, spelled_out
@@ -82,9 +82,14 @@ class Schedule:
     )
     tz = Field(Kind("ZONE", lambda value, field: zone(value).key), "UTC", "An IANA time zone.", _TICKERS)
     task = Field[str | None](_NAME, None, "A @task name, or package.module:function. By default the id.")
-    args = Container[list[Any]](Kind("JSON", values.check_args), [], "The task's positional arguments.")
-    kwargs = Container[dict[str, Any]](Kind("JSON", values.check_kwargs), {}, "The task's keyword arguments.")
+    args = Container[list[Any]](Kind("JSON", arguments.check_args), [], "The task's positional arguments.")
+    kwargs = Container[dict[str, Any]](
+        Kind("JSON", arguments.check_kwargs), {}, "The task's keyword arguments."
+    )
     typed = Field(_SWITCH, False, "Convert the arguments to the types that the task's annotations name.")
+    types = Field[str | None](
+        Kind("JSON", arguments.check_types), None, "The arguments' types, as an export gives them."
+    )
     command = Container[str | list[str] | None](
         Kind("LINE", values.check_command), None, "A line for /bin/sh, in place of a task."
     )
@@ -213,19 +218,12 @@ def problems(id: object, fields: Mapping[str, object]) -> list[str]:
     return _read(id, fields)[1]
 
 
-def with_arguments(schedule: Schedule, args: list[Any], kwargs: dict[str, Any]) -> Schedule:
-    """A copy of a task's schedule with other arguments. Only those are checked."""
+def with_arguments(schedule: Schedule, dumped: Mapping[str, Any]) -> Schedule:
+    """A copy of a task's schedule with other arguments, as `dump_arguments` has given them."""
     given = schedule._given.copy()
-    if args:
-        given["args"] = values.check_args(args, "args")
-    else:
-        given.pop("args", None)
-    if kwargs:
-        given["kwargs"] = values.check_kwargs(kwargs, "kwargs")
-    else:
-        given.pop("kwargs", None)
-    if args and kwargs and _too_large_together(given):
-        raise values.too_large("args and kwargs")
+    for name in arguments.FIELDS:
+        given.pop(name, None)
+    given.update(dumped)
     return Schedule._unchecked(schedule.id, given)
 
 
@@ -277,8 +275,8 @@ def _read(id: object, fields: Mapping[str, object]) -> tuple[dict[str, Any], lis
         faults += calendar_rules.settle(id, fields, given)
     if "external" in given:
         faults += external.settle(fields, given)
-    if "args" in given and "kwargs" in given and _too_large_together(given):
-        faults.append(str(values.too_large("args and kwargs")))
+    if "args" in given or "kwargs" in given:
+        faults += _store_arguments(given)
     if given.get("task") == id:
         given.pop("task", None)
     # A bad zone is met again by each time that is read in it.
@@ -305,8 +303,16 @@ def _not_one_timing(fields: Mapping[str, object]) -> str:
     return f"More than one timing given: {clash}. Keep only one."
 
 
-def _too_large_together(given: Mapping[str, Any]) -> bool:
-    return values.json_size(given["args"]) + values.json_size(given["kwargs"]) > values.MAX_PAYLOAD
+def _store_arguments(given: dict[str, Any]) -> list[str]:
+    """Puts them in their stored form, and answers the faults."""
+    try:
+        dumped = arguments.dump_arguments(given.get("args", ()), given.get("kwargs", {}))
+    except ScheduleError as error:
+        return [str(error)]
+    if "types" in dumped and "types" in given:
+        return ["types is given with arguments that are not JSON values. Remove it."]
+    given.update(dumped)
+    return []
 
 
 def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterator[str]:
@@ -319,7 +325,7 @@ def _conflicts(fields: Mapping[str, object], given: Mapping[str, Any]) -> Iterat
                 break
 
     if fields.get("command") is not None:
-        for name in ("task", "args", "kwargs", "typed", "keep_result"):
+        for name in ("task", "args", "kwargs", "typed", "types", "keep_result"):
             if name in given:
                 yield f"Both command and {name} given. A command runs in place of a task, so remove one."
     else:

@@ -1,202 +1,142 @@
-"""Arguments that are stored as JSON, and come back as the types that a function's annotations name."""
+"""Converts arguments that were written as JSON to the types that a function's annotations name."""
 
-import dataclasses
 import inspect
 import re
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import PurePath
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any
 
 import msgspec
 
 from jobtick.errors import ScheduleError, printable
-from jobtick.model.values import check_json, is_plain
+from jobtick.model.arguments import Arguments, Function, signature_of, title_of
+from jobtick.model.encoding.classes import annotations_of
+from jobtick.model.encoding.objects import is_model
 
-Function = Callable[..., Any]
-Arguments = tuple[list[Any], dict[str, Any]]
-
-
-def dump_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-    """The arguments as JSON values. One that would not arrive as it was given is refused."""
-    try:
-        return _each(function, args, kwargs, _dump)
-    except TypeError as error:
-        raise ScheduleError(
-            f"Invalid arguments for {_title(function)}: {error} (match its signature)"
-        ) from None
+_Parameter = inspect.Parameter
 
 
-def load_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-    try:
-        return _each(function, args, kwargs, _load)
-    except TypeError:
-        return list(args), dict(kwargs)  # calling it tells best what is wrong
-
-
-@dataclasses.dataclass(frozen=True)
-class _Parameter:
-    title: str
-    annotation: Any
-    takes_none: bool = False
-
-
-def _each(
-    function: Function,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    change: Callable[[Any, _Parameter], Any],
-) -> Arguments:
-    by_place, by_name = _bind(function, len(args), *kwargs)
-    values = list(map(change, args, by_place))
-    return values, {name: change(kwargs[name], parameter) for name, parameter in by_name} if kwargs else {}
-
-
-@lru_cache(maxsize=1024)
-def _bind(
-    function: Function, count: int, /, *names: str
-) -> tuple[list[_Parameter], list[tuple[str, _Parameter]]]:
-    """The parameters that so many positional arguments, and keyword arguments of these names, would go to."""
-    signature, parameters = _read(function)
-    # A decorator may fill in arguments of its own.
-    bind = signature.bind_partial if hasattr(function, "__wrapped__") else signature.bind
-    by_place: list[_Parameter] = []
-    by_name: list[tuple[str, _Parameter]] = []
-    for name, given in bind(*range(count), **dict.fromkeys(names)).arguments.items():
-        kind, parameter = signature.parameters[name].kind, parameters[name]
-        if kind is inspect.Parameter.VAR_POSITIONAL:
-            by_place += [parameter] * len(given)
-        elif kind is inspect.Parameter.VAR_KEYWORD:
-            for key in given:
-                title = f"argument {printable(key)} of {_title(function)}"
-                by_name.append((key, _Parameter(title, parameter.annotation)))
-        elif len(by_place) < count:
-            by_place.append(parameter)
-        else:
-            by_name.append((name, parameter))
-    return by_place, by_name
-
-
-@lru_cache(maxsize=1024)
-def _read(function: Function) -> tuple[inspect.Signature, dict[str, _Parameter]]:
-    try:
-        if sys.version_info >= (3, 14):
-            from annotationlib import Format
-
-            signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
-        else:
-            signature = inspect.signature(function)
-    except ValueError:  # a built-in function may not tell
-        signature = inspect.signature(lambda *args, **kwargs: None)
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    return signature, {
-        name: _Parameter(
-            f"argument {name} of {_title(function)}", _resolved(each, names), each.default is None
-        )
-        for name, each in signature.parameters.items()
+def convert_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+    """Arguments that do not fit the signature are left as they are, since calling it tells best what is wrong."""
+    by_name = _by_name(function)
+    named = {
+        name: _convert(value, by_name.get(name, by_name["**"]), name, function)
+        for name, value in kwargs.items()
     }
-
-
-def _resolved(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
-    """Each is resolved alone, so that a name imported only for type checkers costs no other argument its type."""
-    if parameter.annotation is parameter.empty:
-        return Any
-    try:
-        alone = SimpleNamespace(__annotations__={"it": parameter.annotation})
-        annotation = get_type_hints(alone, names, include_extras=True)["it"]
-        msgspec.json.Decoder(annotation)  # refuses a union whose members look alike as JSON
-    except Exception:
-        return Any
-    return annotation
-
-
-def _title(function: Function) -> str:
-    return f"{getattr(function, '__name__', type(function).__name__)}()"
-
-
-def _dump(value: Any, parameter: _Parameter) -> Any:
-    if (parameter.annotation is type(value) or parameter.annotation is Any) and is_plain(value):
-        return value
-    try:
-        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=to_json_value)
-    except (TypeError, ValueError, RecursionError) as error:
-        fix = "pass an id, a JSON value, a UUID, a time, a Decimal, an enum, a dataclass or a Pydantic model"
-        raise _refusal(parameter, value, f"it cannot be stored: {_brief(error)}; {fix}") from None
-    stored = check_json(plain, parameter.title)
-    # A JSON value stands for whatever its annotation makes of it, as it does in jobs.toml.
-    if not _alike(value, arrives := _load(stored, parameter, value)) and not _alike(value, stored):
-        if type(arrives) is type(value):
-            raise _refusal(
-                parameter, value, "it would not arrive whole; annotate the type of each of its parts"
+    readings, fault = [], None
+    for parameters in _alignments(function, len(args), *(name for name in kwargs if name in by_name)):
+        try:
+            readings.append(
+                [
+                    _convert(value, each, each.name, function)
+                    for value, each in zip(args, parameters, strict=True)
+                ]
             )
-        raise _refusal(
-            parameter,
-            value,
-            f"it would arrive as a {type(arrives).__name__}; annotate the argument with its type alone, or "
-            "with `| None`, and import that type at run time",
-        )
-    return stored
+        except ScheduleError as error:
+            fault = fault or error
+    if fault and not readings:
+        raise fault
+    first, *others = readings or [list(args)]
+    for other in others:
+        for place, (one, another) in enumerate(zip(first, other, strict=True)):
+            if type(one) is not type(another) or one != another:
+                raise ScheduleError(
+                    f"Invalid value for {title_of(place, function)}: its decorator may pass arguments of its own "
+                    "first, so its annotation is not known (give it in kwargs, or use call())"
+                )
+    return first, named
 
 
-def _load(stored: Any, parameter: _Parameter, given: Any = None) -> Any:
-    if parameter.annotation is Any or (stored is None and parameter.takes_none):
-        return stored
+@lru_cache(maxsize=1024)
+def _signature(function: Function) -> inspect.Signature:
+    """With annotations that can be used, and `Any` for the rest."""
+    signature, annotations = signature_of(function, follow_wrapped=True), annotations_of(function)
+    parameters = []
+    for name, parameter in signature.parameters.items():
+        try:
+            msgspec.json.Decoder(annotation := annotations.get(name, Any))
+        except Exception:  # such as a union whose members look alike as JSON
+            annotation = Any
+        parameters.append(parameter.replace(annotation=annotation))
+    return signature.replace(parameters=parameters)
+
+
+@lru_cache(maxsize=1024)
+def _by_name(function: Function) -> dict[str, _Parameter]:
+    """The parameter for each keyword, and under "**" the one for any other."""
+    found = {"**": _Parameter("kwargs", _Parameter.VAR_KEYWORD, annotation=Any)}
+    for name, each in _signature(function).parameters.items():
+        if each.kind not in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL):
+            found["**" if each.kind is each.VAR_KEYWORD else name] = each
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _alignments(function: Function, count: int, /, *names: str) -> list[list[_Parameter]]:
+    """Each way in which so many positional arguments could line up with the parameters.
+
+    A decorator may fill the first parameters itself, as far as they are not annotated as data. Ways that leave
+    nothing missing are preferred.
+    """
+    signature = _signature(function)
+    parameters = list(signature.parameters.values())
+    fillable = list(takewhile(_may_be_injected, parameters)) if hasattr(function, "__wrapped__") else []
+    for bind in (signature.bind, signature.bind_partial):
+        found = []
+        for skipped in range(len(fillable) + 1):
+            try:
+                bind(*range(skipped + count), **dict.fromkeys(names))
+            except TypeError:
+                continue
+            placed = [each for each in parameters if each.kind < each.KEYWORD_ONLY]
+            found.append([placed[min(skipped + place, len(placed) - 1)] for place in range(count)])
+        if found:
+            return found
+    return []
+
+
+def _may_be_injected(parameter: _Parameter) -> bool:
+    kind = parameter.annotation
+    is_opaque = isinstance(
+        msgspec.inspect.type_info(kind), msgspec.inspect.AnyType | msgspec.inspect.CustomType
+    )
+    return parameter.kind < parameter.VAR_POSITIONAL and is_opaque and not (is_model(kind) or _is_path(kind))
+
+
+def _convert(value: Any, parameter: _Parameter, name: str, function: Function) -> Any:
+    annotation = parameter.annotation
+    if annotation is Any or annotation is type(value) or not _is_json(value):
+        return value
+    if value is None and parameter.default is None:
+        return None
     try:
-        return msgspec.convert(stored, parameter.annotation, str_keys=True, dec_hook=_from_json_value)
+        converted = msgspec.convert(value, annotation, str_keys=True, dec_hook=_from_json)
     except (ValueError, TypeError, msgspec.ValidationError) as error:
-        why = f"it does not fit its annotation: {_brief(error)}"
-        raise _refusal(parameter, stored if given is None else given, why) from None
+        # Pydantic's own text repeats the value, which can be a secret.
+        why = printable(re.sub(r" \[type=.*", "", " ".join(str(error).split()))[:300])
+        raise ScheduleError(
+            f"Invalid value for {title_of(name, function)}: a {type(value).__name__} "
+            f"(it does not fit its annotation: {why})"
+        ) from None
+    return value if _is_json(converted) else converted
 
 
-def _refusal(parameter: _Parameter, value: object, why: str) -> ScheduleError:
-    """It names the value's type alone, since arguments can be secrets."""
-    return ScheduleError(f"Invalid value for {parameter.title}: a {type(value).__name__} ({why})")
+def _is_json(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str for key in value) and all(map(_is_json, value.values()))
+    if type(value) is list:
+        return all(map(_is_json, value))
+    return value is None or type(value) in (str, int, float, bool)
 
 
-def _brief(error: Exception) -> str:
-    # Pydantic's own text repeats the value.
-    return printable(re.sub(r" \[type=.*", "", " ".join(str(error).split()))[:300])
+def _is_path(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, PurePath)
 
 
-def _is_model(kind: object) -> bool:
-    return hasattr(kind, "__pydantic_validator__") and hasattr(kind, "model_validate_json")
-
-
-def to_json_value(value: Any) -> Any:
+def _from_json(kind: Any, value: Any) -> Any:
     """For the types that msgspec leaves to us."""
-    if _is_model(type(value)):
-        return value.model_dump(mode="json", by_alias=False, round_trip=True)
-    if isinstance(value, PurePath):
-        return str(value)
-    raise TypeError(f"JSON has no form for a {type(value).__name__}")
-
-
-def _from_json_value(kind: Any, value: Any) -> Any:
-    if _is_model(kind):
+    if is_model(kind):
         return kind.model_validate_json(msgspec.json.encode(value), by_alias=False, by_name=True)
-    return kind(value) if isinstance(kind, type) and issubclass(kind, PurePath) else value
-
-
-def _alike(sent: Any, other: Any) -> bool:
-    """Equality, but by parts: a class need not define it, and two zones' times differ under it in a repeated hour."""
-    if _is_model(type(sent)):
-        return type(other) is type(sent) and _alike(dict(sent), dict(other))
-    if dataclasses.is_dataclass(sent):
-        names = (field.name for field in dataclasses.fields(sent))
-        return type(other) is type(sent) and all(
-            _alike(getattr(sent, n), getattr(other, n, None)) for n in names
-        )
-    if isinstance(sent, datetime):
-        return isinstance(other, datetime) and sent.isoformat() == other.isoformat()
-    if isinstance(sent, Mapping):
-        return (
-            isinstance(other, Mapping)
-            and sent.keys() == other.keys()
-            and all(_alike(each, other[key]) for key, each in sent.items())
-        )
-    if isinstance(sent, list | tuple):
-        return isinstance(other, list | tuple) and len(sent) == len(other) and all(map(_alike, sent, other))
-    return bool(sent == other)
+    return kind(value) if _is_path(kind) else value

@@ -1,26 +1,21 @@
 """Checks for the single values that a definition is made of. Each returns the value in its stored form."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from jobtick.errors import ScheduleError, shown, suggestion
 
 MAX_NAME = 200
 MAX_PAYLOAD = 256 * 1024
-MAX_DEPTH = 32
+MAX_DEPTH = 64
 MAX_TAGS = 20
 MAX_FOLLOWED = 20
 MAX_ENV_FILES = 20
 # Linux refuses to start a program with a longer argument or environment entry.
 MAX_ARGUMENT = 100_000
 
-_MOST_BYTES_A_UNIT = 26  # a float and its comma
-# So many values, of this size, are far from every limit.
-_FEW, _SHORT, _SMALL = 32, 500, 1 << 64
 _QUEUE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -123,7 +118,8 @@ def check_command(value: object, field: str) -> str | list[str]:
         return check_argument(value, field)
     if not isinstance(value, list | tuple) or not value or not value[0]:
         raise invalid(field, value, "give a shell line, or a list that starts with a program")
-    return [check_argument(word, field) for word in check_json(value, field)]
+    _check_total(value, field)
+    return [check_argument(word, field) for word in value]
 
 
 def check_env(value: object, field: str) -> dict[str, str]:
@@ -132,6 +128,7 @@ def check_env(value: object, field: str) -> dict[str, str]:
         raise ScheduleError(
             f"Invalid value for {field}: a {type(value).__name__} (give names with their values)"
         )
+    _check_total([*value, *value.values()], field)
     for name, text in value.items():
         if not isinstance(name, str) or not name or "=" in name or not name.isprintable():
             raise invalid(field, str(name).partition("=")[0], "a name must be printable text with no =")
@@ -142,7 +139,7 @@ def check_env(value: object, field: str) -> dict[str, str]:
                 f"Invalid value for {field}: the value of {shown(name)} "
                 f"(write it as text, with no NUL, of {MAX_ARGUMENT:,} bytes at most)"
             ) from None
-    return dict(check_json(value, field))
+    return dict(value)
 
 
 def check_env_file(value: object, field: str) -> str | list[str]:
@@ -176,47 +173,6 @@ def check_web_url(value: object, field: str) -> str:
     return value
 
 
-def check_args(value: object, field: str) -> list[Any]:
-    if type(value) is list and _are_plain(value):
-        return value.copy()
-    if not isinstance(value, list | tuple):
-        raise invalid(field, value, 'give a list, such as [1, "two"]')
-    return check_json(value, field)  # type: ignore[no-any-return]
-
-
-def check_kwargs(value: object, field: str) -> dict[str, Any]:
-    if type(value) is dict and _are_plain(value.values()) and _are_names(value):
-        return value.copy()
-    if not isinstance(value, (dict, Mapping)):
-        raise invalid(field, value, 'give names with their values, such as {"user": 7}')
-    return check_json(value, field)  # type: ignore[no-any-return]
-
-
-def is_plain(item: object) -> bool:
-    """Whether it is one of the commonest JSON values, which need no closer look and no copy."""
-    if type(item) is int:
-        return abs(item) < _SMALL
-    if type(item) is str:
-        return len(item) <= _SHORT and item.isascii()
-    return item is None or type(item) is bool
-
-
-def _are_plain(items: Collection[object]) -> bool:
-    if len(items) > _FEW:
-        return False
-    for item in items:  # noqa: SIM110 - `all` takes twice as long
-        if not is_plain(item):
-            return False
-    return True
-
-
-def _are_names(keys: Collection[object]) -> bool:
-    for key in keys:  # noqa: SIM110
-        if type(key) is not str or len(key) > _SHORT or not key.isascii():
-            return False
-    return True
-
-
 def too_large(field: str) -> ScheduleError:
     return ScheduleError(
         f"Invalid value for {field}: more than {MAX_PAYLOAD // 1024} KiB as JSON "
@@ -228,44 +184,14 @@ def json_size(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
 
 
-def check_json(value: object, field: str) -> Any:
-    """Copy a value that JSON carries unchanged. The work is bounded however large or circular it is."""
-    weight = [0]
-    copy = _copy(value, field, 0, weight)
-    if weight[0] * _MOST_BYTES_A_UNIT > MAX_PAYLOAD and json_size(copy) > MAX_PAYLOAD:
-        raise too_large(field)
-    return copy
+def same_json(one: object, other: object) -> bool:
+    """Unlike `==`, it tells 1 from 1.0 and from true. The order of an object's keys makes no difference."""
+    return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
-def _copy(item: object, field: str, depth: int, weight: list[int]) -> Any:
-    """`weight` gathers a floor on the size as JSON, which spares most values an exact count."""
-    weight[0] += 1
-    if isinstance(item, str):
-        weight[0] += len(item)
-    elif isinstance(item, int):
-        if item.bit_length() > 4000:
-            raise invalid(field, item, "pass a number this long as text")
-        weight[0] += item.bit_length() >> 2
-    if weight[0] > MAX_PAYLOAD:
+def _check_total(texts: Collection[str], field: str) -> None:
+    if len(texts) > MAX_PAYLOAD or sum(len(text) for text in texts if isinstance(text, str)) > MAX_PAYLOAD:
         raise too_large(field)
-    if isinstance(item, str):
-        if not item.isascii():
-            _size(item, field)
-        return item
-    if isinstance(item, int) or item is None or (isinstance(item, float) and math.isfinite(item)):
-        return item
-    if depth >= MAX_DEPTH:
-        raise ScheduleError(f"Invalid value for {field}: nested more than {MAX_DEPTH} deep (flatten it)")
-    if isinstance(item, (list, tuple)):
-        return [_copy(inner, field, depth + 1, weight) for inner in item]
-    if not isinstance(item, (dict, Mapping)):
-        raise invalid(field, item, "use JSON values: text, finite numbers, true, false, null, lists, objects")
-    copy = {}
-    for key, inner in item.items():
-        if not isinstance(key, str):
-            raise invalid(field, key, "keys in JSON are text")
-        copy[_copy(key, field, 0, weight)] = _copy(inner, field, depth + 1, weight)
-    return copy
 
 
 def _size(text: str, field: str) -> int:

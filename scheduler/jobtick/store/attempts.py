@@ -4,9 +4,12 @@ import json
 import random
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from jobtick.errors import valid_text
+from jobtick.errors import StateError, shown, valid_text
+from jobtick.model.registry import registry
+from jobtick.model.results import load_result_for_task
 from jobtick.model.run import CurrentRun, Progress, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
@@ -230,15 +233,26 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         lateness=timedelta(0, 0, 0, now - work.get("released", work["slot"])),
         last_success=definitions.time_or_none(work.get("last_success")),
         task=schedule.task,
-        last_result=definitions.decode_result(work.get("last_result")),
+        _last_result=partial(_last_result, schedule, work.get("last_result")),
         nominal=from_ms(work.get("nominal", work["slot"])),
-        upstream=_upstream(work["upstream"]) if "upstream" in work else {},
+        _upstream=partial(_upstream, work["upstream"]) if "upstream" in work else dict,
     )
     return Assignment(work["lane"], run, schedule, damage, work.get("crowd"), work.get("trace"))
 
 
+def _last_result(schedule: Schedule, text: str | None) -> Any:
+    if not schedule.keep_result:
+        raise StateError(
+            f"last_result is read, but {shown(schedule.id)} keeps no result. Set keep_result=True."
+        )
+    return load_result_for_task(text, registry.tasks.get(schedule.task or ""), "last_result")
+
+
 def _upstream(text: str) -> dict[str, Any]:
-    return {id: definitions.decode_result(result) for id, result in sorted(json.loads(text).items())}
+    return {
+        id: load_result_for_task(result, registry.tasks.get(id), f"upstream[{shown(id)}]")
+        for id, result in sorted(json.loads(text).items())
+    }
 
 
 def _notice(lane: int, notice: definitions.Described) -> Notice:

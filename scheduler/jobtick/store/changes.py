@@ -9,7 +9,7 @@ from jobtick.model import planner
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import UpsertResult
-from jobtick.model.values import check_name
+from jobtick.model.values import check_name, same_json
 from jobtick.store import definitions
 from jobtick.store.audit import By, differences, new_call
 from jobtick.store.catalog import server_time
@@ -113,9 +113,13 @@ def _upsert_batch(
         if changes:
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
             answer = unless_stale((yield Call("changes/apply", request)))
-            for schedule, result in zip(changing, answer["results"], strict=True):
+            for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
                 if result["status"] == "changed":
-                    results[schedule.id] = UpsertResult("updated", schedule, time_or_none(result.get("next")))
+                    results[schedule.id] = UpsertResult(
+                        "updated" if "action" in change else "unchanged",
+                        schedule,
+                        time_or_none(result.get("next")),
+                    )
         if len(results) == len(batch):
             return [results[entry[0].id] for entry in batch]
         pending = [entry for entry in pending if entry[0].id not in results]
@@ -158,8 +162,10 @@ def _update(entry: _Entry, old_definition: str, state: StateRecord, now: int) ->
     change = present(
         id=id, seen=seen(state), definition=definition, policy=policy, tags=schedule.tags or None
     )
-    change |= {"action": "changed", "diff": differences(old_definition, definition)}
     change |= present(follow=definitions.follow_record(definition))
+    if same_json(*map(definitions.stored_fields, (old_definition, definition))):
+        return change  # only the order of its arguments differs, which is stored but is no news
+    change |= {"action": "changed", "diff": differences(old_definition, definition)}
     new = definitions.timing_of(definition, state["created"])
     if state.get("paused"):
         if pause := state.get("pause"):

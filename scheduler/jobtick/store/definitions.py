@@ -19,6 +19,8 @@ from jobtick.model.order import Order
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
 from jobtick.model.rate import parse_rate
+from jobtick.model.registry import registry
+from jobtick.model.results import load_result
 from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
@@ -45,7 +47,8 @@ _PLAIN = frozenset(FIELDS.keys() - _FOR_TICKERS - _FOR_SCRIPTS - _CONVERTED - {"
 _parse = msgspec.json.Decoder().decode
 _run_state = cache(RunState)
 # msgspec is faster, but spells floats and escapes differently, and an upsert compares the text.
-_dump = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+# Fields are sorted by name, but the arguments keep their own order.
+_dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def encode(schedule: Schedule) -> tuple[str, Policy | None]:
@@ -63,9 +66,10 @@ def encode_order(order: Order) -> tuple[str, Policy | None]:
 def _sort_fields(schedule: Schedule) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any], Policy]:
     timing: tuple[tuple[str, Any], ...] = ()
     rest, policy = {}, {}
-    for name, value in schedule._given.items():
+    for name in sorted(given := schedule._given):
+        value: Any = given[name]
         if name in _PLAIN:
-            rest[name] = value
+            rest[name] = dict(sorted(value.items())) if name == "env" else value
             continue
         if name in _FOR_SCRIPTS:
             policy[name] = to_millis(value) if isinstance(value, timedelta) else value
@@ -74,7 +78,7 @@ def _sort_fields(schedule: Schedule) -> tuple[tuple[tuple[str, Any], ...], dict[
         elif name != "paused":
             rest[name] = FIELDS[name].kind.dump(value)
     if "rate" in rest:
-        starts, span = parse_rate(rest["rate"])
+        starts, span = parse_rate(given["rate"])
         key = schedule.rate_key or schedule.task or schedule.id
         policy |= {"rate": starts, "rate_span": to_millis(span), "rate_key": key}
     return timing, rest, policy
@@ -217,10 +221,6 @@ def decode_described(found: Described) -> Run:
     return decode_run(found["run"], found.get("definition"), found.get("result"))
 
 
-def decode_result(text: str | None) -> Any:
-    return json.loads(text) if text else None
-
-
 def _call_of(id: str, definition: str | None) -> tuple[str | None, list[Any], dict[str, Any]]:
     try:
         if definition and "command" not in (work := _parse(definition.partition("\n")[2])):
@@ -250,7 +250,8 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["attempts"] = _attempts(record["tries"]) if "tries" in record else ()
     own["retry_at"] = time_or_none(record.get("retry_at"))
     own["task"], own["args"], own["kwargs"] = _call_of(id, definition)
-    own["key"], own["result"] = record.get("key"), decode_result(result)
+    own["key"] = record.get("key")
+    own["result"] = load_result(result, registry.tasks.get(own["task"])) if result else None
     own["nominal"], own["released_at"] = (
         time_or_none(record.get("nominal")),
         time_or_none(record.get("released")),

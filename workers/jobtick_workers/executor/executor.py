@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import psutil
 
 from jobtick.errors import JobtickError, PermanentError
+from jobtick.model.arguments import Arguments, load_arguments
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
-from jobtick.model.typed import Arguments, load_arguments
+from jobtick.model.typed import convert_arguments
 from jobtick.runtime.masking import known
 from jobtick.store.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
@@ -314,11 +315,10 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
 def _arguments(attempt: Attempt, function: Function) -> Arguments:
     schedule = attempt.schedule
     attempt.hide(given_to(schedule, function))
-    return (
-        load_arguments(function, schedule.args, schedule.kwargs)
-        if schedule.typed
-        else (schedule.args, schedule.kwargs)
-    )
+    args, kwargs = schedule.args, schedule.kwargs
+    if schedule.types:
+        args, kwargs = load_arguments(args, kwargs, schedule.types, function)
+    return convert_arguments(function, args, kwargs) if schedule.typed else (args, kwargs)
 
 
 def _success(attempt: Attempt, result: object) -> Ending:
@@ -326,7 +326,9 @@ def _success(attempt: Attempt, result: object) -> Ending:
         return Ending(Outcome("succeeded", exit_code=0))
     if not (attempt.schedule.keep_result or attempt.progress):
         return _SUCCEEDED
-    outcome = with_result(result) if attempt.schedule.keep_result else _SUCCEEDED.outcome
+    outcome = _SUCCEEDED.outcome
+    if attempt.schedule.keep_result:
+        outcome = with_result(result, known_task(attempt.schedule.task or ""))
     return Ending(outcome._replace(progress=attempt.progress))
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from jobtick.errors import shown, suggestion
-from jobtick.model.registry import registry
+from jobtick.model.registry import outermost, registry
 
 _IMPORT_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 _imported: dict[str, Callable[..., Any]] = {}
@@ -20,7 +20,7 @@ class UnknownTaskError(LookupError):
 
 def known_task(name: str) -> Callable[..., Any] | None:
     """The function, if finding it takes no import."""
-    return registry.tasks.get(name) or _imported.get(name)
+    return outermost(function) if (function := registry.tasks.get(name)) else _imported.get(name)
 
 
 def find_task(name: str) -> Callable[..., Any]:

@@ -35,6 +35,8 @@ def function_for(task: AnyTask) -> Callable[..., Any]:
         result = _start(task, args, kwargs)
         try:
             value = _bound(result)()
+            if inspect.isawaitable(value):  # an async task under a plain decorator
+                return to_its_end(result, lambda: value)
         except Skip:
             _finish(result, None)
             raise
@@ -43,8 +45,11 @@ def function_for(task: AnyTask) -> Callable[..., Any]:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         # Receivers of the signals may use the ORM, which is barred on the loop.
         result = await sync_to_async(_start)(task, args, kwargs)
+        return await to_its_end(result, _bound(result))
+
+    async def to_its_end(result: Result, start: Callable[[], Any]) -> Any:
         try:
-            value = await _bound(result)()
+            value = await start()
         except Skip:
             await sync_to_async(_finish)(result, None)
             raise

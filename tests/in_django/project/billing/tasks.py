@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import os
 import time
 
@@ -28,6 +29,16 @@ def echo(*args, **kwargs):
 async def count_notes():
     await asyncio.sleep(0)
     return await Note.objects.acount()
+
+
+def logged(function):
+    return functools.wraps(function)(lambda *args: function(*args))
+
+
+@tasks.task
+@logged
+async def count_notes_plus(more):
+    return await Note.objects.acount() + more
 
 
 @tasks.task(takes_context=True, backend="patient")

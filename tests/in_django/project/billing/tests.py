@@ -112,6 +112,14 @@ class Enqueueing(Case):
             billing.echo.enqueue(timezone.now())
         self.assertEqual(drain(self.scheduler), [])
 
+    def test_an_async_task_runs_under_a_plain_decorator(self):
+        Note.objects.create(text="a")
+        self.assertEqual(self.finished(billing.count_notes_plus.enqueue(2)).return_value, 3)
+
+    def test_a_dict_keeps_its_number_keys(self):
+        result = self.finished(billing.echo.enqueue({2: "b", 1: "a"}))
+        self.assertEqual(list(result.return_value["args"][0].items()), [(2, "b"), (1, "a")])
+
     def test_a_tuple_arrives_as_a_list(self):
         result = self.finished(billing.double_dictionary.enqueue((1, 2, 3)))
         self.assertEqual(result.status, Status.FAILED)
@@ -186,7 +194,7 @@ class Results(Case):
     def test_a_return_value_too_large_to_keep_is_not_passed_off_as_none(self):
         result = self.finished(billing.evaluate.enqueue("value = 'x' * 70_000"))
         self.assertEqual(result.status, Status.SUCCESSFUL)
-        with self.assertRaisesMessage(ValueError, "70,002 bytes"):
+        with self.assertRaisesMessage(ValueError, "more than 64 KiB"):
             _ = result.return_value
 
     def test_a_cancelled_run_has_failed_and_a_skipped_one_has_not(self):

@@ -1,7 +1,6 @@
 """A project's own tests, under Django's runner."""
 
 import os
-from datetime import UTC, datetime
 from io import StringIO
 
 from asgiref.sync import sync_to_async
@@ -119,7 +118,7 @@ class Commits(WithScheduler, TransactionTestCase):
         self.assertEqual(self.ran(), [["waits"]])
 
     def test_a_bad_argument_raises_at_the_call_and_rolls_back(self):
-        for fields in ({"args": [datetime.now(UTC)]}, {"delay": "soon"}, {"atempts": 2}):
+        for fields in ({"args": [object()]}, {"delay": "soon"}, {"atempts": 2}):
             with self.assertRaises(ScheduleError), transaction.atomic():
                 Note.objects.create(text="a")
                 enqueue_on_commit("write", **fields)

@@ -1,0 +1,81 @@
+"""What a task returned, as Redis holds it: a line of JSON, and for a value that JSON lacks a line with its shape."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from jobtick.errors import StateError
+from jobtick.model.encoding import UnfitError
+
+MOST_BYTES = 64 * 1024
+# A long list of mixed values can take more room for its shape than for itself.
+_MOST_SHAPE = 4 * MOST_BYTES
+# In place of a result that could not be kept, so that no task takes it for `None`.
+NOT_KEPT = 'null\n"not kept"'
+
+Function = Callable[..., Any]
+
+
+def dump_result(value: object, function: Function | None) -> str:
+    """It raises `UnfitError` for a value that would not come back as it is."""
+    from jobtick.model.encoding.classes import path_of
+    from jobtick.model.encoding.encoder import Encoder, TooLargeError, as_text
+
+    try:
+        form, shape = Encoder(MOST_BYTES, partial(path_of, function=function)).encode(value)
+        text, note = as_text(form), f"\n{as_text(shape)}" if shape else ""
+        if len(text.encode()) <= MOST_BYTES and len(note) <= _MOST_SHAPE:
+            return text + note
+    except TooLargeError:
+        pass
+    raise UnfitError(
+        f"it is more than {MOST_BYTES // 1024} KiB as JSON; store it elsewhere and return its id"
+    )
+
+
+def load_result(text: str | None, function: Function | None = None) -> Any:
+    """For a client. A value that it cannot make again, since its class has changed, is given as JSON."""
+    if not text or "\n" not in text or text == NOT_KEPT:
+        return _form(text)
+    try:
+        return _decode(text, function, on_worker=False)
+    except ValueError:
+        return _form(text)
+
+
+def load_result_for_task(text: str | None, function: Function | None, name: str) -> Any:
+    """`name` is what the task has asked for."""
+    if text == NOT_KEPT:
+        raise StateError(
+            f"{name} is not known: the result could not be kept, and that run's reason says why. "
+            "Catch StateError to go on without it."
+        )
+    try:
+        return _decode(text, function, on_worker=True) if text and "\n" in text else _form(text)
+    except ValueError as error:
+        raise StateError(f"{name} cannot be read: {error}. Catch StateError to go on without it.") from None
+
+
+def as_json(result: Any) -> Any:
+    """A result as people see it."""
+    if result is None:
+        return None
+    from jobtick.model.encoding.encoder import Encoder
+
+    try:
+        return Encoder(sys.maxsize, str).encode(result)[0]
+    except UnfitError as error:  # it was stored when the limits were other ones
+        return f"(not shown: {error})"
+
+
+def _form(text: str | None) -> Any:
+    return json.loads(text.partition("\n")[0]) if text else None
+
+
+def _decode(text: str, function: Function | None, on_worker: bool) -> Any:
+    from jobtick.model.encoding.decoder import Decoder
+
+    form, shape = map(json.loads, text.split("\n"))
+    return Decoder(function, on_worker=on_worker).decode(form, shape)
