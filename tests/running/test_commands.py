@@ -57,10 +57,33 @@ def test_how_a_command_fails(run_command, tmp_path):
 
 
 @at_both
-def test_what_a_command_leaves_running_is_killed_and_the_output_says_so(run_command):
-    pid, notice = run_command("sleep 600 & echo $!")[1].splitlines()
-    assert "killed what the command left running" in notice
-    wait_for(lambda: not alive(int(pid)))
+def test_a_run_lasts_until_what_its_command_left_running_has_ended(jobs, worker, tmp_path):
+    worker()
+    upload = "sh -c 'until [ -e gate ]; do sleep 0.02; done; echo uploaded'"
+    for number, line in enumerate([f"{upload} & echo $$", f"timeout 600 {upload} & echo $$"]):
+        (tmp_path / "gate").unlink(missing_ok=True)
+        jobs.upsert_schedule(f"cmd{number}", cron="@yearly", command=line)
+        run = jobs.trigger(f"cmd{number}")
+        wait_for_state(jobs, run, "running")
+        shell = int(wait_for(lambda run=run: jobs.logs(run.id)))
+        wait_for(lambda shell=shell: not alive(shell))
+        assert jobs.get_run(run.id).state == "running"
+        (tmp_path / "gate").touch()
+        assert jobs.logs(wait_for_state(jobs, run, "succeeded").id) == f"{shell}\nuploaded\n"
+
+
+@at_both
+@pytest.mark.parametrize("line", ["cd . && timeout 600 sh work.sh; :", "timeout 600 sh work.sh &"])
+def test_a_cancel_reaches_programs_in_a_group_of_their_own(jobs, worker, tmp_path, line):
+    (tmp_path / "work.sh").write_text(
+        "trap 'echo tidied; exit' TERM; echo ready; while :; do sleep 0.02; done"
+    )
+    worker()
+    jobs.upsert_schedule("cmd", cron="@yearly", command=line)
+    run = wait_for_state(jobs, jobs.trigger("cmd"), "running")
+    wait_for(lambda: jobs.logs(run.id))
+    jobs.cancel(run.id)
+    assert "tidied" in jobs.logs(wait_for_state(jobs, run, "cancelled").id)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs setsid(1)")

@@ -91,7 +91,7 @@ class Schedule:
         Kind("JSON", arguments.check_types), None, "The arguments' types, as an export gives them."
     )
     command = Container[str | list[str] | None](
-        Kind("LINE", values.check_command), None, "A line for /bin/sh, in place of a task."
+        Kind("LINE", values.check_command), None, "A shell line, run with pipefail, in place of a task."
     )
     env = Container[dict[str, str]](Kind("NAME=VALUE", values.check_env), {}, "A variable for the command.")
     env_file = Container[str | list[str] | None](

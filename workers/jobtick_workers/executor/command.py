@@ -16,11 +16,13 @@ from jobtick.model.schedule import Schedule
 from jobtick.runtime.masking import known
 from jobtick.store.attempts import Outcome
 from jobtick.timing.instants import format_time
+from jobtick_workers.executor.programs import CommandGroups
 from jobtick_workers.executor.relay import Relay
 from jobtick_workers.executor.secrets import given_to
+from jobtick_workers.executor.shell import shell_command
 from jobtick_workers.executor.waiting import Waiting
-from jobtick_workers.executor.work import Work
-from jobtick_workers.groups import signal_group, signal_name
+from jobtick_workers.executor.work import MARK, Work
+from jobtick_workers.groups import signal_name
 
 # These open the dashboard and the routes of alerts, and one file often sets them for all of a host's processes.
 _NOT_INHERITED = ("JOBS_WEB_TOKEN", "JOBS_NOTIFY", "JOBS_ROUTE")
@@ -47,18 +49,20 @@ def run_command(
     cwd = _folder(schedule.cwd, home)
     try:
         variables = _read_variables(schedule.env_file, cwd, home)
+        argv = (
+            shell_command(schedule.command) if isinstance(schedule.command, str) else schedule.command or []
+        )
     except ScheduleError as error:
         return Outcome("failed", str(error))
     work.hide([*given_to(schedule), *_secrets_in(variables)])
-    argv = (
-        ["/bin/sh", "-c", schedule.command] if isinstance(schedule.command, str) else schedule.command or []
-    )
     # The command gets the file's own bytes, whatever this process's locale.
     from_files = {each.name: os.fsdecode(each.value.encode()) for each in variables}
     # Python holds back what it prints to a pipe, and loses that if it is stopped. `exec` changes no variable.
     defaults = {} if home.relay else {"PYTHONUNBUFFERED": "1"}
     inherited = {name: value for name, value in home.env.items() if name not in _NOT_INHERITED}
     env = {**defaults, **inherited, **schedule.env, **from_files, **_facts(run)}
+    if mark := None if home.relay else work.mark:
+        env[MARK] = mark
     path = work.masked(valid_text(env.get("PATH", os.defpath)))
     streams = (subprocess.PIPE, subprocess.STDOUT) if piped or variables else (None, None)
     if (relay := home.relay) and not relay.merged:
@@ -80,12 +84,13 @@ def run_command(
         return Outcome("failed", f"Cannot start {shown(argv[0])}. {_explain(code, path)}", exit_code=code)
 
     work.programs.clear()  # its whole group is dealt with here
+    groups = CommandGroups(process.pid, mark)
     try:
         on_start(work, process.pid)
-        work.on_stop(lambda: signal_group(process.pid, signal.SIGTERM))
-        status = Waiting(process, work, relay).until_all_have_ended()
+        work.on_stop(lambda: groups.signal(signal.SIGTERM))
+        status = Waiting(process, groups, work, relay).until_all_have_ended()
     except BaseException:
-        signal_group(process.pid, signal.SIGTERM)
+        groups.signal(signal.SIGTERM)
         raise
     finally:
         work.on_stop(None)

@@ -1,4 +1,4 @@
-"""Ends the programs that a task has started, so that they cannot overlap its retry."""
+"""Finds the programs that an attempt has started, and ends them so that they cannot overlap its retry."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 
 from jobtick_workers.executor.work import MARK, Work
-from jobtick_workers.groups import session_members
+from jobtick_workers.groups import session_members, signal_group
 
 # From SIGTERM to SIGKILL for what a failed attempt has left, in seconds.
 _PATIENCE = 2.0
@@ -29,6 +29,41 @@ def programs_of(work: Work) -> list[psutil.Process]:
             if process not in found and process.ppid() != os.getpid() and _mark_of(process) == work.mark:
                 found.append(process)
     return living(found)
+
+
+class CommandGroups:
+    """A command's process group, and those that its programs make, as `timeout` does.
+
+    One that leaves for a session of its own is a daemon, and no longer the command's.
+    """
+
+    def __init__(self, leader: int, mark: str | None) -> None:
+        """With no mark, the command has a session to itself."""
+        self._leader, self._mark = leader, mark
+        self._known = {leader}
+
+    def living(self) -> set[int]:
+        members: dict[int, list[psutil.Process]] = {}
+        for pid in sorted(session_members(os.getsid(0) if self._mark else self._leader)):
+            with suppress(psutil.Error, OSError):
+                members.setdefault(os.getpgid(pid), []).append(psutil.Process(pid))
+        self._known &= {self._leader, *members}
+        for group, processes in members.items():
+            if group not in self._known and group != os.getpgrp() and self._has_started(processes[0]):
+                self._known.add(group)
+        return {group for group in self._known if living(members.get(group, ()))}
+
+    def signal(self, number: int) -> None:
+        for group in {self._leader, *self.living()}:
+            signal_group(group, number)
+
+    def _has_started(self, process: psutil.Process) -> bool:
+        if not self._mark:
+            return True
+        with suppress(psutil.Error, OSError):
+            if (parent := process.ppid()) != os.getpid():
+                return os.getpgid(parent) in self._known or _mark_of(process) == self._mark
+        return False
 
 
 def _mark_of(process: psutil.Process) -> str | None:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 # From the order to stop until force is used, in seconds.
 GRACE = 10.0
 _LONGEST_LINE = 8192
-# In a shared process, this variable tells whose a program is once its parent has gone.
+# This variable tells whose a program is once its parent has gone.
 MARK = "JOBS_STARTED_BY"
 
 

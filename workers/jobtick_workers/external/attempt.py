@@ -20,7 +20,7 @@ from jobtick_workers.executor.relay import Relay
 from jobtick_workers.executor.work import GRACE, Work
 from jobtick_workers.external.host import Host, say
 from jobtick_workers.groups import Guard, session_groups, signal_group
-from jobtick_workers.output import MaskedOutput
+from jobtick_workers.output import Output
 
 _LEASE_LOST = Outcome("lost", "Stopped, because its lease had run out.")
 _CUT_OFF = Outcome("lost", "Stopped to keep its lock safe: jobtick exec was cut off from Redis.")
@@ -47,7 +47,7 @@ class Attempt:
         self._lease = lease
         self._run = run
         self._relay = Relay()
-        self._output, self._output_lock = MaskedOutput(), threading.Lock()
+        self._output, self._output_lock = Output(), threading.Lock()
         self._work = Work(run, self._keep)
         self._guard = Guard()
         self._group = 0
@@ -106,7 +106,6 @@ class Attempt:
         if self._outcome and (self._verdict or self._relay.fault or self._relay.status is None):
             say(outcome.error or "")
         with self._output_lock:
-            self._output.end()
             return Done(outcome, self._output.text(), status)
 
     # The command's thread
@@ -127,7 +126,7 @@ class Attempt:
 
     def _keep(self, data: bytes) -> None:
         with self._output_lock:
-            self._output.write(data, self._work.secrets)
+            self._output.add(data)
 
     # The main thread
 
@@ -154,12 +153,11 @@ class Attempt:
         if not self._verdict:
             self._verdict = verdict
             work.stop(grace)
-            self._signal_all(signal.SIGTERM, but=self._group)
         work.kill_at = min(work.kill_at or 0, time.monotonic() + grace)
 
-    def _signal_all(self, number: int, but: int = 0) -> None:
+    def _signal_all(self, number: int) -> None:
         """Some programs, such as `timeout`, make a group of their own."""
-        for group in {self._group, *session_groups(self._group)} - {but} if self._group else ():
+        for group in {self._group, *session_groups(self._group)} if self._group else ():
             signal_group(group, number)
 
     # The lease's thread
