@@ -4,7 +4,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from jobtick import ScheduleError, Scheduler, StateError, current_run, task, testing, upsert_schedule
+from jobtick import (
+    Schedule,
+    ScheduleError,
+    Scheduler,
+    StateError,
+    current_run,
+    task,
+    testing,
+    upsert_schedule,
+)
 from jobtick.testing import drain, run_task, run_until, scheduler, set_time  # noqa: F401
 
 
@@ -98,14 +107,23 @@ def test_drain_gives_up_on_a_task_that_enqueues_itself(scheduler, monkeypatch): 
         drain(scheduler)
 
 
-THEIR_TESTS = """
-import asyncio, os
-from jobtick import AsyncScheduler, Scheduler
+THEIR_CONFTEST = """
+import os
+from jobtick import Schedule, Scheduler
 
+REAL, early = os.environ.get("JOBS_REDIS_URL") or os.environ["REDIS_URL"], Scheduler()
 pytest_plugins = ["jobtick.testing"]
+"""
+THEIR_TESTS = """
+import asyncio, os, subprocess, sys
+from conftest import REAL, early
+from jobtick import AsyncScheduler, Schedule, Scheduler
+from jobtick.testing import drain
+
+real = Scheduler(REAL)
 bare, by_name, awaited = Scheduler(), Scheduler(os.environ["JOBS_REDIS_URL"]), AsyncScheduler()
 bare.upsert_schedule("at-import", every="1d")
-late = []
+late = [early]
 
 
 def use_them(scheduler):
@@ -125,14 +143,48 @@ def test_second(scheduler):
 
 
 def test_without_the_fixture():
-    for client in (bare, by_name, *late):
+    for client in (bare, by_name, real, *late):
         assert client.get_schedule("at-import")
+    assert [run.task for run in drain(bare)] == ["at-import"]
+    bare.upsert_schedule("real", every="5m")
+    bare.sync([Schedule("other", every="1d")], group="app", prune=True)
+    subprocess.run([sys.executable, "-m", "jobtick", "enqueue", "work"], check=True)
+    assert len(bare.runs("work")) == 1
 """
 
 
-def test_clients_made_at_import_use_the_fixtures_server_and_not_the_shells(jobs, processes, url, tmp_path):
+@pytest.mark.parametrize("variable", ["REDIS_URL", "JOBS_REDIS_URL"])
+def test_under_the_plugin_no_client_reaches_the_real_server(jobs, processes, url, tmp_path, variable):
+    jobs.sync([Schedule("real", cron="@yearly")], group="app")
+    waiting = jobs.enqueue("work")
+    (tmp_path / "conftest.py").write_text(THEIR_CONFTEST)
     (tmp_path / "test_app.py").write_text(THEIR_TESTS)
-    process = processes.start(sys.executable, "-m", "pytest", env={"JOBS_REDIS_URL": url}, cwd=tmp_path)
+    process = processes.start(sys.executable, "-m", "pytest", env={variable: url}, cwd=tmp_path)
     assert process.wait() == 0
     assert "3 passed" in process.output
+    assert jobs.runs("work") == [waiting]
+    assert [(each.id, each.cron) for each in jobs.get_schedules()] == [("real", "@yearly")]
+
+
+def test_run_task_keeps_a_tasks_clients_off_the_real_server(jobs, url, monkeypatch):
+    monkeypatch.setenv("REDIS_URL", url)
+    early = Scheduler()
+    assert (
+        run_task(lambda: [client.enqueue("work").state for client in (early, Scheduler())]) == ["queued"] * 2
+    )
     assert jobs.runs("work") == []
+    assert early.enqueue("work") == jobs.runs("work")[0]
+
+
+def test_a_tasks_own_client_shares_the_server_and_the_moved_clock(url):
+    application = Scheduler()
+
+    @task("tests-reminds")
+    def reminds():
+        application.enqueue(facts, delay="3d")
+
+    with Scheduler(url, "elsewhere") as jobs:
+        set_time(jobs, "2031-01-04T12:00Z")
+        jobs.enqueue(reminds)
+        assert len(run_until(jobs, "2031-01-07T11:59Z")) == 1
+        assert [run.task for run in run_until(jobs, "2031-01-07T12:00Z")] == ["tests-facts"]

@@ -11,15 +11,15 @@ from typing import Self
 
 import redis
 
+from jobtick.client.links import Links
 from jobtick.errors import StateError
 from jobtick.model.keywords import Duration
 from jobtick.model.values import check_count, invalid
 from jobtick.monitoring.alerts.routes import url_route
+from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.store.catalog import server_time
-from jobtick.store.connection.address import choose_url
 from jobtick.store.connection.link import Link
 from jobtick.timing.durations import parse_duration
-from jobtick_workers.rq_keys import import_rq
 from jobtick_workers.settings import Settings, read_queues
 
 
@@ -43,7 +43,7 @@ class Runner:
     ) -> None:
         if hasattr(url, "aclose"):
             raise TypeError("This client is from redis.asyncio. Give Runner a URL, or a blocking client.")
-        self._link = Link(url, prefix)
+        self._links = Links(Link, url, prefix)
         names, weights = read_queues(_texts(queues, "queues") or [self._link.prefix])
         self._settings = Settings(
             server="",
@@ -57,6 +57,10 @@ class Runner:
         self._routes = [url_route(each) for each in dict.fromkeys(_texts(notify or (), "notify"))]
         self._grace = parse_duration(grace, "grace").total_seconds()
         self._in_use = threading.Lock()
+
+    @property
+    def _link(self) -> Link:
+        return self._links.current()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -105,11 +109,12 @@ class Runner:
         if not self._in_use.acquire(blocking=False):
             raise StateError("This Runner is running already. Leave its block first, or make another.")
         try:
-            with closing(self._link):
-                self._link.run(server_time())
-            server = self._link.server
-            settings = replace(self._settings, server=server or choose_url())
-            import_rq(settings)
+            with closing(self._link) as link:
+                link.run(server_time())
+            settings = replace(self._settings, server=link.server, prefix=link.prefix)
+            surroundings.task.set(
+                Place(link.server, link.prefix)
+            )  # in a copy of the context, which tasks get
             from jobtick_workers.hosted.services import Services  # it imports RQ
 
             self._services = Services(settings, self._routes, self._grace, loop)

@@ -7,12 +7,10 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from jobtick.client.blocking import Scheduler
@@ -23,14 +21,13 @@ from jobtick.model.registry import declaration_of
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.values import invalid
-from jobtick.runtime.embedded import EmbeddedServer
-from jobtick.runtime.framework import framework
+from jobtick.runtime.stand_in import private_server, stand_in
+from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.services.ticker import Ticker
 from jobtick.store import attempts, definitions, history
 from jobtick.store.attempts import Holder, Wanted
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
-from jobtick.store.connection.session import ambient
 from jobtick.store.constants import LEASE
 from jobtick.store.processes import unique_name
 from jobtick.store.survey import survey
@@ -89,8 +86,8 @@ def run_task(
         _upstream=lambda: dict(upstream or {}),
     )
     stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
-    with closing(Executor()) as executor:
-        return _off_the_loop(lambda: executor.call(Attempt(run, stored), function))
+    with nullcontext() if surroundings.test() else _in_place_of_the_real_server("stand_in", stand_in()):
+        return _execute(lambda executor: executor.call(Attempt(run, stored), function))
 
 
 def _name_of(function: Callable[..., Any]) -> str:
@@ -99,7 +96,7 @@ def _name_of(function: Callable[..., Any]) -> str:
 
 
 def set_time(scheduler: Scheduler, time: Time) -> None:
-    """Stop this scheduler's clock at a time, running nothing. Use it before registering, or to act out an outage."""
+    """Stop this server's clock at a time, running nothing. Use it before registering, or to act out an outage."""
     scheduler._link.fixed_time = to_ms(parse_time(time, "time"))
 
 
@@ -117,8 +114,7 @@ def run_until(scheduler: Scheduler, time: Time) -> list[Run]:
         raise invalid(
             "time", str(time), f"the clock is at {format_time(from_ms(now))}; use set_time to go back"
         )
-    with closing(Executor()) as executor:
-        return _off_the_loop(lambda: _advance(link, executor, now, until))
+    return _execute(lambda executor: _advance(link, executor, now, until), link)
 
 
 def drain(scheduler: Scheduler) -> list[Run]:
@@ -126,8 +122,7 @@ def drain(scheduler: Scheduler) -> list[Run]:
 
     Answers the runs as `run_until` does. One that waits for a delay, a retry or a rate is left waiting.
     """
-    with closing(Executor()) as executor:
-        return _off_the_loop(lambda: _drain(scheduler._link, executor))
+    return _execute(lambda executor: _drain(scheduler._link, executor), scheduler._link)
 
 
 def _drain(link: Link, executor: Executor) -> list[Run]:
@@ -197,25 +192,42 @@ def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assi
         executor.call_failure_hooks(Work(), ended.notice.run, error, reraise)
 
 
-def _off_the_loop(work: Callable[[], T]) -> T:
+def _execute(work: Callable[[Executor], T], link: Link | None = None) -> T:
     """Async tasks get a loop of their own, which cannot start on a thread whose loop is running."""
+
+    def run() -> T:
+        with closing(Executor()) as executor:
+            if link:
+                executor.context.run(surroundings.task.set, Place(link.server, link.prefix))
+            return work(executor)
+
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(work).result()
-    return work()
+            return thread.submit(run).result()
+    return run()
 
 
 @contextmanager
-def _private_server() -> Iterator[EmbeddedServer]:
-    with (
-        TemporaryDirectory(prefix="jobtick-") as folder,
-        EmbeddedServer(Path(folder), options=["--appendonly", "no"]) as server,
-    ):
-        yield server
+def _in_place_of_the_real_server(role: str, place: Place) -> Iterator[None]:
+    """The variable is for the programs that a test starts."""
+    earlier, named = getattr(surroundings, role), os.environ.get("JOBS_REDIS_URL")
+    if named and not surroundings.test():
+        surroundings.displaced.add(named)
+    setattr(surroundings, role, place)
+    os.environ["JOBS_REDIS_URL"] = place.server
+    try:
+        yield
+    finally:
+        setattr(surroundings, role, earlier)
+        if not surroundings.test():
+            surroundings.displaced.clear()
+        os.environ.pop("JOBS_REDIS_URL", None)
+        if named is not None:
+            os.environ["JOBS_REDIS_URL"] = named
 
 
 @contextmanager
@@ -225,27 +237,20 @@ def private_scheduler() -> Iterator[Scheduler]:
     Meanwhile that server takes the place of the one that the environment or the settings name, for clients made
     earlier too.
     """
-    with _private_server() as server:
-        earlier, overruled = os.environ.get("JOBS_REDIS_URL"), framework.overruled
-        try:
-            framework.overruled = {*overruled, "URL"}
-            os.environ["JOBS_REDIS_URL"] = server.url
-            for session in list(ambient):
-                session.aim(server.url)
-            with Scheduler(server.url) as jobs:
-                ambient.discard(jobs._link)
-                yield jobs
-        finally:
-            framework.overruled = overruled
-            os.environ.pop("JOBS_REDIS_URL", None)
-            if earlier is not None:
-                os.environ["JOBS_REDIS_URL"] = earlier
-            for session in list(ambient):
-                session.aim()
+    with private_server() as place:
+        place.prepare()
+        with Scheduler(place.server) as jobs, _in_place_of_the_real_server("chosen_by_test", place):
+            yield jobs
 
 
 if find_spec("pytest"):
     import pytest
+
+    def pytest_configure(config: pytest.Config) -> None:
+        """From the moment that the plugin is loaded, so that it covers what tests' modules do as they are imported."""
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(_in_place_of_the_real_server("stand_in", stand_in()))
 
     @pytest.fixture
     def scheduler() -> Iterator[Scheduler]:

@@ -8,11 +8,12 @@ from contextlib import suppress
 
 import pytest
 import redis.asyncio
-from redis import RedisCluster
+from redis import Redis, RedisCluster
 
 from faults.observing import contents
 from faults.test_connections import PASSWORD, documented_rules
 from jobtick import AsyncScheduler, Schedule, Scheduler, StoreError, UnavailableError
+from jobtick.runtime.embedded import EmbeddedServer
 from jobtick.store.connection import session
 from support import invariants
 from support.cluster import Cluster, Untagged
@@ -56,6 +57,38 @@ def plain_job(processes):
         producer.wait_for_output("returned 5")
 
     return plain_job
+
+
+OWN_RQ = """
+import os, jobtick, redis, rq
+
+@jobtick.task
+def forwards():
+    rq.Queue("mail", connection=redis.Redis.from_url(os.environ["OWN_REDIS"])).enqueue("math.sqrt", 9)
+
+def own_id():
+    return rq.get_current_job().id
+"""
+OWN_ID = """
+import sys, redis, rq
+from rq.serializers import JSONSerializer
+
+queue = rq.Queue("jobs", connection=redis.Redis.from_url(sys.argv[1]), serializer=JSONSerializer)
+print("returned", queue.enqueue("app.own_id", job_id="mine").latest_result(timeout=30).return_value)
+"""
+
+
+@pytest.mark.parametrize("replicas", [False])
+def test_an_applications_own_rq_keeps_its_keys_while_plain_jobs_run_under_ours(
+    cluster, jobs, worker, processes, tmp_path, tmp_path_factory
+):
+    (tmp_path / "app.py").write_text(OWN_RQ)
+    with EmbeddedServer(tmp_path_factory.mktemp("own")) as own:
+        worker("--import", "app", env={"OWN_REDIS": own.url})
+        wait_for_state(jobs, jobs.enqueue("forwards"), "succeeded")
+        assert Redis.from_url(own.url).llen("rq:queue:mail") == 1
+    master, env = cluster.primary_of("jobs").url, {"RQ_KEY_PREFIX": "{jobs}:rq"}
+    processes.start(sys.executable, "-c", OWN_ID, master, env=env).wait_for_output("returned mine")
 
 
 @pytest.mark.long

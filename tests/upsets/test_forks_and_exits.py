@@ -12,6 +12,42 @@ from support.waiting import wait_for, wait_for_state
 from upsets.observing import CLEAN, command, ended, lines_of, record
 
 
+def test_no_two_processes_share_a_connection_that_was_opened_at_import(jobs, start, app, proxy):
+    source = f"""
+        import socket, sqlite3, urllib.parse, jobtick
+
+        address = urllib.parse.urlsplit("{proxy.url}")
+
+        def connect():
+            return socket.create_connection((address.hostname, address.port))
+
+        raw, pooled, database = connect(), connect(), sqlite3.connect("app.db", check_same_thread=False)
+
+        def ask(connection):
+            connection.sendall(b"CLIENT ID\\r\\n")
+            return connection.recv(100).decode()
+
+        FIRST = ask(pooled)
+
+        @jobtick.task
+        def reconnects():
+            global pooled
+            try:
+                return ask(pooled) != FIRST
+            except ConnectionError:
+                pooled = connect()
+                return ask(pooled) != FIRST
+
+        jobtick.task("asks")(lambda: ask(raw))
+        jobtick.task("queries")(lambda: database.execute("SELECT 1"))
+    """
+    start(*app(source), concurrency=2)
+    for _ in range(4):
+        assert ended(jobs, jobs.enqueue("reconnects", keep_result=True)).result is True
+    assert "BrokenPipeError" in ended(jobs, jobs.enqueue("asks", attempts=1)).attempts[0].error
+    assert "closed database" in ended(jobs, jobs.enqueue("queries", attempts=1)).attempts[0].error
+
+
 def test_what_will_not_survive_the_fork_is_named_at_start_with_the_fix(worker, app):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

@@ -1,7 +1,10 @@
 """What one attempt leaves behind does not reach the next."""
 
+import signal
+
 import pytest
 
+from support.waiting import wait_for
 from upsets.observing import CLEAN, command, ended, record
 
 
@@ -26,12 +29,47 @@ def test_a_program_ends_with_the_failed_attempt_that_started_it(jobs, start, led
     assert [entry["alive"] for entry in ledger.entries()] == [[], [], []]
 
 
-def test_an_async_pool_opened_on_first_use_serves_later_runs(jobs, start, per_process):
+def test_an_async_pool_opened_on_first_use_serves_later_runs(jobs, start):
     start()
     for _ in range(3):
         run = jobs.enqueue("uses_a_lazy_pool", attempts=1, timeout="5s")
         assert record(jobs, run) == CLEAN
-        assert ("cancelled 1 asyncio task" in jobs.logs(run.id)) == (per_process == 1)
+    assert len({run.attempts[0].worker for run in jobs.runs("uses_a_lazy_pool")}) == 1
+
+
+UPLOADS = """
+    import asyncio, jobtick
+    from pathlib import Path
+
+    async def upload(name):
+        while not Path(f"{name}.go").exists():
+            await asyncio.sleep(0.01)
+        Path(f"{name}.done").touch()
+
+    @jobtick.task
+    async def starts(name):
+        asyncio.create_task(upload(name))
+
+    @jobtick.task
+    def drives_the_loop():
+        asyncio.get_event_loop().run_until_complete(asyncio.sleep(0))
+"""
+
+
+def test_an_asyncio_task_that_an_attempt_leaves_goes_on_and_a_drain_waits_for_it(
+    jobs, start, app, tmp_path, per_process
+):
+    worker = start(*app(UPLOADS))
+    for name in ("idle", "draining"):
+        assert record(jobs, jobs.enqueue("starts", args=[name])) == CLEAN
+    if per_process == 1:
+        assert record(jobs, jobs.enqueue("drives_the_loop")) == CLEAN
+    (tmp_path / "idle.go").touch()
+    wait_for((tmp_path / "idle.done").exists)
+    worker.signal(signal.SIGTERM)
+    wait_for(lambda: any(each.draining for each in jobs.workers()))
+    (tmp_path / "draining.go").touch()
+    assert (worker.wait(), (tmp_path / "draining.done").exists()) == (0, True)
 
 
 def test_a_thread_that_outlives_its_task_is_not_taken_for_the_next_run(jobs, start, tmp_path):

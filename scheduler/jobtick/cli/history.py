@@ -14,7 +14,7 @@ from jobtick.cli.selecting import check_target, select, selection_options
 from jobtick.errors import NotFoundError, printable, shown
 from jobtick.formats import wording
 from jobtick.formats.json_views import run_json
-from jobtick.model.results import as_json
+from jobtick.model.results import result_json
 from jobtick.model.run import Run, RunState
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule
@@ -115,7 +115,8 @@ def _row(run: Run, tz: str) -> list[str]:
         run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
         run.reason,
         last and last.error and _cut(last.error),
-        run.result is not None and f"returned {_cut(json.dumps(as_json(run.result), ensure_ascii=False))}",
+        run.result is not None
+        and f"returned {_cut(json.dumps(result_json(run.result), ensure_ascii=False))}",
     )
     took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
     return [

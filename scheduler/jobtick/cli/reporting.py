@@ -10,6 +10,7 @@ from jobtick.cli.following import follow
 from jobtick.errors import printable
 from jobtick.formats.json_views import run_json
 from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.results import result_json
 from jobtick.model.run import Run, RunState
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def report_run(
         # With --wait, stdout is the run's own output.
         echo(f"{run.state} {run.id}" + (f": {printable(run.reason)}" if run.reason else ""), err=wait)
         if run.result is not None:
-            say(f"result: {printable(json.dumps(as_json(run.result), ensure_ascii=False))}")
+            say(f"result: {printable(json.dumps(result_json(run.result), ensure_ascii=False))}")
     if run.state == RunState.SKIPPED and run.attempts:
         return  # the task found nothing to do
     if run.state == RunState.SKIPPED:

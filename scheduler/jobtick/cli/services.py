@@ -92,7 +92,6 @@ def worker(
     """
     from jobtick.services.lifetime import Stop
     from jobtick.store.connection.address import choose_prefix, choose_url
-    from jobtick_workers.rq_keys import import_rq
     from jobtick_workers.settings import Settings, read_queues
 
     set_up_django()
@@ -115,7 +114,6 @@ def worker(
         os.environ["JOBS_REDIS_URL"] = url  # so that a task's own Scheduler() reaches the same server
     os.environ["JOBS_PREFIX"] = prefix
     framework.overruled.update(("URL", "PREFIX"))
-    import_rq(settings)
     from jobtick_workers.supervisor.application import load_application
     from jobtick_workers.supervisor.supervisor import Supervisor
 

@@ -8,6 +8,7 @@ import redis.asyncio
 
 from jobtick.client import listing, sync
 from jobtick.client.blocking import Scheduler, readable
+from jobtick.client.links import Links
 from jobtick.client.sync import SyncResult
 from jobtick.model.calls import name_of
 from jobtick.model.keywords import (
@@ -44,7 +45,11 @@ class AsyncScheduler:
     ) -> None:
         if url is not None and not isinstance(url, str) and not hasattr(url, "aclose"):
             raise TypeError("This client blocks. Give it to Scheduler, or use one from redis.asyncio.")
-        self._link = AsyncLink(url, prefix)
+        self._links = Links(AsyncLink, url, prefix)
+
+    @property
+    def _link(self) -> AsyncLink:
+        return self._links.current()
 
     @spelled_out(ScheduleKeywords)
     async def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
@@ -158,7 +163,8 @@ class AsyncScheduler:
         return await self._link.run(live_workers())
 
     async def close(self) -> None:
-        await self._link.close()
+        for link in self._links.all():
+            await link.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -9,6 +9,7 @@ from typing import Self, TypeVar, Unpack, cast
 import redis
 
 from jobtick.client import listing, sync
+from jobtick.client.links import Links
 from jobtick.client.sync import SyncResult
 from jobtick.model.calls import name_of
 from jobtick.model.keywords import (
@@ -32,7 +33,6 @@ from jobtick.monitoring.health import Problem
 from jobtick.store import audit, catalog, changes, failures, history, pauses, recent_runs, runs, tasks
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
-from jobtick.store.connection.session import ambient
 from jobtick.store.definitions import time_or_none
 from jobtick.store.workers import live_workers
 
@@ -45,6 +45,8 @@ class Scheduler:
     `url` is a URL or your own redis-py client, which is then never closed here. With none, it is
     `JOBS_REDIS_URL`, else `REDIS_URL`, else the `jobtick dev` running in this folder, else localhost. With no
     `prefix`, it is `JOBS_PREFIX`, else "jobs". Nothing connects until the first call.
+
+    In a task, a client with no URL goes to its worker's server and prefix.
     """
 
     def __init__(
@@ -52,7 +54,11 @@ class Scheduler:
     ) -> None:
         if hasattr(url, "aclose"):
             raise TypeError("This client is from redis.asyncio. Give it to AsyncScheduler.")
-        self._link = Link(url, prefix)
+        self._links = Links(Link, url, prefix)
+
+    @property
+    def _link(self) -> Link:
+        return self._links.current()
 
     @spelled_out(ScheduleKeywords)
     def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
@@ -200,7 +206,8 @@ class Scheduler:
 
     def close(self) -> None:
         """Close the connections. A later call opens new ones."""
-        self._link.close()
+        for link in self._links.all():
+            link.close()
 
     def __enter__(self) -> Self:
         return self
@@ -226,13 +233,11 @@ def upsert_schedule(id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult
     return shared(Scheduler).upsert_schedule(id, **fields)
 
 
-def shared(kind: Callable[[str, str], _Client]) -> _Client:
+def shared(kind: Callable[[], _Client]) -> _Client:
     """The client that the whole process shares, for the server and prefix that are in force now."""
     return cast(_Client, _shared(kind, choose_url(), choose_prefix()))
 
 
 @lru_cache(maxsize=8)
-def _shared(kind: Callable[[str, str], Scheduler], url: str, prefix: str) -> Scheduler:
-    scheduler = kind(url, prefix)
-    ambient.add(scheduler._link)
-    return scheduler
+def _shared(kind: Callable[[], Scheduler], url: str, prefix: str) -> Scheduler:
+    return kind()

@@ -11,6 +11,7 @@ from jobtick.django.connections import UsableConnections
 from jobtick.django.recognising import is_django_task
 from jobtick.model.registry import registry
 from jobtick.runtime.framework import framework
+from jobtick.runtime.surroundings import surroundings
 
 
 class JobtickConfig(AppConfig):
@@ -34,9 +35,9 @@ def _adapt(thing: Any) -> Any:
 
 
 framework.setting = conf.setting
-framework.stand_in = under_test.stand_in
+surroundings.framework_test = under_test.place
 registry.namesakes = {}
 registry.adapt = _adapt
-registry.before_fork += [forking.close_connections, forking.follow_streams, forking.follow_worker]
+registry.before_fork += [forking.close_connections, forking.follow_streams]
 registry.around.insert(0, lambda run: UsableConnections())
 registry.around_failure_hook = UsableConnections

@@ -5,9 +5,6 @@ import sys
 
 from django.db import connections
 
-from jobtick.store.connection.address import choose_prefix
-from jobtick.store.connection.session import ambient
-
 
 def close_connections() -> None:
     """Processes that shared one would read each other's answers, and a pool's threads do not cross a fork."""
@@ -26,10 +23,3 @@ def follow_streams() -> None:
                     handler.setStream(sys.stdout)
                 elif handler.stream is sys.__stderr__:
                     handler.setStream(sys.stderr)
-
-
-def follow_worker() -> None:
-    """A `Scheduler()` that a module has made went by the setting, and the worker may have --url or --prefix."""
-    for session in list(ambient):
-        session.prefix = choose_prefix(session.given_prefix)
-        session.aim()

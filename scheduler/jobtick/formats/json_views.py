@@ -6,7 +6,7 @@ from typing import Any, TypedDict, cast
 
 from jobtick.model.oversight import AuditEntry, Worker
 from jobtick.model.preview import timeline_of
-from jobtick.model.results import as_json
+from jobtick.model.results import result_json
 from jobtick.model.run import Attempt, Origin, Run, RunState
 from jobtick.model.schedule import FIELDS, Schedule
 from jobtick.model.stored import StoredSchedule, StoredTask
@@ -158,7 +158,7 @@ def run_outline_json(run: Run) -> RunOutlineJson:
         "args": run.args,
         "kwargs": run.kwargs,
         "key": run.key,
-        "result": as_json(run.result),
+        "result": result_json(run.result),
         "progress": cast(ProgressJson, asdict(run.progress)) if run.progress else None,
     }
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any, TypeVar, cast
 
-from jobtick.model.results import as_json
+from jobtick.model.results import result_json
 from jobtick.runtime.masking import MASK, Masker, known, url_outline
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def masked(report: T, environments: Environments | None = None, *, secrets: Iter
 
     def visit(value: Any, name: object, masker: Masker) -> Any:
         if name in _USERS_DATA:
-            return masker.value(as_json(value) if name == "result" else value)
+            return masker.value(result_json(value) if name == "result" else value)
         if name == "env" and value:
             return _each_text(value, lambda text: MASK)
         if name == "ping_url" and value:

@@ -58,7 +58,7 @@ def load_result_for_task(text: str | None, function: Function | None, name: str)
         raise StateError(f"{name} cannot be read: {error}. Catch StateError to go on without it.") from None
 
 
-def as_json(result: Any) -> Any:
+def result_json(result: Any) -> Any:
     """A result as people see it."""
     if result is None:
         return None

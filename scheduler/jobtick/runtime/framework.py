@@ -10,9 +10,7 @@ Name = Literal["URL", "PREFIX"]
 @dataclass
 class Framework:
     setting: Callable[[Name], str | None] = lambda name: None
-    # While the framework runs its tests: the URL of a server to use in place of the usual one.
-    stand_in: Callable[[], str | None] = lambda: None
-    # The settings that give way to the environment, because a worker or a test has put its own choice there.
+    # The settings that give way to the environment, because a worker has put its own choice there.
     overruled: set[Name] = field(default_factory=set)
 
     def choice(self, name: Name) -> str | None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobtick.errors import NotFoundError, shown
-from jobtick.model.results import as_json, load_result
+from jobtick.model.results import load_result, result_json
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_choice, check_count, check_name
 from jobtick.store import definitions
@@ -125,7 +125,7 @@ def making_of(run_id: str) -> Operation[Making | None]:
     upstream = {}
     with suppress(*definitions.DAMAGE):
         texts = json.loads(answer.get("upstream", "{}"))
-        upstream = {id: as_json(load_result(text)) for id, text in texts.items()}
+        upstream = {id: result_json(load_result(text)) for id, text in texts.items()}
 
     def made(text: str, earlier: dict[int, Making]) -> Making:
         changes = json.loads(differences(text, answer["present"])) if "present" in answer else None

@@ -24,6 +24,7 @@ class Member(NamedTuple):
     pid: int
     busy: bool
     takes_runs: bool
+    leaving: bool = False  # its attempts have been told to stop, because the worker is shutting down
 
 
 class Held(NamedTuple):

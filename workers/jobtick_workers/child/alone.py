@@ -40,8 +40,8 @@ class AloneRunner(BaseRunner):
             if programs := self.baseline.new_programs():
                 end_programs(work, programs, [])
                 self.spent = "a failed attempt left programs running"
-        if self.executor.cancelled_leftovers or loop.is_closed():
-            self.spent = "an attempt left asyncio tasks running, or closed the loop"
+        if loop.is_closed():
+            self.spent = "an attempt closed the loop"
         self.baseline.note_threads(work)
         work.close(self.stray)
         if output := self._collect_output():

@@ -12,10 +12,12 @@ from contextvars import copy_context
 from functools import partial
 
 from jobtick.model.registry import registry
+from jobtick.runtime.surroundings import Place, surroundings
 from jobtick_workers.child import capture
 from jobtick_workers.child.alone import AloneRunner
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.dispatcher import Dispatcher
+from jobtick_workers.child.following import follow_work
 from jobtick_workers.child.runner import BaseRunner
 from jobtick_workers.child.shared import SharedRunner
 from jobtick_workers.executor.endings import describe
@@ -36,6 +38,7 @@ _LEVELS = (
 def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
     """Answers the exit status."""
     gc.freeze()  # or each full collection would go through all that the supervisor has imported
+    surroundings.process = Place(settings.server, settings.prefix)
     try:
         _take_over_streams(channel, settings)
         executor = Executor(settings.per_process, lambda work, group: runner.on_command(work, group))
@@ -45,6 +48,8 @@ def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
         channel.send(Ready(), urgent=True)
         runner.serve(dispatcher.run)
         runner.tidy()
+        if not channel.state.stop_serial and (count := executor.loop.finish_leftovers()):
+            channel.log("tasks-cancelled", "warning", pid=os.getpid(), count=count)
         channel.send(Exiting())
         dispatcher.pinger.close()
         _stop(runner)
@@ -85,9 +90,8 @@ def _start(runner: BaseRunner) -> None:
         runner.channel.send_secrets()
     _take_signals(runner)  # in case a hook has taken them
     capture.capture_logging(partial(_forward, runner.channel) if runner.settings.forward_logs else None)
-    capture.follow_work()
+    follow_work()
     executor.context = copy_context()
-    executor.loop.settle_in()
     runner.take_baseline()
 
 

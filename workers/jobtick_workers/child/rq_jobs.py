@@ -5,7 +5,6 @@ import time
 
 import redis
 from rq import Queue, SimpleWorker
-from rq.defaults import RQ_KEY_PREFIX
 from rq.exceptions import DeserializationError, NoSuchJobError
 from rq.job import Job, JobStatus
 from rq.serializers import JSONSerializer
@@ -16,6 +15,7 @@ from jobtick.store.attempts import DeadJob, PlainJob
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick_workers.child.channel import Channel
+from jobtick_workers.child.rq_copy import rq_under
 from jobtick_workers.settings import Settings
 
 # For how many seconds a job waits to start, while a cluster moves its slot or fails over.
@@ -94,10 +94,6 @@ class RQJobs:
                     raise
                 time.sleep(0.2)
         self._located = True
-        if self._link.keys.rq != RQ_KEY_PREFIX:
-            raise StoreError(
-                f"RQ has other keys than jobtick. Start the worker with RQ_KEY_PREFIX={self._link.keys.rq}"
-            )
         client: redis.Redis = self._link.client
         client.connection_pool.max_connections = max(
             client.connection_pool.max_connections, self._connections
@@ -106,12 +102,13 @@ class RQJobs:
 
     def _open(self, plain: PlainJob | DeadJob) -> tuple[SimpleWorker, Job, Queue]:
         client = self._client()
+        rq = rq_under(self._link.keys.rq)
         # An RQ worker object keeps track of one job.
-        worker = SimpleWorker(
+        worker = rq.SimpleWorker(
             [], self._name, connection=client, serializer=JSONSerializer, prepare_for_work=False
         )
         if self._shared:
             worker.death_penalty_class = TimerDeathPenalty  # only the main thread can have an alarm
-        job = Job.fetch(plain.id, connection=client, serializer=JSONSerializer)
+        job = rq.job.Job.fetch(plain.id, connection=client, serializer=JSONSerializer)
         job.func_name  # noqa: B018 - reads the job's data, as JSON
-        return worker, job, Queue(plain.queue, connection=client, serializer=JSONSerializer)
+        return worker, job, rq.Queue(plain.queue, connection=client, serializer=JSONSerializer)

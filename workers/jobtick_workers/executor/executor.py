@@ -88,7 +88,6 @@ class Executor:
         self.home = Home()
         # Each piece of work gets a copy, so that it sees what start hooks have set, and nothing of other work.
         self.context = copy_context()
-        self.cancelled_leftovers = False
         # Called on a thread of the pool before each piece of work.
         self.prepare_thread: Callable[[], object] = lambda: None
         self._on_command = on_command
@@ -122,13 +121,8 @@ class Executor:
         try:
             return self._context_of(work).run(function)
         finally:
-            if count := self.loop.cancel_leftovers():
-                self.cancelled_leftovers = True
-                work.say(
-                    f"jobtick: cancelled {count} asyncio task{'s' * (count > 1)} that the attempt left running. "
-                    "Open what should outlive an attempt in a start hook.\n"
-                )
             SoleWork.work = None
+            self.loop.go_on()
 
     def call_plain_or_async(self, work: Work, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = work.call_stoppably(function, *args, **kwargs)

@@ -1,43 +1,52 @@
 """The one event loop of a process, so that pools opened on it stay usable."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakSet
 
-from jobtick_workers.executor.work import Stopped, Work, current
+from jobtick_workers.executor.work import GRACE, Stopped, Work, current
 
 T = TypeVar("T")
 
 
 class Loop:
-    """While `running` is set, some thread keeps it running. Otherwise it runs only while `wait` waits."""
+    """While `running` is set, some thread keeps it running.
+
+    Otherwise it runs on the thread that waits for it, and in between on one of its own, if work has left tasks.
+    """
 
     def __init__(self, borrowed: asyncio.AbstractEventLoop | None = None) -> None:
         """A borrowed loop is an application's own, which keeps it running."""
         self.running = self._borrowed = borrowed is not None
-        self._used = False  # whether a task has been made since leftovers were last looked for
         self._loop: asyncio.AbstractEventLoop | None = borrowed
-        # Tasks that no piece of work started, such as those of a pool from a start hook.
-        self._residents: WeakSet[asyncio.Task[Any]] = WeakSet()
+        # The tasks that work has started. The loop itself would not keep them from the garbage collector.
+        self._started: set[asyncio.Task[Any]] = set()
+        self._background: threading.Thread | None = None
 
     def get(self) -> asyncio.AbstractEventLoop:
         if self._loop is None or (self._loop.is_closed() and not self._borrowed):
             self._loop = loop = asyncio.new_event_loop()
-            loop.create_task = partial(self._create_task, loop.create_task)  # type: ignore[method-assign]
+            self._started.clear()
+            loop.create_task = partial(self.note_task, loop.create_task)  # type: ignore[method-assign]
+            for name in ("run_forever", "run_until_complete", "close"):  # a plain task may call these
+                setattr(loop, name, partial(self._in_foreground, getattr(loop, name)))
         return self._loop
 
     def close(self) -> None:
         if self._loop is not None and not self._borrowed:
+            self.finish_leftovers()
             self._loop.close()
 
     def wait(self, awaitable: Awaitable[T], work: Work | None = None) -> T:
         """Await it in the caller's context, from outside the loop. Stopping the work cancels it."""
         ended: Future[asyncio.Task[tuple[Any, BaseException | None]]] = Future()
         loop = self.get()
+        self._take_back()
         if work and work.on_loop:
             work.on_loop()
         loop.call_soon_threadsafe(self.start, _caught(awaitable), copy_context(), work, ended.set_result)
@@ -82,35 +91,55 @@ class Loop:
                 work.cancelling = None
             raise Stopped
 
-    def settle_in(self) -> None:
-        """All tasks so far are there to stay."""
-        self._residents.update(asyncio.all_tasks(self.get()))
-
-    def cancel_leftovers(self) -> int:
-        """Cancel the tasks that work has started and left, which would wake up during later work. Counts them."""
-        if not self._used:
-            return 0
-        self._used = False
-        if not self._leftovers():
-            return 0
-        for _ in range(3):  # some are only closing a generator or giving back a connection
-            self.wait(asyncio.sleep(0))
-        if left := self._leftovers():
-            for task in left:
-                task.cancel()
-            self.wait(asyncio.wait(left, timeout=5))
-        return len(left)
-
-    def _leftovers(self) -> list[asyncio.Task[Any]]:
-        return [task for task in asyncio.all_tasks(self._loop) if task not in self._residents]
-
-    def _create_task(
+    def note_task(
         self, create: Callable[..., asyncio.Task[T]], *args: Any, **options: Any
     ) -> asyncio.Task[T]:
-        task, self._used = create(*args, **options), True
-        if not self.running and current.get() is None:
-            self._residents.add(task)
+        """Stands in for the loop's `create_task`."""
+        task = create(*args, **options)
+        if current.get() and not task.done():
+            self._started.add(task)
+            task.add_done_callback(self._started.discard)
         return task
+
+    def go_on(self) -> None:
+        """Keep the tasks that work has left running, until someone else wants to run the loop."""
+        if self._started and not (self.running or self._background or self.get().is_running()):
+            self._background = threading.Thread(
+                target=self._run_in_background, name="jobtick-loop", daemon=True
+            )
+            self._background.start()
+
+    def finish_leftovers(self) -> int:
+        """Before an exit, the tasks that work has left get a while to end. Answers how many were then cancelled."""
+        loop = self._loop
+        if not (self._started and loop) or loop.is_closed() or (self._borrowed and not loop.is_running()):
+            return 0
+        return self.wait(self._finish())
+
+    async def _finish(self) -> int:
+        deadline = time.monotonic() + GRACE
+        self._started.discard(asyncio.current_task())
+        while self._started and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait(self._started, timeout=left)
+        if unfinished := [task for task in self._started if task.cancel()]:
+            await asyncio.wait(unfinished, timeout=1)
+        return len(unfinished)
+
+    def _run_in_background(self) -> None:
+        self.run_until(lambda: self._background is None)
+
+    def _take_back(self) -> None:
+        if (thread := self._background) and thread is not threading.current_thread():
+            self.get().call_soon_threadsafe(self._leave_background)
+            thread.join()
+
+    def _leave_background(self) -> None:
+        self._background = None
+        self.get().stop()
+
+    def _in_foreground(self, method: Callable[..., T], *args: Any) -> T:
+        self._take_back()
+        return method(*args)
 
     def _order_cancel(self, work: Work, task: asyncio.Task[Any]) -> None:
         def cancel() -> None:

@@ -1,12 +1,15 @@
 """The threads behind a `Runner`: a ticker, a supervisor and perhaps a watchdog."""
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401 - its hook at the exit must be the older, and so run after ours
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from contextvars import copy_context
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from jobtick.errors import StoreError
 from jobtick.model.registry import registry
@@ -20,8 +23,8 @@ from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.hooks import call_hook
 from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.work import GRACE
-from jobtick_workers.hosted.copying import copying_output
 from jobtick_workers.hosted.supervisor import HostedSupervisor
+from jobtick_workers.hosted.wrapping import following_runs, replaced
 from jobtick_workers.settings import Settings
 
 # In seconds, as `jobtick watch` has it by default.
@@ -75,11 +78,16 @@ class Services:
     ) -> None:
         self._grace, self._loop = grace, Loop(loop)
         self._others: list[_Service] = []
+        self._stopped = False
         with ExitStack() as stack:
             for hook in registry.on_start:
                 call_hook(hook, self._loop)
             stack.callback(self._call_stop_hooks)
-            stack.enter_context(copying_output())
+            stack.enter_context(following_runs())
+            stack.enter_context(
+                replaced(loop, "create_task", partial(self._loop.note_task, loop.create_task))
+            )
+            stack.callback(self._finish_leftovers)
             context = copy_context()  # with what the hooks have set
             self._worker = _Service(
                 "worker", lambda log, stop: HostedSupervisor(settings, log, stop, loop, context).run()
@@ -91,6 +99,7 @@ class Services:
                 watch = partial(run_watchdog, settings.server, settings.prefix, wishes, _WATCH_EVERY, None)
                 self._others.append(_Service("watchdog", watch))
             self.close = stack.pop_all().close
+        _running[self] = os.getpid()
 
     def cancel(self) -> None:
         """From any thread: end the grace now."""
@@ -99,6 +108,9 @@ class Services:
 
     def _stop(self) -> None:
         """A task that outlasts this keeps its run, since the supervisor goes on until that task ends."""
+        if self._stopped:
+            return
+        self._stopped = True
         for service in (self._worker, *self._others):
             service.ask_to_stop()
         try:
@@ -109,6 +121,11 @@ class Services:
         for service in (self._worker, *self._others):
             service.wait(deadline)
 
+    def _finish_leftovers(self) -> None:
+        if count := self._loop.finish_leftovers():
+            with closing(EventLog("worker", stream=False)) as log:
+                log("tasks-cancelled", "warning", count=count)
+
     def _call_stop_hooks(self) -> None:
         for hook in (*registry.on_stop, *registry.on_flush):
             try:
@@ -116,3 +133,19 @@ class Services:
             except Exception as error:
                 with closing(EventLog("worker", stream=False)) as log:
                     log("hook-failed", "error", error=describe(error)[0].strip())
+
+
+_running: WeakKeyDictionary[Services, int] = (
+    WeakKeyDictionary()
+)  # each with its process, since a fork has none
+
+
+def _drain_all() -> None:
+    for services, pid in list(_running.items()):
+        if pid == os.getpid():
+            services._stop()
+
+
+# At its exit, Python refuses new work for threads before it calls `atexit` functions, one of which may be the one
+# that leaves a Runner. Only this private hook comes earlier, and `concurrent.futures` uses it too.
+threading._register_atexit(_drain_all)  # type: ignore[attr-defined]

@@ -2,9 +2,7 @@
 
 import asyncio
 import gc
-import os
 import socket
-import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -18,6 +16,7 @@ from jobtick.runtime.log import open_standard_streams
 from jobtick.runtime.modules import import_modules
 from jobtick_workers.child.capture import install_streams
 from jobtick_workers.executor.tasks import green_threads
+from jobtick_workers.supervisor.sockets import open_sockets, peer_of
 
 # OpenTelemetry and Sentry start these threads again after a fork.
 _FORK_AWARE = ("Otel", "sentry")
@@ -27,7 +26,7 @@ def load_application(modules: Iterable[str]) -> list[str]:
     """Answers what will not survive a fork. Call it before starting a thread, which gevent's patches would break."""
     open_standard_streams()
     install_streams()
-    sockets, threads = _sockets(), set(threading.enumerate())
+    sockets, threads = open_sockets(), set(threading.enumerate())
     try:
         import_modules(modules)
     except JobtickError:
@@ -37,7 +36,7 @@ def load_application(modules: Iterable[str]) -> list[str]:
         raise JobtickError(refusal)
     for prepare in registry.before_fork:
         prepare()
-    return list(_unfit_to_fork(_sockets() - sockets, threads))
+    return list(_unfit_to_fork(open_sockets() - sockets, threads))
 
 
 def _unfit_to_fork(sockets: set[int], earlier_threads: set[threading.Thread]) -> Iterator[str]:
@@ -56,24 +55,10 @@ def _unfit_to_fork(sockets: set[int], earlier_threads: set[threading.Thread]) ->
                 sockets -= {own.fileno() for own in vars(thing).values() if isinstance(own, socket.socket)}
                 yield "an event loop, which is not the one that tasks run on"
         else:
-            with suppress(Exception):
-                thing.total_changes  # noqa: B018 - raises if it is closed
-                yield "a SQLite connection, which all the worker's processes would share"
+            with suppress(Exception):  # it is closed already, or another thread's
+                if any(file for _, _, file in thing.execute("PRAGMA database_list").fetchall()):
+                    thing.close()  # SQLite's locks do not hold across a fork, and a shared one can corrupt the file
+                    yield "a SQLite connection, which has been closed"
     for descriptor in sorted(sockets):
-        with suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as copy:
-            if (
-                copy.type == socket.SOCK_STREAM
-            ):  # datagrams, as for syslog and statsd, get no answer to mix up
-                peer = copy.getpeername()
-                address = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else peer or "a local socket"
-                yield f"a connection to {address}, on which processes would read each other's answers"
-
-
-def _sockets() -> set[int]:
-    found = set()
-    with suppress(OSError):
-        for descriptor in map(int, os.listdir("/dev/fd")):
-            with suppress(OSError):
-                if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                    found.add(descriptor)
-    return found
+        if peer := peer_of(descriptor):
+            yield f"a connection to {peer}, which is closed in the worker's processes"

@@ -13,6 +13,7 @@ from jobtick_workers.child.main import live
 from jobtick_workers.groups import die_with_parent, session_groups, signal_group, signal_name
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_handle import ChildHandle
+from jobtick_workers.supervisor.sockets import connections, hang_up
 
 
 class ChildProcess(ChildHandle):
@@ -25,6 +26,7 @@ class ChildProcess(ChildHandle):
             ends = self._connect(on_failure)
             token, supervisor = secrets.token_hex(3), os.getpid()
             flush_streams()
+            inherited = connections()
             self.pid = os.fork()
             on_failure.pop_all()
         self.name = f"{host_name()}-{self.pid or os.getpid()}-{token}"
@@ -36,6 +38,7 @@ class ChildProcess(ChildHandle):
                 os.close(self.messages)
                 os.close(self.control)
                 in_child()
+                hang_up(inherited)
                 if os.getppid() == supervisor:
                     channel = Channel(ends, self.state)
                     status = live(self.name, settings, channel, apart)

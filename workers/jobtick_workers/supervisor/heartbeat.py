@@ -102,7 +102,9 @@ class Heartbeat:
     def _add_renewal(self, beat: _Beat, children: Sequence[Child]) -> None:
         beat.children = list(children)
         beat.members = [
-            Member(child.process.name, child.process.pid, bool(child.underway), takes_runs(child))
+            Member(
+                child.process.name, child.process.pid, bool(child.underway), takes_runs(child), child.leaving
+            )
             for child in children
         ]
         every = [

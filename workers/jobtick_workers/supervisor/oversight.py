@@ -51,6 +51,7 @@ class Child:
         self.process = process
         self.apart = apart
         self.ready = False
+        self.leaving = False
         self.retiring_since: float | None = None
         self.renewed_at = 0.0  # when the latest renewal of its lease was asked for
         self.trouble: str | None = None
@@ -246,6 +247,7 @@ class Child:
 
     def interrupt(self) -> None:
         """Call it again and again: the child may yet begin what it had taken."""
+        self.leaving = True
         for work in self.underway.values():
             if not work.verdict:
                 self.stop(work, SHUTDOWN)

@@ -14,6 +14,7 @@ from jobtick.errors import ScheduleError, printable
 from jobtick.model.values import check_prefix
 from jobtick.runtime.embedded import find_dev_server
 from jobtick.runtime.framework import framework
+from jobtick.runtime.surroundings import surroundings
 from jobtick.store.connection.cluster import Node, Nodes
 from jobtick.store.connection.tls import checking_names, for_announced
 
@@ -25,6 +26,8 @@ ESCAPING = "in a password, percent-encode all but letters and digits: % is %25, 
 
 
 def choose_url(url: str | None = None) -> str:
+    if (test := surroundings.test()) and surroundings.is_ambient(url):
+        return str(test.server)
     return (
         url
         or framework.choice("URL")
@@ -70,8 +73,12 @@ def pools_of(client: Any) -> list[Any]:
 
 def reach(server: Any, library: Any) -> Server:
     """`library` is `redis` or `redis.asyncio`."""
-    if server is None or isinstance(server, str):
-        return _from_url(choose_url(server), library)
+    if isinstance(server, str):
+        return _from_url(server, library)
+    if library.__name__ == "redis.asyncio" and not hasattr(server, "aclose"):
+        from jobtick.store.connection.twins import async_twin
+
+        server = async_twin(server)
     if hasattr(server, "connection_pool"):
         return _from_client(server, library)
     manager = server.nodes_manager

@@ -30,10 +30,7 @@ class AsyncLink(Session):
         prefix: str | None = None,
     ) -> None:
         super().__init__(server, prefix, redis.asyncio)
-
-    def aim(self, url: str | None = None) -> None:
-        super().aim(url)
-        server, most = self._target, self._reached.first.connection_pool.max_connections
+        server, most = self.server, self._reached.first.connection_pool.max_connections
         self._servers = PerLoop(lambda: reach(server, redis.asyncio))
         # A pool that is full raises, so calls wait here for their turn.
         self._turns = PerLoop(lambda: asyncio.Semaphore(most))
@@ -61,6 +58,7 @@ class AsyncLink(Session):
                 answer = error
 
     async def close(self) -> None:
+        self._keep_clock_to_itself()
         for pool in self._pools():
             await pool.disconnect()
 

@@ -33,11 +33,6 @@ class Link(Session):
     ):
         super().__init__(server, prefix, redis)
         self._pinned = pinned
-
-    def aim(self, url: str | None = None) -> None:
-        if hasattr(self, "address"):
-            self.close()
-        super().aim(url)
         self._pinned_to: tuple[Any, Any] | None = None  # a client, and its connection
 
     def run(self, operation: Operation[T]) -> T:
@@ -60,6 +55,7 @@ class Link(Session):
 
     def close(self) -> None:
         """Close the connections, but for those of the user's own client."""
+        self._keep_clock_to_itself()
         if pinned := self._pinned_to:
             self._pinned_to = None
             pinned[0].connection_pool.release(pinned[1])

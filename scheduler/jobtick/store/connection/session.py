@@ -1,19 +1,18 @@
 """What the blocking and the async link share: finding the server, encoding, and the estimate of its clock."""
 
 import itertools
-import os
 import re
 import secrets
 import time
 from collections.abc import Generator
 from typing import Any, NamedTuple
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 import msgspec
 from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
-from jobtick.runtime.framework import framework
+from jobtick.runtime.surroundings import surroundings
 from jobtick.store.assembly import script
 from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
 from jobtick.store.connection.explaining import explain, is_refused_login, redirection
@@ -44,32 +43,36 @@ class Probe(NamedTuple):
 Search = Generator[Probe | Sleep, Any, None]
 
 
-# The sessions whose server the environment chose. `jobtick.testing` sends them to a private one.
-ambient: "WeakSet[Session]" = WeakSet()
+# By address: the session whose clock a test has moved. Every client of that server in this process shares it.
+_clock_holders: "WeakValueDictionary[str, Session]" = WeakValueDictionary()
 
 
 class Session:
     def __init__(self, server: Any, prefix: str | None, library: Any) -> None:
-        self._server, self._library = server, library
         self._owned = server is None or isinstance(server, str)
-        self.aim()
-        self.given_prefix, self.prefix = prefix, choose_prefix(prefix)
-        named = map(os.environ.get, ("JOBS_REDIS_URL", "REDIS_URL"))
-        if self._owned and (not server or server in named or server == framework.setting("URL")):
-            ambient.add(self)
-
-    def aim(self, url: str | None = None) -> None:
-        """Start afresh on this server, or with none, on the one that it was made for."""
-        self.server = url or self._server
-        self._target = choose_url(self.server) if self._owned else self.server
-        self._reached = reach(self._target, self._library)
+        self.server = choose_url(server) if self._owned else server
+        self.prefix = choose_prefix(prefix)
+        self._reached = reach(self.server, library)
         self.address = self._reached.address
         self.clustered = False
-        # When set, scripts take this for the time, in ms. Tests move through days this way.
-        self.fixed_time: int | None = None
+        self._fixed_time: int | None = None
         self._keys: Keys | None = None
         self._offset: float | None = None
         self._blocked: list[Block] = []
+
+    @property
+    def fixed_time(self) -> int | None:
+        """When set, scripts take this for the time, in ms. Tests move through days this way."""
+        return (_clock_holders.get(self.address, self) if _clock_holders else self)._fixed_time
+
+    @fixed_time.setter
+    def fixed_time(self, time: int | None) -> None:
+        self._fixed_time, _clock_holders[self.address] = time, self
+
+    def _keep_clock_to_itself(self) -> None:
+        """As it closes, since the address may serve another test next."""
+        if _clock_holders.get(self.address) is self:
+            del _clock_holders[self.address]
 
     @property
     def _clients(self) -> Server:
@@ -99,7 +102,7 @@ class Session:
             receipt = vars(connection).get("jobtick_receipt", b"")
             if not receipt:
                 receipt = connection.jobtick_receipt = b"receipt:" + secrets.token_hex(8).encode()
-        fixed = b"" if self.fixed_time is None else b"%d" % self.fixed_time
+        fixed = b"" if (moved := self.fixed_time) is None else b"%d" % moved
         texts = [text.encode(errors="replace") for text in call.texts]
         request = _encode(call.request)
         keys, number = self.keys, b"%d" % next(_request_numbers)
@@ -128,10 +131,8 @@ class Session:
 
     def _locate(self) -> Search:
         """Find out what the server is, before the first request."""
-        if self in ambient and (url := framework.stand_in()) and url != self.server:
-            clock = self.fixed_time
-            self.aim(url)
-            self.fixed_time = clock
+        if (test := surroundings.test()) and test.server == self.server:
+            test.prepare()
         server, failure = self._clients, None
         for client in dict.fromkeys([*map(server.nodes.client, server.nodes.known), server.first]):
             info = yield from self._identify(client)

@@ -211,6 +211,7 @@ local function abandon(holder, outcome, most)
     end
   end
   if record then stage('lanes', holder, false) end
+  after_commit('DEL', P .. 'leaving:' .. holder)
   end_lease(holder)
   return ended, true
 end

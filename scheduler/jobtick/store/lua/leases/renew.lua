@@ -1,5 +1,5 @@
 -- A supervisor's heartbeat: renews its children's leases, and compares their attempts with the record.
--- Takes:   lease; process (the supervisor, to report it alive); members (name, pid, busy, takes_runs); departed
+-- Takes:   lease; process (the supervisor, to report it alive); members (name, pid, busy, takes_runs, leaving); departed
 --          (holders whose work it has yet to report); held (lane's name, run); `apart`, queues to count that in
 -- Answers: by their places in `held`, from 0: `lost`, the attempts that are not in their lane, and `stops`, the
 --          reasons of those that are to be stopped; and `apart`, how many runs are set apart
@@ -12,6 +12,12 @@ local renewals = {}
 for _, member in ipairs(request.members) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, member.name end
 for _, name in ipairs(request.departed) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, name end
 if renewals[1] then call('ZADD', P .. 'leases', 'XX', unpack(renewals)) end
+for _, member in ipairs(request.members) do
+  if member.leaving and member.busy then -- so that its attempts cost nothing, should it die before they have stopped
+    call('HSET', P .. 'leaving:' .. member.name, 'at', now)
+    call('EXPIRE', P .. 'leaving:' .. member.name, 86400)
+  end
+end
 
 local reply = { lost = {}, stops = {}, apart = 0 }
 if request.held[1] then

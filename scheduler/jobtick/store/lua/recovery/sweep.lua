@@ -74,14 +74,15 @@ local function end_leases()
   stage('meta', 'back', back)
   stage('meta', 'blink', blink)
 
-  local room, outcome = MOST, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }
+  local room, died = MOST, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }
+  local left = { result = 'interrupted', error = 'Stopped because its worker was shutting down.' }
   for _, holder in ipairs(ripe('leases')) do
     local lease = (parse(read_field('lanes', holder)) or work_in(holder, 0) or NO_POLICY).lease or SHARED.LEASE
     local grace = (lease < 6000 and blink or back) + lease
     if grace > now then
       extend_lease(holder, grace - now)
     else
-      local lost, all = abandon(holder, outcome, room)
+      local lost, all = abandon(holder, call('EXISTS', P .. 'leaving:' .. holder) == 1 and left or died, room)
       for _, run in ipairs(lost) do tell('lost', run.schedule, run.id) end
       room = room - #lost
       if not all then more = true; return end

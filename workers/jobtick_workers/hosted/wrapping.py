@@ -1,4 +1,7 @@
-"""Copies what a task prints and logs to its run. All of it still goes where the application sends it."""
+"""What a `Runner` wraps in its application, to know each run's output and programs.
+
+What a task prints and logs is copied to its run, and still goes where the application sends it.
+"""
 
 import logging
 import sys
@@ -9,6 +12,7 @@ from functools import wraps
 from typing import Any, TextIO
 
 from jobtick_workers.child.capture import RECORD_FORMAT
+from jobtick_workers.child.following import follow_work
 from jobtick_workers.executor.work import current
 
 _lock = threading.Lock()
@@ -38,7 +42,7 @@ class _Tee:
 
 
 @contextmanager
-def copying_output() -> Iterator[None]:
+def following_runs() -> Iterator[None]:
     """Several may overlap, in any order."""
     global _users
     with _lock:
@@ -67,17 +71,22 @@ def _install() -> None:
                 work.say(RECORD_FORMAT.format(record) + "\n")
 
     _replace(logging.Logger, "callHandlers", with_copy)
+    follow_work(_replace)
     for name in ("stdout", "stderr"):
         if stream := getattr(sys, name):
             _replace(sys, name, _Tee(stream))
 
 
 def _replace(owner: object, name: str, value: object) -> None:
-    original = getattr(owner, name)
+    _undo.enter_context(replaced(owner, name, value))
 
-    def restore() -> None:
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
         if getattr(owner, name) is value:  # else the application has put its own there since
             setattr(owner, name, original)
-
-    setattr(owner, name, value)
-    _undo.callback(restore)
