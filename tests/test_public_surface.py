@@ -1,3 +1,5 @@
+import re
+
 import jobtick
 from jobtick.model.schedule import FIELDS
 from support.reference import CLI_PAGE, ROOT, SURFACE, cli_page, surface
@@ -5,12 +7,13 @@ from support.reference import CLI_PAGE, ROOT, SURFACE, cli_page, surface
 REWRITE = "Run: PYTHONPATH=tests .venv/bin/python -m support.reference"
 
 
-def test_nothing_that_was_promised_has_gone_or_changed():
-    assert set(SURFACE.read_text().splitlines()) - surface() == set()
+def test_the_public_surface_changes_only_on_purpose():
+    """The file's diff shows a change. If it breaks a program that follows the docs, CHANGELOG.md needs the step."""
+    assert surface() == set(SURFACE.read_text().splitlines()), REWRITE
 
 
-def test_nothing_has_become_public_by_accident():
-    assert surface() - set(SURFACE.read_text().splitlines()) == set(), REWRITE
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == jobtick.__version__
 
 
 def test_the_command_line_reference_is_current():

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from jobtick.monitoring.health import Problem
     from jobtick.runner import Runner
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncScheduler",

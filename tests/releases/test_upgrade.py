@@ -1,4 +1,4 @@
-"""From the released code to the present code, as docs/production.md says, under the ACL of the released docs.
+"""From the released code to the present code, as docs/upgrading.md says, under the ACL of the released docs.
 
 The `jobs` fixture would migrate the data, so it is used only once the present code has.
 """

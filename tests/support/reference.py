@@ -18,7 +18,7 @@ CLI_PAGE = ROOT / "docs" / "cli.md"
 
 
 def surface():
-    """One line for each promise, so that an addition adds lines and a break loses one."""
+    """One line for each name, parameter, flag and route, so that a change shows in the diff."""
     public = [(f"jobtick.{name}", getattr(jobtick, name)) for name in jobtick.__all__]
     for module in (opentelemetry, sentry, testing):
         public += [(f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__]
@@ -73,6 +73,5 @@ def cli_page():
 
 
 if __name__ == "__main__":
-    promised = set(SURFACE.read_text().splitlines()) if SURFACE.exists() else set()
-    SURFACE.write_text("\n".join(sorted(promised | surface())) + "\n")
+    SURFACE.write_text("\n".join(sorted(surface())) + "\n")
     CLI_PAGE.write_text(cli_page())

@@ -1,11 +1,10 @@
 """Prints a run's output as it comes."""
 
 import re
-import time
 from typing import TYPE_CHECKING
 
 from jobtick.cli.display import for_people, print_output, say
-from jobtick.errors import NotFoundError, printable
+from jobtick.errors import NotFoundError, UnavailableError, printable
 from jobtick.model.run import Run, RunState
 
 if TYPE_CHECKING:
@@ -44,10 +43,22 @@ def follow(
             number, printed, announced = number + 1, 0, False
         if not wait or not run.state.active or (only and number > only):
             return run
-        time.sleep(0.1)
-        if (latest := jobs.get_run(run.id)) is None:
+        if (latest := _after_a_while(jobs, run)) is None:
             return None
         run = latest
+
+
+def _after_a_while(jobs: "AdminClient", run: Run) -> Run | None:
+    """`wait` also finds a run that the history has dropped at once, and with no timeout it rides out an outage."""
+    try:
+        try:
+            return jobs.wait(run.id, 0.1)
+        except TimeoutError:
+            return jobs.get_run(run.id) or jobs.wait(run.id)
+        except UnavailableError:
+            return jobs.wait(run.id)
+    except NotFoundError:
+        return None
 
 
 def _whole_lines(text: str) -> tuple[str, str]:

@@ -121,9 +121,11 @@ def watch(
     """
     from jobtick.monitoring.alerts.routes import command_route, url_route
     from jobtick.monitoring.alerts.routing import tagged_route, wishes_by_route
+    from jobtick.runtime.modules import set_up_django
     from jobtick.services.lifetime import Stop
     from jobtick.services.watchdog import run_watchdog
 
+    set_up_django()
     routes = [*map(url_route, dict.fromkeys(urls)), *map(command_route, dict.fromkeys(commands))]
     tagged = [*map(tagged_route, by_tag)]
     every = None if repeat is None else round(seconds(repeat, "repeat", "1s") * 1000)

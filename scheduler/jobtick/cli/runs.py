@@ -178,7 +178,7 @@ def _cancel_selected(jobs: "AdminClient", selection: Selection, dry_run: bool, a
 @click.option(
     "--from", "start", metavar="TIME", required=True, help="The first instant, in the schedule's zone."
 )
-@click.option("--to", "end", metavar="TIME", required=True, help="The last instant, inclusive.")
+@click.option("--to", "end", metavar="TIME", required=True, help="The last instant, or a whole day.")
 @json_option
 @server_options
 def backfill(id: str, start: str, end: str, as_json: bool, url: str | None, prefix: str | None) -> None:
@@ -186,7 +186,7 @@ def backfill(id: str, start: str, end: str, as_json: bool, url: str | None, pref
 
     \b
     Example:
-      jobtick backfill report --from 2026-10-01 --to 2026-10-07T23:59
+      jobtick backfill report --from 2026-10-01 --to 2026-10-07
     """
     made = connect(url, prefix).backfill(id, start, end)
     if as_json:

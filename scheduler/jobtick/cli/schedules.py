@@ -114,7 +114,7 @@ def next_command(after: str | None, count: int, as_json: bool, **flags: Any) -> 
     fields = read_fields(flags)
     schedule = Schedule("preview", **fields)
     moment = datetime.now(UTC) if after is None else parse_time(after, "after", schedule.tz)
-    slots = next_runs(**fields, after=moment, count=count)
+    slots = next_runs(**fields, after=None if after is None else moment, count=count)
     if as_json:
         print_json_array(map(time_json, slots))
         return

@@ -62,8 +62,10 @@ def web_command(
       JOBS_WEB_TOKEN=$(openssl rand -hex 24) jobtick web --host 0.0.0.0 --read-only
     """
     from jobtick.runtime.log import EventLog
+    from jobtick.runtime.modules import set_up_django
     from jobtick.web import create_app
 
+    set_up_django()
     made = None if (token or "").strip() else secrets.token_hex(24)
     app = create_app(url, prefix, token=made or token, read_only=read_only)
 
