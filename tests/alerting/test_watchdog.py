@@ -49,7 +49,9 @@ def test_a_failure_is_told_once_with_its_log_despite_refusals_and_so_is_its_reco
     webhook.refusals = [500, 500]
     ticker(), worker(), watch(), watch()
     command = "test -e fixed || { echo disk is full; exit 28; }"
-    jobs.upsert_schedule("backup", every="500ms", command=command, attempts=2, backoff="0s", missed="all")
+    jobs.upsert_schedule(
+        "backup", every="500ms", command=command, attempts=2, backoff="0s", missed="all", alert_after="1h"
+    )
     alert = webhook.wait("failed")
     assert (alert["schedule"], alert["exit_code"], alert["log_tail"]) == ("backup", 28, "disk is full\n")
     assert all(part in alert["message"] for part in ("Exit status 28", "disk is full"))

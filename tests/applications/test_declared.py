@@ -43,7 +43,7 @@ def test_it_takes_the_name_and_defaults_of_task_above_or_below_it():
 
     assert declared_schedules() == [
         Schedule("daily", cron="@daily", task="digest", attempts=9),
-        Schedule("weekly", cron="@weekly", task="digest", args=["week"], typed=True, attempts=2),
+        Schedule("weekly", cron="@weekly", task="digest", args=["week"], attempts=2),
         Schedule("hourly", every="1h", task="sweep", queue="slow"),
     ]
 

@@ -123,14 +123,14 @@ def test_the_procfile_on_a_platform_that_owns_the_url_and_signs_its_own_certific
     assert webhook.wait("failed", timeout=60)["schedule"] == "doomed"
 
     def through_the_router(**headers):
-        connection = HTTPConnection("127.0.0.1", web_port, timeout=30)
+        connection = HTTPConnection("127.0.0.2", web_port, timeout=30)  # it listens on every address
         connection.request("GET", "/", headers={"Host": "app.example", "Via": "1.1 router", **headers})
         with connection.getresponse() as reply:
             status, page = reply.status, reply.read()
         connection.close()
         return status, b"doomed" in page
 
-    honcho.wait_for_output(f"0.0.0.0:{web_port}")
+    honcho.wait_for_output(f":{web_port}/")
     assert through_the_router() == (401, False)
     assert through_the_router(Authorization=f"Bearer {token}") == (200, True)
     assert "redis-unavailable" not in honcho.output

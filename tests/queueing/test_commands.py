@@ -46,7 +46,7 @@ def test_failures_are_listed_retried_and_dismissed(cli, jobs, rig):
     [task] = json.loads(cli("list", "--tasks", "--failed", "--json").stdout)
     assert (task["name"], task["failures"], task["totals"]) == ("mail", 3, {"failed": 3})
     listed = cli("runs", "mail", "--state", "failed").stdout
-    assert 'mail(password="***", user=2)' in listed
+    assert 'mail(user=2, password="***")' in listed
     assert "3 failed runs" in cli("check").stdout
 
     assert cli("dismiss", jobs.runs("mail")[0].id).stdout.startswith("dismissed 1 failure of")

@@ -7,9 +7,6 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from jobtick.client.admin import AdminClient
-from jobtick.web.access import Gate
-from jobtick.web.app import assemble
 from support.dashboard import TOKEN, dashboard_client
 
 
@@ -21,9 +18,7 @@ def client(url):
 @pytest.fixture
 def web(url, rig):
     """As `client`, but on the rig's clock."""
-    jobs = AdminClient(url)
-    jobs._link = rig.link
-    return assemble(jobs, Gate("", lambda environ: True), read_only=False).test_client()
+    return dashboard_client(url)
 
 
 @pytest.fixture

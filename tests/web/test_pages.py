@@ -210,6 +210,7 @@ def test_every_problem_can_be_reached_and_each_kind_has_a_filter(client, jobs, n
     run_until(jobs, now)
     set_time(jobs, now - timedelta(hours=1))
     jobs.upsert_schedules(Schedule(f"quiet:{n}", cron=YEARLY, alert_after="1m") for n in range(620))
+    set_time(jobs, now)
     assert "Failed 55 Overdue 620" in visible(client, "/")
 
     def named(kind):
@@ -221,6 +222,7 @@ def test_every_problem_can_be_reached_and_each_kind_has_a_filter(client, jobs, n
         return sorted(found)
 
     assert named("overdue") == sorted(f"quiet:{n}" for n in range(620))
+    set_time(jobs, now)
     assert named("") == sorted([*named("overdue"), *(f"bad:{n}" for n in range(55))])
     assert visible(client, "/problems?kind=failed&page=2").count("See output") == 5
     assert client.get("/problems?kind=overdeu").status_code == 400
