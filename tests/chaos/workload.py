@@ -1,5 +1,6 @@
 """The soak's schedules, and the slots that each must account for."""
 
+import shlex
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -50,7 +51,12 @@ def workload(start, slots, rate):
             load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": LONG}, max_duration="2s")
             for n in range(3)
         ),
-        load("command", 1000, runs_all=False, **command),
+        load(
+            "command",
+            1000,
+            runs_all=False,
+            **command | {"command": f"{shlex.join(command['command'])} | cat"},
+        ),
         *(load(f"locked-{n}", 1000, runs_all=False, lock="one", kwargs={"seconds": 1}) for n in range(3)),
         *(load(f"pooled-{n}", 1000, runs_all=False, **pooled) for n in range(4)),
         *(

@@ -273,7 +273,7 @@ def taking_past_a_lock_and_a_deadline(rig):
 def renewing(rig):
     hand = busy(rig)
     rig.sleep("1s")
-    return lambda: hand.renew(process=WORKER)
+    return lambda: hand.renew(process=WORKER, leaving=True)
 
 
 @scene("leases/save_output")

@@ -32,7 +32,7 @@ def test_a_result_that_cannot_be_kept_leaves_a_success_that_says_why(jobs, worke
         ("succeeded", date(2027, 1, 4))
     ]
     assert "more than 64 KiB" in large.reason
-    assert "a object cannot be stored" in odd.reason
+    assert "type object cannot be stored" in odd.reason
     assert nothing.reason is time.reason is None
 
 

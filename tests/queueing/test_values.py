@@ -172,8 +172,8 @@ def circular():
 @pytest.mark.parametrize(
     ("make", "why"),
     [
-        (object, "a object cannot be stored"),
-        (lambda: Login(password="hunter2"), "a SecretStr cannot be stored"),
+        (object, "type object cannot be stored"),
+        (lambda: Login(password="hunter2"), "type SecretStr cannot be stored"),
         (lambda: (number for number in range(10**12)), "use list() of it"),
         (lambda: make_dataclass("Local", [])(), "could not find the class Local"),
         (lambda: datetime(2027, 1, 4, tzinfo=dateutil.tz.gettz("Europe/Berlin")), "zoneinfo.ZoneInfo"),
@@ -192,6 +192,11 @@ def test_a_value_that_would_not_arrive_is_refused_at_the_call_by_name(make, why)
     assert "hunter2" not in str(raised.value)
     with pytest.raises(ScheduleError, match=r'kwargs\["user"\]'):
         Schedule("a", every="1h", kwargs={"user": make()})
+
+
+def test_a_callable_that_cannot_be_a_task_is_refused():
+    with pytest.raises(ScheduleError, match="call it from a function"):
+        call(make_dataclass("Job", [], namespace={"__call__": echo})())
 
 
 @pytest.fixture

@@ -40,6 +40,7 @@ BEHAVIOURS = {
     "pause over",
     "batch reported",
     "shared process died",
+    "died in a shutdown",
     "lease ran out",
     "lease ran out with a lock",
     "trigger admitted",

@@ -106,9 +106,9 @@ class Hand:
         )
         return Finished(reply.ended[0].state, reply)
 
-    def renew(self, process=None):
+    def renew(self, process=None, leaving=False):
         """`None` once the attempt is no longer its own."""
-        member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True)
+        member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True, leaving=leaving)
         renewal = self.rig.link.run(leases.renew(LEASE, process, [member], [], [self.held]))
         return None if renewal.lost else Renewed(renewal.stops.get(0))
 

@@ -35,6 +35,8 @@ def call(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) ->
     """A call for a worker to make. The function gets what a direct call would give it, or this raises."""
     if not callable(function):
         raise invalid("call", function, "give the function itself, and then its arguments")
+    if type(function).__hash__ is None:
+        raise invalid("call", type(function).__name__, "a task must be hashable; call it from a function")
     _check_signature(function, len(args), *kwargs.keys())
     return Call(function, arguments.dump_arguments(args, kwargs, function), {})
 

@@ -16,6 +16,7 @@ class Worker:
     hand: object
     run: Run
     renewed: int
+    death: str = "lost"  # what becomes of its attempt, should its lease run out
 
 
 class Callers:

@@ -239,6 +239,12 @@ class World(Callers):
     def die(self):
         if victim := self._pick(self.workers):
             dying = self._workers_of(victim.hand.holder)
+            if victim not in self.callers and self.clock.step % 3 == 0:
+                self._renew(victim)
+                victim.hand.renew(leaving=True)
+                self.met["died in a shutdown"] += 1
+                for worker in dying:
+                    worker.death = "interrupted"
             self.workers = [worker for worker in self.workers if worker not in dying]
             self.dead += dying
             self.met["shared process died"] += len(dying) > 1
@@ -467,7 +473,7 @@ class World(Callers):
     def _bury(self, worker):
         self.dead.remove(worker)
         self.met["lease ran out with a lock" if worker.run.lock else "lease ran out"] += 1
-        worker.run.owner.finish(worker.run, "lost")
+        worker.run.owner.finish(worker.run, worker.death)
         # If it was only cut off, it now comes back, to find that the run is no longer its own.
         assert not worker.hand.renew()
         worker.hand.finish("succeeded")

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from datetime import datetime, time
 from enum import Enum
 from typing import Any
@@ -125,7 +125,7 @@ class Encoder:
             self._expect(len(value) if hasattr(base, "__len__") else 0)
             form, shape = self.encode(_content(value, base), depth)
             return form, ["subclass", self._path_of(kind), shape]
-        raise UnfitError(f"a {kind.__name__} cannot be stored; {_advice(value)}")
+        raise UnfitError(f"the type {kind.__name__} cannot be stored; {_advice(value)}")
 
     def _model(self, model: Any, depth: int) -> Encoded:
         kind, form, shapes = type(model), {}, {}
@@ -198,6 +198,8 @@ def _is_same(sent: Any, back: Any) -> bool:
 def _advice(value: Any) -> str:
     if isinstance(value, Mapping):
         return "use dict() of it"
-    if isinstance(value, Iterator | range | list | set | frozenset | tuple):
+    if isinstance(value, str) or type(value).__name__ == "__proxy__":  # one of Django's lazy texts
+        return "use str() of it"
+    if isinstance(value, Iterator | MappingView | range | list | set | frozenset | tuple):
         return "use list() of it"
     return _WHAT_FITS
