@@ -109,9 +109,10 @@ def test_drain_gives_up_on_a_task_that_enqueues_itself(scheduler, monkeypatch): 
 
 THEIR_CONFTEST = """
 import os
-from jobtick import Schedule, Scheduler
+from jobtick import Scheduler, upsert_schedule
 
 REAL, early = os.environ.get("JOBS_REDIS_URL") or os.environ["REDIS_URL"], Scheduler()
+upsert_schedule("in-conftest", cron="@yearly")
 pytest_plugins = ["jobtick.testing"]
 """
 THEIR_TESTS = """

@@ -4,10 +4,9 @@ For the `scheduler` fixture, put `pytest_plugins = ["jobtick.testing"]` in conft
 """
 
 import asyncio
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from itertools import islice
@@ -21,7 +20,13 @@ from jobtick.model.registry import declaration_of
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.values import invalid
-from jobtick.runtime.stand_in import private_server, stand_in
+from jobtick.runtime.stand_in import (
+    guard_pytest,
+    in_place_of_the_real_server,
+    private_server,
+    pytest_guard,
+    stand_in,
+)
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.services.ticker import Ticker
 from jobtick.store import attempts, definitions, history
@@ -86,7 +91,7 @@ def run_task(
         _upstream=lambda: dict(upstream or {}),
     )
     stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
-    with nullcontext() if surroundings.test() else _in_place_of_the_real_server("stand_in", stand_in()):
+    with nullcontext() if surroundings.test() else in_place_of_the_real_server("stand_in", stand_in()):
         return _execute(lambda executor: executor.call(Attempt(run, stored), function))
 
 
@@ -212,25 +217,6 @@ def _execute(work: Callable[[Executor], T], link: Link | None = None) -> T:
 
 
 @contextmanager
-def _in_place_of_the_real_server(role: str, place: Place) -> Iterator[None]:
-    """The variable is for the programs that a test starts."""
-    earlier, named = getattr(surroundings, role), os.environ.get("JOBS_REDIS_URL")
-    if named and not surroundings.test():
-        surroundings.displaced.add(named)
-    setattr(surroundings, role, place)
-    os.environ["JOBS_REDIS_URL"] = place.server
-    try:
-        yield
-    finally:
-        setattr(surroundings, role, earlier)
-        if not surroundings.test():
-            surroundings.displaced.clear()
-        os.environ.pop("JOBS_REDIS_URL", None)
-        if named is not None:
-            os.environ["JOBS_REDIS_URL"] = named
-
-
-@contextmanager
 def private_scheduler() -> Iterator[Scheduler]:
     """A `Scheduler` on a new, empty server. It is the `scheduler` fixture, for tests without pytest.
 
@@ -239,18 +225,19 @@ def private_scheduler() -> Iterator[Scheduler]:
     """
     with private_server() as place:
         place.prepare()
-        with Scheduler(place.server) as jobs, _in_place_of_the_real_server("chosen_by_test", place):
+        with Scheduler(place.server) as jobs, in_place_of_the_real_server("chosen_by_test", place):
             yield jobs
 
 
 if find_spec("pytest"):
     import pytest
 
-    def pytest_configure(config: pytest.Config) -> None:
-        """From the moment that the plugin is loaded, so that it covers what tests' modules do as they are imported."""
-        stack = ExitStack()
-        config.add_cleanup(stack.close)
-        stack.enter_context(_in_place_of_the_real_server("stand_in", stand_in()))
+    def pytest_addoption() -> None:
+        """pytest calls it as it loads the plugin, and so before any other conftest.py or test module."""
+        guard_pytest()
+
+    def pytest_unconfigure() -> None:
+        pytest_guard.close()
 
     @pytest.fixture
     def scheduler() -> Iterator[Scheduler]:

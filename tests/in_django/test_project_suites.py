@@ -11,7 +11,8 @@ pytestmark = pytest.mark.parametrize(
 
 
 @pytest.fixture(autouse=True)
-def the_redis_of_the_settings_hears_nothing(redis, database):
+def the_redis_of_the_settings_hears_nothing(redis, database, project):
+    project.env["UPSERT_AT_IMPORT"] = "1"
     database["CONN_MAX_AGE"] = None
     before = redis.info()["total_connections_received"]
     yield

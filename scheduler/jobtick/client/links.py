@@ -1,9 +1,11 @@
 """The link that a client uses for a call, which depends on its surroundings if it has no URL of its own."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from jobtick.runtime.stand_in import guard_conftest
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.store.connection.address import choose_prefix
 
@@ -12,6 +14,8 @@ L = TypeVar("L")
 
 class Links(Generic[L]):
     def __init__(self, make: Callable[[Any, str], L], server: Any, prefix: str | None) -> None:
+        if "_pytest" in sys.modules and not surroundings.stand_in:
+            guard_conftest()
         self._make, self._server = make, server or None
         self._given_prefix, self._prefix = prefix, choose_prefix(prefix)
         self._follows_tests = surroundings.is_ambient(server)

@@ -13,6 +13,8 @@ jobs = Scheduler()
 
 if os.environ.get("QUERY_AT_IMPORT"):
     Note.objects.count()
+if os.environ.get("UPSERT_AT_IMPORT"):
+    jobs.upsert_schedule("at-import", cron="@yearly")
 
 
 @task
