@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from jobtick.errors import MissingExtraError
+from jobtick.formats.masked import secrets_of
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Sending, around_sending
-from jobtick.runtime.masking import Masker, known
+from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time
 from jobtick_workers.executor.endings import CommandError
 from jobtick_workers.executor.observing import Observed
@@ -137,9 +138,7 @@ def _masked(event: Any, masker: Masker) -> Any:
 def _report_death(run: Run, error: BaseException | None) -> None:
     """An attempt whose process was killed could not report itself. One that was stopped in time has a traceback."""
     if error is None and _enabled() and run.attempts and not run.attempts[-1].traceback:
-        with _own_scope(
-            run.schedule_id, run.id, run.task, {}, lambda: known.in_data([run.args, run.kwargs])
-        ) as scope:
+        with _own_scope(run.schedule_id, run.id, run.task, {}, lambda: secrets_of(vars(run))) as scope:
             scope.fingerprint = ["jobtick", "lost", run.schedule_id]
             sentry_sdk.capture_message(f"{run.schedule_id} failed: {run.attempts[-1].error}", "error")
 

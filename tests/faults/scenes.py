@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fixtures.keyspace import restore
-from jobtick import Schedule
+from jobtick import Schedule, call
 from jobtick.services.ticker import plan_batch
 from jobtick.store import (
     alerts,
@@ -14,6 +14,7 @@ from jobtick.store import (
     changes,
     external,
     failures,
+    leases,
     migration,
     processes,
     recovery,
@@ -24,6 +25,7 @@ from jobtick.store.constants import COUNTED_HOURS
 from jobtick.store.records import Process
 from jobtick.store.scripts import Call
 from jobtick.store.sync_turns import Owner
+from leaks.leaky_calls import connect
 from support.rig import LEASE, MONDAY, after
 
 SCENES = {}
@@ -274,6 +276,21 @@ def renewing(rig):
     hand = busy(rig)
     rig.sleep("1s")
     return lambda: hand.renew(process=WORKER, leaving=True)
+
+
+@scene("leases/renew")
+def telling_of_parameters(rig):
+    return lambda: rig.link.run(leases.renew(LEASE, WORKER, [], [], [], (), {"login": "user password"}))
+
+
+@scene("changes/upsert")
+def creating_with_a_secret(rig):
+    return lambda: rig.jobs.upsert_schedule("a", every="1m", task=call(connect, "db1", "made-up"))
+
+
+@scene("runs/enqueue")
+def enqueueing_a_secret(rig):
+    return lambda: rig.jobs.enqueue(call(connect, "db1", "made-up"))
 
 
 @scene("leases/save_output")

@@ -1,5 +1,6 @@
 """An application that prints, logs and raises every secret that it can reach."""
 
+import functools
 import logging
 import os
 import sys
@@ -39,7 +40,30 @@ def charge(*words, api_key, account):
     raise ValueError(text)
 
 
+def with_session(function):
+    return functools.wraps(function)(lambda *args: function("session", *args))
+
+
+@task(aliases=["sign_in"])
+@with_session
+def login(session, user, password=None):
+    print(user, password)
+    raise ValueError(password)
+
+
+@task
+def settings():
+    token = os.environ["VAULT_TOKEN"]
+    return {"address": f"db {token}", "raw": (token.encode(), f"a {token}".encode()), "note": "as read"}
+
+
+@task
+def check_settings():
+    run = current_run()
+    return run.upstream["settings"] == settings()
+
+
 @on_final_failure
 def complain(run, error):
-    print(run.kwargs.get("api_key"))
+    print(run.kwargs.get("api_key"), run.args)
     raise RuntimeError(run.kwargs.get("api_key"))

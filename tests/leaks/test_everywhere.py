@@ -1,21 +1,28 @@
 """Plants a secret in every place that takes one, and looks for them in all that leaves. Every secret is made up."""
 
 import gzip
+import json
 import re
+import subprocess
+import sys
+from base64 import b64encode
 from urllib.parse import quote
 
 import httpx
 import pytest
 from redis import Redis
 
-from jobtick import Scheduler
+from jobtick import Scheduler, call
 from jobtick.runtime.embedded import EmbeddedServer
+from leaks.leaky_calls import Account, Card, Login, Text, pay, unlock
 from support.dashboard import dashboard_client
+from support.processes import environment
 from support.waiting import wait_for, wait_for_state
 
 PLACES = (
     "worker database redis token notify route watchping hook env envurl file argument nested argumenturl flag "
-    "command stdin ping description reason lock external changed"
+    "command stdin ping description reason lock external changed field private bytes subclass rest early alias "
+    "earlier later long imported tuple"
 )
 # No pattern knows these, and each differs from all the others.
 S = {place: f"zq{place}qz" for place in PLACES.split()}
@@ -57,6 +64,39 @@ def define_command(jobs, webhook, tmp_path, secret):
     )
 
 
+def payment():
+    account = Account(user="ann", password=S["field"])
+    account._token = S["private"]
+    card, login = Card("Ann Lee", S["bytes"].encode()), Login("ann", S["tuple"])
+    return call(pay, account, card, login, Text(S["subclass"]), S["rest"])
+
+
+def pass_by_position(jobs):
+    """No worker has started, so nothing in Redis names the parameters of the tasks that are given by name."""
+    jobs.upsert_schedule("portal", task="login", args=["ann" * 200, S["long"]], **IDLE)
+    jobs.upsert_schedule("portal", task="login", args=["ann", S["earlier"]], **IDLE)
+    failing = [jobs.trigger("portal"), jobs.enqueue("sign_in", args=["ann", S["alias"]], attempts=1)]
+    jobs.upsert_schedule("portal", task="login", args=["ann", S["later"]], **IDLE)
+    return [*failing, jobs.enqueue("leaks.leaky_calls:connect", args=["db1", S["imported"]], attempts=1)]
+
+
+def found_in(told):
+    """Also in Base64, as bytes are shown."""
+    return {
+        (place, where)
+        for place, secret in S.items()
+        for spelling in [re.compile(f"zq2?{place}qz|{re.escape(b64encode(secret.encode()).decode())}")]
+        for where in told
+        if spelling.search(told[where])
+    }
+
+
+def output_of(commands, env, folder):
+    program = [sys.executable, "-m", "leaks.many_commands"]
+    options = {"env": environment(env), "cwd": folder, "stdout": subprocess.PIPE, "text": True}
+    return json.loads(subprocess.run(program, input=json.dumps(commands), check=True, **options).stdout)
+
+
 def pages(address):
     """Each page that a link leads to, and its twin in the API."""
     found, waiting = {}, ["", "metrics", "api/status", "api/schedules", "api/limits", "api/hours"]
@@ -86,42 +126,77 @@ def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
         "JOBS_PING": f"{webhook.url}/{S['watchping']}",
         "RECEIVER": webhook.url,
     }
+    web = spawn("web", "--port", 0)
+    with Scheduler(url) as jobs:
+        failing = pass_by_position(jobs)
+        jobs.upsert_schedule("billing", task=payment(), keep_result=True, **IDLE)
+        paid = jobs.trigger("billing")
+        waiting = jobs.enqueue(call(unlock, "door 7", S["early"]), queue="unserved")
+    # The dashboard has neither function, and no worker has told it of them.
+    address = re.search(r"http://\S+", web.wait_for_output("started"))[0]
+    with httpx.Client(base_url=address, auth=("me", S["token"]), trust_env=False) as client:
+        early = {run.id: client.get("api/run", params={"id": run.id}) for run in (paid, waiting)}
+    assert found_in({id: answer.text for id, answer in early.items()}) == set()
+    assert early[waiting.id].json()["args"] == ["door 7", "***"]
+
     sizes = ("--concurrency", 1, "--per-process", per_process)
     worker = spawn("worker", "--import", "leaks.leaky_app", "--show-output", "--forward-logs", *sizes)
-    watch, web = spawn("watch", "--interval", "100ms"), spawn("web", "--port", 0)
+    watch = spawn("watch", "--interval", "100ms")
     account = {"password": S["nested"], "url": f"ftp://me:{S['argumenturl']}@host", "note": NOTE}
-    call = {"args": ["--token", S["flag"]], "kwargs": {"api_key": S["argument"], "account": account}}
+    given = {"args": ["--token", S["flag"]], "kwargs": {"api_key": S["argument"], "account": account}}
     with Scheduler(url) as jobs:
         define_command(jobs, webhook, tmp_path, S["env"])
-        jobs.upsert_schedule("nightly", task="charge", **call, **IDLE)
-        runs = [jobs.trigger("dump"), jobs.trigger("nightly"), jobs.enqueue("charge", attempts=1, **call)]
+        jobs.upsert_schedule("nightly", task="charge", **given, **IDLE)
+        runs = [jobs.trigger("dump"), jobs.trigger("nightly"), jobs.enqueue("charge", attempts=1, **given)]
+        jobs.upsert_schedule("settings", keep_result=True, **IDLE)
+        jobs.upsert_schedule("check_settings", follows="settings", keep_result=True)
+        read = jobs.trigger("settings")
         wrapped = ("sh", "-c", "echo $DB_PASSWORD $API_KEY; exit 1")
         every = ("--every", "1m", "--deadline", "1m", "--env", f"API_KEY={S['external']}")
         assert S["external"] in cli("exec", "wrapped", *every, "--", *wrapped).stdout  # it passes through
-        for run in runs:
+        for run in [*runs, *failing]:
             wait_for_state(jobs, run, "failed")
-        wait_for(lambda: len({each["schedule"] for each in webhook.alerts("failed")}) == 4)
+        wait_for(lambda: len({each["schedule"] for each in webhook.alerts("failed")}) == 7)
+        # Programs get all of it.
+        account, card, *words = wait_for_state(jobs, paid, "succeeded").result
+        assert (account._token, card.api_key) == (S["private"], S["bytes"].encode())
+        assert words == [Login("ann", S["tuple"]), S["subclass"], (S["rest"],)]
+        assert jobs.get_run(failing[1].id).args == [
+            "ann",
+            S["alias"],
+        ]
+        assert wait_for_state(jobs, read, "succeeded").result["address"] == f"db {S['hook']}"
+        [follower] = wait_for(lambda: jobs.runs("check_settings", state="succeeded"))
+        assert follower.result is True
         define_command(jobs, webhook, tmp_path, S["changed"])
         jobs.retry(runs[0].id, latest=True)
         wait_for(lambda: len((run := jobs.get_run(runs[0].id)).attempts) == 2 and run.state == "failed")
         jobs.pause("dump", reason=f"{S['changed']} and password={S['reason']} have leaked")
-        stored = [jobs.logs(runs[0].id, 1), *(jobs.logs(run.id) for run in [*runs, *jobs.runs("wrapped")])]
+        stored = [
+            jobs.logs(runs[0].id, 1),
+            *(jobs.logs(run.id) for run in [*runs, *failing, paid, *jobs.runs("wrapped")]),
+        ]
 
     (tmp_path / "jobs.toml").write_text(cli("export").stdout.replace("zq", "zq2").replace("qz", "qz2"))
     commands = [["list"], ["check"], ["runs"], ["audit"], ["workers"], ["sync", "jobs.toml", "--dry-run"]]
     commands += [["check", "--json"], ["sync", "jobs.toml", "--dry-run", "--json"], ["show", "nightly"]]
     commands += [["show", "dump"], ["logs", "dump"], ["logs", "charge"], ["trigger", "nightly", "--wait"]]
-    told = {" ".join(words): (done := cli(*words)).stdout + done.stderr for words in commands}
-    told |= pages(re.search(r"http://\S+", web.wait_for_output("started"))[0])
+    commands += [["show", "portal"], ["show", "billing"], ["trigger", "settings", "--wait"]]
+    told = pages(address) | output_of(commands, program_env, tmp_path)
     assert worker.stop() == 0
     told |= {"worker": worker.output, "watchdog": watch.output, "web": web.output, "stored": "".join(stored)}
     for path, body in webhook.received:
         text = (gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body).decode(errors="replace")
         told[path] = told.get(path, "") + text
 
-    assert {
-        (place, where) for place in S for where in told if re.search(f"zq2?{place}qz", told[where])
-    } == set()
+    assert found_in(told) == set()
+    assert '["ann", "***"]' in told["show portal"] and '["ann", "***"]' in told["audit"]
+    assert 'leaks.leaky_calls:connect("db1", "***")' in told["runs"]
+    for where in ("trigger settings --wait", f"api/run?id={read.id}", f"api/run?id={follower.id}"):
+        assert "db ***" in told[where] and "as read" in told[where], where
+    assert told[f"api/run?id={read.id}"].count("***") == 3  # also inside bytes
+    for where in ("show billing", "schedule?id=billing", f"run?id={paid.id}"):
+        assert "Ann Lee" in told[where] and "types" not in told[where], where
     assert "JOBS_RUN_ID=" in stored[0] and not re.search("JOBS_(WEB_TOKEN|NOTIFY|ROUTE)", stored[0])
     assert "Exit status 3" in told[f"/{S['ping']}/fail"] and "hook-failed" in told["worker"]
     readers = ["logs dump", "logs charge", "show nightly", "worker", "watchdog", f"/{S['notify']}"]

@@ -92,10 +92,11 @@ def test_what_a_thread_prints_after_its_attempt_is_masked(jobs, worker, tmp_path
 
 
 @pytest.mark.single_server("RQ's own commands follow no redirection")
-def test_a_stock_rq_worker_masks_too(jobs, url, processes, tmp_path):
+def test_a_stock_rq_worker_masks_too(jobs, url, cli, processes, tmp_path):
     stock = ("-m", "rq.cli", "worker", "--url", url, "--serializer", "json", "jobs")
     processes.start(sys.executable, *stock, env=ENV, cwd=tmp_path)
     assert_login_is_masked(jobs, "leaky:login")
+    wait_for(lambda: '("dana", "***")' in cli("runs").stdout)
 
 
 def test_a_runner_masks_too(jobs, url, monkeypatch, caplog):

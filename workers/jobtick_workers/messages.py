@@ -68,6 +68,12 @@ class Hide(Message):
     secrets: list[str]
 
 
+class Noted(Message):
+    """The child has imported a task that takes a secret."""
+
+    parameters: dict[str, str]  # by task
+
+
 class Progressed(Message):
     serial: int
     progress: Progress

@@ -40,7 +40,7 @@ def _revealing() -> bool:
 
 def for_people(report: T, jobs: "AdminClient | None" = None) -> T:
     """Records as the dashboard has them. Call it before making text of them, which loses their names."""
-    return report if _revealing() else masked(report, jobs.environments if jobs else None)
+    return report if _revealing() else masked(report, jobs.secret_sources if jobs else None)
 
 
 def _searched(text: str) -> str:

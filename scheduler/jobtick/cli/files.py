@@ -100,7 +100,7 @@ def sync(
         with progress("Syncing", len(each)) as advance:
             results.append((options, jobs.sync_with_progress(each, options, advance)))
     whole = merged(result for _, result in results)
-    report(whole, results, dry_run, as_json)
+    report(jobs, schedules, whole, results, dry_run, as_json)
     if exit_code and (whole.created or whole.updated or whole.removed or whole.adopted):
         sys.exit(3)
 

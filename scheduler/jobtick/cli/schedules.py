@@ -27,6 +27,7 @@ from jobtick.cli.options import (
 )
 from jobtick.errors import printable, shown, suggestion
 from jobtick.formats.json_views import in_words, schedule_json, time_json
+from jobtick.formats.masked import without_types
 from jobtick.model.preview import explained, is_following, next_runs, upcoming
 from jobtick.model.run import RunState
 from jobtick.model.schedule import Schedule
@@ -136,13 +137,14 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     Example:
       jobtick show orphan-files
     """
-    schedule = connect(url, prefix).require_schedule(id)
+    jobs = connect(url, prefix)
+    schedule = jobs.require_schedule(id)
     if as_json:
         print_json(schedule_json(schedule))
         return
     echo(f"{id}: {in_words(schedule)}")
     facts = {
-        **schedule.to_dict(),
+        **without_types(schedule.to_dict()),
         "task": schedule.task,
         "queue": schedule.queue,
         "attempts": schedule.attempts,
@@ -158,7 +160,7 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     }
     text = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in for_people(facts).items()
+        for name, value in for_people(facts, jobs).items()
         if value is not None
     }
     print_table((), (("", name, value) for name, value in text.items()))

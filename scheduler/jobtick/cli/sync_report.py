@@ -2,19 +2,30 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from jobtick.cli.display import echo, for_people, print_json, warn
 from jobtick.client.sync import Options, SyncResult
 from jobtick.errors import printable, shown
+from jobtick.formats.masked import without_types
 from jobtick.formats.wording import some
+from jobtick.model.schedule import Schedule
+
+if TYPE_CHECKING:
+    from jobtick.client.admin import AdminClient
 
 _NAMED = 10
 
 
 def report(
-    whole: SyncResult, parts: Sequence[tuple[Options, SyncResult]], dry_run: bool, as_json: bool
+    jobs: "AdminClient",
+    schedules: Sequence[Schedule],
+    whole: SyncResult,
+    parts: Sequence[tuple[Options, SyncResult]],
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
-    changes = {id: for_people(fields) for id, fields in whole.changes.items()}
+    changes = _shown_changes(jobs, schedules, whole)
     if as_json:
         print_json({**vars(whole), "changes": changes, "dry_run": dry_run})
     else:
@@ -22,6 +33,27 @@ def report(
     for options, result in parts:
         for warning in _warnings(options, result):
             warn(warning)
+
+
+def _shown_changes(
+    jobs: "AdminClient", schedules: Sequence[Schedule], result: SyncResult
+) -> dict[str, dict[str, Any]]:
+    """Old and new arguments are each masked beside their own task, whose parameters name them."""
+    tasks = {each.id: each.task for each in schedules}
+    calls = {
+        id: [
+            {"task": task or id, "args": args}
+            for task, args in zip(fields.get("task", [tasks[id]] * 2), fields["args"], strict=True)
+        ]
+        for id, fields in result.changes.items()
+        if "args" in fields
+    }
+    changes: dict[str, dict[str, Any]] = {
+        id: for_people(without_types(fields)) for id, fields in result.changes.items()
+    }
+    for id, pair in zip(calls, for_people([*calls.values()], jobs), strict=True):
+        changes[id]["args"] = [each["args"] for each in pair]
+    return changes
 
 
 def _warnings(options: Options, result: SyncResult) -> Iterator[str]:

@@ -8,6 +8,7 @@ from jobtick.client.blocking import Scheduler
 from jobtick.client.listing import Listed, Page, Paging
 from jobtick.client.sync import SyncResult
 from jobtick.errors import NotFoundError
+from jobtick.formats.masked import Sources
 from jobtick.model.order import Order
 from jobtick.model.roles import Role
 from jobtick.model.run import Run
@@ -27,6 +28,7 @@ from jobtick.store import (
     pauses,
     recent_runs,
     runs,
+    secret_sources,
     tasks,
 )
 from jobtick.store.audit import ACTOR, By, new_call
@@ -216,9 +218,9 @@ class AdminClient(Scheduler):
         """The outlines of the newest entries in each history."""
         return self._link.run(history.recent(ids, count))
 
-    def environments(self, schedule_ids: Sequence[str], run_ids: Sequence[str]) -> list[dict[str, str]]:
-        """The `env` of each schedule, and then the one that each run was made with."""
-        return self._link.run(history.environments(schedule_ids, run_ids))
+    def secret_sources(self, schedules: Sequence[str], runs: Sequence[str], tasks: Sequence[str]) -> Sources:
+        """What `masked` needs to know of these."""
+        return self._link.run(secret_sources.read(schedules, runs, tasks))
 
     # The whole system
 

@@ -6,14 +6,25 @@ Every text in it is masked unless its field is listed here as an identifier, so 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
+from jobtick.model import parameters
+from jobtick.model.parameters import Parameters
 from jobtick.model.results import result_json
 from jobtick.runtime.masking import MASK, Masker, known, url_outline
 
 T = TypeVar("T")
-# Gives the `env` of each of these schedules, and then of each of these runs.
-Environments = Callable[[Sequence[str], Sequence[str]], Sequence[Mapping[str, str]]]
+
+
+class Sources(NamedTuple):
+    """What Redis holds that tells which values are secrets."""
+
+    envs: list[dict[str, str]]  # of each schedule that was asked about, and then of each run
+    parameters: dict[str, Parameters]  # of those tasks that take a secret
+
+
+# Takes the ids of schedules, the ids of runs and the names of tasks.
+LookUp = Callable[[Sequence[str], Sequence[str], Sequence[str]], Sources]
 
 # Links and commands are made from these, and code compares them.
 _IDENTIFIERS = frozenset(
@@ -21,19 +32,23 @@ _IDENTIFIERS = frozenset(
     "follows worker host role kind state severity origin action tz given cursor order view link".split()
 )
 # In these the user chose the names, so a name such as `password` tells what its value is.
-_USERS_DATA = frozenset(("args", "kwargs", "result", "command"))
+_USERS_DATA = frozenset(("args", "kwargs", "result", "_masked_result", "command"))
 # A record with one of these may quote a value of `env`.
 _QUOTING = ("reason", "message", "error", "output")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.+Z-]+")
 
 
-def masked(report: T, environments: Environments | None = None, *, secrets: Iterable[str] = ()) -> T:
-    """For dicts, lists and dataclasses. `environments` adds the secrets of the runs and schedules that they name."""
+def masked(report: T, look_up: LookUp | None = None, *, secrets: Iterable[str] = ()) -> T:
+    """For dicts, lists and dataclasses. `look_up` adds the secrets of the schedules, runs and tasks that they name."""
     stored: dict[tuple[str, str], Mapping[str, str]] = {}
-    if environments and (owners := {owner for record in _records(report) for owner in _owners(record)}):
-        schedules, runs = ([each for each in owners if each[0] == kind] for kind in ("schedule", "run"))
-        envs = environments([id for _, id in schedules], [id for _, id in runs])
-        stored = dict(zip(schedules + runs, envs, strict=True))
+    named: dict[str, Parameters] = {}
+    if look_up:
+        records = [*_records(report)]
+        owners = {owner for record in records for owner in _owners(record)}
+        if (tasks := [*{task for record in records if (task := _task_with_args(record))}]) or owners:
+            schedules, runs = ([each for each in owners if each[0] == kind] for kind in ("schedule", "run"))
+            envs, named = look_up([id for _, id in schedules], [id for _, id in runs], tasks)
+            stored = dict(zip(schedules + runs, envs, strict=True))
 
     def visit(value: Any, name: object, masker: Masker) -> Any:
         if name in _USERS_DATA:
@@ -49,9 +64,10 @@ def masked(report: T, environments: Environments | None = None, *, secrets: Iter
         if (fields := _fields(value)) is None:
             return value
         envs = (stored.get(owner, {}) for owner in _owners(fields))
-        if own := {*secrets_of(fields), *(each for env in envs for each in known.in_variables(env))}:
+        if own := {*secrets_of(fields, named), *(each for env in envs for each in known.in_variables(env))}:
             masker = Masker(masker.secrets | own)
-        shown = {key: visit(each, key, masker) for key, each in fields.items()}
+        by_worker = {"result": shown_result_of(fields)} if "_masked_result" in fields else {}
+        shown = {key: visit(each, key, masker) for key, each in (fields | by_worker).items()}
         if isinstance(value, dict):
             return shown
         changed = {key: each for key, each in shown.items() if each != fields[key]}
@@ -60,8 +76,26 @@ def masked(report: T, environments: Environments | None = None, *, secrets: Iter
     return cast(T, visit(report, None, Masker(secrets)))
 
 
-def secrets_of(definition: Mapping[str, Any]) -> Iterator[str]:
-    """The values that are known to be secrets, from the fields of a definition or a run."""
+def shown_result_of(run: Mapping[str, Any]) -> Any:
+    """From the fields of a `Run`. Only the worker could mask its own secrets in it."""
+    return run["result"] if run["_masked_result"] is None else run["_masked_result"]
+
+
+def without_types(fields: Mapping[str, T]) -> dict[str, T]:
+    """`types` tells people nothing, unless it is all that has changed of the arguments."""
+    beside_arguments = "args" in fields or "kwargs" in fields
+    return {name: value for name, value in fields.items() if name != "types" or not beside_arguments}
+
+
+def secrets_of(definition: Mapping[str, Any], named: Mapping[str, Parameters] | None = None) -> Iterator[str]:
+    """The values that are known to be secrets, from the fields of a definition or a run.
+
+    `named` has the parameters of tasks, and by default those that this process knows.
+    """
+    if task := _task_with_args(definition):
+        found = (parameters.of([task]) if named is None else named).get(task)
+        if found:
+            yield from parameters.secrets_in(definition["args"], definition.get("kwargs") or {}, found)
     for name in ("args", "kwargs", "command"):
         if value := definition.get(name):
             yield from known.in_data(value)
@@ -75,6 +109,11 @@ def secrets_of(definition: Mapping[str, Any]) -> Iterator[str]:
     yield from (
         url for url in _one_or_more(definition.get("ping_url")) if type(url) is str and MASK not in url
     )
+
+
+def _task_with_args(record: Mapping[str, Any]) -> str | None:
+    task = record.get("task")
+    return task if type(task) is str and record.get("args") else None
 
 
 def _texts(env: dict[str, Any]) -> dict[str, str]:

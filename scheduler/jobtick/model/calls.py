@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, ParamSpec, Self, Unpack
 
 from jobtick.errors import ScheduleError, shown
-from jobtick.model import arguments
+from jobtick.model import arguments, parameters
 from jobtick.model.keywords import EnqueueKeywords, spelled_out
 from jobtick.model.registry import SCRIPTS, Declared, declaration_of, named_as, outermost, registry
 from jobtick.model.values import invalid
@@ -71,6 +71,8 @@ def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, di
     if twice := sorted(given.keys() & arguments.FIELDS):
         raise ScheduleError(f"Both a call and {twice[0]} given. Put all the arguments in call().")
     name, defaults = _declared(task._function)
+    if name not in registry.tasks:
+        parameters.note(name, task._function)
     merged = {**defaults, **given}
     # These defaults are for the runs that are given a lock or a rate.
     for field, needed in (("lock_size", "lock"), ("rate_key", "rate")):

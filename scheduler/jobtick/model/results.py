@@ -1,4 +1,8 @@
-"""What a task returned, as Redis holds it: a line of JSON, and for a value that JSON lacks a line with its shape."""
+"""What a task returned, as Redis holds it, in up to three lines of JSON.
+
+The first is its form. The second is its shape, for a value that JSON lacks. If it holds a secret that the worker knows,
+a third is its form again, masked, for people.
+"""
 
 import json
 import sys
@@ -8,6 +12,7 @@ from typing import Any
 
 from jobtick.errors import StateError
 from jobtick.model.encoding import UnfitError
+from jobtick.runtime.masking import Masker, known
 
 MOST_BYTES = 64 * 1024
 # A long list of mixed values can take more room for its shape than for itself.
@@ -18,16 +23,18 @@ NOT_KEPT = 'null\n"not kept"'
 Function = Callable[..., Any]
 
 
-def dump_result(value: object, function: Function | None) -> str:
+def dump_result(value: object, function: Function | None, secrets: known.Secrets) -> str:
     """It raises `UnfitError` for a value that would not come back as it is."""
     from jobtick.model.encoding.classes import path_of
     from jobtick.model.encoding.encoder import Encoder, TooLargeError, as_text
 
     try:
         form, shape = Encoder(MOST_BYTES, partial(path_of, function=function)).encode(value)
-        text, note = as_text(form), f"\n{as_text(shape)}" if shape else ""
-        if len(text.encode()) <= MOST_BYTES and len(note) <= _MOST_SHAPE:
-            return text + note
+        text, note = as_text(form), as_text(shape)
+        if len(text.encode()) <= MOST_BYTES and len(note) < _MOST_SHAPE:
+            if known.occur_in(text, secrets):
+                return f"{text}\n{note}\n{as_text(Masker(secrets).value(form))}"
+            return f"{text}\n{note}" if shape else text
     except TooLargeError:
         pass
     raise UnfitError(
@@ -58,8 +65,18 @@ def load_result_for_task(text: str | None, function: Function | None, name: str)
         raise StateError(f"{name} cannot be read: {error}. Catch StateError to go on without it.") from None
 
 
+def masked_result(text: str | None) -> Any:
+    """The form that the worker has masked, or `None` if it found no secret."""
+    lines = text.split("\n") if text else []
+    return json.loads(lines[2]) if len(lines) > 2 else None
+
+
+def shown_result(text: str | None) -> Any:
+    return _form(text) if (masked := masked_result(text)) is None else masked
+
+
 def result_json(result: Any) -> Any:
-    """A result as people see it."""
+    """A result as a JSON value."""
     if result is None:
         return None
     from jobtick.model.encoding.encoder import Encoder
@@ -77,5 +94,5 @@ def _form(text: str | None) -> Any:
 def _decode(text: str, function: Function | None, on_worker: bool) -> Any:
     from jobtick.model.encoding.decoder import Decoder
 
-    form, shape = map(json.loads, text.split("\n"))
+    form, shape = map(json.loads, text.split("\n")[:2])
     return Decoder(function, on_worker=on_worker).decode(form, shape)

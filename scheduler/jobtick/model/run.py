@@ -84,6 +84,8 @@ class Run:
     nominal: datetime | None = None  # if its slot was moved from a day off
     released_at: datetime | None = None  # if it follows another
     progress: Progress | None = None
+    # The result as JSON for people, if it holds a secret that the worker knew.
+    _masked_result: Any = field(default=None, compare=False, repr=False)
 
     @property
     def manual(self) -> bool:

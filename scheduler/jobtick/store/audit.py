@@ -6,6 +6,7 @@ import os
 import secrets
 import socket
 from collections import deque
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,11 +14,12 @@ from functools import cache
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from jobtick.errors import printable
-from jobtick.formats.masked import masked, secrets_of
+from jobtick.formats.masked import masked, secrets_of, without_types
 from jobtick.model.oversight import AuditEntry
+from jobtick.model.parameters import Parameters
 from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
 from jobtick.runtime.masking import MASK, Masker
-from jobtick.store import definitions
+from jobtick.store import definitions, secret_sources
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -57,18 +59,45 @@ def _login() -> str:
     return f"{user}@{socket.gethostname()}"
 
 
-def differences(old_definition: str, new_definition: str) -> str:
+def tasks_to_look_up(id: str, old_definition: str, new_definition: str) -> set[str]:
+    """Those whose parameters `differences` needs, which is none unless the positional arguments differ."""
+    if '"args":' not in old_definition and '"args":' not in new_definition:
+        return set()
+    old, new = map(definitions.stored_fields, (old_definition, new_definition))
+    return (
+        {each.get("task", id) for each in (old, new) if each.get("args")}
+        if _differ(old, new, "args")
+        else set()
+    )
+
+
+def differences(
+    id: str, old_definition: str, new_definition: str, parameters: Mapping[str, Parameters]
+) -> dict[str, list[Any]]:
     """Masked here, so that a secret does not outlive its definition in Redis."""
     old, new = map(definitions.stored_fields, (old_definition, new_definition))
-    before, after = masked([old, new], secrets=[*secrets_of(old), *secrets_of(new)])
+    secrets = [secret for each in (old, new) for secret in secrets_of({"task": id, **each}, parameters)]
+    before, after = masked([old, new], secrets=secrets)
     changes = {}
     for name in old | new:
-        if old.get(name) != new.get(name):
+        if _differ(old, new, name):
             pair = before.get(name), after.get(name)
             if name == "env" and all(pair):
                 pair = _changed(old[name], new[name]), _changed(new[name], old[name])
             changes[name] = [*map(_cut, pair)]
+    return without_types(changes)
+
+
+def as_diff(id: str, old_definition: str, new_definition: str, parameters: Mapping[str, Parameters]) -> str:
+    """The differences for the audit. Arguments come with their task, whose parameters may be known only later."""
+    changes = differences(id, old_definition, new_definition, parameters)
+    if "args" in changes and (task := definitions.stored_fields(new_definition).get("task")):
+        changes.setdefault("task", [task, task])
     return json.dumps(changes, separators=(",", ":"))
+
+
+def _differ(old: Mapping[str, Any], new: Mapping[str, Any], name: str) -> bool:
+    return bool(old.get(name) != new.get(name))
 
 
 def _changed(env: Any, other: Any) -> dict[str, str]:
@@ -91,7 +120,7 @@ class _Parts:
     count: int = 0
     actions: set[str] = field(default_factory=set)
     runs: set[str | None] = field(default_factory=set)
-    lines: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # each schedule's changes
 
 
 def read(id: str | None, limit: int) -> Operation[Audit]:
@@ -108,7 +137,9 @@ def read(id: str | None, limit: int) -> Operation[Audit]:
                 cut_at += times[:1]
             number = answer.get("next")
     found = sorted((each for each in calls.values() if each.lines), key=lambda each: each.header["at"])
-    return Audit([_entry(each, id) for each in found[::-1][:limit]], max(cut_at, default=None))
+    newest = found[::-1][:limit]
+    yield from _mask_arguments(newest)
+    return Audit([_entry(each, id) for each in newest], max(cut_at, default=None))
 
 
 class AuditPage(NamedTuple):
@@ -153,6 +184,7 @@ def page(id: str | None, limit: int, start: tuple[int, int] | None) -> Operation
         if call in calls and calls[call].count > MOST_COUNTED:
             request["counted"] = call
     actions, changes = (log.parts[0]["number"] if log.parts else 0 for log in logs)
+    yield from _mask_arguments(calls.values())
     # With an id, only the parts that name it have been counted.
     entries = [
         (_entry(each, id), each.count > (1 if id else MOST_COUNTED)) for each in calls.values() if each.lines
@@ -173,18 +205,42 @@ def _add(calls: dict[str, _Parts], part: dict[str, Any]) -> int:
             name, changes, run, *_ = f"{line}\t\t".split("\t")
             parts.count -= name in parts.lines
             if name in parts.lines or len(parts.lines) < _NAMED:
-                parts.lines[name] = changes
+                parts.lines[name] = json.loads(changes or "{}")
             parts.actions.add(header["action"])
             parts.runs.add(run or None)
         return int(header["at"])
     return 0
 
 
+def _mask_arguments(calls: Iterable[_Parts]) -> Operation[None]:
+    """By the parameters that are known now, since no worker may have known the task when it was changed."""
+    changed = [
+        (changes, [task or id for task in changes.get("task", (id, id))])
+        for parts in calls
+        for id, changes in parts.lines.items()
+        if "args" in changes
+    ]
+    named = (
+        yield from secret_sources.read(tasks=[*{task for _, pair in changed for task in pair}])
+    ).parameters
+    for changes, tasks in changed:
+        if tasks[0] == tasks[1]:
+            changes.pop("task", None)
+        secrets: list[str] = []
+        for side, (task, args) in enumerate(zip(tasks, changes["args"], strict=True)):
+            if task in named and isinstance(args, str):  # it was cut, so its places cannot be told
+                changes["args"][side] = MASK
+            elif task in named:
+                secrets += secrets_of({"task": task, "args": args}, named)
+        if secrets:
+            changes.update(Masker(secrets).value(changes))
+
+
 def _entry(parts: _Parts, id: str | None) -> AuditEntry:
     changes = {
-        name: {field: tuple(pair) for field, pair in json.loads(text).items()}
-        for name, text in parts.lines.items()
-        if text
+        name: {field: tuple(pair) for field, pair in fields.items()}
+        for name, fields in parts.lines.items()
+        if fields
     }
     only = id or (next(iter(parts.lines)) if parts.count == 1 else None)
     return AuditEntry(

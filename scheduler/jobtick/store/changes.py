@@ -1,17 +1,18 @@
 """Operations that create, change and remove schedules."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 from jobtick.errors import ScheduleError, UnavailableError, shown
-from jobtick.model import planner
+from jobtick.model import parameters, planner
+from jobtick.model.parameters import Parameters
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import UpsertResult
 from jobtick.model.values import check_name, same_json
-from jobtick.store import definitions
-from jobtick.store.audit import By, differences, new_call
+from jobtick.store import definitions, secret_sources
+from jobtick.store.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.catalog import server_time
 from jobtick.store.connection.session import Session
 from jobtick.store.definitions import time_or_none
@@ -96,21 +97,28 @@ def _upsert_batch(
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
     pending, owned = batch, owner.fields() if owner else {}
+    named = parameters.of({each.task or each.id for each, _, _ in batch if "args" in each._given})
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
         news = _creations(pending, now)
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
+        request |= present(parameters=named or None)
         answer = unless_stale((yield Call("changes/upsert", request, meanwhile=meanwhile)))
-        changing, changes = [], []
+        differing = []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             schedule, status = entry[0], result["status"]
             if status in ("created", "unchanged"):
                 slot = (new if status == "created" else result).get("next")
                 results[schedule.id] = UpsertResult(status, schedule, time_or_none(slot))
             elif status == "differs":
-                changing.append(schedule)
-                changes.append(_update(entry, result["definition"], result["state"], answer["now"]))
-        if changes:
+                differing.append((entry, result["definition"], result["state"]))
+        if differing:
+            tasks = {
+                task for (each, new, _), old, _ in differing for task in tasks_to_look_up(each.id, old, new)
+            }
+            sources = yield from secret_sources.read(tasks=list(tasks))
+            changing = [entry[0] for entry, _, _ in differing]
+            changes = [_update(*each, answer["now"], sources.parameters) for each in differing]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
             answer = unless_stale((yield Call("changes/apply", request)))
             for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
@@ -156,7 +164,9 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
     return news
 
 
-def _update(entry: _Entry, old_definition: str, state: StateRecord, now: int) -> dict[str, Any]:
+def _update(
+    entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
+) -> dict[str, Any]:
     schedule, definition, policy = entry
     id = schedule.id
     change = present(
@@ -165,7 +175,7 @@ def _update(entry: _Entry, old_definition: str, state: StateRecord, now: int) ->
     change |= present(follow=definitions.follow_record(definition))
     if same_json(*map(definitions.stored_fields, (old_definition, definition))):
         return change  # only the order of its arguments differs, which is stored but is no news
-    change |= {"action": "changed", "diff": differences(old_definition, definition)}
+    change |= {"action": "changed", "diff": as_diff(id, old_definition, definition, named)}
     new = definitions.timing_of(definition, state["created"])
     if state.get("paused"):
         if pause := state.get("pause"):

@@ -20,7 +20,7 @@ from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
 from jobtick.model.rate import parse_rate
 from jobtick.model.registry import registry
-from jobtick.model.results import load_result
+from jobtick.model.results import load_result, masked_result
 from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
@@ -252,6 +252,7 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["task"], own["args"], own["kwargs"] = _call_of(id, definition)
     own["key"] = record.get("key")
     own["result"] = load_result(result, registry.tasks.get(own["task"])) if result else None
+    own["_masked_result"] = masked_result(result) if result else None
     own["nominal"], own["released_at"] = (
         time_or_none(record.get("nominal")),
         time_or_none(record.get("released")),

@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobtick.errors import NotFoundError, shown
-from jobtick.model.results import load_result, result_json
+from jobtick.model.results import shown_result
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_choice, check_count, check_name
-from jobtick.store import definitions
-from jobtick.store.audit import differences
+from jobtick.store import definitions, secret_sources
+from jobtick.store.audit import differences, tasks_to_look_up
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -47,7 +47,7 @@ class Making(NamedTuple):
 
     fields: dict[str, Any]  # as JSON values, without the defaults
     changes: dict[str, list[Any]] | None  # to its schedule since, masked; `None` if it has no schedule
-    upstream: dict[str, Any]  # the result of each schedule that it follows
+    upstream: dict[str, Any]  # the result of each schedule that it follows, as people see it
     unresolved: bool  # it is an enqueued run whose failure is still a problem
     earlier: dict[int, "Making"]  # before a retry gave it another definition, by the last attempt that had it
 
@@ -125,10 +125,14 @@ def making_of(run_id: str) -> Operation[Making | None]:
     upstream = {}
     with suppress(*definitions.DAMAGE):
         texts = json.loads(answer.get("upstream", "{}"))
-        upstream = {id: result_json(load_result(text)) for id, text in texts.items()}
+        upstream = {id: shown_result(text) for id, text in texts.items()}
+    id, now = answer["schedule"], answer.get("present")
+    every = [definition, *(each["definition"] for each in answer.get("earlier", ()))]
+    tasks = {task for text in every for task in tasks_to_look_up(id, text, now)} if now else ()
+    named = (yield from secret_sources.read(tasks=list(tasks))).parameters
 
     def made(text: str, earlier: dict[int, Making]) -> Making:
-        changes = json.loads(differences(text, answer["present"])) if "present" in answer else None
+        changes = differences(id, text, now, named) if now else None
         return Making(definitions.stored_fields(text), changes, upstream, "unresolved" in answer, earlier)
 
     return made(
@@ -174,20 +178,3 @@ def recent(ids: Sequence[str], count: int) -> Operation[dict[str, Recent]]:
                     )
             found.append(Recent(entries, history["failed"] or None))
     return dict(zip(ids, found, strict=True))
-
-
-def environments(schedules: Sequence[str], runs: Sequence[str]) -> Operation[list[dict[str, str]]]:
-    """The `env` of each schedule and then of each run, which keeps the one that it was made with."""
-    subjects = [*({"schedule": id} for id in schedules), *({"run": id} for id in runs)]
-    found: list[dict[str, str]] = []
-    while len(found) < len(subjects):
-        answer = yield Call("history/read_environments", {"subjects": subjects[len(found) :]})
-        found += map(_env, answer["definitions"])
-    return found
-
-
-def _env(definition: str | None) -> dict[str, str]:
-    try:
-        return definitions.decode_work("", definition).env if definition else {}
-    except definitions.DAMAGE:
-        return {}

@@ -1,8 +1,9 @@
 """A supervisor's operations: it keeps its children's leases, and speaks for them where they cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from jobtick.model.parameters import Parameters
 from jobtick.model.run import Progress
 from jobtick.store.attempts import (
     Ended,
@@ -66,6 +67,7 @@ def renew(
     departed: Sequence[str],
     held: Sequence[Held],
     apart_queues: Sequence[str] = (),
+    parameters: Mapping[str, Parameters] | None = None,
 ) -> Operation[Renewal]:
     request = present(
         lease=lease,
@@ -74,6 +76,7 @@ def renew(
         departed=departed,
         held=[{"lane": f"{holder}/{lane}" if lane else holder, "run": run} for holder, lane, run in held],
         apart=apart_queues,
+        parameters=parameters or None,
     )
     answer = yield Call("leases/renew", request)
     return Renewal(

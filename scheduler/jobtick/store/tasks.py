@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from jobtick.model import parameters
 from jobtick.model.order import Order
 from jobtick.model.run import Run, RunState
 from jobtick.model.stored import StoredTask
@@ -12,7 +13,7 @@ from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
 from jobtick.store.history import read_runs
 from jobtick.store.records import RunRecord, StateRecord, public_id
-from jobtick.store.scripts import Call, Operation, reporting_stored
+from jobtick.store.scripts import Call, Operation, present, reporting_stored
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import to_ms
 
@@ -32,7 +33,8 @@ def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[li
     """While Redis stores a batch, the one before is decoded and the one after is encoded."""
     made: list[Enqueued] = []
     undecoded: list[tuple[RunRecord, str]] = []
-    batches, traced = _batches(orders), {"trace": trace} if trace else {}
+    named = parameters.of({order.work.id for order in orders if "args" in order.work._given})
+    batches, shared = _batches(orders), present(trace=trace or None, parameters=named or None)
 
     def decode() -> None:
         made.extend([Enqueued(definitions.decode_run(record, text), False) for record, text in undecoded])
@@ -50,7 +52,7 @@ def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[li
     with reporting_stored(stored, len(orders), "runs"):
         while batch:
             (requests, texts), following = batch, cache(meanwhile)
-            answer = yield Call("runs/enqueue", {"orders": requests, **traced}, tuple(texts), following)
+            answer = yield Call("runs/enqueue", {"orders": requests, **shared}, tuple(texts), following)
             batch = following()
             undecoded += zip(_records(answer, requests), texts, strict=True)
             if answer["earlier"]:

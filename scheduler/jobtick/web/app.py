@@ -60,16 +60,14 @@ class _Dashboard(Flask):
 
     def __init__(self, jobs: AdminClient) -> None:
         super().__init__("jobtick.web")
-        self._environments = jobs.environments
+        self._sources = jobs.secret_sources
 
     def update_template_context(self, context: dict[str, Any]) -> None:
-        context.update(masked(context, self._environments))
+        context.update(masked(context, self._sources))
         super().update_template_context(context)
 
     def make_response(self, rv: Any) -> Any:
-        return super().make_response(
-            masked(rv, self._environments) if isinstance(rv, dict | tuple | list) else rv
-        )
+        return super().make_response(masked(rv, self._sources) if isinstance(rv, dict | tuple | list) else rv)
 
 
 def assemble(jobs: AdminClient, gate: Gate, read_only: bool) -> Flask:

@@ -6,6 +6,7 @@ from jobtick.client.admin import AdminClient, Filter
 from jobtick.client.listing import Paging
 from jobtick.formats import json_views
 from jobtick.formats.json_views import ScheduleJson, TaskJson
+from jobtick.formats.masked import without_types
 from jobtick.model import preview
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken, StoredSchedule
@@ -83,7 +84,7 @@ def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
         "timing": json_views.in_words(stored) if stored else None,
         "schedule": json_views.schedule_json(stored) if stored else None,
         "task": json_views.task_json(task) if (task := jobs.get_task(id)) else None,
-        "given": list(stored.to_dict()) if stored else [],
+        "given": list(without_types(stored.to_dict())) if stored else [],
         "upcoming": _upcoming(stored, system.now, runs=True) if stored else [],
         "left_out": _upcoming(stored, system.now, runs=False) if stored else [],
         "following": bool(stored and preview.is_following(stored)),

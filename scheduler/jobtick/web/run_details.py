@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from jobtick.client.admin import AdminClient, Filter
 from jobtick.errors import NotFoundError, shown
-from jobtick.formats.masked import masked
+from jobtick.formats.masked import masked, without_types
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import FIELDS
 from jobtick.model.stored import StoredSchedule
@@ -58,8 +58,11 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
     latest = jobs.making_of(id)
     making = latest and latest.of_attempt(number)
     if making and making is not latest:
-        found = replace(found, args=making.fields.get("args", []), kwargs=making.fields.get("kwargs", {}))
+        was = making.fields
+        task = None if "command" in was else was.get("task", found.schedule_id)
+        found = replace(found, task=task, args=was.get("args", []), kwargs=was.get("kwargs", {}))
     fields = {name: making.fields[name] for name in FIELDS if name in making.fields} if making else None
+    fields = fields and without_types(fields)
     followed = [_followed(jobs, found, *each) for each in sorted(making.upstream.items())] if making else []
     report: RunWithOutput = {
         **run_reports(jobs, [found])[0],
@@ -79,7 +82,7 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
     # The values of `env` and the path of `ping_url` are always hidden, which is no news.
     texts = {name: value for name, value in (fields or {}).items() if name not in ("env", "ping_url")}
     told = {**report, "definition": texts, "changes": None}
-    report["masked"] = MASK in repr(masked(told, jobs.environments))
+    report["masked"] = MASK in repr(masked(told, jobs.secret_sources))
     return report
 
 

@@ -6,7 +6,9 @@ from datetime import datetime
 from jobtick.client.admin import AdminClient
 from jobtick.formats import json_views
 from jobtick.formats.json_views import AttemptJson, RunOutlineJson
+from jobtick.formats.masked import shown_result_of
 from jobtick.model import planner, preview
+from jobtick.model.results import result_json
 from jobtick.model.run import Attempt, Run, RunState
 from jobtick.model.stored import StoredSchedule
 from jobtick.timing.durations import to_millis
@@ -68,6 +70,7 @@ def _run_report(run: Run, due: datetime) -> RunReport:
     timed = run.attempts and run.origin != "backfill"
     return {
         **json_views.run_outline_json(run),
+        "result": result_json(shown_result_of(vars(run))),
         "attempts": attempts,
         "lateness": max((run.attempts[0].started_at - due).total_seconds(), 0) if timed else None,
         "duration": attempts[-1]["duration"] if attempts else None,

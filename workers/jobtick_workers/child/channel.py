@@ -5,8 +5,9 @@ import threading
 from typing import NamedTuple
 
 from jobtick.errors import valid_text
+from jobtick.model import parameters
 from jobtick.runtime.masking import known
-from jobtick_workers.messages import Event, Hide, Message, Printed, Unpacker, pack
+from jobtick_workers.messages import Event, Hide, Message, Noted, Printed, Unpacker, pack
 from jobtick_workers.shared_state import SharedState
 
 # A pipe takes this much in one piece, so an exception that stops a task cannot cut one of its messages short.
@@ -32,6 +33,7 @@ class Channel:
         self._later: list[bytes] = []
         self._orders = Unpacker()
         self._told = known.own()
+        self._noted = parameters.noted.copy()
 
     def send(self, message: Message | None = None, urgent: bool = False) -> None:
         """With those that were put off."""
@@ -59,6 +61,9 @@ class Channel:
         if (own := known.own()) is not self._told and own != self._told:
             self._told = own
             self.send(Hide(0, [*map(valid_text, own)]))
+        if parameters.noted != self._noted:
+            self._noted = parameters.noted.copy()
+            self.send(Noted(self._noted))
         if secrets:
             self.send(Hide(serial, [*map(valid_text, secrets)]))
 

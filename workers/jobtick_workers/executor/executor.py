@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import psutil
 
 from jobtick.errors import JobtickError, PermanentError
+from jobtick.formats.masked import secrets_of
 from jobtick.model.arguments import Arguments, load_arguments
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
-from jobtick.runtime.masking import known
 from jobtick.store.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
@@ -135,7 +135,7 @@ class Executor:
     def call_failure_hooks(
         self, work: Work, run: Run, error: BaseException | None, on_fault: Callable[[BaseException], object]
     ) -> None:
-        work.hide(known.in_data([run.args, run.kwargs]))
+        work.hide(secrets_of(vars(run)))
         for hook in registry.on_failure:
             try:
                 with registry.around_failure_hook():
@@ -322,7 +322,7 @@ def _success(attempt: Attempt, result: object) -> Ending:
         return _SUCCEEDED
     outcome = _SUCCEEDED.outcome
     if attempt.schedule.keep_result:
-        outcome = with_result(result, known_task(attempt.schedule.task or ""))
+        outcome = with_result(result, known_task(attempt.schedule.task or ""), attempt.secrets)
     return Ending(outcome._replace(progress=attempt.progress))
 
 

@@ -8,6 +8,8 @@ from itertools import chain, islice
 from queue import SimpleQueue
 
 from jobtick.errors import StoreError
+from jobtick.model import parameters
+from jobtick.model.parameters import Parameters
 from jobtick.runtime.log import EventLog
 from jobtick.store import leases
 from jobtick.store.attempts import STALE, Outcome, Report
@@ -31,6 +33,7 @@ class _Beat:
     asked_at: float
     renewing: bool = False
     process: Process | None = None
+    parameters: dict[str, Parameters] = field(default_factory=dict)
     children: list[Child] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
     checked: list[tuple[Child, Tracked]] = field(default_factory=list)
@@ -58,6 +61,7 @@ class Heartbeat:
         self._every = min(0.5, settings.lease / 10_000)
         self._renew_at = self._retry_at = 0.0
         self._checked_to = 0
+        self._recorded: dict[str, Parameters] = {}
         self._more_output = False
         self._beat: _Beat | None = None
         self._beats: SimpleQueue[_Beat | None] = SimpleQueue()
@@ -79,7 +83,7 @@ class Heartbeat:
     def begin(self, children: Sequence[Child], describe: Callable[[], Process | None]) -> None:
         """If there is anything to send."""
         beat = _Beat(now := time.monotonic())
-        beat.renewing = now >= self._renew_at
+        beat.renewing = now >= self._renew_at or parameters.noted != self._recorded
         if now < self._retry_at or not (
             beat.renewing or self.orphans or self.departures or self._more_output
         ):
@@ -101,6 +105,7 @@ class Heartbeat:
 
     def _add_renewal(self, beat: _Beat, children: Sequence[Child]) -> None:
         beat.children = list(children)
+        beat.parameters = parameters.noted.copy()  # each time, since Redis may lose its data
         beat.members = [
             Member(
                 child.process.name, child.process.pid, bool(child.underway), takes_runs(child), child.leaving
@@ -136,7 +141,9 @@ class Heartbeat:
                     departed = [each.holder for each in list(self.departures)]
                     apart = settings.queues if settings.per_process > 1 else ()
                     beat.renewal = run(
-                        leases.renew(settings.lease, beat.process, beat.members, departed, held, apart)
+                        leases.renew(
+                            settings.lease, beat.process, beat.members, departed, held, apart, beat.parameters
+                        )
                     )
                 if beat.orphans or beat.departures:
                     reports = [(orphan.child.process.name, orphan.report) for orphan in beat.orphans]
@@ -171,7 +178,7 @@ class Heartbeat:
         return True
 
     def _after_renewal(self, beat: _Beat, renewal: Renewal) -> None:
-        self.apart = renewal.apart
+        self.apart, self._recorded = renewal.apart, beat.parameters
         for child in beat.children:
             child.renewed_at = beat.asked_at
         # A child says that work has ended before it tells Redis, so what Redis no longer has may simply be over.

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from jobtick.errors import StoreError
+from jobtick.model import parameters
 from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
 from jobtick.runtime.masking import known
@@ -40,6 +41,7 @@ class Supervisor:
         self._stop = stop
         server = settings.server
         known.remember(known.in_data(server if isinstance(server, str) else server.get_connection_kwargs()))
+        parameters.of([*registry.tasks])  # notes them for the heartbeat
         self._link = Link(server, settings.prefix)
         self._heartbeat = Heartbeat(self._link, settings, log, stop.nudge)
         self._outage = Outage(log)
@@ -163,6 +165,8 @@ class Supervisor:
                 child.ready = self._able = True
                 if not self._settings.claim:
                     self._heartbeat.renew_soon()
+            case messages.Noted(noted):
+                parameters.noted.update(noted)
             case messages.Retiring():
                 child.retiring_since = child.retiring_since or time.monotonic()
                 self._idlers.remove(child)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from jobtick.django.backend import api
 from jobtick.django.backend.results import Result, changed, result_of
 from jobtick.django.backend.task_backend import TaskBackend
-from jobtick.django.backend.tasks import AnyTask, fields_of, name_of, task_named
+from jobtick.django.backend.tasks import AnyTask, fields_of, name_of, note_parameters, task_named
 from jobtick.django.enqueueing import client
 from jobtick.errors import JobtickError, PermanentError
 from jobtick.model import declaring
@@ -57,6 +57,7 @@ def function_for(task: AnyTask) -> Callable[..., Any]:
 
     function: Callable[..., Any] = awaited if inspect.iscoroutinefunction(task.func) else plain
     function.__module__, function.__qualname__ = task.func.__module__, task.func.__qualname__
+    note_parameters(task)
     backend = task.get_backend()
     fields = backend.fields_for(task) if isinstance(backend, TaskBackend) else fields_of(task, {})
     return declaring.task(name_of(task), **fields)(function)

@@ -16,6 +16,7 @@ from jobtick.django.backend.tasks import (
     aware,
     fields_of,
     name_of,
+    note_parameters,
     notes_on,
     task_named,
 )
@@ -47,6 +48,7 @@ class TaskBackend(api.BaseTaskBackend):
         self.validate_task(task)
         for fault in _faults(self.options):
             raise ScheduleError(f"{self._place}: {fault}")
+        note_parameters(task)
         notes = notes_on(task)
         fields = {
             **self.fields_for(task),

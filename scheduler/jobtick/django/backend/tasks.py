@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from jobtick.django.backend.api import Task
 from jobtick.django.recognising import is_django_task
+from jobtick.model import parameters
 from jobtick.model.keywords import TaskKeywords
 
 AnyTask: TypeAlias = "Task[..., Any]"
@@ -38,6 +39,11 @@ else:
 def name_of(task: AnyTask) -> str:
     """Its import path, by which a worker finds it in any module."""
     return f"{task.func.__module__}:{task.func.__qualname__}"
+
+
+def note_parameters(task: AnyTask) -> None:
+    """The function that jobtick runs for it takes any arguments, so that one does not tell their names."""
+    parameters.note(name_of(task), task.func, supplied=int(task.takes_context))
 
 
 def task_named(name: str | None, *, load: bool) -> "AnyTask | None":

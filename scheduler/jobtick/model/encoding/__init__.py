@@ -11,6 +11,7 @@ A value's *form* is the JSON that people see. Its *shape* says how to make the v
 | `[mapping, parts, the keys' parts]` | one of `MAPPINGS` |
 | `["key", shape]` | a mapping's key whose form is not text, and so is written out as JSON |
 | `["enum" or "subclass", class, shape]` | a member by its value, or a subclass of a JSON type by its content |
+| `["named", shape]` | the content of a named tuple that holds a secret. Its form has the names, so that it is masked |
 | `["object", class, parts]` | a dataclass, an attrs class or a msgspec struct, by its attributes |
 | `["model", class, parts, unset fields]` | a Pydantic model, by its attributes |
 | `"field"` | a model's field that only Pydantic can read |

@@ -45,6 +45,8 @@ class Decoder:
             return MAPPINGS[name]({self._decode(key, _part(keys, key)): value for key, value in content})
         if name == "key":
             return self._decode(json.loads(form), *details)
+        if name == "named":
+            return self._decode([*form.values()], *details)
         if name in ("datetime", "time"):
             return scalars.read_time(form, *shape)
         return self._instance(form, *shape)

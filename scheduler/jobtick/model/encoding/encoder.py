@@ -10,6 +10,7 @@ from typing import Any
 
 from jobtick.model.encoding import MAPPINGS, SEQUENCES, Shape, UnfitError, objects, scalars
 from jobtick.model.values import MAX_DEPTH
+from jobtick.runtime.masking.names import is_secret_name
 
 Encoded = tuple[Any, Shape]
 
@@ -124,6 +125,9 @@ class Encoder:
         if (base := objects.json_base(kind)) and not objects.attributes_of(value):
             self._expect(len(value) if hasattr(base, "__len__") else 0)
             form, shape = self.encode(_content(value, base), depth)
+            fields = getattr(kind, "_fields", ()) if base is tuple else ()
+            if fields and len(fields) == len(form) and any(map(is_secret_name, fields)):
+                form, shape = dict(zip(fields, form, strict=True)), ["named", shape]
             return form, ["subclass", self._path_of(kind), shape]
         raise UnfitError(f"the type {kind.__name__} cannot be stored; {_advice(value)}")
 

@@ -10,7 +10,7 @@ from jobtick.monitoring.alerts import wording
 from jobtick.monitoring.alerts.account import Account, Pending, Word
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.alerts.storms import MOST_OF_A_KIND, batches
-from jobtick.store import alerts, history
+from jobtick.store import alerts, secret_sources
 from jobtick.store.alerts import Announcement, Standing
 from jobtick.store.constants import MOST_ANNOUNCEMENTS
 from jobtick.store.records import TASK_MARK, Incident, public_id
@@ -194,9 +194,8 @@ class Teller:
             incident = whole.incident if whole.incident and whole.incident.id == incident.id else incident
         envs: list[dict[str, str]] = []
         if incident.schedule and (incident.log_tail or incident.error) and TASK_MARK not in first.key:
-            envs = yield from history.environments(
-                [incident.schedule], [incident.run] if incident.run else []
-            )
+            runs = [incident.run] if incident.run else []
+            envs = (yield from secret_sources.read([incident.schedule], runs)).envs
         if len(batch) == 1:
             return wording.firing(first, incident, envs, times)
         return wording.storm(wording.firing(first, incident, envs), batch)

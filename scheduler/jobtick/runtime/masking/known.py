@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, AnyStr
@@ -90,11 +90,28 @@ def spellings(secrets: Secrets) -> Secrets:
         data = secret.encode(errors="replace")
         found |= {secret.strip(), unquote(secret), quote(data), quote(data, safe=""), quote_plus(data)}
         found |= {json.dumps(secret)[1:-1], repr(secret)[1:-1], secret.replace("\n", "\r\n")}
+        found |= {json.dumps(secret, ensure_ascii=False)[1:-1], *_as_bytes(secret)}
         if len(secret) >= SHORTEST_ANYWHERE:
-            found.add(b64encode(data).decode().rstrip("="))
+            found.update(_in_base64(data))
         parts = (*map(str.strip, secret.splitlines()), *_URL_PATH.findall(secret))
         found.update(each for each in parts if len(each) >= _SHORTEST_PART and not each.startswith("-----"))
     return frozenset(each for each in found if len(each) >= _SHORTEST)
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """By itself, and at each of the three offsets inside other bytes, less the letters that those share."""
+    yield b64encode(data).decode().rstrip("=")
+    for offset, start in enumerate((0, 2, 3)):
+        yield b64encode(bytes(offset) + data).decode()[start : (offset + len(data)) * 4 // 3]
+
+
+def _as_bytes(secret: str) -> tuple[str, ...]:
+    """Bytes are stored in Base64, and a task prints what that stands for."""
+    try:
+        data = b64decode(secret, validate=True)
+    except ValueError:
+        return ()
+    return (repr(data)[2:-1], data.decode(errors="replace")) if len(data) > _SHORTEST else ()
 
 
 def find(spelled: Iterable[AnyStr], text: AnyStr) -> Iterator[Span]:
@@ -106,6 +123,11 @@ def find(spelled: Iterable[AnyStr], text: AnyStr) -> Iterator[Span]:
             if len(secret) >= SHORTEST_ANYWHERE or not in_a_word:
                 yield start, end
             start = text.find(secret, start + 1)
+
+
+def occur_in(text: str, secrets: Secrets) -> bool:
+    """Whether one of these secrets or of this process's own may stand in the text, even inside a word."""
+    return any(each in text for each in spellings(own()) | spellings(secrets))
 
 
 def hide(text: str, secrets: Secrets = NONE) -> str:

@@ -1,7 +1,7 @@
 -- Creates the schedules that are absent and compares the rest.
 -- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal); by; group, with any
 --          generation and `adopt`; `created`, the client's estimate of
---          the time, from which it worked out the first slots; `slack`, how far behind that may be
+--          the time, from which it worked out the first slots; `slack`, how far behind that may be; any `parameters`
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
 --          'clock' (the estimate is off; plan again from `now`). Or `stale`
 --@include transaction
@@ -12,6 +12,7 @@
 --@include definitions
 --@include due_set
 --@include followers
+--@include parameters
 --@include sync_turns
 --@include tags
 -- What the creation of one plain schedule calls:
@@ -45,6 +46,7 @@ end
 
 return transact(function()
   if request.generation and is_outdated() then return { stale = true } end
+  if request.parameters then record_parameters() end
   local timely = request.created <= now and now - request.created <= request.slack
   local results, ids, created, first_revision = {}, {}, { status = 'created' }, nil
 

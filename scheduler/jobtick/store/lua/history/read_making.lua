@@ -1,6 +1,6 @@
 -- Reads what a run was made with.
 -- Takes:   run
--- Answers: its `definition`; the `present` one of its schedule, if it has one; the `upstream` results that it was given;
+-- Answers: its `schedule` and `definition`; that schedule's `present` one, if it has one; the `upstream` results that it was given;
 --          whether it is an `unresolved` failure; each `earlier` definition, with the `last` attempt that had it
 --@include staging
 --@include records
@@ -16,6 +16,6 @@ for number, try in ipairs(run.tries or {}) do
     earlier[#earlier + 1] = { last = number, definition = definition_of(try, state_of(run)) }
   end
 end
-return encode({ earlier = earlier, definition = definition_of(run, state_of(run)),
+return encode({ schedule = run.schedule, earlier = earlier, definition = definition_of(run, state_of(run)),
   present = read_field('definitions', run.schedule) or nil,
   unresolved = run.unresolved, upstream = run.upstream and read_field('results', upstream_field(run.id)) or nil })

@@ -1,9 +1,11 @@
 -- A supervisor's heartbeat: renews its children's leases, and compares their attempts with the record.
 -- Takes:   lease; process (the supervisor, to report it alive); members (name, pid, busy, takes_runs, leaving); departed
---          (holders whose work it has yet to report); held (lane's name, run); `apart`, queues to count that in
+--          (holders whose work it has yet to report); held (lane's name, run); `apart`, queues to count that in;
+--          any `parameters`
 -- Answers: by their places in `held`, from 0: `lost`, the attempts that are not in their lane, and `stops`, the
 --          reasons of those that are to be stopped; and `apart`, how many runs are set apart
 --@include staging
+--@include parameters
 --@include processes
 --@include rq_workers
 
@@ -33,6 +35,7 @@ if request.held[1] then
   end
 end
 
+if request.parameters then record_parameters() end
 if request.process then
   report_alive(request.process)
   for _, member in ipairs(request.members) do register_worker(member, request.process) end

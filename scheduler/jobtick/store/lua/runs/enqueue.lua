@@ -1,5 +1,6 @@
 -- Makes runs of tasks, with no schedule.
 -- Takes:   orders (task, policy; `delay` or `at`; key, replace), each with its definition as a raw text; any `trace`
+--          and `parameters`
 -- Answers: for each, its run, or only the id of one that has no key and is in its RQ queue as of now;
 --          `earlier` has the places, from 1, of those that held the key and were left as they are
 --@include transaction
@@ -10,6 +11,7 @@
 --@include endings
 --@include history
 --@include keys
+--@include parameters
 --@include placing
 --@include run_ids
 
@@ -59,6 +61,7 @@ end
 
 return transact(function()
   local made, earlier, first = {}, {}, new_revision(#request.orders)
+  if request.parameters then record_parameters() end
   if request.orders[2] then gather_writes() end
   for place, order in ipairs(request.orders) do
     local id, rev = enqueued(order.task), first + place - 1
