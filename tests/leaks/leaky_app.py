@@ -30,6 +30,7 @@ def load_settings():
 @task
 def charge(*words, api_key, account):
     found = [api_key, account.pop("password"), urlsplit(account["url"]).password, *words]
+    found += dict(account["headers"]).values()
     found += [os.environ[name] for name in ("DB_PASSWORD", "VAULT_TOKEN", "JOBS_WEB_TOKEN", "JOBS_NOTIFY")]
     found += [urlsplit(os.environ[name]).password for name in ("DATABASE_URL", "JOBS_REDIS_URL")]
     text = " ".join([*found, account["note"]])
@@ -54,12 +55,20 @@ def login(session, user, password=None):
 @task
 def settings():
     token = os.environ["VAULT_TOKEN"]
-    return {"address": f"db {token}", "raw": (token.encode(), f"a {token}".encode()), "note": "as read"}
+    fetched = "zqfetched" + "qz"
+    login = {"access_token": fetched, "link": f"/login/{fetched}"}
+    return {
+        "address": f"db {token}",
+        "raw": (token.encode(), f"a {token}".encode()),
+        "note": "as read",
+        **login,
+    }
 
 
 @task
 def check_settings():
     run = current_run()
+    print(run.upstream["settings"]["access_token"])
     return run.upstream["settings"] == settings()
 
 

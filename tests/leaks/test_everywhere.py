@@ -22,7 +22,7 @@ from support.waiting import wait_for, wait_for_state
 PLACES = (
     "worker database redis token notify route watchping hook env envurl file argument nested argumenturl flag "
     "command stdin ping description reason lock external changed field private bytes subclass rest early alias "
-    "earlier later long imported tuple"
+    "earlier later long imported tuple fetched header"
 )
 # No pattern knows these, and each differs from all the others.
 S = {place: f"zq{place}qz" for place in PLACES.split()}
@@ -143,6 +143,7 @@ def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
     worker = spawn("worker", "--import", "leaks.leaky_app", "--show-output", "--forward-logs", *sizes)
     watch = spawn("watch", "--interval", "100ms")
     account = {"password": S["nested"], "url": f"ftp://me:{S['argumenturl']}@host", "note": NOTE}
+    account["headers"] = [("X-Api-Key", S["header"])]
     given = {"args": ["--token", S["flag"]], "kwargs": {"api_key": S["argument"], "account": account}}
     with Scheduler(url) as jobs:
         define_command(jobs, webhook, tmp_path, S["env"])
@@ -172,9 +173,11 @@ def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
         jobs.retry(runs[0].id, latest=True)
         wait_for(lambda: len((run := jobs.get_run(runs[0].id)).attempts) == 2 and run.state == "failed")
         jobs.pause("dump", reason=f"{S['changed']} and password={S['reason']} have leaked")
+        jobs.pause("portal", reason=f"{S['later']} has expired")
+        jobs.silence("nightly", "1h", reason=f"{S['argument']} was revoked")
         stored = [
             jobs.logs(runs[0].id, 1),
-            *(jobs.logs(run.id) for run in [*runs, *failing, paid, *jobs.runs("wrapped")]),
+            *(jobs.logs(run.id) for run in [*runs, *failing, paid, follower, *jobs.runs("wrapped")]),
         ]
 
     (tmp_path / "jobs.toml").write_text(cli("export").stdout.replace("zq", "zq2").replace("qz", "qz2"))
@@ -194,7 +197,7 @@ def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
     assert 'leaks.leaky_calls:connect("db1", "***")' in told["runs"]
     for where in ("trigger settings --wait", f"api/run?id={read.id}", f"api/run?id={follower.id}"):
         assert "db ***" in told[where] and "as read" in told[where], where
-    assert told[f"api/run?id={read.id}"].count("***") == 3  # also inside bytes
+    assert told[f"api/run?id={read.id}"].count("***") == 5  # also inside bytes
     for where in ("show billing", "schedule?id=billing", f"run?id={paid.id}"):
         assert "Ann Lee" in told[where] and "types" not in told[where], where
     assert "JOBS_RUN_ID=" in stored[0] and not re.search("JOBS_(WEB_TOKEN|NOTIFY|ROUTE)", stored[0])

@@ -130,7 +130,7 @@ class AdminClient(Scheduler):
         return self._link.run(pauses.silence_end(duration, "for"))
 
     def set_silence(self, names: Sequence[str], ends: int | None, by: By) -> list[str]:
-        return self._link.run(pauses.set_silence(names, ends, by))
+        return self._link.run(pauses.set_silence(self._link, names, ends, by))
 
     def trigger_as(self, id: str, force: bool, by: By) -> Run:
         return self._link.run(runs.trigger(id, force, by))

@@ -99,7 +99,7 @@ class AsyncScheduler:
         return await self._link.run(pauses.resume(self._link, id))
 
     async def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
-        return time_or_none(await self._link.run(pauses.silence(name_of(id), duration, reason)))
+        return time_or_none(await self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))
 
     async def trigger(self, id: str, *, force: bool = False) -> Run:
         return await self._link.run(runs.trigger(id, force))

@@ -122,7 +122,7 @@ class Scheduler:
 
     def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         """Send no alert of a schedule or task for this long. "0s" lifts a silence. Answers when it ends."""
-        return time_or_none(self._link.run(pauses.silence(name_of(id), duration, reason)))
+        return time_or_none(self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))
 
     def trigger(self, id: str, *, force: bool = False) -> Run:
         """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""

@@ -99,6 +99,8 @@ def secrets_of(definition: Mapping[str, Any], named: Mapping[str, Parameters] | 
     for name in ("args", "kwargs", "command"):
         if value := definition.get(name):
             yield from known.in_data(value)
+    if (result := definition.get("result")) is not None:
+        yield from known.in_data(result_json(result))
     for name in ("command", "stdin"):
         if text := definition.get(name):
             yield from known.in_text(text if isinstance(text, str) else " ".join(map(str, text)))

@@ -33,7 +33,8 @@ def dump_result(value: object, function: Function | None, secrets: known.Secrets
         text, note = as_text(form), as_text(shape)
         if len(text.encode()) <= MOST_BYTES and len(note) < _MOST_SHAPE:
             if known.occur_in(text, secrets):
-                return f"{text}\n{note}\n{as_text(Masker(secrets).value(form))}"
+                masker = Masker([*secrets, *known.in_data(form)])
+                return f"{text}\n{note}\n{as_text(masker.value(form))}"
             return f"{text}\n{note}" if shape else text
     except TooLargeError:
         pass

@@ -123,11 +123,16 @@ class CurrentRun:
 
     @cached_property
     def last_result(self) -> Any:
-        return self._last_result()
+        result = self._last_result()
+        Reporting.read(self, result)
+        return result
 
     @cached_property
     def upstream(self) -> dict[str, Any]:
-        return self._upstream()
+        results = self._upstream()
+        for result in results.values():
+            Reporting.read(self, result)
+        return results
 
     def report_progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Say how far this attempt has got. It waits for nothing, and readers see it within a second."""
@@ -144,6 +149,8 @@ def _plain(number: float) -> float:
 
 
 class Reporting:
-    """The executor puts its own function here."""
+    """The executor puts its own functions here."""
 
     to: Callable[[CurrentRun, Progress], None] = lambda run, progress: None
+    # The task has read this result of another run.
+    read: Callable[[CurrentRun, Any], None] = lambda run, result: None

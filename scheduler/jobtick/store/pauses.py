@@ -5,12 +5,14 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jobtick.formats.masked import secrets_of
 from jobtick.model import planner
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import on_from, read_moment
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name, invalid
-from jobtick.store import changes, definitions
+from jobtick.runtime.masking import Masker
+from jobtick.store import changes, definitions, secret_sources
 from jobtick.store.audit import By, new_call
 from jobtick.store.catalog import Stored, not_found, read_stored, require_schedule, server_time
 from jobtick.store.connection.session import Session
@@ -59,6 +61,7 @@ def resume(session: Session, id: str) -> Operation[StoredSchedule]:
 def set_paused(
     session: Session, ids: Sequence[str], paused: bool, ends: int | None, by: By
 ) -> Operation[Done]:
+    by = yield from _with_reason_masked(session, ids, by)
     waiting, conflicts = deque(ids), Counter[str]()
     changed: dict[str, None] = {}
     unchanged, broken = [], []
@@ -97,6 +100,23 @@ def set_paused(
     return Done(sorted(changed), unchanged, broken)
 
 
+def _with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operation[By]:
+    """A reason may quote a secret of these schedules, and the audit keeps it after they have changed."""
+    if "reason" not in by:
+        return by
+    secrets: set[str] = set()
+    done = 0
+    while done < len(ids):
+        found = yield from read_stored(session, ids[done : done + _BATCH])
+        done += len(found)
+        schedules = [each.schedule for each in found if isinstance(each, Stored)]
+        tasks = {each.task for each in schedules if each.task and each.args}
+        named = (yield from secret_sources.read(tasks=list(tasks))).parameters
+        for each in schedules:
+            secrets.update(secrets_of({**each.to_dict(), "task": each.task}, named))
+    return {**by, "reason": Masker(secrets).text(by["reason"])}
+
+
 def would_change(schedule: StoredSchedule, paused: bool, ends: int | None) -> bool:
     """A pause never cuts an earlier one short."""
     if not (paused and schedule.paused):
@@ -133,11 +153,11 @@ def _until(old: int | None, new: int | None) -> dict[str, str]:
     return {} if old == new else {"diff": json.dumps({"until": pair}, separators=(",", ":"))}
 
 
-def silence(id: str, duration: Duration, reason: str | None) -> Operation[int | None]:
+def silence(session: Session, id: str, duration: Duration, reason: str | None) -> Operation[int | None]:
     """Answers when it ends, or `None` if it has been lifted."""
     ids, by = [check_name(id, "id")], new_call(reason)
     ends = yield from silence_end(duration)
-    if not (yield from set_silence(ids, ends, by)):
+    if not (yield from set_silence(session, ids, ends, by)):
         raise (yield from not_found(id, "schedule or task"))
     return ends
 
@@ -146,9 +166,10 @@ def silence_end(duration: Duration, field: str = "duration") -> Operation[int | 
     return (yield from fix_end(parse_duration(duration, field) or None, field))
 
 
-def set_silence(ids: Sequence[str], ends: int | None, by: By) -> Operation[list[str]]:
+def set_silence(session: Session, ids: Sequence[str], ends: int | None, by: By) -> Operation[list[str]]:
     """Answers the names under which there is a schedule or a task."""
     found: list[str] = []
+    by = yield from _with_reason_masked(session, ids, by)
     for offset in range(0, len(ids), _BATCH):
         request = present(ids=ids[offset : offset + _BATCH], ends=ends, by=by, **_until(None, ends))
         found += (yield Call("changes/silence", request))["found"]

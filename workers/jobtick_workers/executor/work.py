@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from jobtick.model.registry import registry
+from jobtick.model.results import result_json
 from jobtick.model.run import CurrentRun, Progress, Reporting
 from jobtick.runtime.masking import known
 
@@ -167,4 +168,10 @@ def _note_progress(run: CurrentRun, progress: Progress) -> None:
             work.on_progress(progress)
 
 
-Reporting.to = _note_progress
+def _note_result(run: CurrentRun, result: Any) -> None:
+    work = current_work()
+    if work and work.run == run and result is not None:
+        work.hide(known.in_data(result_json(result)))
+
+
+Reporting.to, Reporting.read = _note_progress, _note_result

@@ -33,6 +33,8 @@ def in_data(value: Any, name: str = "") -> Iterator[str]:
         for key, each in value.items():
             yield from in_data(each, name if name and names.is_secret_name(name) else str(key))
     elif isinstance(value, list | tuple):
+        if names.are_pairs(value):
+            yield from (secret for key, each in value if type(each) is str for secret in in_data(each, key))
         flag = ""
         for each in value:
             if name or flag or type(each) is not int:

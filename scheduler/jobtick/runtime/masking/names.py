@@ -1,6 +1,7 @@
 """Whether a name, such as `DB_PASSWORD` or `apiKey`, makes its value a secret."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -46,6 +47,11 @@ def is_secret(name: str, value: str) -> bool:
 
 def is_no_value(value: str) -> bool:
     return not value or bool(_NO_VALUE.fullmatch(value))
+
+
+def are_pairs(items: Sequence[object]) -> bool:
+    """Whether they are names with their values, as HTTP headers are often given."""
+    return all(isinstance(each, list | tuple) and len(each) == 2 and type(each[0]) is str for each in items)
 
 
 def name_of_next(word: object) -> str:
