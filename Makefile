@@ -19,8 +19,9 @@ demo: $(INSTALLED) ## Run example schedules on an embedded server; FOR=10s ends 
 example: $(EXAMPLE)/.venv/.installed ## Run the example service, with PostgreSQL and an S3 server
 	exec $(EXAMPLE)/.venv/bin/python $(EXAMPLE)/run.py
 
+# These often wait, so more processes than cores pay. One that has finished takes over tests from the others.
 test: $(READY) ## Run the tests, but for the long and the slow ones
-	$(BIN)/pytest -n 4 -m "not long and not slow" $(ARGS)
+	$(BIN)/pytest -n 6 --dist worksteal -m "not long and not slow" $(ARGS)
 
 test-long: $(READY) ## Run what CI adds: the long tests, then a short soak and Sentinel failovers
 	$(BIN)/pytest -n 4 -m "long and not slow" $(ARGS)

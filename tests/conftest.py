@@ -1,8 +1,8 @@
 """Fixtures: a real server for each test, a client on it, and the real program."""
 
+import gc
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from redis import Redis
 from jobtick.runtime.embedded import EmbeddedServer
 from jobtick.runtime.masking import known
 from support.cluster import Cluster, Untagged
+from support.forking import ForkServer
 from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
 from support.proxy import Proxy
@@ -19,6 +20,7 @@ from support.store_tests import is_store_test
 from support.webhook import Webhook
 
 TESTS = Path(__file__).parent
+PYTHONPATH = f"{TESTS / 'support'}{os.pathsep}{TESTS}"
 
 
 def pytest_configure():
@@ -32,12 +34,17 @@ def pytest_addoption(parser):
     parser.addoption(
         "--cluster", action="store_true", help="use a cluster of three masters in place of a server"
     )
+    parser.addoption("--fresh", action="store_true", help="start each program in a new interpreter")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in filter(is_store_test, items):
         item.add_marker("store")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through all the modules and tests
 
 
 @pytest.hookimpl(wrapper=True)
@@ -67,6 +74,10 @@ def clean_environment(monkeypatch):
 def server(tmp_path_factory):
     with EmbeddedServer(tmp_path_factory.mktemp("server")) as server:
         yield server
+        if server.alive:
+            os.kill(
+                server.pid, signal.SIGKILL
+            )  # asked to stop, it would wait for its timer and write its data
 
 
 @pytest.fixture(scope="session")
@@ -117,16 +128,23 @@ def jobs(url):
         yield scheduler
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with ForkServer(environment({"PYTHONPATH": PYTHONPATH, "RQ_KEY_PREFIX": None})) as server:
+        yield server
+
+
 @pytest.fixture
-def processes(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("output")) as processes:
+def processes(request, tmp_path_factory, fork_server):
+    fresh = request.config.getoption("fresh") or request.node.get_closest_marker("fresh")
+    with Processes(tmp_path_factory.mktemp("output"), None if fresh else fork_server) as processes:
         yield processes
 
 
 @pytest.fixture
 def program_env(url):
     """Points the program at this test's server, and lets it import from tests/support."""
-    return {"JOBS_REDIS_URL": url, "PYTHONPATH": f"{TESTS / 'support'}{os.pathsep}{TESTS}"}
+    return {"JOBS_REDIS_URL": url, "PYTHONPATH": PYTHONPATH}
 
 
 @pytest.fixture
@@ -140,19 +158,12 @@ def spawn(program_env, processes, tmp_path):
 
 
 @pytest.fixture
-def cli(program_env, tmp_path):
+def cli(program_env, processes, tmp_path):
     """Run `jobtick *args` to its end. In `env`, None unsets a name."""
 
     def cli(*args, env=None, input=None):
-        return subprocess.run(
-            [JOBTICK, *map(str, args)],
-            env=environment({**program_env, **(env or {})}),
-            cwd=tmp_path,
-            input=input or "",
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        env = {**program_env, **(env or {})}
+        return processes.run(JOBTICK, *args, env=env, cwd=tmp_path, input=input or "")
 
     return cli
 

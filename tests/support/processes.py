@@ -38,19 +38,23 @@ def environment(changes=None):
 class Process:
     """A program in a session of its own, with its stdout and stderr in one file."""
 
-    def __init__(self, argv, log, env, cwd):
+    def __init__(self, argv, log, env, cwd, forks=None):
         self.argv = [str(word) for word in argv]
         self.log = log
-        with log.open("ab") as file:
-            self._popen = subprocess.Popen(
-                self.argv,
-                env=environment(env),
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        env = environment(env)
+        with open(os.devnull, "r+b") as nothing, log.open("ab") as file:
+            if _can_fork(self.argv, env, forks):
+                self._popen = forks.start(self.argv, env, cwd, (nothing, file, file))
+            else:
+                self._popen = subprocess.Popen(
+                    self.argv,
+                    env=env,
+                    cwd=cwd,
+                    stdin=nothing,
+                    stdout=file,
+                    stderr=file,
+                    start_new_session=True,
+                )
         self.pid = self._popen.pid
         self._seen = set()
 
@@ -113,10 +117,13 @@ class Process:
 
 
 class Processes:
-    """Starts programs, keeps their output in `folder`, and ends them all on `close`."""
+    """Starts programs, keeps their output in `folder`, and ends them all on `close`.
 
-    def __init__(self, folder):
-        self._folder = folder
+    With `forks`, a `ForkServer`, jobtick starts from that where it can.
+    """
+
+    def __init__(self, folder, forks=None):
+        self._folder, self._forks = folder, forks
         self.started = []
 
     def __enter__(self):
@@ -127,12 +134,21 @@ class Processes:
 
     def start(self, *argv, env=None, cwd=None):
         """Start any program. `env` holds changes to this process's environment."""
-        process = Process(argv, self._folder / f"process-{len(self.started)}.log", env, cwd)
+        process = Process(argv, self._folder / f"process-{len(self.started)}.log", env, cwd, self._forks)
         self.started.append(process)
         return process
 
     def jobtick(self, *args, env=None, cwd=None):
         return self.start(JOBTICK, *args, env=env, cwd=cwd)
+
+    def run(self, *argv, env=None, cwd=None, input="", timeout=120):
+        """Run any program to its end, and give its exit status and both streams, as text."""
+        argv, env = [str(word) for word in argv], environment(env)
+        if _can_fork(argv, env, self._forks):
+            return self._forks.run(argv, env, cwd, input, timeout)
+        return subprocess.run(
+            argv, env=env, cwd=cwd, input=input, capture_output=True, text=True, timeout=timeout
+        )
 
     def report(self):
         """The end of what each process printed."""
@@ -145,6 +161,10 @@ class Processes:
     def close(self):
         for process in reversed(self.started):
             process.kill()
+
+
+def _can_fork(argv, env, forks):
+    return argv[0] == str(JOBTICK) and forks is not None and forks.suits(env)
 
 
 def _process_table():
