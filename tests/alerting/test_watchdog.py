@@ -23,10 +23,17 @@ def watch(spawn, webhook, redis):
     return watch
 
 
+class PastRig(Rig):
+    def set(self, moment):
+        """A client that has closed keeps its clock to itself, so the test's other clients stay in the present."""
+        super().set(moment)
+        self.jobs.close()
+
+
 @pytest.fixture
 def past(url):
     """A rig whose clock is hours behind, to leave a history that real processes then meet."""
-    rig = Rig(Scheduler(url))
+    rig = PastRig(Scheduler(url))
     rig.set(datetime.now(UTC) - timedelta(hours=3))
     return rig
 
@@ -49,9 +56,7 @@ def test_a_failure_is_told_once_with_its_log_despite_refusals_and_so_is_its_reco
     webhook.refusals = [500, 500]
     ticker(), worker(), watch(), watch()
     command = "test -e fixed || { echo disk is full; exit 28; }"
-    jobs.upsert_schedule(
-        "backup", every="500ms", command=command, attempts=2, backoff="0s", missed="all", alert_after="1h"
-    )
+    jobs.upsert_schedule("backup", every="500ms", command=command, attempts=2, backoff="0s", missed="all")
     alert = webhook.wait("failed")
     assert (alert["schedule"], alert["exit_code"], alert["log_tail"]) == ("backup", 28, "disk is full\n")
     assert all(part in alert["message"] for part in ("Exit status 28", "disk is full"))

@@ -252,7 +252,6 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["task"], own["args"], own["kwargs"] = _call_of(id, definition)
     own["key"] = record.get("key")
     own["result"] = load_result(result, registry.tasks.get(own["task"])) if result else None
-    own["_masked_result"] = masked_result(result) if result else None
     own["nominal"], own["released_at"] = (
         time_or_none(record.get("nominal")),
         time_or_none(record.get("released")),
@@ -260,6 +259,7 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["progress"] = (
         Progress(progress["done"], progress.get("total"), progress.get("message")) if progress else None
     )
+    own["_masked_result"] = masked_result(result) if result else None
     return run
 
 
