@@ -5,6 +5,7 @@ Its standard input is a socket. A byte there carries a connection for one reques
 
 import gc
 import importlib
+import json
 import os
 import runpy
 import socket
@@ -49,15 +50,19 @@ def serve():
             caller, *streams = descriptors
             # A test that is interrupted hangs up halfway.
             with suppress(EOFError, ConnectionError), Connection(caller) as connection:
-                request = connection.recv()
+                request = json.loads(connection.recv_bytes())
                 if "poll" in request:
                     ended, status = os.waitpid(request["poll"], os.WNOHANG)
-                    connection.send(os.waitstatus_to_exitcode(status) if ended else None)
+                    answer(connection, os.waitstatus_to_exitcode(status) if ended else None)
                 elif os.fork() == 0:
                     return begin(request, connection, streams)
             for stream in streams:
                 os.close(stream)
     os._exit(0)
+
+
+def answer(connection, value):
+    connection.send_bytes(json.dumps(value).encode())
 
 
 def begin(request, connection, streams):
@@ -70,7 +75,7 @@ def begin(request, connection, streams):
         os.chdir(request["cwd"])
         os.environ.clear()
         os.environ.update(request["env"])
-        connection.send(os.getpid())  # only now can its group be signalled
+        answer(connection, os.getpid())  # only now can its group be signalled
     except OSError as error:
         sys.exit(f"The fork could not begin: {error}")
     return request["argv"]

@@ -1,6 +1,7 @@
 """Runs a Python script in a fork of support/fork_server.py, which spares it the imports."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -67,8 +68,8 @@ class ForkServer:
             with ours:
                 with theirs:
                     socket.send_fds(self._channel, [b"."], [each.fileno() for each in (theirs, *streams)])
-                ours.send(request)
-                return ours.recv()
+                ours.send_bytes(json.dumps(request, default=os.fspath).encode())
+                return json.loads(ours.recv_bytes())
         except (EOFError, ConnectionError) as error:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 error.add_note(f"The fork server has ended:\n{self._process.communicate(timeout=5)[0]}")
