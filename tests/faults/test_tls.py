@@ -5,6 +5,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
+from redis import Redis
 
 from jobtick import AsyncScheduler, Scheduler, UnavailableError
 from jobtick.runtime.embedded import server_program
@@ -42,12 +43,24 @@ def files(key, certificate):
     return "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", certificate
 
 
-def switch_to_tls(cluster):
+def switch_to_tls(cluster, key, certificate):
     """TLS takes over each node's port, so nothing answers in the clear."""
     for node in cluster.nodes:
         node.redis.config_set("port", 0)
         node.redis.config_set("tls-port", node.port)
         node.redis.config_set("tls-cluster", "yes")
+    tls = {
+        "ssl_keyfile": key,
+        "ssl_certfile": certificate,
+        "ssl_cert_reqs": "none",
+        "ssl_check_hostname": False,
+    }
+    for node in cluster.nodes:
+        with Redis("127.0.0.1", node.port, ssl=True, **tls) as client:
+            wait_for(
+                lambda: all(owner[1] for _, _, owner in client.execute_command("CLUSTER", "SLOTS")),
+                "the nodes to learn each other's TLS ports",
+            )
 
 
 def start_sentinel(processes, folder, master_port, files):
@@ -160,7 +173,7 @@ def test_a_clusters_other_nodes_are_reached_with_the_urls_tls_options(
     with Cluster(tmp_path_factory.mktemp("cluster"), options=[str(each) for each in files]) as cluster:
         home = cluster.primary_of("jobs")
         first = cluster.other_than(home)
-        switch_to_tls(cluster)
+        switch_to_tls(cluster, key, certificate)
         url = f"rediss://127.0.0.1:{first.port}?ssl_certfile={certificate}&ssl_keyfile={key}"
         with pytest.raises(UnavailableError, match="verify failed"):
             Scheduler(url).get_schedule("a")
@@ -205,11 +218,11 @@ def test_an_announced_address_needs_a_certificate_for_itself_or_for_the_urls_nam
 @pytest.mark.long
 @pytest.mark.parametrize("subject", ["DNS:localhost"])
 def test_a_cluster_that_announces_addresses_is_checked_against_the_urls_name(
-    tmp_path_factory, certificate, files
+    tmp_path_factory, key, certificate, files
 ):
     options = [*map(str, files), "--tls-auth-clients", "no"]
     with Cluster(tmp_path_factory.mktemp("cluster"), options=options) as cluster:
         first = cluster.other_than(cluster.primary_of("jobs"))
-        switch_to_tls(cluster)
+        switch_to_tls(cluster, key, certificate)
         url = f"rediss://localhost:{first.port}?ssl_ca_certs={certificate}"
         assert [enqueue_blocking(url).state, enqueue_async(url).state] == ["queued"] * 2
