@@ -57,6 +57,8 @@ def data(url):
         del meta[name]
     if "jobs:alerts" in keys:
         keys["jobs:alerts"] = list(keys["jobs:alerts"]["stream"].values())
+    if "jobs:states" in keys:  # Lua writes an object's keys in no fixed order
+        keys["jobs:states"] = {id: json.loads(text) for id, text in keys["jobs:states"]["hash"].items()}
     return keys
 
 
