@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from jobtick import Schedule, Scheduler
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts
 from jobtick.store.constants import BATCH, LEASE
+from jobtick.store.runs import attempts
 from jobtick.testing import run_until, set_time
 
 ZONES = ("America/New_York", "Asia/Tashkent", "Europe/Berlin", "UTC")

@@ -10,7 +10,7 @@ import pytest
 from jobtick import AsyncScheduler, Run, Schedule, ScheduleError, Scheduler, UnavailableError, call
 from jobtick.model.order import make_order, make_orders
 from jobtick.store import definitions
-from jobtick.store.tasks import BATCH
+from jobtick.store.runs.tasks import BATCH
 
 Colour = StrEnum("Colour", ["red"])
 Size = IntEnum("Size", ["small"])

@@ -17,8 +17,8 @@ from jobtick.model.keywords import Duration
 from jobtick.model.values import check_count, invalid
 from jobtick.monitoring.alerts.routes import url_route
 from jobtick.runtime.surroundings import Place, surroundings
-from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
+from jobtick.store.schedules.catalog import server_time
 from jobtick.timing.durations import parse_duration
 from jobtick_workers.settings import Settings, read_queues
 

@@ -29,13 +29,15 @@ from jobtick.runtime.stand_in import (
 )
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts, definitions, history
-from jobtick.store.attempts import Holder, Wanted
-from jobtick.store.catalog import server_time
+from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import LEASE
-from jobtick.store.processes import unique_name
-from jobtick.store.survey import survey
+from jobtick.store.history import reading
+from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.runs import attempts
+from jobtick.store.runs.attempts import Holder, Wanted
+from jobtick.store.schedules.catalog import server_time
+from jobtick.store.upkeep.processes import unique_name
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
 from jobtick_workers.executor.executor import Attempt, Executor
 from jobtick_workers.executor.work import Work
@@ -180,7 +182,7 @@ def _work(link: Link, executor: Executor, holder: Holder) -> Iterator[Run]:
                 link.run(attempts.exchange(holder, [aside], Wanted()))
             elif isinstance(work, attempts.Assignment):
                 _attempt(link, executor, holder, work)
-                if run := link.run(history.get_run(work.run.id)):
+                if run := link.run(reading.get_run(work.run.id)):
                     yield run
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from alerting.outcomes import end, numbered, register
 from jobtick import Schedule
-from jobtick.store import attempts
+from jobtick.store.runs import attempts
 from support.listening import HandWatchdog, Listener
 
 

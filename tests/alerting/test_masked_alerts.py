@@ -3,7 +3,7 @@
 import pytest
 
 from alerting.outcomes import end, register
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 
 SECRET = "made-up-secret-for-tests"
 ENV = {"API_TOKEN": SECRET, "SRC": "/srv/exports"}

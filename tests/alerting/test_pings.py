@@ -6,7 +6,7 @@ import pytest
 
 from jobtick.monitoring.pings import run_address
 from jobtick.services import watchdog as watchdog_module
-from jobtick.store import attempts
+from jobtick.store.runs import attempts
 from support.kinds import at_both
 from support.services import CHECK
 from support.waiting import wait_for, wait_for_state

@@ -7,7 +7,7 @@ import pytest
 from jobtick import Schedule, Scheduler
 from jobtick.runtime.log import EventLog
 from jobtick.services.watchdog import Watchdog
-from jobtick.store.survey import survey
+from jobtick.store.monitoring.snapshot import survey
 from support.rig import Rig
 from support.waiting import wait_for
 

@@ -8,23 +8,15 @@ from pathlib import Path
 from fixtures.keyspace import restore
 from jobtick import Schedule, call
 from jobtick.services.ticker import plan_batch
-from jobtick.store import (
-    alerts,
-    attempts,
-    changes,
-    external,
-    failures,
-    leases,
-    migration,
-    processes,
-    recovery,
-    slots,
-    sync_turns,
-)
 from jobtick.store.constants import COUNTED_HOURS
+from jobtick.store.migrations import migration
+from jobtick.store.monitoring import alerts
 from jobtick.store.records import Process
+from jobtick.store.runs import attempts, external, failures, leases
+from jobtick.store.schedules import changes, slots, sync_turns
+from jobtick.store.schedules.sync_turns import Owner
 from jobtick.store.scripts import Call
-from jobtick.store.sync_turns import Owner
+from jobtick.store.upkeep import processes, recovery
 from leaks.leaky_calls import connect
 from support.rig import LEASE, MONDAY, after
 

@@ -8,8 +8,8 @@ import pytest
 from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
-from jobtick.store import alerts
 from jobtick.store.assembly import script_names
+from jobtick.store.monitoring import alerts
 from jobtick.store.scripts import Call
 from support.rig import after
 

@@ -9,7 +9,7 @@ import pytest
 
 from faults.observing import assert_each_slot_ran_once, contents, outlast, wait_for_more
 from jobtick import Schedule, Scheduler, UnavailableError
-from jobtick.store import attempts
+from jobtick.store.runs import attempts
 from support.memory import used_memory
 from support.processes import free_port
 from support.waiting import wait_for, wait_for_state

@@ -73,7 +73,7 @@ def stage(redis, proxy, monkeypatch):
             for module in ("runs", "audit"):
                 fixed = type("Fixed", (), {"token_hex": lambda size: "00"})
                 monkeypatch.setattr(f"jobtick.store.{module}.secrets", fixed)
-            monkeypatch.setattr("jobtick.store.attempts._chance", lambda: 0.5)
+            monkeypatch.setattr("jobtick.store.runs.attempts._chance", lambda: 0.5)
 
             def go_back():
                 with redis.pipeline() as pipeline:

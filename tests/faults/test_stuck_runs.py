@@ -9,7 +9,8 @@ import pytest
 
 from faults.observing import wait_until_dead
 from jobtick import Schedule, Scheduler, StateError, UnavailableError
-from jobtick.store import attempts, changes, sync_turns
+from jobtick.store.runs import attempts
+from jobtick.store.schedules import changes, sync_turns
 from support import invariants
 from support.dashboard import dashboard_client
 from support.rig import MONDAY

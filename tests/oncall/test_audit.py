@@ -4,8 +4,8 @@ import json
 import pytest
 
 from jobtick import AsyncScheduler, Schedule, ScheduleError
-from jobtick.store import audit
 from jobtick.store.constants import MOST_AUDIT_BYTES, MOST_AUDITED
+from jobtick.store.monitoring import audit
 
 
 def test_each_action_is_one_entry_and_what_changes_nothing_is_none(rig, jobs, monkeypatch):

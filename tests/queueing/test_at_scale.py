@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from jobtick import Schedule, call
-from jobtick.store.survey import survey
+from jobtick.store.monitoring.snapshot import survey
 from queueing import tasks
 from support.waiting import wait_for
 

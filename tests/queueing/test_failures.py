@@ -3,7 +3,7 @@
 import pytest
 
 from jobtick import NotFoundError, ScheduleError, StateError
-from jobtick.store import alerts
+from jobtick.store.monitoring import alerts
 from support.rig import after
 
 

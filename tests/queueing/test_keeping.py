@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtick.store import attempts
+from jobtick.store.runs import attempts
 from support.rig import LEASE
 
 

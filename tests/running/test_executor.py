@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobtick import CurrentRun, Schedule, current_run, task
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick_workers.executor.executor import Attempt, Executor, Start
 from jobtick_workers.executor.work import Stopped
 from jobtick_workers.messages import Began, Ended, Printed, Unpacker, pack

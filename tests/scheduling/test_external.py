@@ -6,7 +6,7 @@ import pytest
 
 from jobtick import Schedule, ScheduleError, StateError
 from jobtick.formats.jobs_toml import dump_manifest
-from jobtick.store.external import Early, Lapsed, Passed
+from jobtick.store.runs.external import Early, Lapsed, Passed
 from jobtick.timing.instants import to_ms
 from support import invariants
 from support.rig import MONDAY, after

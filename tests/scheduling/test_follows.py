@@ -159,7 +159,7 @@ def test_a_cycle_is_refused_whole_but_a_chain_can_be_turned_round(jobs):
 
 
 def test_a_cycle_that_two_clients_close_at_once_comes_to_an_end(rig, jobs, monkeypatch):
-    monkeypatch.setattr("jobtick.store.changes.check_follows", lambda schedules: iter(()))
+    monkeypatch.setattr("jobtick.store.schedules.changes.check_follows", lambda schedules: iter(()))
     jobs.upsert_schedules(
         [Schedule("a", follows="b", keep_succeeded=1), Schedule("b", follows="a", keep_succeeded=1)]
     )

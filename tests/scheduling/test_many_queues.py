@@ -6,7 +6,8 @@ from rq.serializers import JSONSerializer
 
 from jobtick import Schedule
 from jobtick.services.ticker import plan_batch
-from jobtick.store import slots, survey
+from jobtick.store.monitoring import snapshot
+from jobtick.store.schedules import slots
 from support import invariants
 from support.rig import after
 
@@ -89,7 +90,7 @@ def test_among_many_queues_a_survey_still_sees_runs_and_stock_workers(jobs, rig,
     rig.tick("1s", times=3)
     found = {
         each.name: (each.depth, each.oldest_wait, each.workers)
-        for each in rig.link.run(survey.survey()).queues
+        for each in rig.link.run(snapshot.survey()).queues
     }
     assert len(found) == 150
     assert [found[name] for name in ("q0", "q1", "q2")] == [(0, None, 0), (0, None, 1), (1, 3000, 1)]

@@ -8,7 +8,7 @@ import pytest
 import jobtick
 from jobtick import NotFoundError, Schedule, ScheduleError, Scheduler
 from jobtick.services.ticker import plan_batch
-from jobtick.store import slots
+from jobtick.store.schedules import slots
 from support.rig import MONDAY, after
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from jobtick.services.ticker import Ticker
-from jobtick.store import attempts, external, leases
+from jobtick.store.runs import attempts, external, leases
 from jobtick.testing import set_time
 from jobtick.timing.durations import parse_duration
 

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 import pytest
 
 from jobtick import Schedule, Scheduler
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick.testing import run_until, set_time
 from support.dashboard import dashboard_client
 from web.reading import visible

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from alerting.outcomes import end, numbered, register
-from jobtick.store.survey import survey
+from jobtick.store.monitoring.snapshot import survey
 from support.rig import after
 
 
@@ -23,7 +23,7 @@ def walk(web, **query):
 
 @pytest.mark.parametrize("few_tagged", [1000, 1], ids=["a small tag", "a large tag"])
 def test_pages_of_runs_agree_with_the_histories(web, rig, jobs, monkeypatch, few_tagged):
-    monkeypatch.setattr("jobtick.store.recent_runs._FEW_TAGGED", few_tagged)
+    monkeypatch.setattr("jobtick.store.history.timeline._FEW_TAGGED", few_tagged)
     dice, ids = random.Random(few_tagged), numbered(6)
     for place, id in enumerate(ids):
         register(
@@ -62,7 +62,7 @@ def test_a_search_that_stops_says_so(web, rig, monkeypatch):
     for _ in range(2):
         end(rig, "succeeded", *numbered(30), after="1h")
     assert "may be missing" not in web.get("/runs?until=30m").text
-    monkeypatch.setattr("jobtick.store.recent_runs.MOST_READ", 20)
+    monkeypatch.setattr("jobtick.store.history.timeline.MOST_READ", 20)
     assert web.get("/api/runs?until=30m&limit=5").json["complete"] is False
     assert "Some may be missing" in web.get("/runs?until=30m").text
 

@@ -8,7 +8,7 @@ from typing import Any, Union
 import msgspec
 
 from jobtick.model.run import Progress
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 
 
 class Message(msgspec.Struct, array_like=True, tag=True, gc=False):

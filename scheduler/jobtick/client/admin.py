@@ -17,32 +17,33 @@ from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import (
-    audit,
-    catalog,
-    failures,
-    follows,
-    history,
-    lines,
-    migration,
-    pauses,
-    recent_runs,
-    runs,
-    secret_sources,
-    tasks,
-)
-from jobtick.store.audit import ACTOR, By, new_call
-from jobtick.store.catalog import Sample, View, unreadable
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.constants import MOST_KEPT, SCAN_STEP
-from jobtick.store.failures import Failure, Failures
-from jobtick.store.history import MOST_RUNS, Dated, Entry, Making, Recent
-from jobtick.store.lines import LineKind, Obstacle, ObstacleKind, Outline, Standing
-from jobtick.store.pauses import would_change
-from jobtick.store.recent_runs import Filter, RunPage
+from jobtick.store.history import reading, timeline
+from jobtick.store.history.reading import MOST_RUNS, Dated, Entry, Recent, RunDefinition
+from jobtick.store.history.timeline import Filter, RunPage
+from jobtick.store.migrations import migration
+from jobtick.store.monitoring import audit, secret_sources
+from jobtick.store.monitoring.audit import ACTOR, By, new_call
+from jobtick.store.monitoring.snapshot import (
+    HOUR,
+    Hours,
+    Place,
+    Snapshot,
+    Troubles,
+    hourly_endings,
+    more_troubles,
+    survey,
+)
+from jobtick.store.queue import limits
+from jobtick.store.queue.limits import Limits, Line, LineKind, Obstacle, ObstacleKind, Outline, Standing
 from jobtick.store.records import TASK_MARK, Incident
+from jobtick.store.runs import actions, failures, tasks
+from jobtick.store.runs.failures import Failure, Failures
+from jobtick.store.schedules import catalog, follows, pauses
+from jobtick.store.schedules.catalog import Sample, View, unreadable
+from jobtick.store.schedules.pauses import would_change
 from jobtick.store.scripts import Info, Operation
-from jobtick.store.survey import HOUR, Hours, Place, Survey, Troubles, hourly_endings, more_troubles, survey
 
 # Callers also get from here the store's value types, and the functions that need no connection.
 __all__ = [
@@ -58,13 +59,13 @@ __all__ = [
     "Filter",
     "Incident",
     "LineKind",
-    "Making",
     "Obstacle",
     "ObstacleKind",
     "Outline",
+    "RunDefinition",
     "RunPage",
+    "Snapshot",
     "Standing",
-    "Survey",
     "View",
     "choose_prefix",
     "choose_url",
@@ -133,15 +134,15 @@ class AdminClient(Scheduler):
         return self._link.run(pauses.set_silence(self._link, names, ends, by))
 
     def trigger_as(self, id: str, force: bool, by: By) -> Run:
-        return self._link.run(runs.trigger(id, force, by))
+        return self._link.run(actions.trigger(id, force, by))
 
     def active_runs(self, name: str, *, task: bool) -> list[str]:
         """The ids that `cancel_as` would answer."""
-        return self._link.run(history.active_ids(TASK_MARK * task + name))
+        return self._link.run(reading.active_ids(TASK_MARK * task + name))
 
     def cancel_as(self, name: str, by: By, *, task: bool) -> list[str]:
         """The runs of the task of this name, or else those of the schedule."""
-        return self._link.run(runs.cancel(name, None, by, "task" if task else "schedule"))
+        return self._link.run(actions.cancel(name, None, by, "task" if task else "schedule"))
 
     # Tasks
 
@@ -182,24 +183,24 @@ class AdminClient(Scheduler):
 
     def runs_since(
         self, names: Sequence[str] | None, since: str | None, state: str | None, limit: int
-    ) -> recent_runs.RecentRuns:
-        return self._link.run(recent_runs.runs_since(names, since, state, limit))
+    ) -> timeline.RecentRuns:
+        return self._link.run(timeline.runs_since(names, since, state, limit))
 
     def ended_runs(self, wanted: Filter, since: int, before: tuple[int, str] | None, most: int) -> RunPage:
-        return self._link.run(recent_runs.ended_page(wanted, since, before, most))
+        return self._link.run(timeline.ended_page(wanted, since, before, most))
 
     def runs_under_way(self, wanted: Filter, most: int) -> RunPage:
-        return self._link.run(recent_runs.active_page(wanted, most))
+        return self._link.run(timeline.active_page(wanted, most))
 
-    def making_of(self, run_id: str) -> Making | None:
-        return self._link.run(history.making_of(run_id))
+    def definition_of_run(self, run_id: str) -> RunDefinition | None:
+        return self._link.run(reading.definition_of_run(run_id))
 
     def obstacles(self, run_ids: Sequence[str]) -> dict[str, Obstacle]:
-        return self._link.run(lines.obstacles(run_ids))
+        return self._link.run(limits.obstacles(run_ids))
 
     def require_runs(self, id: str, limit: int = MOST_RUNS, state: str | None = None) -> list[Run]:
         """As `runs`, but an id under which nothing is known raises `NotFoundError`."""
-        found = self._link.run(history.runs_of(id, limit, state))
+        found = self._link.run(reading.runs_of(id, limit, state))
         if found is None:
             raise self.not_found(id)
         return found
@@ -212,11 +213,11 @@ class AdminClient(Scheduler):
 
     def get_runs(self, run_ids: Sequence[str]) -> list[Run]:
         """Those of the runs that are on record."""
-        return self._link.run(history.read_runs(run_ids))
+        return self._link.run(reading.read_runs(run_ids))
 
     def recent(self, ids: Sequence[str], count: int) -> dict[str, Recent]:
         """The outlines of the newest entries in each history."""
-        return self._link.run(history.recent(ids, count))
+        return self._link.run(reading.recent(ids, count))
 
     def secret_sources(self, schedules: Sequence[str], runs: Sequence[str], tasks: Sequence[str]) -> Sources:
         """What `masked` needs to know of these."""
@@ -241,18 +242,18 @@ class AdminClient(Scheduler):
     def hourly_endings(self) -> Hours:
         return self._link.run(hourly_endings())
 
-    def limits(self, most: int) -> dict[LineKind, lines.Limits]:
+    def limits(self, most: int) -> dict[LineKind, Limits]:
         """Up to `most` locks and as many rates."""
-        return self._link.run(lines.limits(most))
+        return self._link.run(limits.limits(most))
 
-    def line(self, kind: LineKind, name: str, paging: Paging) -> lines.Line:
-        return self._link.run(lines.line(kind, name, paging.offset, paging.size))
+    def line(self, kind: LineKind, name: str, paging: Paging) -> Line:
+        return self._link.run(limits.line(kind, name, paging.offset, paging.size))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""
         return self._link.run(catalog.server_time())
 
-    def survey(self, queue: str | None = None) -> Survey:
+    def survey(self, queue: str | None = None) -> Snapshot:
         """One look at everything. It covers `queue` even if no schedule feeds that."""
         return self._link.run(survey(queue))
 
@@ -269,7 +270,7 @@ class AdminClient(Scheduler):
         """A problem if no process of this role is making progress, or with `here` none on this host."""
         return self._link.run(health.check(role, here))
 
-    def advice(self, found: Survey) -> list[Problem]:
+    def advice(self, found: Snapshot) -> list[Problem]:
         return self._link.run(_advice(found))
 
     def metrics(self) -> bytes:
@@ -279,5 +280,5 @@ class AdminClient(Scheduler):
         return exposition(self._link)
 
 
-def _advice(found: Survey) -> Operation[list[Problem]]:
+def _advice(found: Snapshot) -> Operation[list[Problem]]:
     return list(health.advice(found, (yield Info())))

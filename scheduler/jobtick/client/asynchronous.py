@@ -29,10 +29,13 @@ from jobtick.model.stored import StoredSchedule, UpsertResult
 from jobtick.model.tracing import sending
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import audit, catalog, changes, failures, history, pauses, recent_runs, runs, tasks
 from jobtick.store.connection.async_link import AsyncLink
 from jobtick.store.definitions import time_or_none
-from jobtick.store.workers import live_workers
+from jobtick.store.history import reading, timeline
+from jobtick.store.monitoring import audit
+from jobtick.store.runs import actions, failures, tasks
+from jobtick.store.schedules import catalog, changes, pauses
+from jobtick.store.upkeep.workers import live_workers
 
 
 class AsyncScheduler:
@@ -102,7 +105,7 @@ class AsyncScheduler:
         return time_or_none(await self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))
 
     async def trigger(self, id: str, *, force: bool = False) -> Run:
-        return await self._link.run(runs.trigger(id, force))
+        return await self._link.run(actions.trigger(id, force))
 
     @spelled_out(EnqueueKeywords)
     async def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
@@ -118,13 +121,13 @@ class AsyncScheduler:
         return sent.runs
 
     async def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
-        return await self._link.run(runs.wait(run_id, timeout))
+        return await self._link.run(actions.wait(run_id, timeout))
 
     async def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
-        return await self._link.run(runs.backfill(self._link, id, start, end))
+        return await self._link.run(actions.backfill(self._link, id, start, end))
 
     async def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
-        return await self._link.run(runs.cancel(name_of(id), key))
+        return await self._link.run(actions.cancel(name_of(id), key))
 
     async def retry(self, id: str, *, latest: bool = False) -> Run:
         return (await self._link.run(failures.retry(id, latest))).run
@@ -143,15 +146,13 @@ class AsyncScheduler:
         state: RunState | str | None = None,
         since: Duration | Time | None = None,
     ) -> list[Run]:
-        return await self._link.run(
-            recent_runs.runs(None if id is None else name_of(id), since, state, limit)
-        )
+        return await self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit))
 
     async def get_run(self, run_id: str) -> Run | None:
-        return await self._link.run(history.get_run(run_id))
+        return await self._link.run(reading.get_run(run_id))
 
     async def logs(self, run_id: str, attempt: int | None = None) -> str:
-        return await self._link.run(history.output(run_id, attempt))
+        return await self._link.run(reading.output(run_id, attempt))
 
     async def check(self) -> list[Problem]:
         return await self._link.run(health.check())

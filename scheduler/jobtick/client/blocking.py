@@ -30,11 +30,14 @@ from jobtick.model.stored import Broken, StoredSchedule, UpsertResult
 from jobtick.model.tracing import sending
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
-from jobtick.store import audit, catalog, changes, failures, history, pauses, recent_runs, runs, tasks
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
 from jobtick.store.definitions import time_or_none
-from jobtick.store.workers import live_workers
+from jobtick.store.history import reading, timeline
+from jobtick.store.monitoring import audit
+from jobtick.store.runs import actions, failures, tasks
+from jobtick.store.schedules import catalog, changes, pauses
+from jobtick.store.upkeep.workers import live_workers
 
 _Client = TypeVar("_Client", bound="Scheduler")
 
@@ -126,7 +129,7 @@ class Scheduler:
 
     def trigger(self, id: str, *, force: bool = False) -> Run:
         """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""
-        return self._link.run(runs.trigger(id, force))
+        return self._link.run(actions.trigger(id, force))
 
     @spelled_out(EnqueueKeywords)
     def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
@@ -145,15 +148,15 @@ class Scheduler:
 
     def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
         """The run, once it has ended in any way. After `timeout` it raises an error that is a `TimeoutError`."""
-        return self._link.run(runs.wait(run_id, timeout))
+        return self._link.run(actions.wait(run_id, timeout))
 
     def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
         """Run the past slots from `start` to `end`, inclusive, that have no run on record, oldest first."""
-        return self._link.run(runs.backfill(self._link, id, start, end))
+        return self._link.run(actions.backfill(self._link, id, start, end))
 
     def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
         """Cancel a run, all the active runs of a schedule or task, or a task's run with this key. Answers their ids."""
-        return self._link.run(runs.cancel(name_of(id), key))
+        return self._link.run(actions.cancel(name_of(id), key))
 
     def retry(self, id: str, *, latest: bool = False) -> Run:
         """Try a run again, or the latest failed one of a schedule or task, with the same id and fresh attempts.
@@ -182,15 +185,15 @@ class Scheduler:
 
         `since`, a time or a duration back, leaves out the runs that had ended before then.
         """
-        return self._link.run(recent_runs.runs(None if id is None else name_of(id), since, state, limit))
+        return self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit))
 
     def get_run(self, run_id: str) -> Run | None:
         """The run, or `None` if it is not on record."""
-        return self._link.run(history.get_run(run_id))
+        return self._link.run(reading.get_run(run_id))
 
     def logs(self, run_id: str, attempt: int | None = None) -> str:
         """What an attempt has printed so far; by default the run's latest."""
-        return self._link.run(history.output(run_id, attempt))
+        return self._link.run(reading.output(run_id, attempt))
 
     def check(self) -> list[Problem]:
         """What is wrong now, then advice."""

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 
 from jobtick.model.selection import Selection
 from jobtick.model.stored import Broken, StoredSchedule
-from jobtick.store import catalog
-from jobtick.store.catalog import View
 from jobtick.store.connection.session import Session
+from jobtick.store.schedules import catalog
+from jobtick.store.schedules.catalog import View
 from jobtick.store.scripts import Operation
 
 # Up to this many are paged by id, so that rows stay put. Beyond it a page must cost the same at any size.

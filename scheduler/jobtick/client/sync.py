@@ -10,12 +10,12 @@ from jobtick.model.preview import is_finished
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule
 from jobtick.model.values import check_count, check_group, same_json
-from jobtick.store import catalog, changes, sync_turns
-from jobtick.store.audit import new_call
 from jobtick.store.connection.session import Session
-from jobtick.store.follows import check_follows
+from jobtick.store.monitoring.audit import new_call
+from jobtick.store.schedules import catalog, changes, sync_turns
+from jobtick.store.schedules.follows import check_follows
+from jobtick.store.schedules.sync_turns import Owner, StaleError
 from jobtick.store.scripts import Operation
-from jobtick.store.sync_turns import Owner, StaleError
 
 # Lua compares them as floats, which are exact up to here.
 MAX_GENERATION = 2**53

@@ -8,12 +8,12 @@ from typing import Literal
 from jobtick.errors import shown
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
-from jobtick.store.catalog import unreadable
 from jobtick.store.constants import CLOCK_STEP_SHOWN
-from jobtick.store.processes import host_name
+from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, survey
 from jobtick.store.records import Incident, Process
+from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation
-from jobtick.store.survey import Overdue, Survey, Troubles, survey
+from jobtick.store.upkeep.processes import host_name
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import format_time, from_ms
 
@@ -39,7 +39,7 @@ def check(role: Role | None = None, here: bool = False) -> Operation[list[Proble
     return [*problems(found), *advice(found, (yield Info()))]
 
 
-def problems(found: Survey) -> list[Problem]:
+def problems(found: Snapshot) -> list[Problem]:
     listed = [
         each
         if isinstance(each, Problem)
@@ -56,7 +56,7 @@ def problems(found: Survey) -> list[Problem]:
     return listed
 
 
-def findings(found: Survey) -> list[Problem | Incident]:
+def findings(found: Snapshot) -> list[Problem | Incident]:
     """A schedule that has failed and is overdue is there once, by its incident: see `also`."""
     failed = {each.schedule for each in found.incidents if each.kind == AlertKind.FAILED and not each.count}
     listed = [
@@ -71,7 +71,7 @@ def findings(found: Survey) -> list[Problem | Incident]:
     return [*listed, *found.incidents]
 
 
-def also(found: Survey, incident: Incident) -> str:
+def also(found: Snapshot, incident: Incident) -> str:
     """What to add to the words for an incident, if its schedule is overdue too."""
     for overdue in found.troubles.overdue if incident.kind == AlertKind.FAILED and not incident.count else ():
         if overdue.schedule == incident.schedule:
@@ -80,7 +80,7 @@ def also(found: Survey, incident: Incident) -> str:
     return ""
 
 
-def conditions(found: Survey) -> Iterator[Problem]:
+def conditions(found: Snapshot) -> Iterator[Problem]:
     """The troubles that no script can announce, because they consist in nothing happening."""
     in_use = (
         found.schedules > found.paused + found.finished
@@ -146,12 +146,12 @@ _REFUSALS = {
 }
 
 
-def _refusal(found: Survey) -> Problem | None:
+def _refusal(found: Snapshot) -> Problem | None:
     causes = (message for code, message in _REFUSALS.items() if code in (found.refusal or ""))
     return next((Problem(AlertKind.REDIS_DOWN, message) for message in causes), None)
 
 
-def advice(found: Survey, info: dict[str, str]) -> Iterator[Problem]:
+def advice(found: Snapshot, info: dict[str, str]) -> Iterator[Problem]:
     if info.get("aof_enabled") == "0":
         message = "Redis has no append-only file, so a restart loses recent schedules and runs. Set `appendonly yes`."
         yield Problem("no-persistence", message, severity="advice")
@@ -233,7 +233,7 @@ def _refused_workers(processes: Iterable[Process]) -> Iterator[Problem]:
         )
 
 
-def _role_problems(found: Survey, role: Role, here: bool) -> Iterator[Problem]:
+def _role_problems(found: Snapshot, role: Role, here: bool) -> Iterator[Problem]:
     host = host_name()
     alive = [each for each in found.processes if each.role == role and (not here or each.host == host)]
     if all(each.trouble for each in alive):

@@ -14,11 +14,12 @@ from jobtick.model.roles import ROLES
 from jobtick.model.run import RunState
 from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
-from jobtick.store import catalog, tasks
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BUCKETS
+from jobtick.store.monitoring.snapshot import WAITS, Histogram, Snapshot, survey
+from jobtick.store.runs import tasks
+from jobtick.store.schedules import catalog
 from jobtick.store.scripts import Operation
-from jobtick.store.survey import WAITS, Histogram, Survey, survey
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The caps on label values, which docs/metrics.md states.
@@ -73,7 +74,7 @@ def _labelled_tasks() -> Operation[tuple[list[StoredTask], int]]:
     return list({each.name: each for each in found}.values())[:MOST_TASKS], total
 
 
-def _runs(found: Survey) -> Iterator[Metric]:
+def _runs(found: Snapshot) -> Iterator[Metric]:
     runs = CounterMetricFamily("jobs_runs", "Slots and manual runs, by how they ended.", labels=["outcome"])
     for state in RunState:
         if not state.active:
@@ -88,7 +89,7 @@ def _runs(found: Survey) -> Iterator[Metric]:
     yield GaugeMetricFamily("jobs_attempts_running", "Attempts that workers hold now.", found.running)
 
 
-def _system(found: Survey) -> Iterator[Metric]:
+def _system(found: Snapshot) -> Iterator[Metric]:
     roles = Counter(process.role for process in found.processes)
     yield _gauge("jobs_processes", "Live processes.", "role", ((each, roles[each]) for each in ROLES))
     active = found.schedules - found.paused - found.finished
@@ -104,7 +105,7 @@ def _system(found: Survey) -> Iterator[Metric]:
     yield _gauge("jobs_problems", "What `jobtick check` reports, by kind.", "kind", kinds.items())
 
 
-def _queues(found: Survey) -> Iterator[Metric]:
+def _queues(found: Snapshot) -> Iterator[Metric]:
     queues = sorted(found.queues, key=lambda queue: -queue.depth - sum(queue.waiting.values()))[:MOST_QUEUES]
     yield _gauge("jobs_queue_depth", "Jobs that wait.", "queue", ((q.name, q.depth) for q in queues))
     waiting = GaugeMetricFamily(
@@ -125,7 +126,7 @@ def _queues(found: Survey) -> Iterator[Metric]:
     )
 
 
-def _schedules(found: Survey, schedules: list[StoredSchedule]) -> Iterator[Metric]:
+def _schedules(found: Snapshot, schedules: list[StoredSchedule]) -> Iterator[Metric]:
     yield _gauge(
         "jobs_schedule_last_success_timestamp_seconds",
         "The slot of the latest run that succeeded.",

@@ -12,14 +12,16 @@ from jobtick.model.run import RunState
 from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store import definitions, recovery, slots
+from jobtick.store import definitions
 from jobtick.store.assembly import script
-from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
-from jobtick.store.processes import leave, this_process
-from jobtick.store.recheck import Recheck
+from jobtick.store.schedules import slots
+from jobtick.store.schedules.catalog import server_time
+from jobtick.store.schedules.recheck import Recheck
 from jobtick.store.scripts import Operation, batch_among
+from jobtick.store.upkeep import recovery
+from jobtick.store.upkeep.processes import leave, this_process
 
 # How many due schedules are read at once, and how many runs one script makes.
 READING = 500

@@ -22,10 +22,10 @@ from jobtick.monitoring.health import Problem
 from jobtick.monitoring.pings import RateLimitedError, send_ping
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store.alerts import Closing, Condition, reconcile
 from jobtick.store.connection.link import Link
-from jobtick.store.processes import leave, this_process
-from jobtick.store.survey import Place, Survey, Troubles, more_troubles, survey
+from jobtick.store.monitoring.alerts import Closing, Condition, reconcile
+from jobtick.store.monitoring.snapshot import Place, Snapshot, Troubles, more_troubles, survey
+from jobtick.store.upkeep.processes import leave, this_process
 from jobtick.timing.instants import format_time
 
 # How many lots of 500 conditions a round opens, and checks for being over, when a survey cannot list them all.
@@ -63,7 +63,7 @@ class Watchdog:
         self._down: Alert | None = None
         self._posted_at = 0.0
         self._suspected: set[str] = set()
-        self._before: Survey | None = None
+        self._before: Snapshot | None = None
         self._emptied: str | None = None
         self._closed_to, self._opened_to = "0", Place()
 
@@ -145,7 +145,7 @@ class Watchdog:
             if self._opened_to == Place():
                 break
 
-    def _notice_emptying(self, found: Survey) -> str | None:
+    def _notice_emptying(self, found: Snapshot) -> str | None:
         """Only a watchdog's memory can tell an emptied server from a new one. It is over once a schedule is back."""
         before, self._before = self._before, found
         if before and before.born != found.born and found.schedules < before.schedules:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TypedDict
 
-from jobtick.client.admin import AdminClient, Incident, Survey
+from jobtick.client.admin import AdminClient, Incident, Snapshot
 from jobtick.client.listing import Paging
 from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.model.run import Run
@@ -36,7 +36,7 @@ class ProblemList(TypedDict):
     problems: list[ProblemReport]
 
 
-def count_kinds(found: Survey) -> dict[str, int]:
+def count_kinds(found: Snapshot) -> dict[str, int]:
     counts = Counter(str(each.kind) for each in all_problems(found) if each.kind != AlertKind.OVERDUE)
     counts.update({str(AlertKind.OVERDUE): len(found.troubles.overdue)})
     counts.update({str(kind): count for kind, count in found.unlisted.items()})
@@ -56,7 +56,9 @@ def problem_list(jobs: AdminClient, kind: str | None, paging: Paging) -> Problem
     }
 
 
-def _each_problem(jobs: AdminClient, found: Survey, kind: str | None) -> Iterator[health.Problem | Incident]:
+def _each_problem(
+    jobs: AdminClient, found: Snapshot, kind: str | None
+) -> Iterator[health.Problem | Incident]:
     listed = health.schedule_conditions(found.troubles) if kind == AlertKind.OVERDUE else all_problems(found)
     yield from (each for each in listed if kind in (None, each.kind))
     if found.unlisted and kind in (None, *found.unlisted):
@@ -72,12 +74,12 @@ def _place(kind: str) -> int:
     return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
 
 
-def all_problems(found: Survey) -> list[health.Problem | Incident]:
+def all_problems(found: Snapshot) -> list[health.Problem | Incident]:
     return sorted(health.findings(found), key=lambda each: _place(each.kind))
 
 
 def explained(
-    jobs: AdminClient, found: Survey, problems: list[health.Problem | Incident]
+    jobs: AdminClient, found: Snapshot, problems: list[health.Problem | Incident]
 ) -> list[ProblemReport]:
     """Each with the run to look at. An incident names its first failure, but the latest tells more."""
     incidents = [each for each in problems if isinstance(each, Incident) and each.schedule]

@@ -55,7 +55,7 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
             output = jobs.logs(id, number)
     owner = None if found.origin == "enqueue" else jobs.look_up([found.schedule_id])[0].schedule
     external = isinstance(owner, StoredSchedule) and owner.external
-    latest = jobs.making_of(id)
+    latest = jobs.definition_of_run(id)
     making = latest and latest.of_attempt(number)
     if making and making is not latest:
         was = making.fields

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from jobtick.client.admin import AdminClient, Survey
+from jobtick.client.admin import AdminClient, Snapshot
 from jobtick.model.roles import Role
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.problems import ProblemReport, all_problems, count_kinds, explained
@@ -95,7 +95,7 @@ def status(jobs: AdminClient) -> Status:
     }
 
 
-def queue_reports(found: Survey) -> list[QueueReport]:
+def queue_reports(found: Snapshot) -> list[QueueReport]:
     return [
         {
             "name": queue.name,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from jobtick import StateError
-from jobtick.store.external import Early, Lapsed, Passed
+from jobtick.store.runs.external import Early, Lapsed, Passed
 from scheduling.model_based.rules import BACKOFF, DEADLINE, LOCKS, External, Run
 from support.rig import LEASE
 

@@ -11,9 +11,10 @@ import pytest
 
 from jobtick import StateError
 from jobtick.services.ticker import plan_batch
-from jobtick.store import attempts, leases, slots
+from jobtick.store.monitoring.snapshot import survey
 from jobtick.store.records import Process
-from jobtick.store.survey import survey
+from jobtick.store.runs import attempts, leases
+from jobtick.store.schedules import slots
 from scheduling.model_based.callers import Callers, Worker
 from scheduling.model_based.rules import (
     ACTIVE,

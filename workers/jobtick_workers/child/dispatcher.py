@@ -13,11 +13,20 @@ from jobtick.errors import StoreError, UnavailableError
 from jobtick.model.registry import registry
 from jobtick.model.run import RunState
 from jobtick.services.lifetime import Outage
-from jobtick.store import attempts
-from jobtick.store.attempts import Assignment, DeadJob, Exchange, Holder, Notice, PlainJob, Report, Wanted
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup, wait_readable
 from jobtick.store.constants import BATCH, BATCH_BYTES
+from jobtick.store.runs import attempts
+from jobtick.store.runs.attempts import (
+    Assignment,
+    DeadJob,
+    Exchange,
+    Holder,
+    Notice,
+    PlainJob,
+    Report,
+    Wanted,
+)
 from jobtick_workers.child.pings import Pinger
 from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item

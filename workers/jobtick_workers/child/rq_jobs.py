@@ -11,9 +11,9 @@ from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
 from jobtick.errors import StoreError, UnavailableError, shown
-from jobtick.store.attempts import DeadJob, PlainJob
-from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
+from jobtick.store.runs.attempts import DeadJob, PlainJob
+from jobtick.store.schedules.catalog import server_time
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.rq_copy import rq_under
 from jobtick_workers.settings import Settings

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobtick.errors import valid_text
-from jobtick.store.attempts import Outcome, PlainJob, Report
+from jobtick.store.runs.attempts import Outcome, PlainJob, Report
 from jobtick_workers.child.baseline import Baseline
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel

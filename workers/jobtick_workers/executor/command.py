@@ -14,7 +14,7 @@ from jobtick.formats.env_file import Variable, read_env_files
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
 from jobtick.runtime.masking import known
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick.timing.instants import format_time
 from jobtick_workers.executor.programs import CommandGroups
 from jobtick_workers.executor.relay import Relay

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobtick.errors import PermanentError, valid_text
 from jobtick.model.requests import RetryAfter, Skip
 from jobtick.runtime.masking import known
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick.timing.durations import format_duration, to_millis
 from jobtick_workers.executor.tasks import UnknownTaskError
 

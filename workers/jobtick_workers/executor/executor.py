@@ -22,7 +22,7 @@ from jobtick.model.run import CurrentRun, Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
-from jobtick.store.attempts import Assignment, Outcome
+from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
 from jobtick_workers.executor.hooks import HostedHook

@@ -3,7 +3,7 @@
 from jobtick.model.encoding import UnfitError
 from jobtick.model.results import NOT_KEPT, Function, dump_result
 from jobtick.runtime.masking import known
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick_workers.executor.endings import describe
 
 

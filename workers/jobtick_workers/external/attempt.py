@@ -11,9 +11,9 @@ from jobtick.errors import JobtickError, StoreError
 from jobtick.model.external import OWN_FAILURE
 from jobtick.model.run import CurrentRun
 from jobtick.model.schedule import Schedule
-from jobtick.store import leases
-from jobtick.store.attempts import Holder, Outcome
 from jobtick.store.connection.link import Link
+from jobtick.store.runs import leases
+from jobtick.store.runs.attempts import Holder, Outcome
 from jobtick.timing.durations import format_duration
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.relay import Relay

@@ -10,11 +10,12 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.run import CurrentRun, Run, RunState
 from jobtick.model.schedule import Schedule, with_command
 from jobtick.runtime.masking import known
-from jobtick.store import changes, external
-from jobtick.store.attempts import Holder, Report
 from jobtick.store.connection.link import Link
-from jobtick.store.external import Early, Lapsed, Passed, Standing
-from jobtick.store.processes import unique_name
+from jobtick.store.runs import external
+from jobtick.store.runs.attempts import Holder, Report
+from jobtick.store.runs.external import Early, Lapsed, Passed, Standing
+from jobtick.store.schedules import changes
+from jobtick.store.upkeep.processes import unique_name
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import format_time, from_ms
 from jobtick_workers.external.attempt import Attempt, Done, Lease

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from contextvars import Context
 
-from jobtick.store.processes import unique_name
+from jobtick.store.upkeep.processes import unique_name
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.concurrent import ConcurrentRunner
 from jobtick_workers.child.dispatcher import Dispatcher

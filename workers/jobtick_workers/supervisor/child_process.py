@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from jobtick.store.processes import host_name
+from jobtick.store.upkeep.processes import host_name
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.main import live

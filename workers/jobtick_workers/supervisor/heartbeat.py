@@ -11,12 +11,12 @@ from jobtick.errors import StoreError
 from jobtick.model import parameters
 from jobtick.model.parameters import Parameters
 from jobtick.runtime.log import EventLog
-from jobtick.store import leases
-from jobtick.store.attempts import STALE, Outcome, Report
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
-from jobtick.store.leases import Departure, Held, LiveOutput, Member, Renewal
 from jobtick.store.records import Process
+from jobtick.store.runs import leases
+from jobtick.store.runs.attempts import STALE, Outcome, Report
+from jobtick.store.runs.leases import Departure, Held, LiveOutput, Member, Renewal
 from jobtick_workers.messages import LaneFree
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.oversight import Child, Orphan, log_ending

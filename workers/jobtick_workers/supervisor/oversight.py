@@ -10,8 +10,8 @@ from typing import NamedTuple
 from jobtick.model.run import RunState
 from jobtick.runtime.log import EventLog
 from jobtick.runtime.masking import known
-from jobtick.store.attempts import STALE, Outcome, PlainJob, Report
-from jobtick.store.leases import Departure
+from jobtick.store.runs.attempts import STALE, Outcome, PlainJob, Report
+from jobtick.store.runs.leases import Departure
 from jobtick.timing.durations import format_duration
 from jobtick_workers import messages
 from jobtick_workers.child.shared import DEAF_GRACE, DUMP_SIGNAL

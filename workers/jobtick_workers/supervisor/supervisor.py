@@ -14,11 +14,11 @@ from jobtick.runtime.masking import known
 from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.assembly import script
-from jobtick.store.catalog import server_time
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
-from jobtick.store.processes import leave, this_process
 from jobtick.store.records import Process
+from jobtick.store.schedules.catalog import server_time
+from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jobtick.model.run import Progress
 from jobtick.runtime.masking import known
-from jobtick.store.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome
 from jobtick.timing.durations import format_duration
 from jobtick_workers.messages import Began, Ended
 from jobtick_workers.output import MaskedOutput

@@ -10,7 +10,7 @@ from jobtick import errors
 from jobtick.django.backend.api import InvalidTask, TaskError, TaskResult, TaskResultStatus
 from jobtick.django.backend.tasks import NOTES, AnyTask, as_django_has_it
 from jobtick.model.run import Attempt, Run, RunState
-from jobtick.store.processes import host_and_pid
+from jobtick.store.upkeep.processes import host_and_pid
 
 _STATUS = {
     RunState.QUEUED: TaskResultStatus.READY,

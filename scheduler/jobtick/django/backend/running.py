@@ -19,7 +19,7 @@ from jobtick.model import declaring
 from jobtick.model.registry import current_run, on_final_failure, registry
 from jobtick.model.requests import Skip
 from jobtick.model.run import Attempt, Run, RunState
-from jobtick.store.processes import host_name
+from jobtick.store.upkeep.processes import host_name
 
 
 class ReturnValueError(PermanentError, TypeError):

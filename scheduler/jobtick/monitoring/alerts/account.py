@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jobtick.monitoring.alerts.alert import Alert
-from jobtick.store.alerts import Held, Hold
 from jobtick.store.definitions import DAMAGE
+from jobtick.store.monitoring.alerts import Held, Hold
 from jobtick.store.scripts import Operation
 
 _FIELDS_AT_ONCE = 2000

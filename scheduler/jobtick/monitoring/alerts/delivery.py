@@ -13,8 +13,8 @@ from jobtick.monitoring.alerts.routes import Route
 from jobtick.monitoring.alerts.stragglers import Stragglers
 from jobtick.monitoring.alerts.teller import Teller, Wishes
 from jobtick.runtime.log import EventLog
-from jobtick.store.alerts import Hold, RouteTakenError, read_standings
 from jobtick.store.connection.link import Link
+from jobtick.store.monitoring.alerts import Hold, RouteTakenError, read_standings
 
 # For how many ms a watchdog has a route to itself. Longer than a delivery may take.
 HOLD = 45_000

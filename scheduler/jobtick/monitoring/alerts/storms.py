@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jobtick.store.alerts import Standing
+from jobtick.store.monitoring.alerts import Standing
 
 # More incidents of one kind than this, in one round, are a storm.
 MOST_OF_A_KIND = 10

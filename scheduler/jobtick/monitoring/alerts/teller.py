@@ -10,9 +10,9 @@ from jobtick.monitoring.alerts import wording
 from jobtick.monitoring.alerts.account import Account, Pending, Word
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.alerts.storms import MOST_OF_A_KIND, batches
-from jobtick.store import alerts, secret_sources
-from jobtick.store.alerts import Announcement, Standing
 from jobtick.store.constants import MOST_ANNOUNCEMENTS
+from jobtick.store.monitoring import alerts, secret_sources
+from jobtick.store.monitoring.alerts import Announcement, Standing
 from jobtick.store.records import TASK_MARK, Incident, public_id
 from jobtick.store.scripts import Operation
 

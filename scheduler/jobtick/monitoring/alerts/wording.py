@@ -12,9 +12,9 @@ from jobtick.model.alert_kinds import KINDS
 from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.health import tell
 from jobtick.runtime.masking import known
-from jobtick.store.alerts import Standing
-from jobtick.store.processes import host_and_pid
+from jobtick.store.monitoring.alerts import Standing
 from jobtick.store.records import Incident
+from jobtick.store.upkeep.processes import host_and_pid
 from jobtick.timing.instants import format_time, from_ms
 
 MOST_NAMED = 20

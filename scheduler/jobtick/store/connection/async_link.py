@@ -15,7 +15,7 @@ from jobtick.store.connection.address import Server, pools_of, reach
 from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.loops import PerLoop, close_with_loop
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.migration import migrate
+from jobtick.store.migrations.migration import migrate
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from jobtick.errors import StoreError
 from jobtick.store.assembly import script
 from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.migration import migrate
+from jobtick.store.migrations.migration import migrate
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")

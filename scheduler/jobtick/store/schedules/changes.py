@@ -11,15 +11,16 @@ from jobtick.model.planner import Slot, Timing
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import UpsertResult
 from jobtick.model.values import check_name, same_json
-from jobtick.store import definitions, secret_sources
-from jobtick.store.audit import By, as_diff, new_call, tasks_to_look_up
-from jobtick.store.catalog import server_time
+from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.definitions import time_or_none
-from jobtick.store.follows import check_follows
+from jobtick.store.monitoring import secret_sources
+from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.records import Policy, StateRecord
+from jobtick.store.schedules.catalog import server_time
+from jobtick.store.schedules.follows import check_follows
+from jobtick.store.schedules.sync_turns import Owner, Turn, TurnLostError, unless_stale
 from jobtick.store.scripts import Call, Operation, batch_among, present, reporting_stored
-from jobtick.store.sync_turns import Owner, Turn, TurnLostError, unless_stale
 
 BATCH = 250
 BATCH_BYTES = 500_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import Run, RunState
-from jobtick.store.history import read_runs
+from jobtick.store.history.reading import read_runs
 from jobtick.store.records import Wait, public_id
 from jobtick.store.scripts import Call, Operation
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from jobtick.model.parameters import Parameters
 from jobtick.model.run import Progress
-from jobtick.store.attempts import (
+from jobtick.store.records import Process
+from jobtick.store.runs.attempts import (
     Ended,
     Outcome,
     PlainJob,
@@ -14,7 +15,6 @@ from jobtick.store.attempts import (
     encode_outcome,
     encode_report,
 )
-from jobtick.store.records import Process
 from jobtick.store.scripts import Call, Operation, present
 
 

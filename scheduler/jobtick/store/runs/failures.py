@@ -10,10 +10,10 @@ from jobtick.model.planner import MAX_BACKLOG
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_name
 from jobtick.store import definitions
-from jobtick.store.audit import By, new_call
-from jobtick.store.catalog import external_refusal, not_found
 from jobtick.store.constants import BATCH
-from jobtick.store.history import LONGEST_LISTING, MOST_RUNS, runs_of
+from jobtick.store.history.reading import LONGEST_LISTING, MOST_RUNS, runs_of
+from jobtick.store.monitoring.audit import By, new_call
+from jobtick.store.schedules.catalog import external_refusal, not_found
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import to_ms
 

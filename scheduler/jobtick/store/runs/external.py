@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 from jobtick.errors import StateError, shown
 from jobtick.model import external, planner
 from jobtick.model.run import CurrentRun, Run
-from jobtick.store import changes, definitions
-from jobtick.store.attempts import Holder, Report, encode_report
-from jobtick.store.catalog import Stored, require_stored
+from jobtick.store import definitions
 from jobtick.store.connection.session import Session
+from jobtick.store.runs.attempts import Holder, Report, encode_report
+from jobtick.store.schedules import changes
+from jobtick.store.schedules.catalog import Stored, require_stored
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import format_time, from_ms

@@ -19,7 +19,8 @@ from jobtick.model.oversight import AuditEntry
 from jobtick.model.parameters import Parameters
 from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
 from jobtick.runtime.masking import MASK, Masker
-from jobtick.store import definitions, secret_sources
+from jobtick.store import definitions
+from jobtick.store.monitoring import secret_sources
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 

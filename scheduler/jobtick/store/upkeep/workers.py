@@ -5,10 +5,10 @@ from collections import defaultdict
 
 from jobtick.model.oversight import Worker
 from jobtick.model.run import RunState
-from jobtick.store.history import read_runs
-from jobtick.store.processes import host_and_pid
+from jobtick.store.history.reading import read_runs
 from jobtick.store.records import Process
 from jobtick.store.scripts import Call, Operation
+from jobtick.store.upkeep.processes import host_and_pid
 
 
 def live_workers() -> Operation[list[Worker]]:

@@ -12,9 +12,9 @@ from jobtick.model.keywords import Duration, Time
 from jobtick.model.run import Run
 from jobtick.model.values import check_name, invalid
 from jobtick.store import definitions
-from jobtick.store.audit import By, new_call
-from jobtick.store.catalog import external_refusal, not_found, require_stored
 from jobtick.store.connection.session import Session
+from jobtick.store.monitoring.audit import By, new_call
+from jobtick.store.schedules.catalog import external_refusal, not_found, require_stored
 from jobtick.store.scripts import Block, Call, Operation, Sleep, present, reporting_stored
 from jobtick.timing.durations import parse_time_left
 from jobtick.timing.instants import format_time, from_ms, parse_end, parse_time, to_ms

@@ -12,10 +12,12 @@ from jobtick.model.moments import on_from, read_moment
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name, invalid
 from jobtick.runtime.masking import Masker
-from jobtick.store import changes, definitions, secret_sources
-from jobtick.store.audit import By, new_call
-from jobtick.store.catalog import Stored, not_found, read_stored, require_schedule, server_time
+from jobtick.store import definitions
 from jobtick.store.connection.session import Session
+from jobtick.store.monitoring import secret_sources
+from jobtick.store.monitoring.audit import By, new_call
+from jobtick.store.schedules import changes
+from jobtick.store.schedules.catalog import Stored, not_found, read_stored, require_schedule, server_time
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, from_ms

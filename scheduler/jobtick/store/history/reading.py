@@ -11,8 +11,9 @@ from jobtick.errors import NotFoundError, shown
 from jobtick.model.results import shown_result
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_choice, check_count, check_name
-from jobtick.store import definitions, secret_sources
-from jobtick.store.audit import differences, tasks_to_look_up
+from jobtick.store import definitions
+from jobtick.store.monitoring import secret_sources
+from jobtick.store.monitoring.audit import differences, tasks_to_look_up
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -42,16 +43,18 @@ class Dated(NamedTuple):
     run: Run
 
 
-class Making(NamedTuple):
+class RunDefinition(NamedTuple):
     """What a run was made with."""
 
     fields: dict[str, Any]  # as JSON values, without the defaults
     changes: dict[str, list[Any]] | None  # to its schedule since, masked; `None` if it has no schedule
     upstream: dict[str, Any]  # the result of each schedule that it follows, as people see it
     unresolved: bool  # it is an enqueued run whose failure is still a problem
-    earlier: dict[int, "Making"]  # before a retry gave it another definition, by the last attempt that had it
+    earlier: dict[
+        int, "RunDefinition"
+    ]  # before a retry gave it another definition, by the last attempt that had it
 
-    def of_attempt(self, number: int) -> "Making":
+    def of_attempt(self, number: int) -> "RunDefinition":
         return next((each for last, each in self.earlier.items() if 0 < number <= last), self)
 
 
@@ -117,7 +120,7 @@ def get_run(id: str) -> Operation[Run | None]:
     return next(iter((yield from read_runs([check_name(id, "run")]))), None)
 
 
-def making_of(run_id: str) -> Operation[Making | None]:
+def definition_of_run(run_id: str) -> Operation[RunDefinition | None]:
     """`None` for slots that became no run, and for a run that is not on record."""
     answer = yield Call("history/read_making", {"run": run_id})
     if not (definition := answer.get("definition")):
@@ -131,9 +134,11 @@ def making_of(run_id: str) -> Operation[Making | None]:
     tasks = {task for text in every for task in tasks_to_look_up(id, text, now)} if now else ()
     named = (yield from secret_sources.read(tasks=list(tasks))).parameters
 
-    def made(text: str, earlier: dict[int, Making]) -> Making:
+    def made(text: str, earlier: dict[int, RunDefinition]) -> RunDefinition:
         changes = differences(id, text, now, named) if now else None
-        return Making(definitions.stored_fields(text), changes, upstream, "unresolved" in answer, earlier)
+        return RunDefinition(
+            definitions.stored_fields(text), changes, upstream, "unresolved" in answer, earlier
+        )
 
     return made(
         definition, {each["last"]: made(each["definition"], {}) for each in answer.get("earlier", ())}

@@ -10,10 +10,11 @@ from tzdata import IANA_VERSION  # type: ignore[import-untyped]
 
 from jobtick.model import planner
 from jobtick.model.planner import Slot
-from jobtick.store import definitions, recovery
-from jobtick.store.changes import move_to
+from jobtick.store import definitions
 from jobtick.store.records import StateRecord
+from jobtick.store.schedules.changes import move_to
 from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.upkeep import recovery
 
 # With nothing known to have changed, a ticker still checks so many steps of 200 at its start.
 _STEPS_AT_START = 5

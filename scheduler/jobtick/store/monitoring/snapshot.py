@@ -73,7 +73,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class Snapshot:
     """Times are in ms. Each list of troubles stops at about `MOST`."""
 
     now: int
@@ -102,7 +102,7 @@ class Survey:
     duration: Histogram
 
 
-def survey(queue: str | None = None) -> Operation[Survey]:
+def survey(queue: str | None = None) -> Operation[Snapshot]:
     answer = yield Call("survey/read", present(most=MOST, queue=queue))
     now, stats = answer["now"], {name: int(value) for name, value in answer["stats"].items()}
     processes = sorted(
@@ -140,7 +140,7 @@ def survey(queue: str | None = None) -> Operation[Survey]:
     for id, followers in sorted(answer["unfounded"].items()):
         for follower in followers.splitlines():
             dangling.setdefault(follower, []).append(id)
-    return Survey(
+    return Snapshot(
         now=now,
         refusal=answer.get("refusal"),
         rq=answer["rq"],

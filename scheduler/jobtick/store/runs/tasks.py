@@ -11,7 +11,7 @@ from jobtick.model.stored import StoredTask
 from jobtick.model.tracing import Trace
 from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
-from jobtick.store.history import read_runs
+from jobtick.store.history.reading import read_runs
 from jobtick.store.records import RunRecord, StateRecord, public_id
 from jobtick.store.scripts import Call, Operation, present, reporting_stored
 from jobtick.timing.durations import to_millis

@@ -12,9 +12,9 @@ from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import back_from, read_moment
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_count, check_name, check_tag
-from jobtick.store.catalog import all_ids, server_time
-from jobtick.store.history import LONGEST_LISTING, Dated, check_state, read_dated, runs_of
+from jobtick.store.history.reading import LONGEST_LISTING, Dated, check_state, read_dated, runs_of
 from jobtick.store.records import TASK_MARK
+from jobtick.store.schedules.catalog import all_ids, server_time
 from jobtick.store.scripts import Call, Operation, present
 
 _IDS = 1000

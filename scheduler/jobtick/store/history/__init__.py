@@ -1,0 +1,1 @@
+"""Ended runs: how long they are kept, and how they are read."""

@@ -1,0 +1,1 @@
+"""What watchdogs and people are told: incidents, statistics and the audit."""

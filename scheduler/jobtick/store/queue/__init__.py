@@ -1,0 +1,1 @@
+"""Where runs wait: RQ's queues, timers, locks and rates."""

@@ -1,0 +1,1 @@
+"""Runs, from when they are made until they end."""

@@ -1,0 +1,1 @@
+"""Schedules: their definitions, their slots, their pauses and their followers."""

@@ -1,0 +1,1 @@
+"""What tickers do beside making runs, and which processes are alive."""
