@@ -178,8 +178,8 @@ def _work(link: Link, executor: Executor, holder: Holder) -> Iterator[Run]:
     while (reply := link.run(attempts.exchange(holder, (), wanted))).taken or reply.more:
         for work in reply.taken:
             if isinstance(work, attempts.PlainJob):
-                aside = work._replace(set_aside="jobtick.testing runs only jobtick's own jobs.")
-                link.run(attempts.exchange(holder, [aside], Wanted()))
+                rejected = work._replace(rejected="jobtick.testing runs only jobtick's own jobs.")
+                link.run(attempts.exchange(holder, [rejected], Wanted()))
             elif isinstance(work, attempts.Assignment):
                 _attempt(link, executor, holder, work)
                 if run := link.run(reading.get_run(work.run.id)):

@@ -329,7 +329,7 @@ def taking_what_is_set_apart(rig):
     for hand in rig.take_many(3):
         hand.finish("interrupted", crowd=2)
     assert rig.take_many(3) == []
-    return lambda: [hand.run for hand in rig.take_many(3, holder="taker", apart=True)]
+    return lambda: [hand.run for hand in rig.take_many(3, holder="taker", isolated=True)]
 
 
 @scene("recovery/sweep")

@@ -222,7 +222,7 @@ class Tripwire:
         return os.mkdir, (self._path,)
 
 
-def test_a_pickled_job_is_set_aside_unread(jobs, redis, worker, tmp_path):
+def test_a_pickled_job_is_rejected_unread(jobs, redis, worker, tmp_path):
     tripwire, pickling = Tripwire(tmp_path / "unpickled"), Queue("jobs", connection=redis)
     job = pickling.enqueue("builtins.print", tripwire, meta={"also": tripwire})
     data = redis.hmget(job.key, "data", "meta")

@@ -188,15 +188,15 @@ def test_receipts_are_dropped_after_a_minute(url, redis, rig):
     assert sum(name.startswith(b"receipt:") for name in redis.hkeys("jobs:meta")) == 1  # the sweep's own
 
 
-def test_a_run_that_is_turned_out_goes_alone_then_pays_and_a_retry_starts_afresh(jobs, rig):
+def test_a_run_that_is_evicted_goes_alone_then_pays_and_a_retry_starts_afresh(jobs, rig):
     run = jobs.enqueue("t", attempts=1)
     for _ in range(2):
         [hand] = rig.take_many(5)
-        assert hand.finish("interrupted", turned_out=True).ended == "queued"
+        assert hand.finish("interrupted", evicted=True).ended == "queued"
     assert rig.take_many(5) == []
-    assert rig.take_many(5, apart=True, company=1) == []
-    [hand] = rig.take_many(5, apart=True)
-    assert hand.finish("interrupted", turned_out=True).ended == "failed"
+    assert rig.take_many(5, isolated=True, company=1) == []
+    [hand] = rig.take_many(5, isolated=True)
+    assert hand.finish("interrupted", evicted=True).ended == "failed"
     jobs.retry(run.id)
     assert len(rig.take_many(5)) == 1
 

@@ -196,7 +196,7 @@ def test_a_process_that_is_due_for_recycling_is_replaced_while_its_last_attempt_
 
 @pytest.mark.slow
 @shared
-def test_a_run_that_is_turned_out_twice_then_runs_alone(jobs, worker, ledger, tmp_path):
+def test_a_run_that_is_evicted_twice_then_runs_alone(jobs, worker, ledger, tmp_path):
     worker(*TASKS)
     long = jobs.enqueue("bystander", attempts=1)
     for number in (1, 2):

@@ -110,7 +110,7 @@ class ConcurrentRunner(BaseRunner):
             # Some other code may have cancelled every task on the loop. Alone, it can only have been its own.
             if issubclass(type(ending.error), asyncio.CancelledError) and item.crowd != 1:
                 reason = "It was cancelled by other code in its process."
-                ending = Ending(ending.outcome._replace(result="interrupted", error=reason, turned_out=True))
+                ending = Ending(ending.outcome._replace(result="interrupted", error=reason, evicted=True))
         work.close(self.stray)
         if work.written:
             output.end()

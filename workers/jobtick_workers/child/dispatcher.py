@@ -50,14 +50,14 @@ HOOK_TIMEOUT = 30
 
 
 class Dispatcher:
-    """A process has `per_process` lanes, each for one piece of work. With `apart`, it takes only runs set apart."""
+    """A process has `per_process` lanes, each for one piece of work. With `isolated`, it takes only isolated runs."""
 
-    def __init__(self, name: str, runner: BaseRunner, apart: bool) -> None:
+    def __init__(self, name: str, runner: BaseRunner, isolated: bool) -> None:
         self._runner = runner
         self._settings = settings = runner.settings
         self._channel = runner.channel
         self._holder = Holder(name, settings.lease, settings.per_process)
-        self._apart = apart
+        self._apart = isolated
         self._link = Link(settings.server, settings.prefix, pinned=True)
         self._wakeup = Wakeup.for_jobs(self._link, settings.queues)
         self._rq_jobs = RQJobs(name, settings, runner.channel)
@@ -144,7 +144,7 @@ class Dispatcher:
         )
         if self._apart:
             crowd = min((item.crowd or settings.per_process for item in self._underway.values()), default=0)
-            wanted = wanted._replace(apart=True, company=len(self._underway), crowd=crowd or None)
+            wanted = wanted._replace(isolated=True, company=len(self._underway), crowd=crowd or None)
         reply, asked_at = self._ask([item.report for item in done if item.report], wanted)
         if reply is None:
             return

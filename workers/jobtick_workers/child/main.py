@@ -35,7 +35,7 @@ _LEVELS = (
 )
 
 
-def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
+def live(name: str, settings: Settings, channel: Channel, isolated: bool) -> int:
     """Answers the exit status."""
     gc.freeze()  # or each full collection would go through all that the supervisor has imported
     surroundings.process = Place(settings.server, settings.prefix)
@@ -43,7 +43,7 @@ def live(name: str, settings: Settings, channel: Channel, apart: bool) -> int:
         _take_over_streams(channel, settings)
         executor = Executor(settings.per_process, lambda work, group: runner.on_command(work, group))
         runner: BaseRunner = (SharedRunner if settings.shared else AloneRunner)(settings, channel, executor)
-        dispatcher = Dispatcher(name, runner, apart)
+        dispatcher = Dispatcher(name, runner, isolated)
         _start(runner)
         channel.send(Ready(), urgent=True)
         runner.serve(dispatcher.run)

@@ -34,7 +34,7 @@ class RQJobs:
         logging.getLogger("rq").setLevel(logging.WARNING)
 
     def run(self, plain: PlainJob) -> str | None:
-        """Answers why the job is to be set aside, if RQ could not deal with it."""
+        """Answers why the job is to be rejected, if RQ could not deal with it."""
         try:
             worker, job, queue = self._open(plain)
             worker.execute_job(job, queue)

@@ -29,7 +29,7 @@ class Item:
     lane: int
     work: Work
     chore: Callable[[], str | None] | None = None
-    job: PlainJob | None = None  # that the chore runs. It answers why the job is to be set aside, if it is
+    job: PlainJob | None = None  # that the chore runs. It answers why the job is to be rejected, if it is
     crowd: int | None = None  # the most attempts that may share a process with it, itself included
     # Once it has ended.
     report: Report | PlainJob | None = None
@@ -111,7 +111,7 @@ class BaseRunner(ABC):
     def finish(self, item: Item, ending: Ending, output: str) -> None:
         work, outcome = item.work, ending.outcome
         if item.job:
-            item.report = item.job._replace(set_aside=outcome.error)
+            item.report = item.job._replace(rejected=outcome.error)
         elif isinstance(work, Attempt) and not item.stopped:
             item.report = Report(item.lane, work.run.id, work.run.attempt, outcome, output)
             item.error = ending.error

@@ -177,9 +177,7 @@ class Executor:
         except RuntimeError as error:
             if claim():  # the pool has queued it all the same
                 on_end(
-                    Ending(
-                        Outcome("interrupted", f"The worker could not start it: {error}.", turned_out=True)
-                    )
+                    Ending(Outcome("interrupted", f"The worker could not start it: {error}.", evicted=True))
                 )
 
     def stop(self, work: Work, grace: float) -> None:

@@ -57,20 +57,22 @@ class ChildThread(ChildHandle):
     killable = False
 
     def __init__(
-        self, settings: Settings, apart: bool, loop: asyncio.AbstractEventLoop, context: Context
+        self, settings: Settings, isolated: bool, loop: asyncio.AbstractEventLoop, context: Context
     ) -> None:
         super().__init__()
         self.name, self.pid = unique_name(), os.getpid()
         with ExitStack() as on_failure:
             self._runner = _HostedRunner(settings, Channel(self._connect(on_failure), self.state), loop)
             self._runner.executor.context = context
-            threading.Thread(target=self._live, args=[apart], name="jobtick-dispatcher", daemon=True).start()
+            threading.Thread(
+                target=self._live, args=[isolated], name="jobtick-dispatcher", daemon=True
+            ).start()
             on_failure.pop_all()
 
-    def _live(self, apart: bool) -> None:
+    def _live(self, isolated: bool) -> None:
         runner, status = self._runner, 0
         try:
-            with closing(Dispatcher(self.name, runner, apart)) as dispatcher:
+            with closing(Dispatcher(self.name, runner, isolated)) as dispatcher:
                 runner.channel.send(Ready(), urgent=True)
                 runner.serve(dispatcher.run)
                 runner.channel.send()

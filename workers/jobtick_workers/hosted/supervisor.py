@@ -29,8 +29,8 @@ class HostedSupervisor(Supervisor):
     def _wants_children(self) -> bool:
         return super()._wants_children() and not self._loop.is_closed()
 
-    def _new_child(self, apart: bool) -> ChildHandle:
-        return ChildThread(self._settings, apart, self._loop, self._context)
+    def _new_child(self, isolated: bool) -> ChildHandle:
+        return ChildThread(self._settings, isolated, self._loop, self._context)
 
     def _listen(self) -> None:
         super()._listen()

@@ -19,7 +19,7 @@ from jobtick_workers.supervisor.sockets import connections, hang_up
 class ChildProcess(ChildHandle):
     """It leads a session, which holds all that it starts. Nothing here blocks."""
 
-    def __init__(self, settings: Settings, apart: bool, in_child: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, isolated: bool, in_child: Callable[[], None]) -> None:
         """The child first calls `in_child`, to let go of what is the supervisor's."""
         super().__init__()
         with ExitStack() as on_failure:
@@ -41,7 +41,7 @@ class ChildProcess(ChildHandle):
                 hang_up(inherited)
                 if os.getppid() == supervisor:
                     channel = Channel(ends, self.state)
-                    status = live(self.name, settings, channel, apart)
+                    status = live(self.name, settings, channel, isolated)
             finally:
                 os._exit(status)
         for descriptor in (ends.messages, ends.output_writer, ends.control):

@@ -53,7 +53,7 @@ class Heartbeat:
         self.orphans: list[Orphan] = []
         self.departures: list[Departure] = []
         self.error: StoreError | None = None
-        self.apart = 0  # runs that wait for a process with little company
+        self.isolated = 0  # runs that wait for a process with little company
         self._link = link
         self._settings = settings
         self._log = log
@@ -139,10 +139,16 @@ class Heartbeat:
                 if beat.renewing:
                     held = [_held(child, work) for child, work in beat.checked]
                     departed = [each.holder for each in list(self.departures)]
-                    apart = settings.queues if settings.per_process > 1 else ()
+                    isolated = settings.queues if settings.per_process > 1 else ()
                     beat.renewal = run(
                         leases.renew(
-                            settings.lease, beat.process, beat.members, departed, held, apart, beat.parameters
+                            settings.lease,
+                            beat.process,
+                            beat.members,
+                            departed,
+                            held,
+                            isolated,
+                            beat.parameters,
                         )
                     )
                 if beat.orphans or beat.departures:
@@ -178,7 +184,7 @@ class Heartbeat:
         return True
 
     def _after_renewal(self, beat: _Beat, renewal: Renewal) -> None:
-        self.apart, self._recorded = renewal.apart, beat.parameters
+        self.isolated, self._recorded = renewal.isolated, beat.parameters
         for child in beat.children:
             child.renewed_at = beat.asked_at
         # A child says that work has ended before it tells Redis, so what Redis no longer has may simply be over.
@@ -204,7 +210,7 @@ class Heartbeat:
 
 
 def takes_runs(child: Child) -> bool:
-    return not (child.retiring_since or child.trouble or child.apart)
+    return not (child.retiring_since or child.trouble or child.isolated)
 
 
 def _held(child: Child, work: Tracked) -> Held:

@@ -44,12 +44,12 @@ class Child:
         self,
         process: ChildHandle,
         settings: Settings,
-        apart: bool,
+        isolated: bool,
         log: EventLog,
         on_message: Callable[["Child", Message], None],
     ) -> None:
         self.process = process
-        self.apart = apart
+        self.isolated = isolated
         self.ready = False
         self.leaving = False
         self.retiring_since: float | None = None
@@ -371,7 +371,7 @@ class Child:
         if not crashed or unfinished:
             return Departure(process.name, Outcome("interrupted", "Its worker left before starting it."))
         shared = self._settings.shared
-        return Departure(process.name, Outcome("interrupted" if shared else "lost", cause, turned_out=shared))
+        return Departure(process.name, Outcome("interrupted" if shared else "lost", cause, evicted=shared))
 
     def _orphan(self, work: Tracked, outcome: Outcome) -> None:
         began = work.began

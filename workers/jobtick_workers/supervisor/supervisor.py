@@ -213,37 +213,37 @@ class Supervisor:
     def _fork_missing(self) -> None:
         started = time.monotonic()
         while self._wants_children() and self._fork_at <= (now := time.monotonic()) < started + _TICK:
-            regular = [child for child in self._children if not child.apart]
+            regular = [child for child in self._children if not child.isolated]
             most = self._settings.concurrency
             # A shared process may wait a long time for its last attempts, so it is replaced before it has gone.
             lingering = sum(
                 self._settings.shared and now > (child.retiring_since or now) + 1 for child in regular
             )
             if len(regular) - min(lingering, most) < most:
-                self._fork(apart=False)
-            elif self._heartbeat.apart and len(self._children) - len(regular) <= most:
-                self._heartbeat.apart = 0
-                self._fork(apart=True)
+                self._fork(isolated=False)
+            elif self._heartbeat.isolated and len(self._children) - len(regular) <= most:
+                self._heartbeat.isolated = 0
+                self._fork(isolated=True)
             else:
                 return
 
-    def _new_child(self, apart: bool) -> ChildHandle:
+    def _new_child(self, isolated: bool) -> ChildHandle:
         def in_child() -> None:
             self._guard.disown()
             for child in self._children:
                 child.process.close()
 
         with self._log.out_of_handlers():
-            return ChildProcess(self._settings, apart, in_child)
+            return ChildProcess(self._settings, isolated, in_child)
 
-    def _fork(self, apart: bool) -> None:
+    def _fork(self, isolated: bool) -> None:
         try:
-            process = self._new_child(apart)
+            process = self._new_child(isolated)
         except OSError as error:
             self._log("fork-failed", "error", error=str(error))
             self._fork_at = time.monotonic() + 1
         else:
-            self._children.append(Child(process, self._settings, apart, self._log, self._on_message))
+            self._children.append(Child(process, self._settings, isolated, self._log, self._on_message))
             self._forked += 1
 
     def _update_guard(self) -> None:

@@ -67,7 +67,7 @@ class Tracked:
         assert self.verdict
         traceback = self.ended.outcome.traceback if self.ended else None
         if self.stalled_by and self.verdict == self.timed_out:
-            return Outcome("interrupted", f"Timed out behind {self.stalled_by}.", traceback, turned_out=True)
+            return Outcome("interrupted", f"Timed out behind {self.stalled_by}.", traceback, evicted=True)
         return self.verdict._replace(traceback=traceback)
 
 
@@ -78,7 +78,7 @@ def after_death(work: Tracked, cause: str, unfinished: int, killed_for: str | No
     if work.verdict:
         return work.final_verdict()
     if killed_for:
-        return Outcome("interrupted", f"Its process was killed, because {killed_for}.", turned_out=True)
+        return Outcome("interrupted", f"Its process was killed, because {killed_for}.", evicted=True)
     if unfinished == 1:
         return Outcome("lost", cause)
     error = f"{cause} It had {unfinished:,} attempts, and any may have been the cause."

@@ -36,9 +36,8 @@ class Outcome(NamedTuple):
     error: str | None = None
     traceback: str | None = None
     exit_code: int | None = None
-    turned_out: bool = (
-        False  # of a shared process, on another's account. After the second time the run goes alone
-    )
+    # From a shared process, because of another run. After the second time the run gets a process to itself.
+    evicted: bool = False
     crowd: int | None = None  # from now on, the most attempts that the run's process may have
     reason: str | None = None  # why it skipped, or why its result is not kept
     value: str | None = None  # its result, as JSON
@@ -78,11 +77,11 @@ class PlainJob(NamedTuple):
     lane: int
     queue: str
     id: str
-    set_aside: str | None = None  # why it was not run
+    rejected: str | None = None  # why it was not run
 
 
 class DeadJob(NamedTuple):
-    """A plain RQ job has lost its process and been set aside, and RQ has yet to be told."""
+    """A plain RQ job has lost its process and been rejected, and RQ has yet to be told."""
 
     lane: int
     queue: str
@@ -98,8 +97,8 @@ class Wanted(NamedTuple):
     claim: str | None = None  # this run and no other
     notices: bool = False
     count_backlog: bool = False
-    # Only runs that are set apart, as far as they fit beside `company` attempts whose smallest `crowd` is this.
-    apart: bool = False
+    # Only runs that are isolated, as far as they fit beside `company` attempts whose smallest `crowd` is this.
+    isolated: bool = False
     company: int = 0
     crowd: int | None = None
 
@@ -153,11 +152,11 @@ def exchange(
         request["lanes"] = holder.lanes
     if wanted.weights:
         request |= {"weights": wanted.weights, "turn": wanted.turn}
-    if wanted.claim or wanted.notices or wanted.count_backlog or wanted.apart:
+    if wanted.claim or wanted.notices or wanted.count_backlog or wanted.isolated:
         options = {**wanted._asdict(), "count": wanted.count_backlog}
         request |= {
             name: options[name]
-            for name in ("claim", "notices", "count", "apart", "company", "crowd")
+            for name in ("claim", "notices", "count", "isolated", "company", "crowd")
             if options[name]
         }
     answer = yield Call("attempts/report_and_take", request, tuple(texts), meanwhile)
@@ -179,7 +178,7 @@ def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]
         return {
             "lane": report.lane,
             "job": report.id,
-            **({"error": valid_text(report.set_aside)} if report.set_aside else {}),
+            **({"error": valid_text(report.rejected)} if report.rejected else {}),
         }
     fields = encode_outcome(report.outcome)
     fields["lane"], fields["run"], fields["attempt"] = report.lane, report.run, report.attempt
@@ -206,7 +205,7 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
         fields["wait"] = outcome.wait
     if not outcome.done:
         fields["chance"] = _chance()
-        for name in ("error", "traceback", "turned_out", "crowd"):
+        for name in ("error", "traceback", "evicted", "crowd"):
             if value := getattr(outcome, name):
                 fields[name] = valid_text(value) if isinstance(value, str) else value
     return fields

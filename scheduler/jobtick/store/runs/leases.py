@@ -39,7 +39,7 @@ class Renewal(NamedTuple):
 
     lost: set[int]
     stops: dict[int, str]  # why each is to be stopped
-    apart: int  # how many runs wait for a process with little company
+    isolated: int  # how many runs wait for a process with little company
 
 
 class LiveOutput(NamedTuple):
@@ -66,7 +66,7 @@ def renew(
     members: Sequence[Member],
     departed: Sequence[str],
     held: Sequence[Held],
-    apart_queues: Sequence[str] = (),
+    isolated_queues: Sequence[str] = (),
     parameters: Mapping[str, Parameters] | None = None,
 ) -> Operation[Renewal]:
     request = present(
@@ -75,12 +75,12 @@ def renew(
         members=[member._asdict() for member in members],
         departed=departed,
         held=[{"lane": f"{holder}/{lane}" if lane else holder, "run": run} for holder, lane, run in held],
-        apart=apart_queues,
+        isolated=isolated_queues,
         parameters=parameters or None,
     )
     answer = yield Call("leases/renew", request)
     return Renewal(
-        set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["apart"]
+        set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["isolated"]
     )
 
 

@@ -3,7 +3,7 @@
 -- Takes:   holder, lease, and `lanes` if it has more than one; reports (see `take_report` in attempts.lua);
 --          `free`, the lanes to fill; then `claim`, the one run that a stock worker has popped; or queues, with
 --          any weights and the holder's `turn` among them. `notices`: look for those too. `count`: count the backlog.
---          `apart`: take only runs that are set apart, beside `company` attempts that allow a `crowd` of so many
+--          `isolated`: take only runs that are isolated, beside `company` attempts that allow a `crowd` of so many
 -- Answers: `ended`, for each report (state, or 'stale' if the lease had passed on; retry_at; notice, if it failed for
 --          good); `taken`, each with its lane and one of run, job and notice; `more` if the search was cut short;
 --          `backlog`
@@ -193,8 +193,8 @@ end
 
 -- Answers true if the search was cut short.
 local function fill_lanes()
-  local notices, queues = request.notices and not request.apart and all_queues(), not request.apart and all_queues()
-  local apart = (request.apart or (request.notices and not request.lanes)) and all_queues()
+  local notices, queues = request.notices and not request.isolated and all_queues(), not request.isolated and all_queues()
+  local apart = (request.isolated or (request.notices and not request.lanes)) and all_queues()
   for _, lane in ipairs(request.free) do
     if bytes > SHARED.BATCH_BYTES then return true end
     if not (kept[lane] or (notices and take_with(take_notice, lane, notices)) or (apart and take_with(take_apart, lane, apart))

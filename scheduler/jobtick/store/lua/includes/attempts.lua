@@ -91,7 +91,7 @@ end
 
 local function retry_or_give_up(run, state, outcome)
   -- A run that was alone had nobody else to blame.
-  local result = outcome.turned_out and run.crowd == 1 and 'lost' or outcome.result
+  local result = outcome.evicted and run.crowd == 1 and 'lost' or outcome.result
   if result == 'later' then
     if policy(run).rate_key then hold_back(policy(run).rate_key, now + outcome.wait) end
     run.put_off = (run.put_off or 0) + 1
@@ -103,7 +103,7 @@ local function retry_or_give_up(run, state, outcome)
   local blameless, final = result == 'interrupted' or result == 'later', why_final(run)
   run.ticket = result == 'later' and (run.ticket or 0) or nil -- it was ahead of those that wait
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
-  if outcome.turned_out then
+  if outcome.evicted then
     run.turned_out = (run.turned_out or 0) + 1
     if run.turned_out >= 2 then run.crowd = 1 end
   end

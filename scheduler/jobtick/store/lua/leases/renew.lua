@@ -1,9 +1,9 @@
 -- A supervisor's heartbeat: renews its children's leases, and compares their attempts with the record.
 -- Takes:   lease; process (the supervisor, to report it alive); members (name, pid, busy, takes_runs, leaving); departed
---          (holders whose work it has yet to report); held (lane's name, run); `apart`, queues to count that in;
+--          (holders whose work it has yet to report); held (lane's name, run); `isolated`, queues to count that in;
 --          any `parameters`
 -- Answers: by their places in `held`, from 0: `lost`, the attempts that are not in their lane, and `stops`, the
---          reasons of those that are to be stopped; and `apart`, how many runs are set apart
+--          reasons of those that are to be stopped; and `isolated`, how many runs are isolated
 --@include staging
 --@include parameters
 --@include processes
@@ -21,7 +21,7 @@ for _, member in ipairs(request.members) do
   end
 end
 
-local reply = { lost = {}, stops = {}, apart = 0 }
+local reply = { lost = {}, stops = {}, isolated = 0 }
 if request.held[1] then
   local lanes, ids = {}, {}
   for index, each in ipairs(request.held) do lanes[index], ids[index] = each.lane, each.run end
@@ -40,5 +40,5 @@ if request.process then
   report_alive(request.process)
   for _, member in ipairs(request.members) do register_worker(member, request.process) end
 end
-for _, queue in ipairs(request.apart) do reply.apart = reply.apart + call('ZCARD', P .. 'apart:' .. queue) end
+for _, queue in ipairs(request.isolated) do reply.isolated = reply.isolated + call('ZCARD', P .. 'apart:' .. queue) end
 return answer(reply)
