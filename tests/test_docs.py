@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from jobtick.alerts.alert import Alert
 from jobtick.cli import main
 from jobtick.formats.jobs_toml import load_manifest
-from jobtick.monitoring.alerts.alert import Alert
 from support.processes import free_port
 from support.waiting import wait_for, wait_for_state
 

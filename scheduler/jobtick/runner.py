@@ -11,11 +11,11 @@ from typing import Self
 
 import redis
 
+from jobtick.alerts.routes import url_route
 from jobtick.client.links import Links
 from jobtick.errors import StateError
 from jobtick.model.keywords import Duration
 from jobtick.model.values import check_count, invalid
-from jobtick.monitoring.alerts.routes import url_route
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.store.connection.link import Link
 from jobtick.store.schedules.catalog import server_time

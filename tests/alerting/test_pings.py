@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobtick.monitoring.pings import run_address
+from jobtick.alerts.pings import run_address
 from jobtick.services import watchdog as watchdog_module
 from jobtick.store.runs import attempts
 from support.kinds import at_both

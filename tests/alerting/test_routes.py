@@ -8,9 +8,9 @@ from email.utils import formatdate
 
 import pytest
 
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.http import DeliveryError
-from jobtick.monitoring.alerts.routes import command_route, url_route
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.http import DeliveryError
+from jobtick.alerts.routes import command_route, url_route
 from support.waiting import wait_for
 
 SLACK = "https://hooks.slack.com/services/T1/B1/s3cret"
@@ -103,7 +103,7 @@ def test_output_cannot_end_discords_code_block(services):
     ],
 )
 def test_slacks_and_discords_own_urls_need_no_extra(services, monkeypatch, url):
-    monkeypatch.setitem(sys.modules, "jobtick.monitoring.alerts.apprise_route", None)
+    monkeypatch.setitem(sys.modules, "jobtick.alerts.apprise_route", None)
     url_route(url).send(failure())
     assert ERROR in services.messages[0].text
 

@@ -11,7 +11,7 @@ from jobtick_workers.messages import Began, WantsOutput
 from jobtick_workers.output import HEAD, TAIL, Output
 from jobtick_workers.settings import Settings
 from jobtick_workers.shared_state import SharedState
-from jobtick_workers.supervisor.oversight import Child
+from jobtick_workers.supervisor.child_monitor import Child
 from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 

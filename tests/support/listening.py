@@ -1,8 +1,8 @@
 """A watchdog worked by hand on a rig's clock, and routes that record what they are told."""
 
-from jobtick.monitoring.alerts.http import DeliveryError
-from jobtick.monitoring.alerts.routes import Route
-from jobtick.monitoring.alerts.routing import wishes_by_route
+from jobtick.alerts.http import DeliveryError
+from jobtick.alerts.routes import Route
+from jobtick.alerts.routing import configure_routes
 from jobtick.services.watchdog import Watchdog
 
 
@@ -31,7 +31,7 @@ class Listener:
 class HandWatchdog:
     def __init__(self, rig, *general, repeat=None, link=None, **by_tag):
         tagged = [(tag, listener.route) for tag, listener in by_tag.items()]
-        routes = wishes_by_route([each.route for each in general], tagged, repeat, link)
+        routes = configure_routes([each.route for each in general], tagged, repeat, link)
         self.watchdog = Watchdog(rig.link, routes, 10, None, self._log)
 
     def _log(self, event, *level, error="", **fields):

@@ -14,7 +14,7 @@ from jobtick.model.values import check_web_url
 from jobtick.runtime.log import EventLog, LogFormat
 
 if TYPE_CHECKING:
-    from jobtick.monitoring.alerts.routes import Route
+    from jobtick.alerts.routes import Route
 
 
 @click.command()
@@ -119,8 +119,8 @@ def watch(
     Example:
       jobtick watch --notify https://ops.example.com/hooks/jobs --test
     """
-    from jobtick.monitoring.alerts.routes import command_route, url_route
-    from jobtick.monitoring.alerts.routing import tagged_route, wishes_by_route
+    from jobtick.alerts.routes import command_route, url_route
+    from jobtick.alerts.routing import configure_routes, tagged_route
     from jobtick.runtime.modules import set_up_django
     from jobtick.services.lifetime import Stop
     from jobtick.services.watchdog import run_watchdog
@@ -144,13 +144,13 @@ def watch(
     if not routes:
         log("no-route", "warning", hint=f"{'other ' * bool(tagged)}alerts are only logged; add --notify URL")
     run_watchdog(
-        url, prefix, wishes_by_route(routes, tagged, every, link), pace, ping, log, Stop.on_signals()
+        url, prefix, configure_routes(routes, tagged, every, link), pace, ping, log, Stop.on_signals()
     )
 
 
 def _test(routes: "list[Route]", link: str | None) -> bool:
-    from jobtick.monitoring.alerts.http import DeliveryError
-    from jobtick.monitoring.alerts.wording import linked
+    from jobtick.alerts.http import DeliveryError
+    from jobtick.alerts.wording import linked
     from jobtick.services.watchdog import own_alert
 
     if not routes:

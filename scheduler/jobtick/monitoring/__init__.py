@@ -1,1 +1,1 @@
-"""What is wrong, and who hears of it."""
+"""What is wrong: health and metrics."""

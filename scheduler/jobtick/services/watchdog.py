@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 
 from redis import Redis
 
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.delivery import Delivery
+from jobtick.alerts.http import DeliveryError
+from jobtick.alerts.pings import RateLimitedError, send_ping
+from jobtick.alerts.planner import RouteConfig
+from jobtick.alerts.routes import LOG_ROUTE, Route
 from jobtick.errors import StoreError
 from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.monitoring import health
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.delivery import Delivery
-from jobtick.monitoring.alerts.http import DeliveryError
-from jobtick.monitoring.alerts.routes import LOG_ROUTE, Route
-from jobtick.monitoring.alerts.teller import Wishes
 from jobtick.monitoring.health import Problem
-from jobtick.monitoring.pings import RateLimitedError, send_ping
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.connection.link import Link
@@ -40,7 +40,7 @@ class Watchdog:
     def __init__(
         self,
         link: Link,
-        routes: Sequence[tuple[Route, Wishes]],
+        routes: Sequence[tuple[Route, RouteConfig]],
         interval: float,
         ping: str | None,
         log: EventLog,
@@ -53,7 +53,7 @@ class Watchdog:
         self._pinged_at = float("-inf")
         self._process = this_process("watchdog", int(max(15, interval * 3) * 1000))
         self._deliveries = [
-            Delivery(route, wishes, link, self._process.name, log) for route, wishes in routes
+            Delivery(route, config, link, self._process.name, log) for route, config in routes
         ]
         # A thread for each route, so that a slow one delays neither the others nor the next look.
         self._threads = ThreadPoolExecutor(len(self._deliveries) + 1)
@@ -160,12 +160,12 @@ class Watchdog:
 
     def _post(self, alert: Alert) -> None:
         for delivery in self._deliveries:
-            if delivery.wishes.wants(()) and not (alert.reminder and delivery.own):
+            if delivery.config.wants(()) and not (alert.reminder and delivery.own):
                 delivery.own.append(alert)
         self._posted_at = time.monotonic()
 
     def _remind_of(self, alert: Alert) -> None:
-        repeat = self._deliveries[0].wishes.repeat
+        repeat = self._deliveries[0].config.repeat
         if repeat and time.monotonic() - self._posted_at >= repeat / 1000:
             self._post(replace(alert, at=format_time(datetime.now(UTC)), reminder=True))
 
@@ -219,7 +219,7 @@ def own_alert(kind: str, message: str) -> Alert:
 def run_watchdog(
     url: "str | Redis | None",
     prefix: str | None,
-    routes: Sequence[tuple[Route, Wishes]],
+    routes: Sequence[tuple[Route, RouteConfig]],
     interval: float,
     ping: str | None,
     log: EventLog,

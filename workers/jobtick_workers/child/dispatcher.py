@@ -57,7 +57,7 @@ class Dispatcher:
         self._settings = settings = runner.settings
         self._channel = runner.channel
         self._holder = Holder(name, settings.lease, settings.per_process)
-        self._apart = isolated
+        self._isolated = isolated
         self._link = Link(settings.server, settings.prefix, pinned=True)
         self._wakeup = Wakeup.for_jobs(self._link, settings.queues)
         self._rq_jobs = RQJobs(name, settings, runner.channel)
@@ -80,7 +80,7 @@ class Dispatcher:
             room = self._room()
             if done or (room and self._should_look):
                 self._exchange(done, room)
-            elif not self._underway and (self._retired or self._apart or self._settings.claim):
+            elif not self._underway and (self._retired or self._isolated or self._settings.claim):
                 return
             else:
                 self._wait(room)
@@ -142,7 +142,7 @@ class Dispatcher:
         wanted = Wanted(
             lanes, settings.queues, settings.weights, self._turn, settings.claim, notices, self._said_idle
         )
-        if self._apart:
+        if self._isolated:
             crowd = min((item.crowd or settings.per_process for item in self._underway.values()), default=0)
             wanted = wanted._replace(isolated=True, company=len(self._underway), crowd=crowd or None)
         reply, asked_at = self._ask([item.report for item in done if item.report], wanted)
@@ -269,7 +269,7 @@ class Dispatcher:
         """Of a worker's processes that have room, the supervisor has one at a time wait on the queues."""
         runner = self._runner
         runner.tidy()
-        if room and not self._apart and not self._said_idle:
+        if room and not self._isolated and not self._said_idle:
             self._said_idle = True
             self._channel.send_later(Idle())
             self._channel.send(urgent=True)
@@ -280,7 +280,7 @@ class Dispatcher:
             heard = self._wakeup.wait(left, runner.descriptor)
         else:
             heard = False
-            if not self._listen_until and not wait_readable([runner.descriptor], 1) and self._apart:
+            if not self._listen_until and not wait_readable([runner.descriptor], 1) and self._isolated:
                 self._should_look = True
         if heard or (self._listen_until and time.monotonic() >= self._listen_until):
             self._look_afresh()

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from jobtick.monitoring.alerts.http import DeliveryError
-from jobtick.monitoring.pings import IgnoredPingError, Signal, run_address, send_ping
+from jobtick.alerts.http import DeliveryError
+from jobtick.alerts.pings import IgnoredPingError, Signal, run_address, send_ping
 
 
 class _Ping(NamedTuple):

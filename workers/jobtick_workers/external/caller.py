@@ -23,7 +23,7 @@ from jobtick_workers.external.host import Host, say
 from jobtick_workers.groups import adopt_orphans, signal_name
 
 if TYPE_CHECKING:
-    from jobtick.monitoring.pings import Signal
+    from jobtick.alerts.pings import Signal
     from jobtick_workers.child.pings import Pinger
 
 # Once it has a run, it waits this many leases for Redis to come back.

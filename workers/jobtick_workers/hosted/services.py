@@ -11,10 +11,10 @@ from contextvars import copy_context
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from jobtick.alerts.routes import Route
+from jobtick.alerts.routing import configure_routes
 from jobtick.errors import StoreError
 from jobtick.model.registry import registry
-from jobtick.monitoring.alerts.routes import Route
-from jobtick.monitoring.alerts.routing import wishes_by_route
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.services.ticker import run_ticker
@@ -95,8 +95,8 @@ class Services:
             stack.callback(self._stop)
             self._others.append(_Service("ticker", partial(run_ticker, settings.server, settings.prefix)))
             if routes:
-                wishes = wishes_by_route(routes, (), None, None)
-                watch = partial(run_watchdog, settings.server, settings.prefix, wishes, _WATCH_EVERY, None)
+                config = configure_routes(routes, (), None, None)
+                watch = partial(run_watchdog, settings.server, settings.prefix, config, _WATCH_EVERY, None)
                 self._others.append(_Service("watchdog", watch))
             self.close = stack.pop_all().close
         _running[self] = os.getpid()

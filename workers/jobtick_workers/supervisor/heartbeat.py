@@ -19,7 +19,7 @@ from jobtick.store.runs.attempts import STALE, Outcome, Report
 from jobtick.store.runs.leases import Departure, Held, LiveOutput, Member, Renewal
 from jobtick_workers.messages import LaneFree
 from jobtick_workers.settings import Settings
-from jobtick_workers.supervisor.oversight import Child, Orphan, log_ending
+from jobtick_workers.supervisor.child_monitor import Child, Orphan, log_ending
 from jobtick_workers.supervisor.verdicts import LEASE_LOST, Tracked
 
 # How many attempts one renewal compares with Redis. Beyond that they take turns.

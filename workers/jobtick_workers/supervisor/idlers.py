@@ -1,7 +1,7 @@
 """Has one idle child at a time wait on the queues, so that a new job wakes one process and not all."""
 
 from jobtick_workers.messages import Listen, Look
-from jobtick_workers.supervisor.oversight import Child
+from jobtick_workers.supervisor.child_monitor import Child
 
 # A child listens for a second. One that has not come back by now is passed over.
 _PATIENCE = 1.5

@@ -23,10 +23,10 @@ from jobtick_workers import messages
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_handle import ChildHandle
+from jobtick_workers.supervisor.child_monitor import Child
 from jobtick_workers.supervisor.child_process import ChildProcess
 from jobtick_workers.supervisor.heartbeat import Heartbeat
 from jobtick_workers.supervisor.idlers import Idlers
-from jobtick_workers.supervisor.oversight import Child
 
 # How often deadlines are looked at, in seconds.
 _TICK = 0.05

@@ -39,7 +39,7 @@ class Announcement(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Subject:
     """What holds under a key, which is a kind of trouble and whom it concerns."""
 
     key: str
@@ -49,11 +49,11 @@ class Standing:
     silenced: int = 0  # the end of its schedule's latest silence
     exists: bool = False  # whether these three are from a schedule or task that is there now
 
-    def about(self, incident: Incident) -> "Standing":
+    def about(self, incident: Incident) -> "Subject":
         """The same for another incident. Those of a schedule that is gone go by what they began with."""
         if self.exists:
-            return Standing(self.key, incident, self.tags, self.group, self.silenced, True)
-        return Standing(self.key, incident, incident.tags, incident.group)
+            return Subject(self.key, incident, self.tags, self.group, self.silenced, True)
+        return Subject(self.key, incident, incident.tags, incident.group)
 
 
 class Closing(NamedTuple):
@@ -99,28 +99,28 @@ def read_news(after: str, most: int) -> Operation[tuple[list[Announcement], str]
     return news, after
 
 
-def read_standings(keys: Sequence[str], *, whole: bool = False) -> Operation[list[Standing]]:
+def read_subjects(keys: Sequence[str], *, whole: bool = False) -> Operation[list[Subject]]:
     """Unless it is `whole`, an incident comes without its output."""
-    found: list[Standing] = []
+    found: list[Subject] = []
     for offset in range(0, len(keys), _PAGE):
         answer = yield Call("alerts/read_open", {"keys": keys[offset : offset + _PAGE], "whole": whole})
-        found += map(_standing, answer["found"])
+        found += map(_subject, answer["found"])
     return found
 
 
-def scan_standings(hash: str, cursor: str) -> Operation[tuple[list[Standing], str]]:
+def scan_subjects(hash: str, cursor: str) -> Operation[tuple[list[Subject], str]]:
     answer = yield Call("alerts/read_open", {"hash": hash, "cursor": cursor})
-    return list(map(_standing, answer["found"])), answer["cursor"]
+    return list(map(_subject, answer["found"])), answer["cursor"]
 
 
-def _standing(found: dict[str, Any]) -> Standing:
+def _subject(found: dict[str, Any]) -> Subject:
     incident = None
     with suppress(*definitions.DAMAGE):
         incident = Incident.from_record(found["incident"])
     if "schedule" not in found:
-        return Standing(found["key"], None).about(incident) if incident else Standing(found["key"], None)
+        return Subject(found["key"], None).about(incident) if incident else Subject(found["key"], None)
     now = found["schedule"] or {}
-    return Standing(
+    return Subject(
         found["key"], incident, tuple(now.get("tags", ())), now.get("group"), now.get("silenced", 0), True
     )
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from jobtick.alerts.planner import RouteConfig
+from jobtick.alerts.routes import LOG_ROUTE, Route, url_route
 from jobtick.errors import ScheduleError
 from jobtick.model.values import check_tag
-from jobtick.monitoring.alerts.routes import LOG_ROUTE, Route, url_route
-from jobtick.monitoring.alerts.teller import Wishes
 
 
 def tagged_route(text: str) -> tuple[str, Route]:
@@ -19,9 +19,9 @@ def tagged_route(text: str) -> tuple[str, Route]:
     return check_tag(found[1], "route"), url_route(found[2])
 
 
-def wishes_by_route(
+def configure_routes(
     general: Sequence[Route], tagged: Sequence[tuple[str, Route]], repeat: int | None, dashboard: str | None
-) -> list[tuple[Route, Wishes]]:
+) -> list[tuple[Route, RouteConfig]]:
     """A route that is named twice is there once. The general ones get what no tag claims."""
     rest = {route.key: route for route in general or [LOG_ROUTE]}
     claimed = {tag for tag, _ in tagged}
@@ -32,7 +32,9 @@ def wishes_by_route(
     return [
         (
             route,
-            Wishes(partial(wants, key, {tag for tag, each in tagged if each.key == key}), repeat, dashboard),
+            RouteConfig(
+                partial(wants, key, {tag for tag, each in tagged if each.key == key}), repeat, dashboard
+            ),
         )
         for key, route in (rest | {route.key: route for _, route in tagged}).items()
     ]

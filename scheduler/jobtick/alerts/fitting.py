@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
+from jobtick.alerts.alert import Alert
 from jobtick.errors import valid_text
-from jobtick.monitoring.alerts.alert import Alert
 
 # The error and the output are each cut to this many characters before the other has to give up more.
 FAIR_SHARE = 200

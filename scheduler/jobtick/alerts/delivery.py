@@ -4,17 +4,17 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+from jobtick.alerts import wording
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.http import DeliveryError, PartlyDeliveredError
+from jobtick.alerts.planner import AlertPlanner, RouteConfig
+from jobtick.alerts.route_state import Pending, RouteState
+from jobtick.alerts.routes import Route
+from jobtick.alerts.stragglers import Stragglers
 from jobtick.errors import StoreError, UnavailableError
-from jobtick.monitoring.alerts import wording
-from jobtick.monitoring.alerts.account import Account, Pending
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.http import DeliveryError, PartlyDeliveredError
-from jobtick.monitoring.alerts.routes import Route
-from jobtick.monitoring.alerts.stragglers import Stragglers
-from jobtick.monitoring.alerts.teller import Teller, Wishes
 from jobtick.runtime.log import EventLog
 from jobtick.store.connection.link import Link
-from jobtick.store.monitoring.alerts import Hold, RouteTakenError, read_standings
+from jobtick.store.monitoring.alerts import Hold, RouteTakenError, read_subjects
 
 # For how many ms a watchdog has a route to itself. Longer than a delivery may take.
 HOLD = 45_000
@@ -28,16 +28,16 @@ LONGEST_TURN = 30.0
 
 
 class Delivery:
-    def __init__(self, route: Route, wishes: Wishes, link: Link, watchdog: str, log: EventLog) -> None:
+    def __init__(self, route: Route, config: RouteConfig, link: Link, watchdog: str, log: EventLog) -> None:
         self.route = route
-        self.wishes = wishes
+        self.config = config
         # Alerts about Redis itself, which cannot wait in Redis.
         self.own: deque[Alert] = deque(maxlen=20)
         self._link = link
         self._hold = Hold(route.key, watchdog, HOLD)
         self._log = log
-        self._teller = Teller(wishes)
-        self._account = Account()
+        self._planner = AlertPlanner(config)
+        self._account = RouteState()
         self._stragglers = Stragglers(route.send)
         self._failures = 0
         self._try_at = 0.0
@@ -51,7 +51,7 @@ class Delivery:
             self._stragglers.retry()
         except DeliveryError as error:
             self._log("delivery-failed", "error", route=self.route.label, error=str(error))
-        while self.own and self._send(wording.linked(self.own[0], self.wishes.dashboard)):
+        while self.own and self._send(wording.linked(self.own[0], self.config.dashboard)):
             self.own.popleft()
 
     def deliver_shared(self) -> None:
@@ -61,7 +61,7 @@ class Delivery:
             held = self._link.run(self._hold.take())
             self._account = self._link.run(self._account.refreshed(self._hold, held))
             if len(self._sendable(held.now)) < MOST_PENDING:
-                self._link.run(self._teller.plan(self._account, held.now))
+                self._link.run(self._planner.plan(self._account, held.now))
             self._link.run(self._account.save(self._hold, held.now))
             self._send_pending(held.now)
             self._link.run(self._hold.release())
@@ -73,8 +73,8 @@ class Delivery:
     def _sendable(self, now: int) -> list[Pending]:
         """Those that no silence holds back. One may have begun while the route was down."""
         pending = self._account.pending
-        standings = self._link.run(read_standings([each.key for each in pending if each.key]))
-        silenced = {each.key for each in standings if each.silenced > now}
+        subjects = self._link.run(read_subjects([each.key for each in pending if each.key]))
+        silenced = {each.key for each in subjects if each.silenced > now}
         return _apart(pending, [each for each in pending if each.key in silenced])[0]
 
     def _send_pending(self, now: int) -> None:

@@ -5,8 +5,8 @@ from html import escape
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.fitting import Text, fit, shorten
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.fitting import Text, fit, shorten
 
 DISCORD_LIMIT = 2000
 SLACK_LIMIT = 3000  # that of a block. Slack splits a plain text at 4,000

@@ -5,7 +5,7 @@ from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 from uuid import NAMESPACE_URL, uuid5
 
-from jobtick.monitoring.alerts.http import DeliveryError, post
+from jobtick.alerts.http import DeliveryError, post
 from jobtick.runtime.masking import Masker
 
 Signal = Literal["/start", "/fail", ""]

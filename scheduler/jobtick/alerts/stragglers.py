@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.http import DeliveryError
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.http import DeliveryError
 
 MOST_KEPT = 100
 KEPT_SECONDS = 900

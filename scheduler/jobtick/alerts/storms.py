@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jobtick.store.monitoring.alerts import Standing
+from jobtick.store.monitoring.alerts import Subject
 
 # More incidents of one kind than this, in one round, are a storm.
 MOST_OF_A_KIND = 10
@@ -12,21 +12,21 @@ _MOST_FAMILIES = 5
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def batches(found: Sequence[Standing]) -> list[list[Standing]]:
+def batches(found: Sequence[Subject]) -> list[list[Subject]]:
     """One for each alert, in the order of their first members.
 
     In a storm, ids that start with the same word are a family, such as "user:1" and "user:2". Each large family
     is one alert, so that the few that are unlike the rest still get their own.
     """
-    families: dict[str, dict[str, list[Standing]]] = defaultdict(lambda: defaultdict(list))
+    families: dict[str, dict[str, list[Subject]]] = defaultdict(lambda: defaultdict(list))
     for each in found:
         kind, _, subject = each.key.partition(":")
         word = _WORD.search(subject)
         families[kind][word[0] if word else ""].append(each)
     places = {each.key: place for place, each in enumerate(found)}
-    told: list[list[Standing]] = []
+    told: list[list[Subject]] = []
     for of_a_kind in families.values():
-        rest: list[Standing] = []
+        rest: list[Subject] = []
         for rank, family in enumerate(sorted(of_a_kind.values(), key=len, reverse=True)):
             if len(family) > MOST_OF_A_KIND and rank < _MOST_FAMILIES:
                 told.append(family)

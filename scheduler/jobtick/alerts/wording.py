@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import quote, urlencode, urlsplit
 
+from jobtick.alerts.alert import Alert
 from jobtick.errors import shown
 from jobtick.formats import wording
 from jobtick.formats.masked import masked
 from jobtick.model.alert_kinds import KINDS
-from jobtick.monitoring.alerts.alert import Alert
 from jobtick.monitoring.health import tell
 from jobtick.runtime.masking import known
-from jobtick.store.monitoring.alerts import Standing
+from jobtick.store.monitoring.alerts import Subject
 from jobtick.store.records import Incident
 from jobtick.store.upkeep.processes import host_and_pid
 from jobtick.timing.instants import format_time, from_ms
@@ -28,7 +28,7 @@ def _time(ms: int) -> str:
     return format_time(from_ms(ms))
 
 
-def firing(standing: Standing, incident: Incident, envs: list[dict[str, str]], times: int = 1) -> Alert:
+def firing(subject: Subject, incident: Incident, envs: list[dict[str, str]], times: int = 1) -> Alert:
     """`envs` are those of its schedule and its run."""
     incident = replace(incident, log_tail=incident.log_tail and _without_cut_start(incident.log_tail))
     incident = masked(incident, secrets=(each for env in envs for each in known.in_variables(env)))
@@ -48,8 +48,8 @@ def firing(standing: Standing, incident: Incident, envs: list[dict[str, str]], t
         error=incident.error,
         exit_code=incident.exit_code,
         log_tail=incident.log_tail or None,
-        tags=list(standing.tags),
-        group=standing.group,
+        tags=list(subject.tags),
+        group=subject.group,
         queue=incident.queue,
         host=incident.worker and host_and_pid(incident.worker)[0],
     )
@@ -63,7 +63,7 @@ def _without_cut_start(tail: str) -> str:
     return rest if len(first) <= _LONGEST_DROPPED and rest.strip() else _FIRST_WORD.sub("", tail)
 
 
-def storm(first: Alert, members: Sequence[Standing]) -> Alert:
+def storm(first: Alert, members: Sequence[Subject]) -> Alert:
     """One alert for many incidents. It has the tags, group and queue that all of them share."""
     incidents = [each.incident for each in members if each.incident]
     names = list(dict.fromkeys(each.schedule for each in incidents if each.schedule))[:MOST_NAMED]

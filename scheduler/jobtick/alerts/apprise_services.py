@@ -10,10 +10,10 @@ from apprise.conversion import convert_between
 from apprise.plugins.jira import JIRA_API_LOOKUP
 from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
-from jobtick.monitoring.alerts import chats
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.fitting import Text, fit, shorten, size, text_of
-from jobtick.monitoring.alerts.http import post
+from jobtick.alerts import chats
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.fitting import Text, fit, shorten, size, text_of
+from jobtick.alerts.http import post
 
 # Services that keep incidents, and the attribute of Apprise's plugin that names one.
 _INCIDENT_KEYS = {

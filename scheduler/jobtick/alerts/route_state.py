@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jobtick.monitoring.alerts.alert import Alert
+from jobtick.alerts.alert import Alert
 from jobtick.store.definitions import DAMAGE
 from jobtick.store.monitoring.alerts import Held, Hold
 from jobtick.store.scripts import Operation
@@ -15,7 +15,7 @@ _FIELDS_AT_ONCE = 2000
 
 
 @dataclass
-class Word:
+class SentAlert:
     """An alert whose last state on this route is "firing". It is resolved when it has no member left."""
 
     alert: Alert
@@ -30,14 +30,14 @@ class Pending(NamedTuple):
     key: str | None = None  # of a single incident, whose schedule's silence holds it back
 
 
-class Account:
+class RouteState:
     """In the hash, `=ID` holds a word, and an incident's key holds its id and its word's."""
 
     def __init__(self) -> None:
         self.position = "0-0"  # in the announcements
         self.pending: list[Pending] = []
-        self.words: dict[str, Word] = {}
-        self.word_of: dict[str, Word] = {}  # by key
+        self.words: dict[str, SentAlert] = {}
+        self.word_of: dict[str, SentAlert] = {}  # by key
         # It has had no round yet, or only rounds from a release that kept no words.
         self.is_new = True
         self.inherited = False
@@ -50,22 +50,22 @@ class Account:
         """The id of the incident that the route takes to be open."""
         return self.word_of[key].members[key] if key in self.word_of else None
 
-    def add(self, word: Word) -> None:
+    def add(self, word: SentAlert) -> None:
         self.words[word.alert.incident] = word
         self.word_of.update(dict.fromkeys(word.members, word))
         self._changed_keys.update(word.members)
         self.touch(word)
 
-    def touch(self, word: Word) -> None:
+    def touch(self, word: SentAlert) -> None:
         self._changed_words.add(word.alert.incident)
 
-    def leave(self, key: str) -> Word:
+    def leave(self, key: str) -> SentAlert:
         word = self.word_of.pop(key)
         del word.members[key]
         self._changed_keys.add(key)
         return word
 
-    def drop(self, word: Word) -> None:
+    def drop(self, word: SentAlert) -> None:
         del self.words[word.alert.incident]
         self.touch(word)
 
@@ -101,7 +101,7 @@ class Account:
                 json.dumps([word.alert.to_json(), word.total, word.opened, word.said_at]) if word else None,
             )
 
-    def refreshed(self, hold: Hold, held: Held) -> "Operation[Account]":
+    def refreshed(self, hold: Hold, held: Held) -> "Operation[RouteState]":
         """The account as Redis has it. If Redis has lost its writes, this one is put back at the next save."""
         if self._edition and held.edition == self._edition:
             return self
@@ -111,7 +111,7 @@ class Account:
             self._changed_words |= {*self.words, *(name[1:] for name in fields if name[0] == "=")}
             self._saved = ""
             return self
-        account = Account()
+        account = RouteState()
         account._read(fields, progress)
         account._edition = held.edition
         return account
@@ -126,7 +126,7 @@ class Account:
             if name[0] == "=":
                 with suppress(*DAMAGE):
                     alert, *numbers = json.loads(text)
-                    self.words[name[1:]] = Word(Alert.from_json(alert), *numbers[:3])
+                    self.words[name[1:]] = SentAlert(Alert.from_json(alert), *numbers[:3])
         for key, text in fields.items():
             incident, _, id = text.partition(" ")
             if key[0] != "=" and id in self.words:

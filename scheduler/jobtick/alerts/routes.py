@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
+from jobtick.alerts import chats
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.http import DeliveryError, post
 from jobtick.errors import MissingExtraError, valid_text
 from jobtick.model.values import check_web_url
-from jobtick.monitoring.alerts import chats
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.http import DeliveryError, post
 from jobtick.runtime.masking import url_outline
 
 COMMAND_SECONDS = 20
@@ -65,7 +65,7 @@ def url_route(url: str) -> Route:
 
 def _apprise_route(url: str) -> Route:
     try:
-        from jobtick.monitoring.alerts.apprise_route import AppriseSender
+        from jobtick.alerts.apprise_route import AppriseSender
     except ImportError:
         raise MissingExtraError(f"The route {url_outline(url)}", "notify") from None
     return Route(_key(url), url_outline(url), AppriseSender(url).send)

@@ -9,10 +9,10 @@ from apprise import Apprise
 from apprise.plugins.base import _delivery_tracker
 from apprise.utils.parse import parse_urls
 
+from jobtick.alerts.alert import Alert
+from jobtick.alerts.apprise_services import Service
+from jobtick.alerts.http import DeliveryError, PartlyDeliveredError
 from jobtick.errors import ScheduleError
-from jobtick.monitoring.alerts.alert import Alert
-from jobtick.monitoring.alerts.apprise_services import Service
-from jobtick.monitoring.alerts.http import DeliveryError, PartlyDeliveredError
 from jobtick.runtime.masking import url_outline
 
 MOST_REMEMBERED = 1000
