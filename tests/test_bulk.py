@@ -8,7 +8,7 @@ from enum import IntEnum, StrEnum
 import pytest
 
 from jobtick import AsyncScheduler, Run, Schedule, ScheduleError, Scheduler, UnavailableError, call
-from jobtick.model.order import make_order, make_orders
+from jobtick.model.enqueue_request import make_request, make_requests
 from jobtick.store import definitions
 from jobtick.store.runs.tasks import BATCH
 
@@ -51,7 +51,7 @@ def test_calls_that_are_alike_make_the_orders_that_each_would_alone():
     options = [{}, {"key": "a"}, {"key": "b"}, {"attempts": 2}, {"attempts": 3}, {"delay": "2s"}, {}]
     calls = [each.options(**more) for more in options for each in calls]
     shared = {"queue": "mail", "keep_failed": 20}
-    assert make_orders(calls, shared) == [make_order(each, shared) for each in calls]
+    assert make_requests(calls, shared) == [make_request(each, shared) for each in calls]
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,8 @@ def _send(sending: Sending) -> Iterator[None]:
         headers: dict[str, str] = {}
         propagate.inject(headers)
         sending.carry(_LIBRARY, headers)
-        if len(sending.orders) > 1:
-            span.set_attribute("messaging.batch.message_count", len(sending.orders))
+        if len(sending.requests) > 1:
+            span.set_attribute("messaging.batch.message_count", len(sending.requests))
         try:
             yield
         except Exception as error:

@@ -21,7 +21,7 @@ from jobtick.cli.reporting import report_run
 from jobtick.cli.selecting import check_target, dry_run_option, report, select, selection_options
 from jobtick.errors import NotFoundError, StateError, shown
 from jobtick.formats.json_views import run_json
-from jobtick.model.order import ORDER_FIELDS, make_order
+from jobtick.model.enqueue_request import ENQUEUE_FIELDS, make_request
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule
 
@@ -85,7 +85,7 @@ def trigger(
 
 @click.command()
 @click.argument("task")
-@field_options(ORDER_FIELDS, ORDER_FIELDS)
+@field_options(ENQUEUE_FIELDS, ENQUEUE_FIELDS)
 @wait_option
 @reveal_option
 @json_option
@@ -100,12 +100,12 @@ def enqueue(task: str, wait: bool, as_json: bool, url: str | None, prefix: str |
       jobtick enqueue send-mail --kwargs '{"user": 7}' --wait
       jobtick enqueue remind --args '[7]' --delay 3d --key user:7 --replace
     """
-    order = make_order(task, read_fields(flags))
+    request = make_request(task, read_fields(flags))
     jobs = connect(url, prefix)
-    run, earlier = jobs.place(order)
+    run, earlier = jobs.place(request)
     if earlier:
         say(f"Run {run.id} holds the key, so no other was made.")
-    report_run(jobs, run, wait, as_json, first=1, queue=order.work.queue or jobs.prefix)
+    report_run(jobs, run, wait, as_json, first=1, queue=request.work.queue or jobs.prefix)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from jobtick.client.listing import Listed, Page, Paging
 from jobtick.client.sync import SyncResult
 from jobtick.errors import NotFoundError
 from jobtick.formats.masked import Sources
-from jobtick.model.order import Order
+from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.roles import Role
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
@@ -169,9 +169,9 @@ class AdminClient(Scheduler):
     def dismiss_runs(self, run_ids: Sequence[str]) -> int:
         return self._link.run(failures.dismiss_runs(run_ids))
 
-    def place(self, order: Order) -> tasks.Enqueued:
+    def place(self, request: EnqueueRequest) -> tasks.Enqueued:
         """As `enqueue`, but it also tells whether the run was there already."""
-        return self._link.run(tasks.enqueue([order]))[0]
+        return self._link.run(tasks.enqueue([request]))[0]
 
     # Runs
 

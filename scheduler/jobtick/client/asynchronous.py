@@ -11,6 +11,7 @@ from jobtick.client.blocking import Scheduler, readable
 from jobtick.client.links import Links
 from jobtick.client.sync import SyncResult
 from jobtick.model.calls import name_of
+from jobtick.model.enqueue_request import EnqueueRequest, make_request, make_requests
 from jobtick.model.keywords import (
     Duration,
     EnqueueKeywords,
@@ -20,7 +21,6 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.order import Order, make_order, make_orders
 from jobtick.model.oversight import AuditEntry, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
@@ -109,15 +109,15 @@ class AsyncScheduler:
 
     @spelled_out(EnqueueKeywords)
     async def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
-        return (await self._enqueue([make_order(task, fields)]))[0]
+        return (await self._enqueue([make_request(task, fields)]))[0]
 
     @spelled_out(EnqueueManyKeywords)
     async def enqueue_many(self, calls: Iterable[Task], **fields: Unpack[EnqueueManyKeywords]) -> list[Run]:
-        return await self._enqueue(make_orders(calls, fields))
+        return await self._enqueue(make_requests(calls, fields))
 
-    async def _enqueue(self, orders: list[Order]) -> list[Run]:
-        with sending(orders, self._link.prefix) as sent:
-            sent.runs = [each.run for each in await self._link.run(tasks.enqueue(orders, sent.trace))]
+    async def _enqueue(self, requests: list[EnqueueRequest]) -> list[Run]:
+        with sending(requests, self._link.prefix) as sent:
+            sent.runs = [each.run for each in await self._link.run(tasks.enqueue(requests, sent.trace))]
         return sent.runs
 
     async def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:

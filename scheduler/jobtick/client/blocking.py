@@ -12,6 +12,7 @@ from jobtick.client import listing, sync
 from jobtick.client.links import Links
 from jobtick.client.sync import SyncResult
 from jobtick.model.calls import name_of
+from jobtick.model.enqueue_request import EnqueueRequest, make_request, make_requests
 from jobtick.model.keywords import (
     Duration,
     EnqueueKeywords,
@@ -21,7 +22,6 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.order import Order, make_order, make_orders
 from jobtick.model.oversight import AuditEntry, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
@@ -134,16 +134,16 @@ class Scheduler:
     @spelled_out(EnqueueKeywords)
     def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
         """Run a task once, with retries. Its history is under the task's name."""
-        return self._enqueue([make_order(task, fields)])[0]
+        return self._enqueue([make_request(task, fields)])[0]
 
     @spelled_out(EnqueueManyKeywords)
     def enqueue_many(self, calls: Iterable[Task], **fields: Unpack[EnqueueManyKeywords]) -> list[Run]:
         """Enqueue many, in batches. If one is invalid, none is stored."""
-        return self._enqueue(make_orders(calls, fields))
+        return self._enqueue(make_requests(calls, fields))
 
-    def _enqueue(self, orders: list[Order]) -> list[Run]:
-        with sending(orders, self._link.prefix) as sent:
-            sent.runs = [each.run for each in self._link.run(tasks.enqueue(orders, sent.trace))]
+    def _enqueue(self, requests: list[EnqueueRequest]) -> list[Run]:
+        with sending(requests, self._link.prefix) as sent:
+            sent.runs = [each.run for each in self._link.run(tasks.enqueue(requests, sent.trace))]
         return sent.runs
 
     def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:

@@ -9,8 +9,8 @@ from jobtick.client.admin import AdminClient
 from jobtick.client.blocking import shared
 from jobtick.django.recognising import is_django_task
 from jobtick.errors import ScheduleError
+from jobtick.model.enqueue_request import make_request
 from jobtick.model.keywords import EnqueueKeywords, Task, spelled_out
-from jobtick.model.order import make_order
 
 
 @spelled_out(EnqueueKeywords)
@@ -24,7 +24,7 @@ def enqueue_on_commit(task: Task, *, using: str | None = None, **fields: Unpack[
             "enqueue_on_commit takes no task of django.tasks. For one, write "
             "transaction.on_commit(partial(the_task.enqueue, ...))."
         )
-    transaction.on_commit(partial(client()._enqueue, [make_order(task, fields)]), using=using)
+    transaction.on_commit(partial(client()._enqueue, [make_request(task, fields)]), using=using)
 
 
 def client() -> AdminClient:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jobtick.model.order import Order
+    from jobtick.model.enqueue_request import EnqueueRequest
     from jobtick.model.run import Run
 
 # The headers of each library, by its name. They are kept with a run, and are no part of its definition.
@@ -17,7 +17,7 @@ MAX_HEADER = 1024
 
 @dataclass
 class Sending:
-    orders: "Sequence[Order]"
+    requests: "Sequence[EnqueueRequest]"
     prefix: str
     trace: Trace = field(default_factory=dict)
     runs: "list[Run]" = field(default_factory=list)  # once they are stored
@@ -25,13 +25,13 @@ class Sending:
     @property
     def queue(self) -> str | None:
         """If all go to one."""
-        queues = {order.work.queue or self.prefix for order in self.orders}
+        queues = {request.work.queue or self.prefix for request in self.requests}
         return queues.pop() if len(queues) == 1 else None
 
     @property
     def task(self) -> str | None:
         """If all are of one."""
-        tasks = {order.work.id for order in self.orders}
+        tasks = {request.work.id for request in self.requests}
         return tasks.pop() if len(tasks) == 1 else None
 
     def carry(self, library: str, headers: dict[str, str]) -> None:
@@ -45,9 +45,9 @@ around_sending: list[Callable[[Sending], AbstractContextManager[object]]] = []
 
 
 @contextmanager
-def sending(orders: "Sequence[Order]", prefix: str) -> Iterator[Sending]:
-    message = Sending(orders, prefix)
+def sending(requests: "Sequence[EnqueueRequest]", prefix: str) -> Iterator[Sending]:
+    message = Sending(requests, prefix)
     with ExitStack() as hooks:
-        for hook in around_sending if orders else ():
+        for hook in around_sending if requests else ():
             hooks.enter_context(hook(message))
         yield message

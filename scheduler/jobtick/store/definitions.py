@@ -14,8 +14,8 @@ import msgspec
 
 from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
+from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.field import Reader
-from jobtick.model.order import Order
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
 from jobtick.model.rate import parse_rate
@@ -57,7 +57,7 @@ def encode(schedule: Schedule) -> tuple[str, Policy | None]:
     return f"{_timing_line(timing)}\n{_dump(rest)}", policy or None
 
 
-def encode_order(order: Order) -> tuple[str, Policy | None]:
+def encode_enqueued(order: EnqueueRequest) -> tuple[str, Policy | None]:
     """Its definition's first line is empty."""
     _, rest, policy = _sort_fields(order.work)
     return f"\n{_dump(rest)}", policy | order.counts or None

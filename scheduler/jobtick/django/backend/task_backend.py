@@ -22,8 +22,8 @@ from jobtick.django.backend.tasks import (
 )
 from jobtick.django.enqueueing import client
 from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.model.enqueue_request import make_request
 from jobtick.model.keywords import TaskKeywords
-from jobtick.model.order import make_order
 from jobtick.model.schedule import FIELDS
 from jobtick.model.values import check_queue
 
@@ -56,7 +56,7 @@ class TaskBackend(api.BaseTaskBackend):
             "kwargs": {**api.normalize_json(kwargs), **({NOTES: notes} if notes else {})},
             "at": task.run_after and aware(task.run_after) + _ROUNDING,
         }
-        [run] = client()._enqueue([make_order(name_of(task), fields)])
+        [run] = client()._enqueue([make_request(name_of(task), fields)])
         result = result_of(run, task)
         api.signals.task_enqueued.send(type(self), task_result=result)
         return result

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from jobtick.model import parameters
-from jobtick.model.order import Order
+from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.run import Run, RunState
 from jobtick.model.stored import StoredTask
 from jobtick.model.tracing import Trace
@@ -29,7 +29,7 @@ class Enqueued(NamedTuple):
 _Batch = tuple[list[dict[str, Any]], list[str]]  # the requests, and their definitions
 
 
-def enqueue(orders: Sequence[Order], trace: Trace | None = None) -> Operation[list[Enqueued]]:
+def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Operation[list[Enqueued]]:
     """While Redis stores a batch, the one before is decoded and the one after is encoded."""
     made: list[Enqueued] = []
     undecoded: list[tuple[RunRecord, str]] = []
@@ -77,7 +77,7 @@ def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator
         yield run
 
 
-def _batches(orders: Sequence[Order]) -> Iterator[_Batch]:
+def _batches(orders: Sequence[EnqueueRequest]) -> Iterator[_Batch]:
     requests: list[dict[str, Any]] = []
     texts: list[str] = []
     size = 0
@@ -85,7 +85,7 @@ def _batches(orders: Sequence[Order]) -> Iterator[_Batch]:
         if len(texts) == BATCH or size > BATCH_BYTES:
             yield requests, texts
             requests, texts, size = [], [], 0
-        definition, policy = definitions.encode_order(order)
+        definition, policy = definitions.encode_enqueued(order)
         request: dict[str, Any] = {"task": order.work.id}
         if policy:
             request["policy"] = policy

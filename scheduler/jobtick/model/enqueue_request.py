@@ -1,4 +1,4 @@
-"""An order for one run of a task, as `enqueue` takes it."""
+"""An request for one run of a task, as `enqueue` takes it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,17 +20,17 @@ OWN_FIELDS: dict[str, Field[Any]] = {
     "key": Field(Kind("TEXT", check_name), None, "Make no run while another of this task holds the key."),
     "replace": Field(Kind("", check_switch), False, "With a key: this call's arguments and time win."),
 }
-ORDER_FIELDS = {name: FIELDS[name] for name in FIELDS if name in RunKeywords.__annotations__} | OWN_FIELDS
+ENQUEUE_FIELDS = {name: FIELDS[name] for name in FIELDS if name in RunKeywords.__annotations__} | OWN_FIELDS
 # Enqueued runs are kept by age, so these have no defaults.
 for _name, _ending in (("keep_succeeded", "successful"), ("keep_failed", "failed")):
-    ORDER_FIELDS[_name] = Field(
+    ENQUEUE_FIELDS[_name] = Field(
         FIELDS[_name].kind, None, f"Keep only this many {_ending} runs that give this count."
     )
-for _name, _field in ORDER_FIELDS.items():
+for _name, _field in ENQUEUE_FIELDS.items():
     _field.name = _name
 
 
-class Order(NamedTuple):
+class EnqueueRequest(NamedTuple):
     work: Schedule  # its id is the task's name, and nothing reads its timing
     counts: dict[str, int]  # `keep_succeeded` and `keep_failed`, which have no defaults here
     delay: timedelta | None = None
@@ -39,15 +39,15 @@ class Order(NamedTuple):
     replace: bool = False
 
 
-def make_order(task: object, fields: Mapping[str, Any]) -> Order:
+def make_request(task: object, fields: Mapping[str, Any]) -> EnqueueRequest:
     if isinstance(task, Call) or callable(task):
         task, fields = spell_out(task, fields)
     name = check_name(task, "task")
-    check_order_fields(fields)
+    check_enqueue_fields(fields)
     given = {field: value for field, value in fields.items() if value is not None}
     own = _take_own_fields(given)
     work = Schedule(name, every="1d", **given)
-    return Order(
+    return EnqueueRequest(
         work, {count: given[count] for count in ("keep_succeeded", "keep_failed") if count in given}, **own
     )
 
@@ -65,7 +65,7 @@ def _take_own_fields(given: dict[str, Any]) -> dict[str, Any]:
     return own
 
 
-def make_orders(tasks: Iterable[object], fields: Mapping[str, Any]) -> list[Order]:
+def make_requests(tasks: Iterable[object], fields: Mapping[str, Any]) -> list[EnqueueRequest]:
     if fields.get("key") is not None:
         raise ScheduleError(
             "enqueue_many takes no key, since all its runs would share it. "
@@ -73,26 +73,26 @@ def make_orders(tasks: Iterable[object], fields: Mapping[str, Any]) -> list[Orde
         )
     if isinstance(tasks, str) or not isinstance(tasks, Iterable):
         raise ScheduleError(f"enqueue_many takes a list of calls, not {shown(tasks)}. For one, use enqueue.")
-    check_order_fields(fields)
-    orders: list[Order] = []
-    maker = _OrderMaker(fields)
+    check_enqueue_fields(fields)
+    requests: list[EnqueueRequest] = []
+    maker = _RequestMaker(fields)
     for task in tasks:
         try:
-            orders.append(maker.make(task) if isinstance(task, Call) else make_order(task, fields))
+            requests.append(maker.make(task) if isinstance(task, Call) else make_request(task, fields))
         except ScheduleError as error:
-            raise ScheduleError(f"Call {len(orders) + 1:,}: {error}\nNone was enqueued.") from None
-    return orders
+            raise ScheduleError(f"Call {len(requests) + 1:,}: {error}\nNone was enqueued.") from None
+    return requests
 
 
-class _OrderMaker:
-    """Makes orders of many calls. What a call shares with an earlier one is not checked again."""
+class _RequestMaker:
+    """Makes requests of many calls. What a call shares with an earlier one is not checked again."""
 
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self._fields = fields
         # Keys hold the `id` of values, since True equals 1. Keeping the call keeps those from being reused.
-        self._firsts: dict[tuple[object, ...], tuple[Call, Order]] = {}
+        self._firsts: dict[tuple[object, ...], tuple[Call, EnqueueRequest]] = {}
 
-    def make(self, call: Call) -> Order:
+    def make(self, call: Call) -> EnqueueRequest:
         options = call._options
         likeness: tuple[object, ...] = (id(call._function),)
         if options:
@@ -102,22 +102,22 @@ class _OrderMaker:
                 return self._like(self._firsts[likeness][1], call)
             except ScheduleError:
                 pass  # the whole check names every fault
-        order = make_order(call, {**self._fields, **options})
-        self._firsts[likeness] = call, order
-        return order
+        request = make_request(call, {**self._fields, **options})
+        self._firsts[likeness] = call, request
+        return request
 
-    def _like(self, first: Order, call: Call) -> Order:
+    def _like(self, first: EnqueueRequest, call: Call) -> EnqueueRequest:
         work = with_arguments(first.work, call._arguments)
         if call._options:
-            return Order(work, first.counts, **_take_own_fields({**self._fields, **call._options}))
-        return Order(work, *first[1:])
+            return EnqueueRequest(work, first.counts, **_take_own_fields({**self._fields, **call._options}))
+        return EnqueueRequest(work, *first[1:])
 
 
-def check_order_fields(fields: Mapping[str, Any]) -> None:
+def check_enqueue_fields(fields: Mapping[str, Any]) -> None:
     for name in fields.keys() - EnqueueKeywords.__annotations__:
         if name in FIELDS:
             raise ScheduleError(f"enqueue takes no {shown(name)}. Use a schedule for that.")
         raise ScheduleError(
-            f"enqueue takes no {shown(name)}.{suggestion(name, ORDER_FIELDS)} "
+            f"enqueue takes no {shown(name)}.{suggestion(name, ENQUEUE_FIELDS)} "
             f"To pass it to the task, write kwargs={{{shown(name)}: ...}}, or enqueue a call()."
         )
