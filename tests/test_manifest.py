@@ -153,7 +153,7 @@ def test_a_fault_shows_no_secret(load):
 def test_a_dump_reads_as_a_person_would_write_it():
     schedules = [Schedule("a", cron="30 3 * * *", attempts=5), Schedule("b:1", every=timedelta(seconds=90))]
     assert "".join(dump_manifest(schedules, "api")) == (
-        'group = "api"\n\n[schedules.a]\ncron = "30 3 * * *"\n\n[schedules."b:1"]\nevery = "1m30s"\n'
+        'group = "api"\n\n[schedules.a]\ncron = "30 3 * * *"\nattempts = 5\n\n[schedules."b:1"]\nevery = "1m30s"\n'
     )
 
 

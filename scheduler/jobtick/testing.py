@@ -18,8 +18,8 @@ from jobtick.model.calls import Call, as_call
 from jobtick.model.keywords import Task, Time
 from jobtick.model.registry import declaration_of
 from jobtick.model.run import CurrentRun, Run
-from jobtick.model.schedule import Schedule
-from jobtick.model.values import invalid
+from jobtick.model.values import check_name, invalid
+from jobtick.model.work import make_work
 from jobtick.runtime.stand_in import (
     guard_pytest,
     in_place_of_the_real_server,
@@ -71,14 +71,14 @@ def run_task(
     The arguments are stored and read back, and the `around_attempt` hooks apply, as on a worker. What the task returns
     or raises reaches the caller.
     """
-    if isinstance(task, Call):
-        arguments, task = task._arguments, task._function
-    elif callable(task):
-        arguments = as_call(task, args, kwargs or {})._arguments
+    check_name(schedule_id, "id")
+    if isinstance(task, Call) or callable(task):
+        call = task if isinstance(task, Call) else as_call(task, args, kwargs or {})
+        function, name = call._function, _name_of(call._function)
+        work = make_work(schedule_id, {"task": name}, call._arguments)
     else:
-        arguments = {"args": args, "kwargs": kwargs}
-    name, function = (task, None) if isinstance(task, str) else (_name_of(task), task)
-    schedule = Schedule(schedule_id, every="1d", task=name, **arguments)
+        function, name = None, task
+        work = make_work(schedule_id, {"task": name, "args": args, "kwargs": kwargs})
     slot = parse_time(scheduled_for or datetime.now(UTC), "scheduled_for")
     run = CurrentRun(
         id=id,
@@ -92,7 +92,7 @@ def run_task(
         nominal=slot if nominal is None else parse_time(nominal, "nominal"),
         _upstream=lambda: dict(upstream or {}),
     )
-    stored = definitions.decode_work(schedule_id, definitions.encode(schedule)[0])
+    stored = definitions.decode_work(schedule_id, definitions.encode_enqueued(work)[0])
     with nullcontext() if surroundings.test() else in_place_of_the_real_server("stand_in", stand_in()):
         return _execute(lambda executor: executor.call(Attempt(run, stored), function))
 

@@ -11,6 +11,7 @@ import click
 import jobtick
 from jobtick import django, opentelemetry, sentry, testing, web
 from jobtick.cli import main
+from jobtick.model.work import Work
 
 ROOT = Path(__file__).parents[2]
 SURFACE = ROOT / "tests" / "public_surface.txt"
@@ -54,7 +55,8 @@ def _describe(name, value):
     elif inspect.isclass(value) and issubclass(value, Exception):
         yield from (f"{name} is a {base.__name__}" for base in value.__bases__)
     elif inspect.isclass(value):
-        for member in {*vars(value), *inspect.get_annotations(value)}:
+        owners = (value, Work) if value is jobtick.Schedule else (value,)
+        for member in {each for owner in owners for each in (*vars(owner), *inspect.get_annotations(owner))}:
             if member[0] != "_" or (member == "__init__" and not dataclasses.is_dataclass(value)):
                 yield from _describe(f"{name}.{member}", getattr(value, member, None))
 

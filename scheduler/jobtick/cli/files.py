@@ -12,6 +12,7 @@ from jobtick.errors import ScheduleError, printable, shown
 from jobtick.formats.wording import count
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
+from jobtick.model.work import given_fields
 
 
 @click.command()
@@ -137,7 +138,7 @@ def export(group: str | None, as_json: bool, url: str | None, prefix: str | None
 
     listing = Listing(connect(url, prefix), Selection(group=group))
     if as_json:
-        print_json_array({"id": schedule.id, **schedule.to_dict()} for schedule in listing)
+        print_json_array({"id": schedule.id, **given_fields(schedule)} for schedule in listing)
     else:
         for chunk in dump_manifest(listing, group):
             sys.stdout.buffer.write(chunk.encode())  # TOML is UTF-8 whatever the locale

@@ -17,9 +17,10 @@ from jobtick.formats.text import read_text
 from jobtick.model.external import UNFIT
 from jobtick.model.field import TIME
 from jobtick.model.preview import is_finished
-from jobtick.model.schedule import FIELDS, FOR_COMMANDS, TIMINGS, Schedule, problems
+from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import MAX_DEPTH, check_group, invalid
+from jobtick.model.work import FOR_COMMANDS, given_fields
 from jobtick.timing.days_off import check_days_off
 from jobtick.timing.holiday_calendars import AmbiguousPlaceError
 from jobtick.timing.instants import parse_time
@@ -88,7 +89,7 @@ def dump_manifest(schedules: Iterable[Schedule], group: str | None = None) -> It
             groups.setdefault(str(stored.group), []).append(stored.id)
         if stored and is_finished(stored):
             gap += "# It has finished. Being paused keeps it from running again in another Redis.\n"
-            schedule = Schedule(stored.id, **{**stored.to_dict(), "paused": True})
+            schedule = Schedule(stored.id, **{**given_fields(stored), "paused": True})
         elif stored and stored.limit and stored._counted:
             gap += f"# It has had {stored._counted:,} of its runs. Another Redis would count from none.\n"
         yield gap + _dump_schedule(schedule)
@@ -272,7 +273,7 @@ def _with_national_days(entry: object) -> object:
 
 
 def _dump_schedule(schedule: Schedule) -> str:
-    fields = schedule.to_dict()
+    fields = given_fields(schedule)
     for key in _JSON_FIELDS:
         if key in fields and not _fits_toml(fields[key]):
             fields[key] = json.dumps(fields[key], ensure_ascii=False)

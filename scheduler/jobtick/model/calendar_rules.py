@@ -23,8 +23,6 @@ _END_OF_HOLIDAYS = to_ms(datetime(2101, 1, 1, tzinfo=UTC))
 
 
 def timeline_from(given: Mapping[str, Any], created: int = 0) -> Timeline:
-    """From the fields that are not at their defaults."""
-
     def several(name: str) -> tuple[str, ...] | None:
         value = given.get(name)
         return None if value is None else (value,) if isinstance(value, str) else tuple(value)

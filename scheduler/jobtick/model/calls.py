@@ -62,8 +62,11 @@ def _check_signature(function: Function, count: int, /, *names: str) -> None:
         raise ScheduleError(f"Invalid arguments for {title}(): {error} (match its signature)") from None
 
 
-def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The task's name and all its fields: those given here, else the call's options, else those on `@task`."""
+def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The task's name, its fields, and its arguments in their stored form.
+
+    A field is the one given here, else the call's option, else the one on `@task`.
+    """
     given = _given(fields)
     if not isinstance(task, Call):
         task = as_call(task, given.pop("args", ()), given.pop("kwargs", {}), given.pop("typed", True))
@@ -78,7 +81,7 @@ def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, di
     for field, needed in (("lock_size", "lock"), ("rate_key", "rate")):
         if needed not in merged and field not in given:
             merged.pop(field, None)
-    return name, merged | task._arguments
+    return name, merged, task._arguments
 
 
 def name_of(task: str | Call | Function) -> str:

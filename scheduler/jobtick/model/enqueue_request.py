@@ -1,4 +1,4 @@
-"""An request for one run of a task, as `enqueue` takes it."""
+"""A request for one run of a task, as `enqueue` takes it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.calls import Call, spell_out
-from jobtick.model.field import TIME, Field, Kind, duration
+from jobtick.model.field import SWITCH, TIME, Field, Kind, duration
 from jobtick.model.keywords import EnqueueKeywords, RunKeywords
-from jobtick.model.schedule import FIELDS, Schedule, read_time, with_arguments
-from jobtick.model.values import check_name, check_switch
+from jobtick.model.schedule import FIELDS, read_time
+from jobtick.model.values import check_name
+from jobtick.model.work import Work, make_work, with_arguments
 from jobtick.timing.durations import parse_time_left
 
 # The fields that only `enqueue` has. Its `at` is its own, since it makes no slot.
@@ -18,7 +19,7 @@ OWN_FIELDS: dict[str, Field[Any]] = {
     "delay": Field(replace(duration(), parse=parse_time_left), None, "Start this much later."),
     "at": Field(TIME, None, "Start at this time, which is UTC unless it has an offset."),
     "key": Field(Kind("TEXT", check_name), None, "Make no run while another of this task holds the key."),
-    "replace": Field(Kind("", check_switch), False, "With a key: this call's arguments and time win."),
+    "replace": Field(SWITCH, False, "With a key: this call's arguments and time win."),
 }
 ENQUEUE_FIELDS = {name: FIELDS[name] for name in FIELDS if name in RunKeywords.__annotations__} | OWN_FIELDS
 # Enqueued runs are kept by age, so these have no defaults.
@@ -31,8 +32,7 @@ for _name, _field in ENQUEUE_FIELDS.items():
 
 
 class EnqueueRequest(NamedTuple):
-    work: Schedule  # its id is the task's name, and nothing reads its timing
-    counts: dict[str, int]  # `keep_succeeded` and `keep_failed`, which have no defaults here
+    work: Work  # its id is the task's name
     delay: timedelta | None = None
     at: datetime | None = None
     key: str | None = None
@@ -40,16 +40,16 @@ class EnqueueRequest(NamedTuple):
 
 
 def make_request(task: object, fields: Mapping[str, Any]) -> EnqueueRequest:
+    dumped = None
     if isinstance(task, Call) or callable(task):
-        task, fields = spell_out(task, fields)
+        task, fields, dumped = spell_out(task, fields)
     name = check_name(task, "task")
     check_enqueue_fields(fields)
-    given = {field: value for field, value in fields.items() if value is not None}
-    own = _take_own_fields(given)
-    work = Schedule(name, every="1d", **given)
-    return EnqueueRequest(
-        work, {count: given[count] for count in ("keep_succeeded", "keep_failed") if count in given}, **own
-    )
+    if OWN_FIELDS.keys().isdisjoint(fields):
+        return EnqueueRequest(make_work(name, fields, dumped))
+    rest = dict(fields)
+    own = _take_own_fields(rest)
+    return EnqueueRequest(make_work(name, rest, dumped), **own)
 
 
 def _take_own_fields(given: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class _RequestMaker:
     def _like(self, first: EnqueueRequest, call: Call) -> EnqueueRequest:
         work = with_arguments(first.work, call._arguments)
         if call._options:
-            return EnqueueRequest(work, first.counts, **_take_own_fields({**self._fields, **call._options}))
+            return EnqueueRequest(work, **_take_own_fields({**self._fields, **call._options}))
         return EnqueueRequest(work, *first[1:])
 
 

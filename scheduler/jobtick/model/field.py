@@ -1,12 +1,22 @@
-"""How a schedule's field is declared. Its validation, stored form, TOML key and flag all follow from that."""
+"""How a field is declared and read. Its validation, stored form, TOML key and flag all follow from that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Flag, auto
+from functools import lru_cache
 from typing import Any, Generic, Never, Self, TypeVar, overload
 
-from jobtick.model.values import check_choice, check_count, check_text, invalid
+from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.model.values import (
+    MAX_NAME,
+    check_choice,
+    check_count,
+    check_name,
+    check_switch,
+    check_text,
+    invalid,
+)
 from jobtick.timing.durations import format_duration, parse_duration
 from jobtick.timing.instants import format_time
 
@@ -44,6 +54,7 @@ class Field(Generic[T]):
     def __init__(self, kind: Kind, default: T, help: str, readers: Reader = Reader.NONE) -> None:
         self.kind = kind
         self.default = default
+        self.dumped_default = None if default is None else kind.dump(default)
         self.help = help
         self.readers = readers
         self.is_json = kind.dump is kind.load is _same  # its values are stored as they are
@@ -72,6 +83,45 @@ class Container(Field[T]):
     def __set__(self, instance: object, value: Never) -> None:
         """Its presence makes Python ask `__get__` even when the schedule holds a value."""
         raise AttributeError(self.name)
+
+
+def fields_of(owner: type) -> dict[str, Field[Any]]:
+    return {name: field for name, field in vars(owner).items() if isinstance(field, Field)}
+
+
+def read_fields(
+    declared: Mapping[str, Field[Any]],
+    fields: Mapping[str, object],
+    read_time: Callable[[object, str], datetime] | None = None,
+) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+    """The values that differ from their defaults, those that do not, and the faults. `None` is not a value."""
+    changed, defaults, faults = {}, {}, []
+    for name, value in fields.items():
+        field = declared.get(name)
+        if field is None:
+            faults.append(f"Unknown field {shown(name)}.{suggestion(name, declared)}")
+        elif value is not None:
+            try:
+                if read_time and field.kind is TIME:
+                    value = read_time(value, name)
+                elif type(value) is str and len(value) <= MAX_NAME:
+                    value = _read_text(field, value)
+                else:
+                    value = field.kind.parse(value, name)
+            except ScheduleError as error:
+                faults.append(str(error))
+                continue
+            if value == field.default:
+                defaults[name] = field.default
+            else:
+                changed[name] = value
+    return changed, defaults, faults
+
+
+@lru_cache(maxsize=4096)
+def _read_text(field: Field[Any], text: str) -> object:
+    """Many schedules share an expression, a zone or a task. No field reads text as a mutable value."""
+    return field.kind.parse(text, field.name)
 
 
 def copied(value: Any) -> Any:
@@ -107,5 +157,8 @@ def text(most: int) -> Kind:
     return Kind("TEXT", lambda value, field: check_text(value, field, most))
 
 
+NAME = Kind("NAME", check_name)
+SWITCH = Kind("", check_switch)
+SPAN = duration("1ms")
 # A time can be read only once the schedule's zone is known, so the schedule parses it.
 TIME = Kind("TIME", lambda value, field: value, format_time, datetime.fromisoformat)

@@ -1,11 +1,12 @@
 """Between a definition or a record, as Redis holds it, and the model's values.
 
 A definition is two lines of JSON. The first holds what a ticker needs, so that schedules with the same
-timing share one parse and a large payload never reaches a ticker. Defaults are left out, which makes them
-part of the format.
+timing share one parse and a large payload never reaches a ticker. It holds the fields that were given,
+so the defaults of the others are part of the format.
 """
 
 import json
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any, NotRequired, TypedDict
@@ -14,8 +15,7 @@ import msgspec
 
 from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
-from jobtick.model.enqueue_request import EnqueueRequest
-from jobtick.model.field import Reader
+from jobtick.model.field import Field, Reader
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
 from jobtick.model.rate import parse_rate
@@ -24,6 +24,7 @@ from jobtick.model.results import load_result, masked_result
 from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.model.work import WORK_FIELDS, Work, without_defaults
 from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait, public_id
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
@@ -57,21 +58,24 @@ def encode(schedule: Schedule) -> tuple[str, Policy | None]:
     return f"{_timing_line(timing)}\n{_dump(rest)}", policy or None
 
 
-def encode_enqueued(order: EnqueueRequest) -> tuple[str, Policy | None]:
-    """Its definition's first line is empty."""
-    _, rest, policy = _sort_fields(order.work)
-    return f"\n{_dump(rest)}", policy | order.counts or None
+def encode_enqueued(work: Work) -> tuple[str, Policy | None]:
+    """The definition's first line is empty. An enqueued run has no default for `keep_succeeded` or `keep_failed`."""
+    _, rest, policy = _sort_fields(work)
+    for name in ("keep_succeeded", "keep_failed"):
+        if name in rest:
+            policy[name] = rest[name]
+    return f"\n{_dump(rest)}", policy or None
 
 
-def _sort_fields(schedule: Schedule) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any], Policy]:
+def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any], Policy]:
     timing: tuple[tuple[str, Any], ...] = ()
     rest, policy = {}, {}
-    for name in sorted(given := schedule._given):
+    for name in sorted(given := work._given):
         value: Any = given[name]
         if name in _PLAIN:
             rest[name] = dict(sorted(value.items())) if name == "env" else value
             continue
-        if name in _FOR_SCRIPTS:
+        if name in _FOR_SCRIPTS and value != FIELDS[name].default:
             policy[name] = to_millis(value) if isinstance(value, timedelta) else value
         if name in _FOR_TICKERS:
             timing += ((name, tuple(value) if type(value) is list else value),)
@@ -79,7 +83,7 @@ def _sort_fields(schedule: Schedule) -> tuple[tuple[tuple[str, Any], ...], dict[
             rest[name] = FIELDS[name].kind.dump(value)
     if "rate" in rest:
         starts, span = parse_rate(given["rate"])
-        key = schedule.rate_key or schedule.task or schedule.id
+        key = work.rate_key or work.task or work.id
         policy |= {"rate": starts, "rate_span": to_millis(span), "rate_key": key}
     return timing, rest, policy
 
@@ -89,17 +93,17 @@ def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
     return _dump({name: (FIELDS[name].kind.store or FIELDS[name].kind.dump)(value) for name, value in fields})
 
 
-def _load(line: str) -> dict[str, Any]:
+def _load(line: str, declared: Mapping[str, Field[Any]] = FIELDS) -> dict[str, Any]:
     stored: dict[str, Any] = _parse(line)
     if stored.keys() <= _PLAIN:
         return stored
     # A field from a later release is passed over; one that older code must not ignore needs a new format.
-    return {name: FIELDS[name].kind.load(value) for name, value in stored.items() if name in FIELDS}
+    return {name: FIELDS[name].kind.load(value) for name, value in stored.items() if name in declared}
 
 
-def decode_work(id: str, definition: str) -> Schedule:
-    """A definition without its timing, for a worker. It was checked when it was stored."""
-    return Schedule._unchecked(id, _load(definition.partition("\n")[2]))
+def decode_work(id: str, definition: str) -> Work:
+    """The part of a definition that a worker needs. It was checked when it was stored."""
+    return Work._unchecked(id, _load(definition.partition("\n")[2], WORK_FIELDS))
 
 
 def timing_of(definition: str, created: int) -> Timing:
@@ -158,7 +162,7 @@ def decode_schedule(
             given["paused"] = True
         schedule = StoredSchedule._unchecked(id, given)
         vars(schedule).update(
-            queue=None if "external" in given else given.get("queue", prefix),
+            queue=None if schedule.external else given.get("queue", prefix),
             created_at=from_ms(state["created"]),
             next=time_or_none(state.get("next")),
             last_state=RunState(state["last"]) if "last" in state else None,
@@ -189,13 +193,12 @@ def silence_end(state: StateRecord, now: int) -> datetime | None:
 
 
 def stored_fields(definition: str) -> dict[str, Any]:
-    """The JSON values of the fields that are given. A damaged definition has none."""
+    """The JSON values of the fields that differ from their defaults. A damaged definition has none."""
     try:
-        return {
-            name: value
-            for line in definition.lstrip("\n").split("\n")
-            for name, value in _parse(line).items()
-        }
+        lines = definition.lstrip("\n").split("\n")
+        return without_defaults(
+            {name: value for line in lines for name, value in _parse(line).items()}, FIELDS
+        )
     except DAMAGE:
         return {}
 

@@ -52,8 +52,8 @@ class TaskBackend(api.BaseTaskBackend):
         notes = notes_on(task)
         fields = {
             **self.fields_for(task),
-            "args": api.normalize_json(args),
-            "kwargs": {**api.normalize_json(kwargs), **({NOTES: notes} if notes else {})},
+            "args": api.normalize_json(args) or None,
+            "kwargs": {**api.normalize_json(kwargs), **({NOTES: notes} if notes else {})} or None,
             "at": task.run_after and aware(task.run_after) + _ROUNDING,
         }
         [run] = client()._enqueue([make_request(name_of(task), fields)])

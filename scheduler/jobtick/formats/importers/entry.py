@@ -120,6 +120,7 @@ class Report:
         except ScheduleError as error:
             self.refuse(draft.source, draft.line, " ".join(str(error).split("\n")))
             return
+        schedule = Schedule(schedule.id, **schedule.to_dict())  # nobody typed the defaults among them
         if fields["tz"] is None and draft.needs_zone and "every" not in fields:
             self.note("No time zone is stated, so UTC is assumed. If the source used another, pass --tz.")
             self.needs_host_zone |= draft.on_a_host

@@ -44,7 +44,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
     schedule, definition, state, now = yield from require_stored(session, id)
     if schedule.external:
         raise external_refusal(id, "backfill")
-    tz = schedule._given.get("tz")
+    tz = None if schedule.tz == "UTC" else schedule.tz
     first, last = to_ms(parse_time(start, "from", tz)), to_ms(parse_end(end, "to", tz))
     if last < first:
         raise invalid("to", str(end), f"it is before from, {start}; swap them")

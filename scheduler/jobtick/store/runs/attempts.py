@@ -11,8 +11,8 @@ from jobtick.errors import StateError, shown, valid_text
 from jobtick.model.registry import registry
 from jobtick.model.results import load_result_for_task
 from jobtick.model.run import CurrentRun, Progress, Run
-from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
+from jobtick.model.work import Work
 from jobtick.store import definitions
 from jobtick.store.records import public_id
 from jobtick.store.scripts import Call, Operation, present
@@ -106,7 +106,7 @@ class Wanted(NamedTuple):
 class Assignment(NamedTuple):
     lane: int
     run: CurrentRun
-    schedule: Schedule  # without its timing
+    definition: Work
     damage: str | None  # why its definition cannot be read
     crowd: int | None
     trace: Trace | None = None
@@ -223,28 +223,28 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         return PlainJob(work["lane"], work["queue"], work["job"])
     if "notice" in work:
         return _notice(work["lane"], work["notice"])
-    schedule, damage = _schedule(public_id(work["schedule"]), work["definition"])
+    definition, damage = _definition(public_id(work["schedule"]), work["definition"])
     run = CurrentRun(
         id=work["run"],
-        schedule_id=schedule.id,
+        schedule_id=definition.id,
         scheduled_for=from_ms(work["slot"]),
         attempt=work["attempt"],
         lateness=timedelta(0, 0, 0, now - work.get("released", work["slot"])),
         last_success=definitions.time_or_none(work.get("last_success")),
-        task=schedule.task,
-        _last_result=partial(_last_result, schedule, work.get("last_result")),
+        task=definition.task,
+        _last_result=partial(_last_result, definition, work.get("last_result")),
         nominal=from_ms(work.get("nominal", work["slot"])),
         _upstream=partial(_upstream, work["upstream"]) if "upstream" in work else dict,
     )
-    return Assignment(work["lane"], run, schedule, damage, work.get("crowd"), work.get("trace"))
+    return Assignment(work["lane"], run, definition, damage, work.get("crowd"), work.get("trace"))
 
 
-def _last_result(schedule: Schedule, text: str | None) -> Any:
-    if not schedule.keep_result:
+def _last_result(definition: Work, text: str | None) -> Any:
+    if not definition.keep_result:
         raise StateError(
-            f"last_result is read, but {shown(schedule.id)} keeps no result. Set keep_result=True."
+            f"last_result is read, but {shown(definition.id)} keeps no result. Set keep_result=True."
         )
-    return load_result_for_task(text, registry.tasks.get(schedule.task or ""), "last_result")
+    return load_result_for_task(text, registry.tasks.get(definition.task or ""), "last_result")
 
 
 def _upstream(text: str) -> dict[str, Any]:
@@ -258,10 +258,10 @@ def _notice(lane: int, notice: definitions.Described) -> Notice:
     run = definitions.decode_described(notice)
     if url := notice["run"].get("ping_url"):
         return Notice(lane, run, url, cut_short=True)
-    return Notice(lane, run, _schedule(run.schedule_id, notice["definition"])[0].ping_url)
+    return Notice(lane, run, _definition(run.schedule_id, notice["definition"])[0].ping_url)
 
 
-def _schedule(id: str, definition: str) -> tuple[Schedule, str | None]:
+def _definition(id: str, definition: str) -> tuple[Work, str | None]:
     try:
         return definitions.decode_work(id, definition), None
     except definitions.DAMAGE as error:

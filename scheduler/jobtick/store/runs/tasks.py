@@ -33,7 +33,7 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
     """While Redis stores a batch, the one before is decoded and the one after is encoded."""
     made: list[Enqueued] = []
     undecoded: list[tuple[RunRecord, str]] = []
-    named = parameters.of({order.work.id for order in orders if "args" in order.work._given})
+    named = parameters.of({order.work.id for order in orders if order.work._given.get("args")})
     batches, shared = _batches(orders), present(trace=trace or None, parameters=named or None)
 
     def decode() -> None:
@@ -85,7 +85,7 @@ def _batches(orders: Sequence[EnqueueRequest]) -> Iterator[_Batch]:
         if len(texts) == BATCH or size > BATCH_BYTES:
             yield requests, texts
             requests, texts, size = [], [], 0
-        definition, policy = definitions.encode_enqueued(order)
+        definition, policy = definitions.encode_enqueued(order.work)
         request: dict[str, Any] = {"task": order.work.id}
         if policy:
             request["policy"] = policy

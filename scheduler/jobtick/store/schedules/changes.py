@@ -98,7 +98,7 @@ def _upsert_batch(
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
     pending, owned = batch, owner.fields() if owner else {}
-    named = parameters.of({each.task or each.id for each, _, _ in batch if "args" in each._given})
+    named = parameters.of({each.task or each.id for each, _, _ in batch if each._given.get("args")})
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
         news = _creations(pending, now)
@@ -144,14 +144,14 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
         news.append(new)
         if policy:
             new["policy"] = policy
-        if "tags" in schedule._given:
+        if schedule._given.get("tags"):
             new["tags"] = schedule.tags
         if "follows" in schedule._given:
             new["follow"] = definitions.follow_record(definition)
-        if "paused" in schedule._given:
+        if schedule.paused:
             new["paused"] = True
             continue
-        line, immediately = definition.partition("\n")[0], "immediately" in schedule._given
+        line, immediately = definition.partition("\n")[0], schedule.immediately
         slot = None if immediately else shared.get(line)
         if slot is None:
             timing = definitions.timing_of(line, now)
@@ -175,7 +175,8 @@ def _update(
     )
     change |= present(follow=definitions.follow_record(definition))
     if same_json(*map(definitions.stored_fields, (old_definition, definition))):
-        return change  # only the order of its arguments differs, which is stored but is no news
+        # Only the order of arguments differs, or which defaults are given. That is stored, but is no news.
+        return change
     change |= {"action": "changed", "diff": as_diff(id, old_definition, definition, named)}
     new = definitions.timing_of(definition, state["created"])
     if state.get("paused"):
