@@ -153,9 +153,9 @@ class Dispatcher:
         for item, ended in zip(done, reply.ended, strict=True):
             self._channel.send_later(Reported(item.serial, ended.state, ended.retry_in))
             if isinstance(item.work, Attempt):
-                schedule = item.work.schedule
-                if schedule.ping_url and ended.state in (RunState.SUCCEEDED, RunState.SKIPPED):
-                    self.pinger.ping(schedule.ping_url, "", schedule.id, item.work.run.id)
+                definition = item.work.definition
+                if definition.ping_url and ended.state in (RunState.SUCCEEDED, RunState.SKIPPED):
+                    self.pinger.ping(definition.ping_url, "", definition.id, item.work.run.id)
             if ended.notice:
                 hooked = True
                 items += self._notice(ended.notice, item.error)
@@ -215,10 +215,10 @@ class Dispatcher:
             return self._begin(
                 item, Began(serial, work.lane, None, work.id, 0, taken_at, time.monotonic(), 0)
             )
-        run, schedule = work.run, work.schedule
+        run, definition = work.run, work.definition
         attempt = Attempt.of(work, self._settings.prefix)
         attempt.on_progress = lambda progress: self._channel.send(Progressed(serial, progress))
-        ping_url, timeout = schedule.ping_url, schedule.timeout
+        ping_url, timeout = definition.ping_url, definition.timeout
         if ping_url and run.attempt == 1:
             self.pinger.ping(ping_url, "/start", run.schedule_id, run.id)
         began = Began(
@@ -230,7 +230,7 @@ class Dispatcher:
             taken_at,
             time.monotonic(),
             timeout=timeout.total_seconds() if timeout else 0,
-            locked=bool(schedule.lock),
+            locked=bool(definition.lock),
             on_loop=self._settings.shared and attempt.is_async,
             pinged=bool(ping_url),
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jobtick.errors import ScheduleError, shown, valid_text
 from jobtick.formats.env_file import Variable, read_env_files
 from jobtick.model.run import CurrentRun
-from jobtick.model.schedule import Schedule
+from jobtick.model.work import Work as Definition
 from jobtick.runtime.masking import known
 from jobtick.store.runs.attempts import Outcome
 from jobtick.timing.instants import format_time
@@ -38,7 +38,7 @@ class Home(NamedTuple):
 
 
 def run_command(
-    schedule: Schedule,
+    definition: Definition,
     run: CurrentRun,
     work: Work,
     home: Home,
@@ -46,21 +46,23 @@ def run_command(
     on_start: Callable[[Work, int], object],
 ) -> Outcome:
     """Its output goes to the work if `piped`, and else to this process's own. `on_start` is told its group."""
-    cwd = _folder(schedule.cwd, home)
+    cwd = _folder(definition.cwd, home)
     try:
-        variables = _read_variables(schedule.env_file, cwd, home)
+        variables = _read_variables(definition.env_file, cwd, home)
         argv = (
-            shell_command(schedule.command) if isinstance(schedule.command, str) else schedule.command or []
+            shell_command(definition.command)
+            if isinstance(definition.command, str)
+            else definition.command or []
         )
     except ScheduleError as error:
         return Outcome("failed", str(error))
-    work.hide([*given_to(schedule), *_secrets_in(variables)])
+    work.hide([*given_to(definition), *_secrets_in(variables)])
     # The command gets the file's own bytes, whatever this process's locale.
     from_files = {each.name: os.fsdecode(each.value.encode()) for each in variables}
     # Python holds back what it prints to a pipe, and loses that if it is stopped. `exec` changes no variable.
     defaults = {} if home.relay else {"PYTHONUNBUFFERED": "1"}
     inherited = {name: value for name, value in home.env.items() if name not in _NOT_INHERITED}
-    env = {**defaults, **inherited, **schedule.env, **from_files, **_facts(run)}
+    env = {**defaults, **inherited, **definition.env, **from_files, **_facts(run)}
     if mark := None if home.relay else work.mark:
         env[MARK] = mark
     path = work.masked(valid_text(env.get("PATH", os.defpath)))
@@ -69,7 +71,7 @@ def run_command(
         streams = (subprocess.PIPE, subprocess.PIPE)
     work.flush()
     try:
-        with _input(schedule.stdin, inherit=bool(relay)) as stdin:
+        with _input(definition.stdin, inherit=bool(relay)) as stdin:
             # A group in the background of its terminal's session would be stopped when it read from that.
             process = subprocess.Popen(
                 argv, stdin=stdin, stdout=streams[0], stderr=streams[1], cwd=cwd, env=env, umask=home.umask,

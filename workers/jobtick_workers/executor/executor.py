@@ -19,9 +19,9 @@ from jobtick.formats.masked import secrets_of
 from jobtick.model.arguments import Arguments, load_arguments
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
-from jobtick.model.schedule import Schedule
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
+from jobtick.model.work import Work as Definition
 from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
@@ -46,18 +46,18 @@ class Attempt(Work):
     prefix = ""
     trace: Trace | None = None  # from the code that enqueued it
 
-    def __init__(self, run: CurrentRun, schedule: Schedule, damage: str | None = None) -> None:
+    def __init__(self, run: CurrentRun, definition: Definition, damage: str | None = None) -> None:
         super().__init__(run)
         self.made_at = time.monotonic()
         self.damage = damage  # why its definition cannot be read
-        self.schedule = schedule
+        self.definition = definition
         self.import_error: BaseException | None = None
         self.warned: list[psutil.Process] = []  # its programs that have been sent SIGTERM
         self._is_async: bool | None = None
 
     @classmethod
     def of(cls, work: Assignment, prefix: str) -> "Attempt":
-        attempt = cls(work.run, work.schedule, work.damage)
+        attempt = cls(work.run, work.definition, work.damage)
         attempt.prefix, attempt.trace = prefix, work.trace
         return attempt
 
@@ -65,7 +65,7 @@ class Attempt(Work):
     def is_async(self) -> bool:
         """Whether it is known to need no thread."""
         if self._is_async is None:
-            function = known_task(self.schedule.task or "")
+            function = known_task(self.definition.task or "")
             self._is_async = not self.damage and inspect.iscoroutinefunction(function)
         return self._is_async
 
@@ -196,7 +196,7 @@ class Executor:
     async def _perform_on_loop(self, attempt: Attempt) -> Ending:
         try:
             managers = (hook(attempt.run) for hook in registry.around)
-            result = await _await_with_hooks(attempt, find_task(attempt.schedule.task or ""), managers)
+            result = await _await_with_hooks(attempt, find_task(attempt.definition.task or ""), managers)
             return _success(attempt, result)
         except BaseException as error:
             return _ending(attempt, error)
@@ -211,7 +211,7 @@ class Executor:
     def _perform_on_thread(self, start: Start) -> Ending | None:
         attempt = start.attempt
         # Only importing a task shows whether it is async.
-        if attempt.schedule.task and not attempt.damage:
+        if attempt.definition.task and not attempt.damage:
             try:
                 function = self.call_as(attempt, partial(self._find, attempt))
             except BaseException as error:
@@ -241,7 +241,7 @@ class Executor:
                 if hasattr(manager, "__enter__"):
                     hooks.enter_context(manager)
                     continue
-                task = function or (attempt.schedule.task and self._find(attempt))
+                task = function or (attempt.definition.task and self._find(attempt))
                 if task and inspect.iscoroutinefunction(task):
                     body = partial(
                         self.loop.wait, _await_with_hooks(attempt, task, chain([manager], managers)), attempt
@@ -258,10 +258,10 @@ class Executor:
         raise raised  # a hook may see an error, but it cannot turn it into a success
 
     def _call_bare(self, attempt: Attempt, function: Function | None) -> object:
-        schedule = attempt.schedule
-        if schedule.task is None:
+        definition = attempt.definition
+        if definition.task is None:
             outcome = run_command(
-                schedule, attempt.run, attempt, self.home, self.loop.running, self._on_command
+                definition, attempt.run, attempt, self.home, self.loop.running, self._on_command
             )
             if outcome.result != "succeeded":
                 raise CommandError(outcome)
@@ -276,7 +276,7 @@ class Executor:
     def _find(self, attempt: Attempt) -> Function:
         if attempt.import_error is not None:
             raise attempt.import_error  # here, where the hooks see it
-        name = attempt.schedule.task or ""
+        name = attempt.definition.task or ""
         try:
             return known_task(name) or attempt.call_stoppably(find_task, name)
         finally:  # patching beside other threads breaks the import itself
@@ -305,22 +305,22 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
 
 
 def _arguments(attempt: Attempt, function: Function) -> Arguments:
-    schedule = attempt.schedule
-    attempt.hide(given_to(schedule, function))
-    args, kwargs = schedule.args, schedule.kwargs
-    if schedule.types:
-        args, kwargs = load_arguments(args, kwargs, schedule.types, function)
-    return convert_arguments(function, args, kwargs) if schedule.typed else (args, kwargs)
+    definition = attempt.definition
+    attempt.hide(given_to(definition, function))
+    args, kwargs = definition.args, definition.kwargs
+    if definition.types:
+        args, kwargs = load_arguments(args, kwargs, definition.types, function)
+    return convert_arguments(function, args, kwargs) if definition.typed else (args, kwargs)
 
 
 def _success(attempt: Attempt, result: object) -> Ending:
-    if attempt.schedule.command is not None:
+    if attempt.definition.command is not None:
         return Ending(Outcome("succeeded", exit_code=0))
-    if not (attempt.schedule.keep_result or attempt.progress):
+    if not (attempt.definition.keep_result or attempt.progress):
         return _SUCCEEDED
     outcome = _SUCCEEDED.outcome
-    if attempt.schedule.keep_result:
-        outcome = with_result(result, known_task(attempt.schedule.task or ""), attempt.secrets)
+    if attempt.definition.keep_result:
+        outcome = with_result(result, known_task(attempt.definition.task or ""), attempt.secrets)
     return Ending(outcome._replace(progress=attempt.progress))
 
 

@@ -14,7 +14,7 @@ class Observed:
         attempt = current.get()
         assert isinstance(attempt, Attempt)
         self.attempt = attempt
-        self.queue = attempt.schedule.queue or attempt.prefix
+        self.queue = attempt.definition.queue or attempt.prefix
 
     def headers(self, library: str) -> dict[str, str]:
         """Those that the library sent along from `enqueue`."""
@@ -22,7 +22,7 @@ class Observed:
 
     @property
     def timed_out(self) -> bool:
-        attempt, timeout = self.attempt, self.attempt.schedule.timeout
+        attempt, timeout = self.attempt, self.attempt.definition.timeout
         return bool(
             attempt.stopping and timeout and time.monotonic() - attempt.made_at >= timeout.total_seconds()
         )

@@ -5,21 +5,21 @@ from typing import Any
 
 from jobtick.formats.masked import secrets_of
 from jobtick.model import parameters
-from jobtick.model.schedule import Schedule
+from jobtick.model.work import Work
 from jobtick.runtime.masking import known
 
 
-def given_to(schedule: Schedule, function: Callable[..., Any] | None = None) -> Iterator[str]:
+def given_to(definition: Work, function: Callable[..., Any] | None = None) -> Iterator[str]:
     """Call it before the task starts, since a task may change its arguments."""
-    if schedule.command or schedule.ping_url:
+    if definition.command or definition.ping_url:
         yield from secrets_of(
-            {name: getattr(schedule, name) for name in ("command", "stdin", "env", "ping_url")}
+            {name: getattr(definition, name) for name in ("command", "stdin", "env", "ping_url")}
         )
-    if kwargs := schedule.kwargs:
+    if kwargs := definition.kwargs:
         yield from known.in_data(kwargs)
-    if args := schedule.args:
+    if args := definition.args:
         yield from known.in_data(args)
-        if function and schedule.task:
-            parameters.note(schedule.task, function)
-            if named := parameters.noted.get(schedule.task):
+        if function and definition.task:
+            parameters.note(definition.task, function)
+            if named := parameters.noted.get(definition.task):
                 yield from parameters.secrets_in(args, kwargs, named)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jobtick.errors import JobtickError, StoreError
 from jobtick.model.external import OWN_FAILURE
 from jobtick.model.run import CurrentRun
-from jobtick.model.schedule import Schedule
+from jobtick.model.work import Work as Definition
 from jobtick.store.connection.link import Link
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import Holder, Outcome
@@ -41,9 +41,9 @@ class Lease(NamedTuple):
 
 
 class Attempt:
-    def __init__(self, host: Host, schedule: Schedule, run: CurrentRun, lease: Lease | None) -> None:
+    def __init__(self, host: Host, definition: Definition, run: CurrentRun, lease: Lease | None) -> None:
         self._host = host
-        self._schedule = schedule
+        self._definition = definition
         self._lease = lease
         self._run = run
         self._relay = Relay()
@@ -114,7 +114,7 @@ class Attempt:
         outcome = Outcome("failed", "jobtick exec failed while it ran the command.")
         try:
             home = Home(self._host.env, relay=self._relay)
-            outcome = run_command(self._schedule, self._run, self._work, home, True, self._on_start)
+            outcome = run_command(self._definition, self._run, self._work, home, True, self._on_start)
         finally:
             self._outcome = outcome
             self._host.alarm.nudge()
@@ -132,12 +132,12 @@ class Attempt:
 
     def _enforce(self, began: float) -> bool:
         """Answers whether to wait no longer."""
-        now, timeout = time.monotonic(), self._schedule.timeout
+        now, timeout = time.monotonic(), self._definition.timeout
         if self._order:
             self._stop(*self._order)
         if timeout and now >= began + timeout.total_seconds():
             self._stop(Outcome("failed", f"Timed out after {format_duration(timeout)}."), GRACE)
-        if self._lease and self._schedule.lock:
+        if self._lease and self._definition.lock:
             lease = self._lease.holder.lease / 1000
             if now > self._renewed_at + lease * 0.6:
                 self._stop(_CUT_OFF, lease * 0.2)

@@ -8,7 +8,8 @@ from jobtick.errors import StoreError, UnavailableError, shown
 from jobtick.model.external import OWN_FAILURE, is_left_out, nearer_slot
 from jobtick.model.preview import timeline_of
 from jobtick.model.run import CurrentRun, Run, RunState
-from jobtick.model.schedule import Schedule, with_command
+from jobtick.model.schedule import Schedule
+from jobtick.model.work import with_command
 from jobtick.runtime.masking import known
 from jobtick.store.connection.link import Link
 from jobtick.store.runs import external
