@@ -11,7 +11,7 @@ from typing import Self
 
 import redis
 
-from jobtick.alerts.routes import url_route
+from jobtick.alerts.routes import url_routes
 from jobtick.client.links import Links
 from jobtick.errors import StateError
 from jobtick.model.keywords import Duration
@@ -54,7 +54,7 @@ class Runner:
             per_process=check_count(per_process, "per_process", 1, 100_000),
             hosted=True,
         )
-        self._routes = [url_route(each) for each in dict.fromkeys(_texts(notify or (), "notify"))]
+        self._routes = url_routes(*_texts(notify or (), "notify"))
         self._grace = parse_duration(grace, "grace").total_seconds()
         self._in_use = threading.Lock()
 

@@ -141,17 +141,17 @@ def test_an_alert_that_is_always_refused_holds_up_only_those_on_the_same_schedul
 
 
 def test_a_route_that_format_1_kept_goes_on_with_no_repeat_and_no_loose_end(rig, redis, ops):
-    register(rig, "open", "mended", "new")
-    end(rig, "failed", "open", "mended")
+    register(rig, "open", "repaired", "new")
+    end(rig, "failed", "open", "repaired")
     position = redis.xrevrange("jobs:alerts", count=1)[0][0].decode()
     redis.hset("jobs:route:general", "progress", json.dumps({"position": position, "pending": []}))
-    end(rig, "succeeded", "mended")
+    end(rig, "succeeded", "repaired")
     end(rig, "failed", "new")
     watchdog = HandWatchdog(rig, ops)
     watchdog.round()
     end(rig, "succeeded", "open")
     watchdog.round()
-    assert ops.story() == [("resolved", "mended"), ("firing", "new"), ("resolved", "open")]
+    assert ops.story() == [("resolved", "repaired"), ("firing", "new"), ("resolved", "open")]
 
 
 IDS = ["backup", "billing", "report", *numbered(14), *numbered(12, "site:")]

@@ -5,12 +5,16 @@ import sys
 import time
 from dataclasses import replace
 from email.utils import formatdate
+from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 
+from alerting.outcomes import end, register
 from jobtick.alerts.alert import Alert
 from jobtick.alerts.http import DeliveryError
-from jobtick.alerts.routes import command_route, url_route
+from jobtick.alerts.routes import command_route, url_routes
+from support.listening import HandWatchdog, Listener
 from support.waiting import wait_for
 
 SLACK = "https://hooks.slack.com/services/T1/B1/s3cret"
@@ -36,6 +40,11 @@ def failure(output="", error=ERROR, schedule="backup", **fields):
     message = f'"{schedule}" failed (its only attempt failed), in run backup-1: {error}\n\n{output}'.rstrip()
     given = {"at": "2027-01-04T04:02:41Z", "incident": "failed-1", "link": LINK, "error": error} | fields
     return Alert(kind="failed", state="firing", schedule=schedule, message=message, **given)
+
+
+def url_route(url):
+    [route] = url_routes(url)
+    return route
 
 
 def recovery(alert):
@@ -206,12 +215,42 @@ SEVERAL = [
 
 @pytest.mark.parametrize(("url", "good", "bad"), SEVERAL)
 def test_trying_again_reaches_only_the_target_that_refused(services, url, good, bad):
-    route, services.closed_targets = url_route(url), {bad}
-    with pytest.raises(DeliveryError, match="only some"):
-        route.send(failure())
+    services.closed_targets, refused = {bad}, []
+    for route in url_routes(url):
+        try:
+            route.send(failure())
+        except DeliveryError:
+            refused.append(route)
+        assert "s3cret" not in route.label
     services.closed_targets = set()
+    [route] = refused
     route.send(failure())
     assert [each.target for each in services.messages] == [good, bad]
+
+
+@pytest.mark.parametrize(
+    ("url", "count"),
+    [
+        ("mailto://me:s3cret@example.com?to=a@example.com,b@example.com", 2),
+        ("mailto://me:s3cret@example.com/a@example.com", 1),
+        ("opsgenie://s3cret/@ann/@bob", 1),
+    ],
+)
+def test_each_recipient_is_a_route_but_the_responders_of_one_incident_are_not(url, count):
+    assert len({route.key for route in url_routes(url)}) == count
+
+
+def test_each_target_goes_on_from_what_its_whole_url_had_been_sent(services, rig):
+    routes = url_routes(f"{TELEGRAM}/2")
+    whole = Listener(sha256(f"{TELEGRAM}/2".encode()).hexdigest()[:24])
+    register(rig, "open", "repaired")
+    end(rig, "failed", "open", "repaired")
+    HandWatchdog(rig, whole).round(2)
+    end(rig, "succeeded", "repaired")
+    HandWatchdog(rig, *(SimpleNamespace(route=each) for each in routes)).round(2)
+    for chat in ("1", "2"):
+        titles = [text.partition("\n")[0] for text in services.texts(chat)]
+        assert titles == ["jobtick resolved failed: repaired"]
 
 
 def test_a_target_that_refuses_holds_up_no_other_and_gets_the_last_word_later(services, spawn, rig):
@@ -231,7 +270,7 @@ def test_a_target_that_refuses_holds_up_no_other_and_gets_the_last_word_later(se
     wait_for(lambda: len(story("1")) > 1)
     services.closed_targets = set()
     wait_for(lambda: "jobtick resolved failed: backup" in story("2"), timeout=90)
-    assert story("1") == ["jobtick failed: backup", "jobtick resolved failed: backup"]
+    assert story("1") == story("2") == ["jobtick failed: backup", "jobtick resolved failed: backup"]
     output = "".join(each.output for each in watchdogs)
     assert "delivery-failed" in output
     assert "s3cret" not in output

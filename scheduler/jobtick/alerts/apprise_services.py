@@ -13,7 +13,7 @@ from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 from jobtick.alerts import chats
 from jobtick.alerts.alert import Alert
 from jobtick.alerts.fitting import Text, fit, shorten, size, text_of
-from jobtick.alerts.http import post
+from jobtick.alerts.http import DeliveryError, post
 
 # Services that keep incidents, and the attribute of Apprise's plugin that names one.
 _INCIDENT_KEYS = {
@@ -59,17 +59,25 @@ class Service:
         self._name = type(plugin).__name__.removeprefix("Notify")
         self._key = None if any(each in options for each in _KEY_OPTIONS) else _INCIDENT_KEYS.get(self._name)
         self._links = self._name == "PagerDuty" and "click" not in options
-        plugin.retry = 0  # its own retries would forget which targets have the alert
-        if self._name in _INCIDENT_KEYS and "action" not in options:
+        plugin.retry = 0  # the watchdog tries again by itself
+        self.messages = len(plugin)  # that it sends for one alert
+        self.keeps_incidents = self._name in _INCIDENT_KEYS
+        if self.keeps_incidents and "action" not in options:
             plugin.action = "map"  # a success resolves
         if self._name == "Discord":
             plugin.fields = False  # or a line of output that starts with # would become a heading
 
-    @property
-    def has_several_targets(self) -> bool:
-        return len(self._plugin) > 1
+    def send(self, alert: Alert) -> None:
+        try:
+            accepted = self._send(alert)
+        except DeliveryError:
+            raise
+        except Exception as fault:  # a plugin's, whose text may hold the URL
+            raise DeliveryError(f"Apprise raised {type(fault).__name__}") from None
+        if not accepted:
+            raise DeliveryError("the service did not accept it")
 
-    def send(self, alert: Alert) -> bool:
+    def _send(self, alert: Alert) -> bool:
         plugin, name = self._plugin, self._name
         kind = NotifyType.FAILURE if alert.state == "firing" else NotifyType.SUCCESS
         if self._key:

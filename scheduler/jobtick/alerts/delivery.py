@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from jobtick.alerts import wording
 from jobtick.alerts.alert import Alert
-from jobtick.alerts.http import DeliveryError, PartlyDeliveredError
+from jobtick.alerts.http import DeliveryError
 from jobtick.alerts.planner import AlertPlanner, RouteConfig
+from jobtick.alerts.route_record import RouteRecord
 from jobtick.alerts.route_state import Pending, RouteState
 from jobtick.alerts.routes import Route
-from jobtick.alerts.stragglers import Stragglers
+from jobtick.alerts.scan import Scan
 from jobtick.errors import StoreError, UnavailableError
 from jobtick.runtime.log import EventLog
 from jobtick.store.connection.link import Link
@@ -22,9 +23,10 @@ HOLD = 45_000
 TRIES_IN_A_ROW = 5
 # While a route has this many to catch up on, no more are planned. What is wrong stays on record until then.
 MOST_PENDING = 500
-# Alerts are recorded before they are sent, and struck off afterwards: each at once, or in a long line so many together.
-STRUCK_OFF_TOGETHER = 100
-LONGEST_TURN = 30.0
+# Alerts are recorded before they are sent, and removed afterwards: each at once, or from a backlog so many together.
+REMOVED_TOGETHER = 100
+# In seconds, for one round.
+LONGEST_SENDING = 30.0
 
 
 class Delivery:
@@ -35,10 +37,9 @@ class Delivery:
         self.own: deque[Alert] = deque(maxlen=20)
         self._link = link
         self._hold = Hold(route.key, watchdog, HOLD)
+        self._record = RouteRecord(self._hold, route.part_of)
         self._log = log
-        self._planner = AlertPlanner(config)
-        self._account = RouteState()
-        self._stragglers = Stragglers(route.send)
+        self._scan: Scan | None = None
         self._failures = 0
         self._try_at = 0.0
 
@@ -47,56 +48,50 @@ class Delivery:
         return self._failures > 0
 
     def deliver_own(self) -> None:
-        try:
-            self._stragglers.retry()
-        except DeliveryError as error:
-            self._log("delivery-failed", "error", route=self.route.label, error=str(error))
         while self.own and self._send(wording.linked(self.own[0], self.config.dashboard)):
             self.own.popleft()
 
     def deliver_shared(self) -> None:
         if time.monotonic() < self._try_at:
             return
+        run = self._link.run
         try:
-            held = self._link.run(self._hold.take())
-            self._account = self._link.run(self._account.refreshed(self._hold, held))
-            if len(self._sendable(held.now)) < MOST_PENDING:
-                self._link.run(self._planner.plan(self._account, held.now))
-            self._link.run(self._account.save(self._hold, held.now))
-            self._send_pending(held.now)
-            self._link.run(self._hold.release())
+            state, now = run(self._record.load())
+            if len(self._sendable(state, now)) < MOST_PENDING:
+                self._scan = run(AlertPlanner(self.config, state, now).plan(self._scan))
+            run(self._record.save(state, now))
+            self._send_pending(state, now)
+            run(self._record.save(state, now))
+            run(self._hold.release())
         except (RouteTakenError, UnavailableError):
             pass  # the next round tells of an outage
         except StoreError as error:
             self._failed(error, route=self.route.label)
 
-    def _sendable(self, now: int) -> list[Pending]:
+    def _sendable(self, state: RouteState, now: int) -> list[Pending]:
         """Those that no silence holds back. One may have begun while the route was down."""
-        pending = self._account.pending
-        subjects = self._link.run(read_subjects([each.key for each in pending if each.key]))
+        subjects = self._link.run(read_subjects([each.key for each in state.pending if each.key]))
         silenced = {each.key for each in subjects if each.silenced > now}
-        return _apart(pending, [each for each in pending if each.key in silenced])[0]
+        return _split(state.pending, [each for each in state.pending if each.key in silenced])[0]
 
-    def _send_pending(self, now: int) -> None:
-        account, line, began = self._account, self._sendable(now), time.monotonic()
-        for number, each in enumerate(line, 1):
+    def _send_pending(self, state: RouteState, now: int) -> None:
+        began = time.monotonic()
+        for number, each in enumerate(self._sendable(state, now), 1):
             if not self._send(each.alert):
                 if self._failures % TRIES_IN_A_ROW == 0:
-                    others, stuck = _apart(account.pending, [each])
-                    account.pending = others + stuck
-                break
-            account.pending.remove(each)
+                    others, stuck = _split(state.pending, [each])
+                    state.pending = others + stuck
+                return
+            state.pending.remove(each)
             now = self._link.run(self._hold.take()).now
-            if word := account.words.get(each.alert.incident):
-                word.said_at = now
-                account.touch(word)
-            if len(account.pending) <= MOST_PENDING or number % STRUCK_OFF_TOGETHER == 0:
-                self._link.run(account.save(self._hold, now))
-            if time.monotonic() - began > LONGEST_TURN:
-                break
-        else:
-            self._failures = self._failures if self.own else 0
-        self._link.run(account.save(self._hold, now))
+            if sent := state.sent.get(each.alert.incident):
+                sent.sent_at = now
+            if len(state.pending) <= MOST_PENDING or number % REMOVED_TOGETHER == 0:
+                self._link.run(self._record.save_progress(state, now))
+            if time.monotonic() - began > LONGEST_SENDING:
+                return
+        if not self.own:
+            self._failures = 0
 
     def _send(self, alert: Alert) -> bool:
         if time.monotonic() < self._try_at:
@@ -107,12 +102,8 @@ class Delivery:
             "state": alert.state,
             "schedule": alert.schedule,
         }
-        self._stragglers.drop(alert.incident)
         try:
             self.route.send(alert)
-        except PartlyDeliveredError as error:
-            self._stragglers.add(alert)
-            self._log("delivery-failed", "error", **about, error=str(error))
         except DeliveryError as error:
             self._failed(error, **about)
             return False
@@ -128,7 +119,7 @@ class Delivery:
         self._log("delivery-failed", "error", **about, error=str(error))
 
 
-def _apart(pending: Sequence[Pending], waiting: Iterable[Pending]) -> tuple[list[Pending], list[Pending]]:
+def _split(pending: Sequence[Pending], waiting: Iterable[Pending]) -> tuple[list[Pending], list[Pending]]:
     """Those that may go ahead of the waiting ones, and the rest. Alerts on the same matter keep their order."""
     marked, matters = {id(each) for each in waiting}, set[object]()
     free: list[Pending] = []

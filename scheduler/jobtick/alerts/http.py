@@ -18,10 +18,6 @@ class DeliveryError(JobtickError):
     retry_after: float = 0  # seconds, as the service has asked
 
 
-class PartlyDeliveredError(DeliveryError):
-    """Some of a route's targets have the alert. Sending it again reaches only the others."""
-
-
 def post(
     url: str,
     body: bytes,

@@ -1,25 +1,23 @@
-"""Decides what a route is told: the difference between what is wrong and what it has been told is wrong."""
+"""Decides what a route is sent: the difference between what is wrong and what it has been told is wrong."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from jobtick.alerts import wording
+from jobtick.alerts import format_1, wording
 from jobtick.alerts.alert import Alert
 from jobtick.alerts.route_state import Pending, RouteState, SentAlert
-from jobtick.alerts.storms import MOST_OF_A_KIND, batches
+from jobtick.alerts.scan import Scan
+from jobtick.alerts.storms import batches
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.store.constants import MOST_ANNOUNCEMENTS
 from jobtick.store.monitoring import alerts, secret_sources
 from jobtick.store.monitoring.alerts import Announcement, Subject
-from jobtick.store.records import TASK_MARK, Incident, public_id
 from jobtick.store.scripts import Operation
 
-# How many open incidents a round compares; and how many if announcements may have been lost.
-SCANNED, SCANNED_AFTER_A_STORM = 2000, 50_000
 MOST_REMINDERS = 10
-# A storm that has shrunk is told again after as long as it has lasted, within these bounds, in ms.
+# A storm that has shrunk is sent again after as long as it has lasted, within these bounds, in ms.
 SOONEST_UPDATE, LATEST_UPDATE = 5 * 60_000, 4 * 3_600_000
 
 
@@ -32,200 +30,158 @@ class RouteConfig:
     dashboard: str | None = None
 
 
-@dataclass
-class _Scan:
-    """A walk through all open incidents, over as many rounds as it takes."""
-
-    unmet: set[str]  # the keys that the route had been told of at its start, less those met since
-    hashes: list[str] = field(default_factory=lambda: list(alerts.OPEN))
-    cursor: str = "0"
-    hurried: bool = False
-
-
 class AlertPlanner:
-    """Announcements only say where to look first, and what came and went. Nothing else depends on them."""
+    """Plans one round: it changes the state that it is given, and writes nothing.
 
-    def __init__(self, config: RouteConfig) -> None:
+    Announcements only say where to look first, and what came and went. Nothing else depends on them.
+    """
+
+    def __init__(self, config: RouteConfig, state: RouteState, now: int) -> None:
         self._config = config
-        self._scan: _Scan | None = None
+        self._state = state
+        self._now = now
+        self._found: dict[str, Subject] = {}  # by key
+        self._ends: dict[str, int] = {}  # when incidents ended, by id
 
-    def plan(self, account: RouteState, now: int) -> Operation[None]:
-        """Add to the account's pending alerts. Wherever a read fails, the account is left sound."""
-        news, position = yield from alerts.read_news(account.position, 2 * MOST_ANNOUNCEMENTS)
-        if account.is_new or account.inherited or len(news) > MOST_ANNOUNCEMENTS // 2:
-            self._scan = _Scan(set(account.word_of), hurried=True)
-        keys = dict.fromkeys([*(yield from self._keys_astray(account, now)), *(each.key for each in news)])
-        found = {each.key: each for each in (yield from alerts.read_subjects(list(keys)))}
+    def plan(self, scan: Scan | None) -> Operation[Scan]:
+        """Adds to the pending alerts. Answers the scan to give to the next round."""
+        state = self._state
+        news, state.position = yield from alerts.read_news(state.position, 2 * MOST_ANNOUNCEMENTS)
+        hurried = state.is_new or state.from_format_1 or len(news) > MOST_ANNOUNCEMENTS // 2
+        if hurried or not scan or scan.over:
+            scan = Scan(state.by_key, hurried)
+        keys = dict.fromkeys([*(yield from scan.next_keys(self._differs)), *(each.key for each in news)])
+        self._found = {each.key: each for each in (yield from alerts.read_subjects(list(keys)))}
+        self._ends = {each.incident.id: each.at for each in news if each.state == "resolved"}
+
         # A new route hears of what is wrong now, not of all that ever was.
-        passed = [] if account.is_new else (yield from self._tell_of_passed(account, found, news, now))
-        if account.inherited:
-            _inherit(account, found, news, now)
-        self._resolve(account, found, news, now)
-        for alert, key in passed:
-            self._queue(account, alert, key)
-        account.position, account.is_new, account.inherited = position, False, False
-
-        for batch in batches([each for each in found.values() if self._is_untold(account, each, now)]):
+        passed = [] if state.is_new else self._came_and_went(news)
+        for each in format_1.already_sent(self._found, news) if state.from_format_1 else ():
+            if each.key not in state.by_key:
+                self._record(wording.firing(each, each.open_incident, []), [each])
+        self._resolve()
+        yield from self._fire_and_resolve(passed)
+        for batch in batches([each for each in self._found.values() if self._is_unsent(each)]):
             alert = yield from self._firing(batch)
-            account.add(_word(alert, batch, now))
-            self._queue(account, alert, batch[0].key if len(batch) == 1 else None)
-        yield from self._remind(account, found, now)
+            self._record(alert, batch)
+            self._queue(alert, batch)
+        yield from self._remind()
+        return scan
 
-    def _keys_astray(self, account: RouteState, now: int) -> Operation[list[str]]:
-        """Those of the next part of the scan under which there may be something to tell, oldest first."""
-        scan = self._scan = self._scan or _Scan(set(account.word_of))
-        room, astray = SCANNED_AFTER_A_STORM if scan.hurried else SCANNED, []
-        while scan.hashes and room > 0:
-            subjects, scan.cursor = yield from alerts.scan_subjects(scan.hashes[0], scan.cursor)
-            room -= len(subjects) or 100
-            for each in subjects:
-                scan.unmet.discard(each.key)
-                changed = account.told(each.key) not in (None, each.incident and each.incident.id)
-                if changed or self._is_untold(account, each, now) or self._is_due(account, each, now):
-                    astray.append((each.incident.number if each.incident else 0, each.key))
-            if scan.cursor == "0":
-                del scan.hashes[0]
-        if scan.hashes:
-            return [key for _, key in sorted(astray)]
-        self._scan = None
-        return [*sorted(scan.unmet), *(key for _, key in sorted(astray))]
+    # What differs
 
-    def _may_hear(self, subject: Subject, now: int) -> bool:
+    def _differs(self, subject: Subject) -> bool:
+        return self._has_ended(subject) or self._is_unsent(subject) or self._is_due(subject)
+
+    def _may_hear(self, subject: Subject) -> bool:
         incident = subject.incident
-        return bool(
-            incident and not incident.quiet and subject.silenced <= now and self._config.wants(subject.tags)
-        )
+        audible = incident is not None and not incident.quiet and subject.silenced <= self._now
+        return audible and self._config.wants(subject.tags)
 
-    def _is_untold(self, account: RouteState, subject: Subject, now: int) -> bool:
-        return subject.key not in account.word_of and self._may_hear(subject, now)
+    def _has_ended(self, subject: Subject) -> bool:
+        """Whether the route takes an incident to be open that is not."""
+        return self._state.incident_under(subject.key) not in (None, subject.incident and subject.incident.id)
 
-    def _is_due(self, account: RouteState, subject: Subject, now: int) -> bool:
+    def _is_unsent(self, subject: Subject) -> bool:
+        return subject.key not in self._state.by_key and self._may_hear(subject)
+
+    def _is_due(self, subject: Subject) -> bool:
         """Whether its alert should be sent again."""
-        word = account.word_of.get(subject.key)
-        if not (word and self._may_hear(subject, now)):
+        sent = self._state.by_key.get(subject.key)
+        if not (sent and self._may_hear(subject)):
             return False
-        quiet_for, repeat = now - word.said_at, self._config.repeat
-        update_after = min(max(word.said_at - word.opened, SOONEST_UPDATE), LATEST_UPDATE)
+        quiet_for, repeat = self._now - sent.sent_at, self._config.repeat
+        update_after = min(max(sent.sent_at - sent.opened, SOONEST_UPDATE), LATEST_UPDATE)
         return (
-            word.said_at < subject.silenced
+            sent.sent_at < subject.silenced
             or (repeat is not None and quiet_for >= repeat)
-            or (len(word.members) != word.alert.count and quiet_for >= update_after)
+            or (len(sent.members) != sent.alert.count and quiet_for >= update_after)
         )
 
-    def _tell_of_passed(
-        self, account: RouteState, found: dict[str, Subject], news: list[Announcement], now: int
-    ) -> Operation[list[Pending]]:
-        """For each key, the beginning and the end of the latest incident that came and went unheard."""
-        ends = {each.incident.id: each.at for each in news if each.state == "resolved"}
-        latest: dict[str, Subject] = {}
-        times = Counter[str]()
+    def _came_and_went(self, news: list[Announcement]) -> list[Subject]:
+        passed = []
         for _, state, _, key, incident in news:
-            told, present = account.told(key), found[key].incident
-            if state != "firing" or incident.id == told or (present and present.id in (incident.id, told)):
+            sent, present = self._state.incident_under(key), self._found[key].incident
+            if state != "firing" or incident.id == sent or (present and present.id in (incident.id, sent)):
                 continue
-            if incident.kind == AlertKind.NO_WORKER and not incident.queue and incident.id not in ends:
-                continue  # format 1 left out the queue, so its key is unknown
-            subject = found[key].about(incident)
-            if self._may_hear(subject, now) and (incident.silenced or 0) < ends.get(incident.id, now):
-                latest[key] = subject
-                times[key] += 1
-        told_of = []
-        for batch in batches(list(latest.values())):
-            alert = yield from self._firing(batch, times[batch[0].key])
-            ended = max(ends.get(_incident_of(each).id, now) for each in batch)
-            told_of.append(Pending(alert, batch[0].key if len(batch) == 1 else None))
-            told_of.append(Pending(wording.resolved(alert, len(batch), ended)))
-        return told_of
+            if incident.kind == AlertKind.NO_WORKER and not incident.queue and incident.id not in self._ends:
+                continue  # with no queue, its key is unknown
+            subject = self._found[key].about(incident)
+            if self._may_hear(subject) and (incident.silenced or 0) < self._ends.get(incident.id, self._now):
+                passed.append(subject)
+        return passed
 
-    def _resolve(
-        self, account: RouteState, found: dict[str, Subject], news: list[Announcement], now: int
-    ) -> None:
-        ends = {each.incident.id: each.at for each in news if each.state == "resolved"}
+    # What to send
+
+    def _resolve(self) -> None:
+        state = self._state
         ended: dict[str, int] = {}
-        for key, subject in found.items():
-            if (told := account.told(key)) and told != (subject.incident and subject.incident.id):
-                id = account.leave(key).alert.incident
-                ended[id] = max(ended.get(id, 0), ends.get(told, now))
-        for word in [word for word in account.words.values() if not word.members]:
-            id, kind = word.alert.incident, word.alert.kind
-            account.drop(word)
-            if word.alert.reminder:
-                account.pending = [
-                    each
-                    for each in account.pending
-                    if not (each.alert.incident == id and each.alert.reminder)
+        for key, subject in self._found.items():
+            if self._has_ended(subject):
+                at = self._ends.get(state.by_key[key].members[key], self._now)
+                id = state.remove_member(key).alert.incident
+                ended[id] = max(ended.get(id, 0), at)
+        for id in [id for id, sent in state.sent.items() if not sent.members]:
+            sent = state.sent.pop(id)
+            if sent.alert.reminder:
+                state.pending = [
+                    each for each in state.pending if not (each.alert.incident == id and each.alert.reminder)
                 ]
             # One that has failed again since has had an alert of its own, which must stay the last word.
             names = [
                 name
-                for name in word.alert.schedules
-                if not any(f"{kind}:{mark}{name}" in account.word_of for mark in ("", TASK_MARK))
+                for name in sent.alert.schedules
+                if not any(key in state.by_key for key in alerts.keys_of(sent.alert.kind, name))
             ]
             self._queue(
-                account,
-                wording.resolved(replace(word.alert, schedules=names), word.total, ended.get(id, now)),
+                wording.resolved(replace(sent.alert, schedules=names), sent.total, ended.get(id, self._now))
             )
 
-    def _remind(self, account: RouteState, found: dict[str, Subject], now: int) -> Operation[None]:
-        unsent = {each.alert.incident for each in account.pending}
+    def _fire_and_resolve(self, passed: list[Subject]) -> Operation[None]:
+        """Only the latest under each key, with how many there were."""
+        times = Counter(each.key for each in passed)
+        for batch in batches(list({each.key: each for each in passed}.values())):
+            alert = yield from self._firing(batch, times[batch[0].key])
+            ended = max(self._ends.get(each.open_incident.id, self._now) for each in batch)
+            self._queue(alert, batch)
+            self._queue(wording.resolved(alert, len(batch), ended))
+
+    def _remind(self) -> Operation[None]:
+        state, now = self._state, self._now
         due = {
-            account.word_of[key].alert.incident: subject
-            for key, subject in found.items()
-            if self._is_due(account, subject, now)
+            state.by_key[key].alert.incident: each for key, each in self._found.items() if self._is_due(each)
         }
-        words = sorted((account.words[id] for id in due.keys() - unsent), key=lambda word: word.said_at)
-        for word in words[:MOST_REMINDERS]:
-            subject = due[word.alert.incident]
-            if word.total > 1:
-                names = [public_id(key.partition(":")[2]) for key in islice(word.members, wording.MOST_NAMED)]
-                names = names if word.alert.schedules else []
-                alert = wording.storm_reminder(word.alert, word.total, len(word.members), names, now)
+        ids = due.keys() - {each.alert.incident for each in state.pending}
+        for sent in sorted((state.sent[id] for id in ids), key=lambda sent: sent.sent_at)[:MOST_REMINDERS]:
+            if sent.total > 1:
+                members = yield from alerts.read_subjects(list(islice(sent.members, wording.MOST_NAMED)))
+                alert = wording.storm_reminder(sent.alert, sent.total, len(sent.members), members, now)
+                self._queue(alert)
             else:
-                alert = wording.reminder(word.alert, (yield from self._firing([subject])), word.opened, now)
-            word.alert, word.said_at = replace(wording.in_brief(alert), message=word.alert.message), now
-            account.touch(word)
-            self._queue(account, alert, subject.key if word.total == 1 else None)
+                batch = [due[sent.alert.incident]]
+                alert = wording.reminder(sent.alert, (yield from self._firing(batch)), sent.opened, now)
+                self._queue(alert, batch)
+            sent.alert, sent.sent_at = replace(wording.in_brief(alert), message=sent.alert.message), now
 
     def _firing(self, batch: list[Subject], times: int = 1) -> Operation[Alert]:
         first = batch[0]
-        incident = _incident_of(first)
+        incident = first.open_incident
         if incident.kind == AlertKind.FAILED and incident.log_tail is None:
             [whole] = yield from alerts.read_subjects([first.key], whole=True)
             incident = whole.incident if whole.incident and whole.incident.id == incident.id else incident
         envs: list[dict[str, str]] = []
-        if incident.schedule and (incident.log_tail or incident.error) and TASK_MARK not in first.key:
+        if incident.schedule and (incident.log_tail or incident.error) and not first.is_task:
             runs = [incident.run] if incident.run else []
             envs = (yield from secret_sources.read([incident.schedule], runs)).envs
         if len(batch) == 1:
             return wording.firing(first, incident, envs, times)
         return wording.storm(wording.firing(first, incident, envs), batch)
 
-    def _queue(self, account: RouteState, alert: Alert, key: str | None = None) -> None:
-        account.pending.append(Pending(wording.linked(alert, self._config.dashboard), key))
+    def _record(self, alert: Alert, batch: list[Subject]) -> None:
+        members = {each.key: each.open_incident.id for each in batch}
+        opened = batch[0].open_incident.since
+        self._state.add(SentAlert(wording.in_brief(alert), len(batch), opened, self._now, members))
 
-
-def _incident_of(subject: Subject) -> Incident:
-    assert subject.incident
-    return subject.incident
-
-
-def _word(alert: Alert, batch: list[Subject], now: int) -> SentAlert:
-    members = {each.key: _incident_of(each).id for each in batch}
-    return SentAlert(wording.in_brief(alert), len(batch), _incident_of(batch[0]).since, now, members)
-
-
-def _inherit(account: RouteState, found: dict[str, Subject], news: list[Announcement], now: int) -> None:
-    """Format 1 kept only a position, and what had been announced before it had been told.
-
-    Of many open incidents there is no knowing which were told as one, or were lost, so those are told again.
-    """
-    unheard = {each.incident.id for each in news if each.state == "firing"}
-    still_open = [each for each in found.values() if each.incident and each.incident.id not in unheard]
-    over = [
-        found[each.key].about(each.incident)
-        for each in news
-        if each.state == "resolved" and each.incident.id not in unheard
-    ]
-    for each in over + still_open * (len(still_open) <= MOST_OF_A_KIND):
-        if each.key not in account.word_of:
-            account.add(_word(wording.firing(each, _incident_of(each), []), [each], now))
+    def _queue(self, alert: Alert, batch: Sequence[Subject] = ()) -> None:
+        key = batch[0].key if len(batch) == 1 else None
+        self._state.pending.append(Pending(wording.linked(alert, self._config.dashboard), key))

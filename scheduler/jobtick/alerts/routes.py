@@ -40,15 +40,25 @@ class Route:
     key: str
     label: str
     send: Callable[[Alert], None] = field(repr=False)
+    # If it is one target of several: the key of their whole URL, whose stored state it starts from if it has none.
+    part_of: str | None = None
 
 
 def _key(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
-def url_route(url: str) -> Route:
-    if not url.lower().startswith(("http://", "https://")):
-        return _apprise_route(url)
+def url_routes(*urls: str) -> list[Route]:
+    """One for each target, so that a target which refuses an alert holds up no other."""
+    routes: list[Route] = []
+    for url in urls:
+        routes += (
+            [_webhook_route(url)] if url.lower().startswith(("http://", "https://")) else _apprise_routes(url)
+        )
+    return routes
+
+
+def _webhook_route(url: str) -> Route:
     check_web_url(url, "notify")
     address = url
     payload: Callable[[Alert], dict[str, Any]] = Alert.to_json
@@ -63,12 +73,18 @@ def url_route(url: str) -> Route:
     return Route(_key(url), url_outline(url), send)
 
 
-def _apprise_route(url: str) -> Route:
+def _apprise_routes(url: str) -> list[Route]:
     try:
-        from jobtick.alerts.apprise_route import AppriseSender
+        from jobtick.alerts.apprise_route import services_in
     except ImportError:
         raise MissingExtraError(f"The route {url_outline(url)}", "notify") from None
-    return Route(_key(url), url_outline(url), AppriseSender(url).send)
+    services = services_in(url)
+    if len(services) == 1:
+        return [Route(_key(url), url_outline(url), service.send) for service in services.values()]
+    return [
+        Route(_key(name), f"{url_outline(name)}#{number}", service.send, part_of=_key(url))
+        for number, (name, service) in enumerate(services.items(), 1)
+    ]
 
 
 def command_route(command: str) -> Route:

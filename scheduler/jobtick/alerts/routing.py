@@ -5,18 +5,19 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from jobtick.alerts.planner import RouteConfig
-from jobtick.alerts.routes import LOG_ROUTE, Route, url_route
+from jobtick.alerts.routes import LOG_ROUTE, Route, url_routes
 from jobtick.errors import ScheduleError
 from jobtick.model.values import check_tag
 
 
-def tagged_route(text: str) -> tuple[str, Route]:
+def tagged_routes(text: str) -> list[tuple[str, Route]]:
     found = re.fullmatch(r"((?:(?!://).)+)=([A-Za-z][\w+.-]*://.*)", text)
     if not found:
         raise ScheduleError(
             "Invalid value for route, not shown (write TAG=URL, such as db=https://ops.example.com/db)"
         )
-    return check_tag(found[1], "route"), url_route(found[2])
+    tag = check_tag(found[1], "route")
+    return [(tag, route) for route in url_routes(found[2])]
 
 
 def configure_routes(

@@ -1,4 +1,4 @@
-"""Which incidents are told together."""
+"""Which incidents are sent together."""
 
 import re
 from collections import defaultdict
@@ -20,18 +20,18 @@ def batches(found: Sequence[Subject]) -> list[list[Subject]]:
     """
     families: dict[str, dict[str, list[Subject]]] = defaultdict(lambda: defaultdict(list))
     for each in found:
-        kind, _, subject = each.key.partition(":")
-        word = _WORD.search(subject)
-        families[kind][word[0] if word else ""].append(each)
+        incident = each.open_incident
+        word = _WORD.search(incident.schedule or incident.queue or "")
+        families[incident.kind][word[0] if word else ""].append(each)
     places = {each.key: place for place, each in enumerate(found)}
-    told: list[list[Subject]] = []
+    result: list[list[Subject]] = []
     for of_a_kind in families.values():
         rest: list[Subject] = []
         for rank, family in enumerate(sorted(of_a_kind.values(), key=len, reverse=True)):
             if len(family) > MOST_OF_A_KIND and rank < _MOST_FAMILIES:
-                told.append(family)
+                result.append(family)
             else:
                 rest += family
         rest.sort(key=lambda each: places[each.key])
-        told += [rest] if len(rest) > MOST_OF_A_KIND else [[each] for each in rest]
-    return sorted(told, key=lambda batch: places[batch[0].key])
+        result += [rest] if len(rest) > MOST_OF_A_KIND else [[each] for each in rest]
+    return sorted(result, key=lambda batch: places[batch[0].key])

@@ -65,8 +65,7 @@ def _without_cut_start(tail: str) -> str:
 
 def storm(first: Alert, members: Sequence[Subject]) -> Alert:
     """One alert for many incidents. It has the tags, group and queue that all of them share."""
-    incidents = [each.incident for each in members if each.incident]
-    names = list(dict.fromkeys(each.schedule for each in incidents if each.schedule))[:MOST_NAMED]
+    names = _names(members)
     return Alert(
         kind=first.kind,
         state="firing",
@@ -78,8 +77,13 @@ def storm(first: Alert, members: Sequence[Subject]) -> Alert:
         schedules=names,
         tags=[tag for tag in first.tags if all(tag in each.tags for each in members)],
         group=first.group if all(each.group == first.group for each in members) else None,
-        queue=first.queue if all(each.queue == first.queue for each in incidents) else None,
+        queue=first.queue if all(each.open_incident.queue == first.queue for each in members) else None,
     )
+
+
+def _names(members: Sequence[Subject]) -> list[str]:
+    names = (each.incident.schedule for each in members if each.incident)
+    return list(dict.fromkeys(filter(None, names)))[:MOST_NAMED]
 
 
 def _incidents(count: int, like: Alert) -> str:
@@ -96,29 +100,30 @@ def in_brief(alert: Alert) -> Alert:
     return replace(alert, message=message, error=None, exit_code=None, log_tail=None)
 
 
-def reminder(told: Alert, fresh: Alert, opened: int, now: int) -> Alert:
+def reminder(sent: Alert, fresh: Alert, opened: int, now: int) -> Alert:
     age = wording.span((now - opened) / 1000, wording.TERMINAL)
     message = f"Still wrong after {age}: {fresh.message}"
-    return replace(fresh, incident=told.incident, message=message, at=_time(now), reminder=True)
+    return replace(fresh, incident=sent.incident, message=message, at=_time(now), reminder=True)
 
 
-def storm_reminder(told: Alert, total: int, left: int, names: list[str], now: int) -> Alert:
+def storm_reminder(sent: Alert, total: int, left: int, some: Sequence[Subject], now: int) -> Alert:
+    names = _names(some)
     message = (
-        f"{left:,} of {_incidents(total, told)} {'is' if left == 1 else 'are'} still open{_among(names)}."
+        f"{left:,} of {_incidents(total, sent)} {'is' if left == 1 else 'are'} still open{_among(names)}."
     )
-    return replace(told, message=message, at=_time(now), count=left, schedules=names, reminder=True)
+    return replace(sent, message=message, at=_time(now), count=left, schedules=names, reminder=True)
 
 
-def resolved(told: Alert, total: int, at: int) -> Alert:
+def resolved(sent: Alert, total: int, at: int) -> Alert:
     if total > 1:
-        message = f"{_incidents(total, told)} ended."
-    elif told.schedule is not None:
-        kind = KINDS.get(told.kind)
-        message = f"{shown(told.schedule)} {(kind and kind.recovery) or 'has recovered'}."
+        message = f"{_incidents(total, sent)} ended."
+    elif sent.schedule is not None:
+        kind = KINDS.get(sent.kind)
+        message = f"{shown(sent.schedule)} {(kind and kind.recovery) or 'has recovered'}."
     else:
-        message = f"This is over: {told.message}"
+        message = f"This is over: {sent.message}"
     return replace(
-        in_brief(told), state="resolved", message=message, at=_time(at), count=total, reminder=False
+        in_brief(sent), state="resolved", message=message, at=_time(at), count=total, reminder=False
     )
 
 

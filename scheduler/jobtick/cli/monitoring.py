@@ -119,15 +119,15 @@ def watch(
     Example:
       jobtick watch --notify https://ops.example.com/hooks/jobs --test
     """
-    from jobtick.alerts.routes import command_route, url_route
-    from jobtick.alerts.routing import configure_routes, tagged_route
+    from jobtick.alerts.routes import command_route, url_routes
+    from jobtick.alerts.routing import configure_routes, tagged_routes
     from jobtick.runtime.modules import set_up_django
     from jobtick.services.lifetime import Stop
     from jobtick.services.watchdog import run_watchdog
 
     set_up_django()
-    routes = [*map(url_route, dict.fromkeys(urls)), *map(command_route, dict.fromkeys(commands))]
-    tagged = [*map(tagged_route, by_tag)]
+    routes = [*url_routes(*urls), *map(command_route, commands)]
+    tagged = [pair for text in by_tag for pair in tagged_routes(text)]
     every = None if repeat is None else round(seconds(repeat, "repeat", "1s") * 1000)
     link = check_web_url(link, "link") if link else None
     pace = seconds(interval, "interval", "100ms")

@@ -57,7 +57,7 @@ class Watchdog:
         ]
         # A thread for each route, so that a slow one delays neither the others nor the next look.
         self._threads = ThreadPoolExecutor(len(self._deliveries) + 1)
-        self._errands: dict[object, Future[None]] = {}
+        self._calls: dict[object, Future[None]] = {}
         self._outage = Outage(log)
         self._failed_rounds = 0
         self._down: Alert | None = None
@@ -106,15 +106,13 @@ class Watchdog:
                 self._down = None
         for delivery in self._deliveries:
             if self._free(delivery):
-                self._errands[delivery] = self._threads.submit(
-                    self._deliver, delivery, not self._failed_rounds
-                )
+                self._calls[delivery] = self._threads.submit(self._deliver, delivery, not self._failed_rounds)
         # A watchdog that cannot deliver is as good as dead, so it falls silent too.
         failing = [delivery.failing for delivery in self._deliveries if delivery.route is not LOG_ROUTE]
         due = time.monotonic() - self._pinged_at >= self._ping_gap
         if self._ping and self._free("ping") and due and not (failing and all(failing)):
             self._pinged_at = time.monotonic()
-            self._errands["ping"] = self._threads.submit(self._send_ping, self._ping)
+            self._calls["ping"] = self._threads.submit(self._send_ping, self._ping)
 
     def _look(self) -> None:
         found = self._link.run(survey())
@@ -169,8 +167,8 @@ class Watchdog:
         if repeat and time.monotonic() - self._posted_at >= repeat / 1000:
             self._post(replace(alert, at=format_time(datetime.now(UTC)), reminder=True))
 
-    def _free(self, errand: object) -> bool:
-        future = self._errands.get(errand)
+    def _free(self, key: object) -> bool:
+        future = self._calls.get(key)
         if future and future.done():
             future.result()  # a bug on a thread must end the watchdog, loudly, not silence a route
         return future is None or future.done()

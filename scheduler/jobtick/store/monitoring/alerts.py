@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jobtick.store import definitions
-from jobtick.store.records import Incident, Process
+from jobtick.store.records import TASK_MARK, Incident, Process
 from jobtick.store.scripts import Call, Operation, present
 
 # The hashes of open incidents.
@@ -49,11 +49,25 @@ class Subject:
     silenced: int = 0  # the end of its schedule's latest silence
     exists: bool = False  # whether these three are from a schedule or task that is there now
 
+    @property
+    def open_incident(self) -> Incident:
+        assert self.incident
+        return self.incident
+
+    @property
+    def is_task(self) -> bool:
+        return TASK_MARK in self.key
+
     def about(self, incident: Incident) -> "Subject":
         """The same for another incident. Those of a schedule that is gone go by what they began with."""
         if self.exists:
             return Subject(self.key, incident, self.tags, self.group, self.silenced, True)
         return Subject(self.key, incident, incident.tags, incident.group)
+
+
+def keys_of(kind: str, name: str) -> tuple[str, ...]:
+    """Those of a schedule's and of a task's incident of this kind."""
+    return f"{kind}:{name}", f"{kind}:{TASK_MARK}{name}"
 
 
 class Closing(NamedTuple):
@@ -149,7 +163,7 @@ class Hold(NamedTuple):
         return self._replace(keep_for=0).take()
 
     def load(self) -> Operation[tuple[dict[str, str], str | None]]:
-        """The fields of its account, and its progress."""
+        """The fields that say what the route has been sent, and its progress."""
         fields: dict[str, str] = {}
         cursor = "0"
         while True:
