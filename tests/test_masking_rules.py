@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtick.formats.masked import masked as masked_report
+from jobtick.reports.masked import masked as masked_report
 from jobtick.runtime.masking import Masker, known
 
 KEY_LINES = "bWFkZSB1cCBmb3IgYSB0ZXN0IG9ubHk0" * 2 + "\nAb=="

@@ -1,5 +1,5 @@
 from jobtick import RunState
-from jobtick.formats.state_looks import LOOKS
+from jobtick.reports.state_looks import LOOKS
 
 
 def test_every_run_state_has_an_icon_of_its_own():

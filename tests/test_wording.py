@@ -1,6 +1,6 @@
 import pytest
 
-from jobtick.formats.wording import PAGE, TERMINAL, relative, span
+from jobtick.reports.wording import PAGE, TERMINAL, relative, span
 
 
 @pytest.mark.parametrize(

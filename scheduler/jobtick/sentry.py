@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from jobtick.errors import MissingExtraError
-from jobtick.formats.masked import secrets_of
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Sending, around_sending
+from jobtick.reports.masked import secrets_of
 from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time
 from jobtick_workers.executor.endings import CommandError

@@ -1,7 +1,7 @@
 import pytest
 
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 
 
 @pytest.fixture

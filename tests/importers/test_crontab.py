@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 from support.processes import JOBTICK, environment
 
 CRONJOB = """

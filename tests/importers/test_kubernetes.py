@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from jobtick.errors import MissingExtraError
-from jobtick.formats.importers import together
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
+from jobtick.importers import together
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 from jobtick.testing import run_until, set_time
 
 

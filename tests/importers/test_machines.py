@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 from support.waiting import wait_for
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from jobtick.formats.importers import render
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
 from jobtick.formats.jobs_toml import load_manifest
+from jobtick.importers import render
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 from jobtick.timing.calendar import check_calendar
 from jobtick.timing.timeline import Timeline
 

@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from jobtick.formats.importers import render
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
-from jobtick.formats.importers.together import env_path
+from jobtick.importers import render
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
+from jobtick.importers.together import env_path
 
 
 def everything_printed(report):

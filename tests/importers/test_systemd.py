@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
-from jobtick.formats.importers.unit_values import split_value
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
+from jobtick.importers.systemd.values import split_value
 from jobtick.testing import run_until, set_time
 
 

@@ -6,9 +6,9 @@ import tomllib
 
 import pytest
 
-from jobtick.formats.importers import render
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.sources import import_paths
+from jobtick.importers import render
+from jobtick.importers.entry import Options
+from jobtick.importers.sources import import_paths
 
 SAMPLES = {
     "my.crontab": "# tänk\nWHO = 'Åsa'\n5 4 * * mon-fri flock -n /l greet \\%s %hé\n0~9 5 */2 * 1 x\n",

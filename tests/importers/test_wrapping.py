@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from jobtick.formats.importers.entry import Options
-from jobtick.formats.importers.wrapping import Reach, for_a_screen, wrap_crontab
+from jobtick.importers.cron.wrapping import Reach, for_a_screen, wrap_crontab
+from jobtick.importers.entry import Options
 from support.processes import JOBTICK
 
 REACH = Reach(("/opt/jobtick",), "redis://db:6379/0")

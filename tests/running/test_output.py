@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobtick.cli.following import unseen
+from jobtick.cli.output_follower import unseen
 from jobtick.runtime.log import EventLog
 from jobtick_workers.messages import Began, WantsOutput
 from jobtick_workers.output import HEAD, TAIL, Output

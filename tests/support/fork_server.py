@@ -19,7 +19,7 @@ LOADED = (
     "jobtick.cli",
     "jobtick.cli.listing",
     "jobtick.client.admin",
-    "jobtick.formats.importers.sources",
+    "jobtick.importers.sources",
     "jobtick.model.encoding.decoder",
     "jobtick.model.encoding.encoder",
     "jobtick.services.ticker",

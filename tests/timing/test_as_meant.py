@@ -9,8 +9,8 @@ from dateutil import tz
 
 from jobtick import Schedule, ScheduleError, next_runs
 from jobtick.formats.jobs_toml import load_manifest
-from jobtick.formats.json_views import in_words
 from jobtick.model.preview import explained
+from jobtick.reports.json_views import in_words
 
 SYDNEY = ZoneInfo("Australia/Sydney")
 NAIVE = datetime(2090, 1, 2, 9)  # noqa: DTZ001

@@ -12,8 +12,8 @@ import holidays
 import pytest
 
 from jobtick import Schedule, ScheduleError, next_runs
-from jobtick.formats.json_views import in_words
-from jobtick.timing import rrule
+from jobtick.reports.json_views import in_words
+from jobtick.timing.rrule import recurrence as rrule
 from jobtick.timing.zones import zone
 
 ZONES = [

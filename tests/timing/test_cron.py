@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from jobtick.errors import ScheduleError
-from jobtick.timing.cron import Cron, check_cron
+from jobtick.timing.cron.expression import Cron, check_cron
 from jobtick.timing.instants import HORIZON_MS
 
 

@@ -8,7 +8,7 @@ import pytest
 from jobtick import next_runs
 from jobtick.errors import ScheduleError
 from jobtick.timing.calendar import check_calendar
-from jobtick.timing.cron import check_cron
+from jobtick.timing.cron.expression import check_cron
 from jobtick.timing.describe import describe
 from jobtick.timing.timeline import Timeline
 

@@ -5,7 +5,7 @@ import pytest
 from jobtick import Schedule
 from jobtick.client.admin import AdminClient
 from jobtick.testing import set_time
-from jobtick.web.forecast import forecast, starting_in
+from jobtick.web.reports.forecast import forecast, starting_in
 
 
 @pytest.fixture

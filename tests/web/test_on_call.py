@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from alerting.outcomes import end, numbered, register
-from jobtick.formats.json_views import audit_json
+from jobtick.reports.json_views import audit_json
 from jobtick.web import create_app
 from support.listening import HandWatchdog, Listener
 from web.reading import visible

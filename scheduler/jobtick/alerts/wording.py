@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from jobtick.alerts.alert import Alert
 from jobtick.errors import shown
-from jobtick.formats import wording
-from jobtick.formats.masked import masked
 from jobtick.model.alert_kinds import KINDS
 from jobtick.monitoring.health import tell
+from jobtick.reports import wording
+from jobtick.reports.masked import masked
 from jobtick.runtime.masking import known
 from jobtick.store.monitoring.alerts import Subject
 from jobtick.store.records import Incident

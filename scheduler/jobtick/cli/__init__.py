@@ -6,24 +6,21 @@ from typing import Any
 import click
 
 from jobtick import __version__
-from jobtick.cli import (
-    dev,
-    external,
-    failures,
-    files,
-    history,
-    importing,
-    monitoring,
-    oversight,
-    overview,
-    pausing,
-    runs,
-    schedules,
-    services,
-    shell,
-    upgrading,
-    web,
-)
+from jobtick.cli.commands import audit as oversight
+from jobtick.cli.commands import cancel as runs
+from jobtick.cli.commands import dev, web
+from jobtick.cli.commands import exec as external
+from jobtick.cli.commands import import_ as importing
+from jobtick.cli.commands import list as overview
+from jobtick.cli.commands import migrate as upgrading
+from jobtick.cli.commands import pause as pausing
+from jobtick.cli.commands import retry as failures
+from jobtick.cli.commands import runs as history
+from jobtick.cli.commands import shell_init as shell
+from jobtick.cli.commands import sync as files
+from jobtick.cli.commands import upsert as schedules
+from jobtick.cli.commands import watch as monitoring
+from jobtick.cli.commands import worker as services
 from jobtick.cli.display import echo
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError

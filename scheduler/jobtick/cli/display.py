@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from jobtick.errors import printable
-from jobtick.formats import wording
-from jobtick.formats.masked import masked
-from jobtick.formats.state_looks import LOOKS
 from jobtick.model.preview import Line
+from jobtick.reports import wording
+from jobtick.reports.masked import masked
+from jobtick.reports.state_looks import LOOKS
 from jobtick.runtime.masking import Masker
 from jobtick.timing.zones import zone
 

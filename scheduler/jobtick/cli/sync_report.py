@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from jobtick.cli.display import echo, for_people, print_json, warn
 from jobtick.client.sync import Options, SyncResult
 from jobtick.errors import printable, shown
-from jobtick.formats.masked import without_types
-from jobtick.formats.wording import some
 from jobtick.model.schedule import Schedule
+from jobtick.reports.masked import without_types
+from jobtick.reports.wording import some
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient

@@ -8,7 +8,6 @@ from jobtick.client.blocking import Scheduler
 from jobtick.client.listing import Listed, Page, Paging
 from jobtick.client.sync import SyncResult
 from jobtick.errors import NotFoundError
-from jobtick.formats.masked import Sources
 from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.roles import Role
 from jobtick.model.run import Run
@@ -17,6 +16,7 @@ from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
+from jobtick.reports.masked import Sources
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.constants import MOST_KEPT, SCAN_STEP
 from jobtick.store.history import reading, timeline

@@ -21,7 +21,7 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.oversight import AuditEntry, Worker
+from jobtick.model.on_call import AuditEntry, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection

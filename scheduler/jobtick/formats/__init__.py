@@ -1,1 +1,1 @@
-"""Schedules and runs as files and as JSON."""
+"""The files that jobtick reads and writes: jobs.toml and files of variables."""

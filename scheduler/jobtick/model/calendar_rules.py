@@ -10,8 +10,8 @@ from jobtick.timing import instants
 from jobtick.timing.calendar import own_zone
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import as_written, to_ms
-from jobtick.timing.rrule import recurrence
-from jobtick.timing.rrule_text import WEEKDAYS, check_rrule, read_rule, with_part
+from jobtick.timing.rrule.recurrence import recurrence
+from jobtick.timing.rrule.text import WEEKDAYS, check_rrule, read_rule, with_part
 from jobtick.timing.timeline import Timeline
 from jobtick.timing.wallclock import DAY, date_of
 from jobtick.timing.zones import name_of_zone, zone

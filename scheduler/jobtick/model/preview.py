@@ -13,7 +13,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import check_count
 from jobtick.timing.instants import HORIZON_MS, from_ms, parse_time, to_ms
-from jobtick.timing.rrule_words import listed
+from jobtick.timing.rrule.words import listed
 from jobtick.timing.timeline import Timeline
 from jobtick.timing.wallclock import date_of
 

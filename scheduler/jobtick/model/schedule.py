@@ -23,13 +23,13 @@ from jobtick.model.field import (
     text,
 )
 from jobtick.model.keywords import Missed, OnDayOff, Overlap, RunKeywords, ScheduleKeywords, spelled_out
-from jobtick.timing import rrule_text
 from jobtick.timing.calendar import check_calendar
-from jobtick.timing.cron import check_cron
+from jobtick.timing.cron.expression import check_cron
 from jobtick.timing.days_off import as_stored, check_days_off, from_stored
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, parse_end, parse_time, to_ms
-from jobtick.timing.rrule_text import check_rrule
+from jobtick.timing.rrule import text as rrule_text
+from jobtick.timing.rrule.text import check_rrule
 from jobtick.timing.zones import zone
 
 TIMINGS = ("cron", "every", "at", "calendar", "rrule", "follows")

@@ -7,14 +7,14 @@ from functools import lru_cache
 
 from jobtick.errors import shown
 from jobtick.timing.calendar import own_zone
-from jobtick.timing.cron import six_fields
-from jobtick.timing.cron_fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, expand, number
+from jobtick.timing.cron.expression import six_fields
+from jobtick.timing.cron.fields import DAY, MONTH, UNRESTRICTED, WEEKDAY, Field, expand, number
 from jobtick.timing.days_off import DAY_NAMES, WEEKDAYS, is_place
 from jobtick.timing.durations import spell_duration
 from jobtick.timing.holiday_calendars import has_working_weekends, last_year
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.timing.rrule import recurrence
-from jobtick.timing.rrule_words import listed, rule_in_words
+from jobtick.timing.rrule.recurrence import recurrence
+from jobtick.timing.rrule.words import listed, rule_in_words
 from jobtick.timing.timeline import Timeline
 
 _SHORTEST_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)

@@ -4,10 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jobtick.timing.calendar import shared_calendar
-from jobtick.timing.cron import Cron
+from jobtick.timing.cron.expression import Cron
 from jobtick.timing.days_off import shared_days_off
 from jobtick.timing.instants import HORIZON_MS
-from jobtick.timing.rrule import recurrence
+from jobtick.timing.rrule.recurrence import recurrence
 from jobtick.timing.wallclock import WallSearch, fixed_slot
 from jobtick.timing.working_days import WorkingDays
 from jobtick.timing.zones import zone

@@ -8,11 +8,11 @@ from werkzeug.exceptions import Forbidden
 
 from jobtick.client.admin import ACTOR, AdminClient
 from jobtick.errors import ScheduleError
-from jobtick.formats.json_views import ScheduleJson, schedule_json, time_json
+from jobtick.reports.json_views import ScheduleJson, schedule_json, time_json
 from jobtick.web import params
 from jobtick.web.access import user_name
-from jobtick.web.failure_groups import members_of
-from jobtick.web.run_reports import RunReport, run_reports
+from jobtick.web.reports.failure_groups import members_of
+from jobtick.web.reports.run_reports import RunReport, run_reports
 
 ROUTE = "/<any(pause, resume, trigger, cancel, retry, retry_failed, dismiss, silence):action>"
 _log = logging.getLogger("jobtick.web")

@@ -6,15 +6,16 @@ from flask import Blueprint, Response
 
 from jobtick.client.admin import AdminClient
 from jobtick.errors import StoreError
-from jobtick.formats.json_views import worker_json
 from jobtick.monitoring import metrics
-from jobtick.web import actions, activity, capacity, details, params, run_details
-from jobtick.web.audit import AuditList, audit_list
-from jobtick.web.failure_groups import FailureList, failure_list
-from jobtick.web.forecast import Forecast, Minute, forecast, starting_in
-from jobtick.web.listing import ScheduleList, TaskList, listing, task_list
-from jobtick.web.problems import ProblemList, problem_list
-from jobtick.web.status import Status, status
+from jobtick.reports.json_views import worker_json
+from jobtick.web import actions, params
+from jobtick.web.reports import activity, capacity, details, run_details
+from jobtick.web.reports.audit import AuditList, audit_list
+from jobtick.web.reports.failure_groups import FailureList, failure_list
+from jobtick.web.reports.forecast import Forecast, Minute, forecast, starting_in
+from jobtick.web.reports.listing import ScheduleList, TaskList, listing, task_list
+from jobtick.web.reports.problems import ProblemList, problem_list
+from jobtick.web.reports.status import Status, status
 
 
 def routes(jobs: AdminClient, read_only: bool) -> Blueprint:

@@ -10,13 +10,13 @@ from werkzeug.exceptions import HTTPException
 
 from jobtick.client.admin import AdminClient
 from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateError, UnavailableError
-from jobtick.formats import wording
-from jobtick.formats.masked import masked
-from jobtick.formats.state_looks import LOOKS
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import ROLES
 from jobtick.model.run import RunState
 from jobtick.model.schedule import FIELDS
+from jobtick.reports import wording
+from jobtick.reports.masked import masked
+from jobtick.reports.state_looks import LOOKS
 from jobtick.web import api, charts, filters, links, pages
 from jobtick.web.access import Gate
 

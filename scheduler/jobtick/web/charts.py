@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from jobtick.timing.instants import format_time
-from jobtick.web.forecast import MINUTES
-from jobtick.web.run_reports import RunReport
+from jobtick.web.reports.forecast import MINUTES
+from jobtick.web.reports.run_reports import RunReport
 
 _FEWEST_PLACES = 14
 _COLUMN = 10  # minutes

@@ -9,10 +9,10 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from jobtick.errors import shown
-from jobtick.formats import wording
-from jobtick.formats.json_views import AttemptJson, ProgressJson
 from jobtick.model.run import RunState
-from jobtick.web.run_reports import RunReport
+from jobtick.reports import wording
+from jobtick.reports.json_views import AttemptJson, ProgressJson
+from jobtick.web.reports.run_reports import RunReport
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _TIME = re.compile(r"(?<= )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z", re.ASCII)

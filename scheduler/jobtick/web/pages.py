@@ -6,16 +6,17 @@ from werkzeug import Response
 from jobtick.client.admin import AdminClient
 from jobtick.client.listing import Paging
 from jobtick.errors import ScheduleError, StateError
-from jobtick.formats.json_views import worker_json
+from jobtick.reports.json_views import worker_json
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web import actions, activity, capacity, details, params, run_details
-from jobtick.web.audit import audit_list
-from jobtick.web.failure_groups import Batch, failure_list
-from jobtick.web.forecast import forecast, starting_in
+from jobtick.web import actions, params
 from jobtick.web.links import link_to
-from jobtick.web.listing import listing, task_list
-from jobtick.web.problems import problem_list
-from jobtick.web.status import queue_reports, status
+from jobtick.web.reports import activity, capacity, details, run_details
+from jobtick.web.reports.audit import audit_list
+from jobtick.web.reports.failure_groups import Batch, failure_list
+from jobtick.web.reports.forecast import forecast, starting_in
+from jobtick.web.reports.listing import listing, task_list
+from jobtick.web.reports.problems import problem_list
+from jobtick.web.reports.status import queue_reports, status
 
 TASKS_SHOWN = 50
 GROUPS_SHOWN = 10

@@ -16,8 +16,8 @@ from jobtick.model.moments import Moment, read_moment
 from jobtick.model.run import RunState
 from jobtick.model.values import MAX_NAME, check_choice, check_name, check_tag, check_text, invalid
 from jobtick.timing.instants import HORIZON_MS, parse_time, to_ms
-from jobtick.web.activity import Query
-from jobtick.web.failure_groups import Batch
+from jobtick.web.reports.activity import Query
+from jobtick.web.reports.failure_groups import Batch
 
 VIEWS: tuple[View, ...] = get_args(View)
 

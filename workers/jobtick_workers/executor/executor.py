@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import psutil
 
 from jobtick.errors import JobtickError, PermanentError
-from jobtick.formats.masked import secrets_of
 from jobtick.model.arguments import Arguments, load_arguments
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
 from jobtick.model.work import Work as Definition
+from jobtick.reports.masked import secrets_of
 from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, outcome_of

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jobtick.formats.masked import secrets_of
 from jobtick.model import parameters
 from jobtick.model.work import Work
+from jobtick.reports.masked import secrets_of
 from jobtick.runtime.masking import known
 
 

@@ -14,10 +14,10 @@ from functools import cache
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from jobtick.errors import printable
-from jobtick.formats.masked import masked, secrets_of, without_types
-from jobtick.model.oversight import AuditEntry
+from jobtick.model.on_call import AuditEntry
 from jobtick.model.parameters import Parameters
 from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
+from jobtick.reports.masked import masked, secrets_of, without_types
 from jobtick.runtime.masking import MASK, Masker
 from jobtick.store import definitions
 from jobtick.store.monitoring import secret_sources

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from jobtick.formats.masked import Sources
 from jobtick.model import parameters
+from jobtick.reports.masked import Sources
 from jobtick.store import definitions
 from jobtick.store.scripts import Call, Operation
 

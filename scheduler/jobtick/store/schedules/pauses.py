@@ -5,12 +5,12 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jobtick.formats.masked import secrets_of
 from jobtick.model import planner
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import on_from, read_moment
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name, invalid
+from jobtick.reports.masked import secrets_of
 from jobtick.runtime.masking import Masker
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session

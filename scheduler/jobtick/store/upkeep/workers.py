@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 
-from jobtick.model.oversight import Worker
+from jobtick.model.on_call import Worker
 from jobtick.model.run import RunState
 from jobtick.store.history.reading import read_runs
 from jobtick.store.records import Process

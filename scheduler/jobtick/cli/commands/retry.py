@@ -1,0 +1,143 @@
+"""Commands that deal with failed runs."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from jobtick.cli.display import echo, print_json, say, warn
+from jobtick.cli.options import connect, json_option, reveal_option, server_options, wait_option
+from jobtick.cli.run_outcome import report_run
+from jobtick.cli.selection import check_target, dry_run_option, report, select, selection_options
+from jobtick.errors import NotFoundError, ScheduleError, StateError, printable, shown
+from jobtick.model.moments import read_moment
+from jobtick.model.run import RunState
+from jobtick.model.selection import Selection
+
+if TYPE_CHECKING:
+    from jobtick.client.admin import AdminClient
+
+
+@click.command()
+@click.argument("id", metavar="[ID|RUN]", required=False)
+@click.option("--run", "run_id", metavar="RUN", help="This run of the schedule.")
+@click.option("--latest", is_flag=True, help="Give it the definition that its schedule has now.")
+@click.option("--all", "every", is_flag=True, help="All the failed runs of this task or schedule.")
+@click.option("--since", metavar="DURATION|TIME", help="With --all: only those that failed since then.")
+@wait_option
+@selection_options
+@dry_run_option
+@reveal_option
+@json_option
+@server_options
+def retry(
+    id: str | None,
+    run_id: str | None,
+    latest: bool,
+    every: bool,
+    since: str | None,
+    wait: bool,
+    selection: Selection,
+    dry_run: bool,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Try a failed run again, or all of a task's.
+
+    Given a schedule or a task, it takes the latest that failed. A run keeps its id, slot and definition, and gets
+    its attempts afresh. A backoff ends at once. Of a selection it takes each schedule that is failing, and all the
+    unresolved failures of each task.
+
+    \b
+    Examples:
+      jobtick retry orphan-files --latest --wait
+      jobtick retry send-mail --all --since 12h
+    """
+    check_target(id, selection, dry_run, run=run_id, wait=wait)
+    if since is not None and not every:
+        raise ScheduleError("--since is given with no --all. Add --all, or remove it.")
+    if every and (run_id or wait):
+        raise ScheduleError(
+            f"Both --all and {'--run' if run_id else '--wait'} given, which is for one run. Keep one."
+        )
+    jobs = connect(url, prefix)
+    if id is None:
+        return _retry_selected(jobs, selection, _How(every, since, latest), dry_run, as_json)
+    if every:
+        return _tell_count("retried", id, jobs.retry_all(id, since, latest), as_json)
+    run, outdated = jobs.retry_with_notes(run_id or id, latest)
+    if outdated:
+        warn(
+            f"{shown(run.schedule_id)} has been changed since, and this run keeps its old definition. "
+            "Retry it with --latest to give it the new one."
+        )
+    return report_run(jobs, run, wait, as_json)
+
+
+class _How(NamedTuple):
+    every: bool
+    since: str | None
+    latest: bool
+
+
+def _retry_selected(
+    jobs: "AdminClient", selection: Selection, how: _How, dry_run: bool, as_json: bool
+) -> None:
+    from jobtick.client.admin import new_call
+
+    if how.since is not None:
+        read_moment(how.since, "since")
+    selected, by, refused = select(jobs, selection, tasks=True), new_call(), []
+    # Without --all, a failure that a later success has made good is left alone.
+    wanted = [
+        each.id
+        for each in selected.schedules
+        if (RunState.FAILED in each.totals if how.every else each.failing)
+    ]
+    tasks = {each.name for each in selected.tasks if each.failures}
+    counts = dict.fromkeys([*wanted, *tasks], 0)
+    for name in () if dry_run else counts:
+        try:
+            if name in tasks or how.every:
+                counts[name] = jobs.retry_all(name, how.since, how.latest and name not in tasks, by)
+            else:
+                jobs.retry_with_notes(name, how.latest, by)
+                counts[name] = 1
+        except (NotFoundError, StateError) as error:
+            refused.append(str(error))
+    external = {each.id for each in selected.schedules if each.external} - tasks
+    done = [name for name, count in counts.items() if count or (dry_run and name not in external)]
+    report(
+        selected,
+        "retried",
+        done,
+        dry_run=dry_run,
+        as_json=as_json,
+        refused=refused,
+        count=sum(counts.values()),
+    )
+
+
+@click.command()
+@click.argument("id", metavar="ID|RUN")
+@json_option
+@server_options
+def dismiss(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Stop counting failures as a problem.
+
+    It takes one run, or all the failures of a task or schedule. They stay in the history, and can still be retried.
+
+    \b
+    Example:
+      jobtick dismiss send-mail
+    """
+    _tell_count("dismissed", id, connect(url, prefix).dismiss(id), as_json)
+
+
+def _tell_count(what: str, id: str, count: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"id": id, what: count})
+    elif count:
+        echo(f"{what} {count:,} failure{'s' * (count > 1)} of {printable(id)}")
+    else:
+        say(f"{shown(id)} has no such failure, so none was {what}.")

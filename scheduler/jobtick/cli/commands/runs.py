@@ -1,0 +1,190 @@
+"""Commands that read the history."""
+
+import json
+import time
+from dataclasses import astuple
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtick.cli.display import for_people, local, print_json, print_json_array, print_table, roughly, say
+from jobtick.cli.options import connect, json_option, reveal_option, server_options
+from jobtick.cli.output_follower import follow
+from jobtick.cli.selection import check_target, select, selection_options
+from jobtick.errors import NotFoundError, printable, shown
+from jobtick.model.results import result_json
+from jobtick.model.run import Run, RunState
+from jobtick.model.selection import Selection
+from jobtick.model.stored import StoredSchedule
+from jobtick.reports import wording
+from jobtick.reports.json_views import run_json
+from jobtick.timing.instants import from_ms
+
+if TYPE_CHECKING:
+    from jobtick.client.admin import AdminClient
+
+_MOST = 5000
+_HEADINGS = ("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE")
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--since", metavar="DURATION|TIME", help="Leave out runs that had ended before then.")
+@click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
+@click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
+@selection_options
+@reveal_option
+@json_option
+@server_options
+def runs(
+    id: str | None,
+    since: str | None,
+    limit: int,
+    state: str | None,
+    selection: Selection,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Show what became of each slot or call, newest first.
+
+    ID names a schedule, or a task that has been enqueued. With no ID it shows the runs of all, or of a selection.
+
+    \b
+    Examples:
+      jobtick runs orphan-files
+      jobtick runs --since 12h --state failed
+    """
+    if id is not None:
+        check_target(id, selection)
+    jobs = connect(url, prefix)
+    if id is not None and since is None:
+        history = jobs.require_runs(id, limit, state)
+    else:
+        history = _recent(jobs, id, selection, since, state, limit)
+    if len(history) == limit == _MOST:
+        say(f"These are the newest {limit:,}. Use --limit for more.")
+    if as_json:
+        print_json_array(map(run_json, history))
+        return
+    history = for_people(history, jobs)
+    if id is None:
+        printed = print_table(("ID", *_HEADINGS), ([run.schedule_id, *_row(run, "UTC")] for run in history))
+    else:
+        schedule = jobs.look_up([id])[0].schedule  # the history of an unreadable one is still worth seeing
+        tz = schedule.tz if isinstance(schedule, StoredSchedule) else "UTC"
+        printed = print_table(_HEADINGS, (_row(run, tz) for run in history))
+    if not printed:
+        say(
+            f"No run is {printable(state.lower())}."
+            if state
+            else "No runs in that time."
+            if since
+            else "No runs yet."
+        )
+
+
+def _recent(
+    jobs: "AdminClient",
+    id: str | None,
+    selection: Selection,
+    since: str | None,
+    state: str | None,
+    limit: int,
+) -> list[Run]:
+    if id is not None:
+        jobs.require_runs(id, 1)
+    names = [id] if id is not None else select(jobs, selection, tasks=True).names if selection else None
+    found = jobs.runs_since(names, since, state, limit)
+    start = local(from_ms(found.whole_since), "UTC")
+    if found.whole_since > found.since:
+        say(f"The record is whole back to {start}. Before that, some runs may have left their histories.")
+    elif since is not None and len(found.runs) < limit:
+        say(f"The record is whole back to {start}, as asked.")
+    return found.runs
+
+
+def _row(run: Run, tz: str) -> list[str]:
+    last = run.attempts[-1] if run.attempts else None
+    notes = (
+        _call(run) if run.origin == "enqueue" else run.manual and f"manual ({run.origin})",
+        run.nominal and f"for {local(run.nominal, tz)}",
+        run.key and f"key {run.key}",
+        run.state.active and run.progress and f"at {wording.progress(*astuple(run.progress))}",
+        run.slots > 1 and f"{'at least ' * run.at_least}{run.slots:,} slots, to {local(run.last_slot, tz)}",
+        run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
+        run.reason,
+        last and last.error and _cut(last.error),
+        run.result is not None
+        and f"returned {_cut(json.dumps(result_json(run.result), ensure_ascii=False))}",
+    )
+    took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
+    return [
+        local(run.scheduled_for, tz),
+        run.state,
+        str(len(run.attempts) or "-"),
+        took,
+        run.id,
+        "; ".join(note for note in notes if isinstance(note, str)),
+    ]
+
+
+def _call(run: Run) -> str:
+    return f"{run.schedule_id}({_cut(wording.arguments(run.args, run.kwargs))})"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 160 else text[:157] + "..."
+
+
+@click.command()
+@click.argument("id")
+@click.option("--run", "run_id", metavar="RUN", help="This run. [default: the latest that started]")
+@click.option("--attempt", type=click.IntRange(1), help="This attempt alone.")
+@click.option("-f", "--follow", "wait", is_flag=True, help="Go on printing until the run ends.")
+@reveal_option
+@json_option
+@server_options
+def logs(
+    id: str,
+    run_id: str | None,
+    attempt: int | None,
+    wait: bool,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
+    """Print what a run's attempts printed.
+
+    \b
+    Example:
+      jobtick logs orphan-files --follow
+    """
+    jobs = connect(url, prefix)
+    run = _choose(jobs, id, run_id, wait)
+    if attempt and not (wait and run.state.active):
+        jobs.logs(run.id, attempt)  # refuses an attempt that the run never had
+    run = follow(jobs, run, only=attempt, wait=wait, quiet=as_json) or run
+    if as_json:
+        entries = [each for each in run_json(run)["attempts"] if attempt in (None, each["number"])]
+        print_json([{"run": run.id, **each, "output": jobs.logs(run.id, each["number"])} for each in entries])
+    elif not run.attempts:
+        say(f"Run {run.id} has not started: it is {run.state}.")
+
+
+def _choose(jobs: "AdminClient", id: str, run_id: str | None, wait: bool) -> Run:
+    if (run := jobs.get_run(run_id or id)) and id in (run.schedule_id, run.id):
+        return run
+    if run_id:
+        raise NotFoundError(f"{shown(id)} has no run {shown(run_id)}. `jobtick runs` shows those on record.")
+    while True:
+        history = jobs.require_runs(id)
+        started = [run for run in history if run.attempts]
+        latest = max(started, key=lambda run: run.attempts[-1].started_at, default=None)
+        if wait and not (latest and latest.state.active):
+            latest = next((run for run in reversed(history) if run.state.active), latest)
+        if latest:
+            return latest
+        if not wait:
+            raise NotFoundError(f"No run of {shown(id)} has started yet.")
+        time.sleep(0.5)

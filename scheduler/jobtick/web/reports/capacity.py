@@ -1,0 +1,46 @@
+"""The reports on what runs where, and on what waits for each lock, rate and queue."""
+
+from typing import TypedDict
+
+from jobtick.client.admin import AdminClient, LineKind
+from jobtick.client.listing import Paging
+from jobtick.timing.instants import format_time, from_ms
+from jobtick.web.reports.run_reports import RunReport, run_reports
+from jobtick.web.reports.waits import LimitReport, limit_report
+
+MOST_LIMITS = 30
+
+
+class Limits(TypedDict):
+    locks: list[LimitReport]  # the longest lines first
+    lock_count: int  # at least
+    rates: list[LimitReport]
+    rate_count: int
+
+
+class Line(LimitReport):
+    now: str
+    page: int
+    more: bool
+    runs: list[RunReport]  # those that wait, the longest first
+
+
+def limits(jobs: AdminClient) -> Limits:
+    found = jobs.limits(MOST_LIMITS)
+    return {
+        "locks": [*map(limit_report, found["lock"].listed)],
+        "lock_count": found["lock"].total,
+        "rates": [*map(limit_report, found["rate"].listed)],
+        "rate_count": found["rate"].total,
+    }
+
+
+def line(jobs: AdminClient, kind: LineKind, name: str, paging: Paging) -> Line:
+    found = jobs.line(kind, name, paging)
+    return {
+        **limit_report(found.standing),
+        "now": format_time(from_ms(found.now)),
+        "page": paging.page,
+        "more": found.standing.waiting > paging.offset + paging.size,
+        "runs": run_reports(jobs, found.runs),
+    }

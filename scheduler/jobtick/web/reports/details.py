@@ -1,0 +1,142 @@
+"""The reports on one schedule or task, and on its history."""
+
+from typing import TypedDict
+
+from jobtick.client.admin import AdminClient, Filter
+from jobtick.client.listing import Paging
+from jobtick.model import preview
+from jobtick.model.run import RunState
+from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.reports import json_views
+from jobtick.reports.json_views import ScheduleJson, TaskJson
+from jobtick.reports.masked import without_types
+from jobtick.timing.instants import format_time, from_ms
+from jobtick.timing.zones import zone
+from jobtick.web.reports.listing import Kind, kind_of
+from jobtick.web.reports.problems import ProblemReport, all_problems, explained
+from jobtick.web.reports.run_reports import RunReport, run_reports
+
+UPCOMING = 5
+MOST_WAITING = 100
+
+
+class UpcomingSlot(TypedDict):
+    at: str
+    in_zone: str  # the same instant, with the offset of the schedule's zone
+    repeated: bool  # the clocks there show that time twice
+    note: str  # what days off have done to it
+
+
+class Neighbour(TypedDict):
+    """A schedule that this one follows, or that follows this one."""
+
+    id: str
+    exists: bool
+    paused: bool
+    last_state: RunState | None
+    last_run: str | None
+    ready: bool  # it is followed, and has a success that waits for the others'
+
+
+class ScheduleReport(TypedDict):
+    now: str
+    id: str
+    kind: Kind
+    unreadable: str | None  # why a broken one cannot be read
+    problems: list[ProblemReport]
+    timing: str | None  # in words
+    schedule: ScheduleJson | None
+    task: TaskJson | None  # where the runs enqueued under this name stand
+    given: list[str]  # the fields that are not at their defaults
+    upcoming: list[UpcomingSlot]
+    left_out: list[UpcomingSlot]  # the first slot of each day off among those
+    following: bool  # it has no slots, and yet will run again
+    succeeded_at: str | None  # when the latest success ended, while that run is on record
+    waiting: int  # runs that a pause would cancel, up to `MOST_WAITING`
+    follows: list[Neighbour]
+    followers: list[Neighbour]
+
+
+class HistoryPage(TypedDict):
+    page: int
+    more: bool
+    runs: list[RunReport]  # newest first
+
+
+def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
+    found = jobs.look_up([id])[0].schedule
+    if found is None:
+        jobs.require_runs(id, 1)  # a history with no schedule still has a page
+    system, near = jobs.survey(), jobs.neighbours(id)
+    stored = found if isinstance(found, StoredSchedule) else None
+    needs = (None, stored.queue) if stored and not stored.paused else ()
+    problems = [
+        each
+        for each in all_problems(system)
+        if each.schedule == id or (each.schedule is None and getattr(each, "queue", None) in needs)
+    ]
+    return {
+        "now": format_time(from_ms(system.now)),
+        "id": id,
+        "kind": kind_of(found),
+        "unreadable": found.reason if isinstance(found, Broken) else None,
+        "problems": explained(jobs, system, problems),
+        "timing": json_views.in_words(stored) if stored else None,
+        "schedule": json_views.schedule_json(stored) if stored else None,
+        "task": json_views.task_json(task) if (task := jobs.get_task(id)) else None,
+        "given": list(without_types(stored.to_dict())) if stored else [],
+        "upcoming": _upcoming(stored, system.now, runs=True) if stored else [],
+        "left_out": _upcoming(stored, system.now, runs=False) if stored else [],
+        "following": bool(stored and preview.is_following(stored)),
+        "succeeded_at": _succeeded_at(jobs, id) if (owner := stored or task) and owner.last_success else None,
+        "waiting": _waiting(jobs, id) if stored else 0,
+        "follows": _neighbours(jobs, near.follows, near.ready),
+        "followers": _neighbours(jobs, near.followers, []),
+    }
+
+
+def _waiting(jobs: AdminClient, id: str) -> int:
+    pages = (
+        jobs.runs_under_way(Filter(id, state=each), MOST_WAITING)
+        for each in (RunState.QUEUED, RunState.RETRYING)
+    )
+    return min(sum(each.run.origin != "enqueue" for page in pages for each in page.runs), MOST_WAITING)
+
+
+def _neighbours(jobs: AdminClient, ids: list[str], ready: list[str]) -> list[Neighbour]:
+    return [
+        {
+            "id": each.id,
+            "exists": each.schedule is not None,
+            "paused": bool(stored and stored.paused),
+            "last_state": stored.last_state if stored else None,
+            "last_run": json_views.time_json(stored.last_run if stored else None),
+            "ready": each.id in ready,
+        }
+        for each in jobs.look_up(ids)
+        for stored in [each.schedule if isinstance(each.schedule, StoredSchedule) else None]
+    ]
+
+
+def _succeeded_at(jobs: AdminClient, id: str) -> str | None:
+    latest = jobs.runs_since([id], None, "succeeded", 1).runs
+    return json_views.time_json(latest[0].attempts[-1].finished_at) if latest and latest[0].attempts else None
+
+
+def history_page(jobs: AdminClient, id: str, paging: Paging, state: str | None = None) -> HistoryPage:
+    runs, more = jobs.page_of_runs(id, paging, state)
+    return {"page": paging.page, "more": more, "runs": run_reports(jobs, runs)}
+
+
+def _upcoming(stored: StoredSchedule, now: int, *, runs: bool) -> list[UpcomingSlot]:
+    return [
+        {
+            "at": format_time(line.at),
+            "in_zone": local.isoformat(),
+            "repeated": local.utcoffset() != local.replace(fold=1 - local.fold).utcoffset(),
+            "note": line.note,
+        }
+        for line in preview.explained(stored, preview.upcoming(stored, UPCOMING), from_ms(now))
+        if line.runs == runs
+        for local in [line.at.astimezone(zone(stored.tz))]
+    ]

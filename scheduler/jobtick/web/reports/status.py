@@ -1,0 +1,110 @@
+"""The report on the whole system: what is wrong, who is alive, and what waits."""
+
+from typing import TypedDict
+
+from jobtick.client.admin import AdminClient, Snapshot
+from jobtick.model.roles import Role
+from jobtick.timing.instants import format_time, from_ms
+from jobtick.web.reports.problems import ProblemReport, all_problems, count_kinds, explained
+
+MOST_PROBLEMS = 50
+
+
+class Advice(TypedDict):
+    kind: str
+    message: str
+
+
+class ScheduleCounts(TypedDict):
+    """How many each view holds."""
+
+    all: int
+    failing: int
+    active: int
+    paused: int
+    finished: int
+
+
+class ProcessReport(TypedDict):
+    role: Role
+    name: str
+    host: str
+    pid: int
+    # Only a worker has queues and a concurrency.
+    queues: tuple[str, ...]
+    concurrency: int  # 0 while it takes no runs
+    per_process: int
+
+
+class QueueReport(TypedDict):
+    name: str
+    depth: int
+    waiting: dict[str, int]  # runs outside the queue, by what they wait for: lock, rate, time or key
+    oldest_wait: float | None  # in seconds
+    workers: int  # processes, ours and stock RQ's
+    schedules: int  # that have a next slot
+
+
+class Status(TypedDict):
+    now: str
+    healthy: bool
+    problem_count: int
+    problems: list[ProblemReport]  # the first `MOST_PROBLEMS`
+    problem_kinds: dict[str, int]
+    advice: list[Advice]
+    schedules: ScheduleCounts
+    running: int  # attempts
+    processes: list[ProcessReport]
+    queues: list[QueueReport]
+
+
+def status(jobs: AdminClient) -> Status:
+    found = jobs.survey()
+    problems = all_problems(found)
+    return {
+        "now": format_time(from_ms(found.now)),
+        "healthy": not problems,
+        "problem_count": len(problems)
+        + found.incident_count
+        - len(found.incidents)
+        + sum(found.unlisted.values()),
+        "problems": explained(jobs, found, problems[:MOST_PROBLEMS]),
+        "problem_kinds": count_kinds(found),
+        "advice": [{"kind": each.kind, "message": each.message} for each in jobs.advice(found)],
+        "schedules": {
+            "all": found.schedules,
+            "failing": found.failing,
+            "active": found.schedules - found.paused - found.finished,
+            "paused": found.paused,
+            "finished": found.finished,
+        },
+        "running": found.running,
+        "processes": [
+            {
+                "role": each.role,
+                "name": each.name,
+                "host": each.host,
+                "pid": each.pid,
+                "queues": each.queues,
+                "concurrency": each.concurrency,
+                "per_process": each.per_process,
+            }
+            for each in found.processes
+        ],
+        "queues": queue_reports(found),
+    }
+
+
+def queue_reports(found: Snapshot) -> list[QueueReport]:
+    return [
+        {
+            "name": queue.name,
+            "depth": queue.depth,
+            "waiting": {str(reason): count for reason, count in queue.waiting.items()},
+            "oldest_wait": None if queue.oldest_wait is None else queue.oldest_wait / 1000,
+            "workers": queue.workers,
+            "schedules": queue.schedules,
+        }
+        for queue in found.queues
+        if queue.schedules or queue.depth or queue.workers or queue.waiting
+    ]
