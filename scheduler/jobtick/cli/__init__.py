@@ -6,50 +6,57 @@ from typing import Any
 import click
 
 from jobtick import __version__
-from jobtick.cli.commands import audit as oversight
-from jobtick.cli.commands import cancel as runs
-from jobtick.cli.commands import dev, web
-from jobtick.cli.commands import exec as external
-from jobtick.cli.commands import import_ as importing
-from jobtick.cli.commands import list as overview
-from jobtick.cli.commands import migrate as upgrading
-from jobtick.cli.commands import pause as pausing
-from jobtick.cli.commands import retry as failures
-from jobtick.cli.commands import runs as history
-from jobtick.cli.commands import shell_init as shell
-from jobtick.cli.commands import sync as files
-from jobtick.cli.commands import upsert as schedules
-from jobtick.cli.commands import watch as monitoring
-from jobtick.cli.commands import worker as services
+from jobtick.cli.commands.audit import audit
+from jobtick.cli.commands.backfill import backfill
+from jobtick.cli.commands.cancel import cancel
+from jobtick.cli.commands.check import check
+from jobtick.cli.commands.dev import dev
+from jobtick.cli.commands.dismiss import dismiss
+from jobtick.cli.commands.enqueue import enqueue
+from jobtick.cli.commands.exec import exec_command
+from jobtick.cli.commands.export import export
+from jobtick.cli.commands.import_ import import_command
+from jobtick.cli.commands.list import list_command
+from jobtick.cli.commands.logs import logs
+from jobtick.cli.commands.migrate import migrate
+from jobtick.cli.commands.next import next_command
+from jobtick.cli.commands.pause import pause
+from jobtick.cli.commands.remove import remove
+from jobtick.cli.commands.resume import resume
+from jobtick.cli.commands.retry import retry
+from jobtick.cli.commands.runs import runs
+from jobtick.cli.commands.shell_init import shell_init
+from jobtick.cli.commands.show import show
+from jobtick.cli.commands.silence import silence
+from jobtick.cli.commands.sync import sync
+from jobtick.cli.commands.ticker import ticker
+from jobtick.cli.commands.trigger import trigger
+from jobtick.cli.commands.upsert import upsert
+from jobtick.cli.commands.watch import watch
+from jobtick.cli.commands.web import web_command
+from jobtick.cli.commands.worker import worker
+from jobtick.cli.commands.workers import workers
 from jobtick.cli.display import echo
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
 _SECTIONS = {
-    "Schedules": [
-        schedules.upsert,
-        schedules.next_command,
-        overview.list_command,
-        schedules.show,
-        pausing.pause,
-        pausing.resume,
-        schedules.remove,
-    ],
+    "Schedules": [upsert, next_command, list_command, show, pause, resume, remove],
     "Runs": [
-        runs.trigger,
-        runs.enqueue,
-        history.runs,
-        history.logs,
-        runs.cancel,
-        failures.retry,
-        failures.dismiss,
-        runs.backfill,
-        external.exec_command,
+        trigger,
+        enqueue,
+        runs,
+        logs,
+        cancel,
+        retry,
+        dismiss,
+        backfill,
+        exec_command,
     ],
-    "Files": [files.sync, files.export, importing.import_command],
-    "Processes": [dev.dev, services.ticker, services.worker, monitoring.watch, web.web_command],
-    "On call": [monitoring.check, pausing.silence, oversight.audit, oversight.workers],
-    "Other": [upgrading.migrate, shell.shell_init],
+    "Files": [sync, export, import_command],
+    "Processes": [dev, ticker, worker, watch, web_command],
+    "On call": [check, silence, audit, workers],
+    "Other": [migrate, shell_init],
 }
 
 

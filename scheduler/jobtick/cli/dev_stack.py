@@ -119,7 +119,7 @@ class Stack:
             self._start("web", "--host=127.0.0.1", f"--port={self._port or _free_port()}")
 
     def _start(self, command: str, *arguments: str) -> None:
-        # A worker that cannot import the code says why, and with --reload the next edit may mend it.
+        # A worker that cannot import the code says why, and with --reload the next edit may repair it.
         vital = not (self._reload and command == "worker")
         self._add(_Part(command, self._python("jobtick", command, *arguments), vital))
 
@@ -148,7 +148,7 @@ class Stack:
     def _serve_queues(self, jobs: AdminClient) -> None:
         """Start a worker for any queue that has come into use."""
         with suppress(StoreError):
-            if new := {queue.name for queue in jobs.survey(self._prefix).queues} - self._queues:
+            if new := {queue.name for queue in jobs.snapshot(self._prefix).queues} - self._queues:
                 self._queues |= new
                 self._start("worker", *self._worker, "--", *sorted(new))
 

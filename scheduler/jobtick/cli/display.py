@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from jobtick.errors import printable
-from jobtick.model.preview import Line
+from jobtick.model.preview import PreviewRow
 from jobtick.reports import wording
 from jobtick.reports.masked import masked
 from jobtick.reports.state_looks import LOOKS
@@ -168,7 +168,7 @@ def relative(moment: datetime | None) -> str:
     return wording.relative((moment - datetime.now(UTC)).total_seconds(), wording.TERMINAL)
 
 
-def print_slots(lines: Sequence[Line], tz: str) -> None:
+def print_slots(lines: Sequence[PreviewRow], tz: str) -> None:
     zones = dict.fromkeys((tz, "UTC"))
     rows = (
         ["", *(local(at, each) for each in zones), relative(at) if runs else "-", note]

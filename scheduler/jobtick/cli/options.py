@@ -171,3 +171,7 @@ def _json(text: str, field: str) -> object:
     except ValueError as error:
         example = "'[1, \"two\"]'" if field == "args" else "'{\"user\": 7}'"
         raise invalid(field, text, f"not JSON: {error}; write it like {example}") from None
+
+
+def reason_option(function: F) -> F:
+    return click.option("--reason", metavar="TEXT", help="Why, for the audit.")(function)

@@ -1,4 +1,4 @@
-"""Tells of a run that a command has just made or retried, and waits for it if asked to."""
+"""Tells of the runs that a command has made, retried or dismissed, and waits for one if asked to."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jobtick.cli.display import echo, for_people, print_json, say, warn
 from jobtick.cli.output_follower import follow
-from jobtick.errors import printable
+from jobtick.errors import printable, shown
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.results import result_json
 from jobtick.model.run import Run, RunState
@@ -58,3 +58,12 @@ def _warn_of_idle_queue(jobs: "AdminClient", run: Run, queue: str | None) -> Non
     for problem in jobs.check():
         if problem.kind == AlertKind.NO_WORKER and problem.queue == queue:
             warn(problem.message)
+
+
+def tell_count(what: str, id: str, count: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"id": id, what: count})
+    elif count:
+        echo(f"{what} {count:,} failure{'s' * (count > 1)} of {printable(id)}")
+    else:
+        say(f"{shown(id)} has no such failure, so none was {what}.")

@@ -246,19 +246,19 @@ class AdminClient(Scheduler):
         """Up to `most` locks and as many rates."""
         return self._link.run(limits.limits(most))
 
-    def line(self, kind: LineKind, name: str, paging: Paging) -> Line:
+    def wait_queue(self, kind: LineKind, name: str, paging: Paging) -> Line:
         return self._link.run(limits.line(kind, name, paging.offset, paging.size))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""
         return self._link.run(catalog.server_time())
 
-    def survey(self, queue: str | None = None) -> Snapshot:
+    def snapshot(self, queue: str | None = None) -> Snapshot:
         """One look at everything. It covers `queue` even if no schedule feeds that."""
         return self._link.run(survey(queue))
 
     def all_troubles(self) -> Iterator[Troubles]:
-        """All that a survey lists only the first of, a part at a time."""
+        """All that a snapshot lists only the first of, a part at a time."""
         place = Place()
         while True:
             troubles, following = self._link.run(more_troubles(place, noted_too=True))

@@ -88,7 +88,7 @@ def timeline_of(schedule: Schedule, created: int = 0) -> Timeline:
     return timeline_from(schedule._given, created)
 
 
-class Line(NamedTuple):
+class PreviewRow(NamedTuple):
     """A slot in a preview, or the first that a day off leaves out."""
 
     at: datetime
@@ -96,18 +96,18 @@ class Line(NamedTuple):
     runs: bool = True
 
 
-def explained(schedule: Schedule, slots: Sequence[datetime], after: datetime) -> list[Line]:
+def explained(schedule: Schedule, slots: Sequence[datetime], after: datetime) -> list[PreviewRow]:
     """The slots, and what days off have done from `after` to the last of them."""
     created = to_ms(schedule.created_at if isinstance(schedule, StoredSchedule) else after)
     timeline = timeline_of(schedule, created)
     if not (timeline.days_off and slots):
-        return list(map(Line, slots))
+        return list(map(PreviewRow, slots))
     days = timeline.working_days()
 
     def why(ms: int) -> str:
         return days.off.why(days.day_of(ms)) or ""
 
-    def line(slot: datetime) -> Line:
+    def row(slot: datetime) -> PreviewRow:
         ms, day, notes = to_ms(slot), days.day_of(to_ms(slot)), []
         if sources := [f"{date_of(days.day_of(each))} ({why(each)})" for each in days.sources(ms)]:
             notes.append(f"{'moved from' if timeline.nominal(ms) else 'also stands for'} {listed(sources)}")
@@ -115,13 +115,13 @@ def explained(schedule: Schedule, slots: Sequence[datetime], after: datetime) ->
             notes.append("an official working day")
         if places := days.off.run_out(day):
             notes.append(f"no {listed(places, 'or')} holidays are known for {date_of(day).year}")
-        return Line(slot, "; ".join(notes))
+        return PreviewRow(slot, "; ".join(notes))
 
     if days.step:
-        return list(map(line, slots))
+        return list(map(row, slots))
     left_out = islice(
         days.left_out(max(to_ms(after), (timeline.start or 0) - 1), to_ms(slots[-1])), MOST_LEFT_OUT
     )
     return sorted(
-        [*map(line, slots), *(Line(from_ms(each), f"left out: {why(each)}", False) for each in left_out)]
+        [*map(row, slots), *(PreviewRow(from_ms(each), f"left out: {why(each)}", False) for each in left_out)]
     )

@@ -60,7 +60,7 @@ class UpsertResult:
 
 @dataclass(frozen=True)
 class Broken:
-    """A stored schedule that cannot be read. Upserting or removing it mends that."""
+    """A stored schedule that cannot be read. Upserting or removing it repairs that."""
 
     id: str
     reason: str

@@ -1,4 +1,4 @@
-"""Judges a survey: what is wrong, in words. It goes by outcomes and progress, not by what processes exist."""
+"""Judges a snapshot: what is wrong, in words. It goes by outcomes and progress, not by what processes exist."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

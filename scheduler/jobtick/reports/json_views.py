@@ -14,7 +14,7 @@ from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 
 
-class StandingJson(TypedDict):
+class _StateJson(TypedDict):
     """Where a schedule stands. `StoredSchedule` explains the keys."""
 
     next: str | None
@@ -32,7 +32,7 @@ class StandingJson(TypedDict):
     silence_reason: str | None
 
 
-class ScheduleJson(StandingJson):
+class ScheduleJson(_StateJson):
     """It also has a key for each of `FIELDS`. Those are declared only in `Schedule`."""
 
     id: str
@@ -112,7 +112,7 @@ def schedule_json(schedule: StoredSchedule) -> ScheduleJson:
     for name, field in FIELDS.items():
         value = getattr(schedule, name)
         fields[name] = None if value is None else field.kind.dump(value)
-    standing = StandingJson(
+    standing = _StateJson(
         next=time_json(schedule.next),
         last_state=schedule.last_state,
         last_run=time_json(schedule.last_run),

@@ -89,7 +89,7 @@ class Ticker:
             swept = self._do(recovery.sweep(self.process))
         except StoreError as error:
             if not isinstance(error, UnavailableError):
-                self._do(recovery.repair())  # it may be what mends the cause
+                self._do(recovery.repair())  # it may be what repairs the cause
             raise
         unchecked = self._do(self._recheck.step(swept.stepped, swept.checked)).more
         return self._do(recovery.repair()).more or swept.more or unchecked

@@ -112,8 +112,8 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
         return capacity.limits(jobs)
 
     @api.get("/api/line")
-    def line() -> capacity.Line:
-        return capacity.line(jobs, *params.line(), params.paging())
+    def wait_queue() -> capacity.WaitQueue:
+        return capacity.wait_queue(jobs, *params.wait_queue(), params.paging())
 
     @api.get("/api/workers")
     def workers() -> dict[str, Any]:

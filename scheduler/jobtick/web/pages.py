@@ -88,7 +88,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @pages.get("/workers")
     def workers() -> str:
-        found = jobs.survey()
+        found = jobs.snapshot()
         return render_template(
             "workers.html",
             **capacity.limits(jobs),
@@ -98,9 +98,9 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
         )
 
     @pages.get("/line")
-    def line() -> str:
-        found = capacity.line(jobs, *params.line(), params.paging())
-        return render_template("line.html", now=found["now"], line=found)
+    def wait_queue() -> str:
+        found = capacity.wait_queue(jobs, *params.wait_queue(), params.paging())
+        return render_template("wait_queue.html", now=found["now"], wait_queue=found)
 
     @pages.get("/audit")
     def audit() -> str:

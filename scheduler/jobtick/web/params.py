@@ -115,7 +115,7 @@ def group() -> str | None:
     return given
 
 
-def line() -> tuple[LineKind, str]:
+def wait_queue() -> tuple[LineKind, str]:
     kinds: tuple[LineKind, ...] = get_args(LineKind)
     named = [(kind, check_name(name, kind)) for kind in kinds if (name := text(kind))]
     if len(named) != 1:

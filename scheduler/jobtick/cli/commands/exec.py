@@ -1,4 +1,4 @@
-"""The command that wraps a job which stays under cron, a timer or a CronJob."""
+"""`exec`: wraps a job that stays under cron, a timer or a CronJob."""
 
 from typing import Any
 

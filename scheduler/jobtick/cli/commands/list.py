@@ -1,4 +1,4 @@
-"""The command that lists schedules and enqueued tasks."""
+"""`list`: the schedules and enqueued tasks."""
 
 import sys
 

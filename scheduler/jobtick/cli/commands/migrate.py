@@ -1,4 +1,4 @@
-"""The command that migrates stored data."""
+"""`migrate`: brings stored data up to this release's format."""
 
 import click
 

@@ -1,14 +1,20 @@
-"""Commands that deal with failed runs."""
+"""`retry`: tries failed runs again."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from jobtick.cli.display import echo, print_json, say, warn
-from jobtick.cli.options import connect, json_option, reveal_option, server_options, wait_option
-from jobtick.cli.run_outcome import report_run
+from jobtick.cli.display import warn
+from jobtick.cli.options import (
+    connect,
+    json_option,
+    reveal_option,
+    server_options,
+    wait_option,
+)
+from jobtick.cli.run_outcome import report_run, tell_count
 from jobtick.cli.selection import check_target, dry_run_option, report, select, selection_options
-from jobtick.errors import NotFoundError, ScheduleError, StateError, printable, shown
+from jobtick.errors import NotFoundError, ScheduleError, StateError, shown
 from jobtick.model.moments import read_moment
 from jobtick.model.run import RunState
 from jobtick.model.selection import Selection
@@ -64,7 +70,7 @@ def retry(
     if id is None:
         return _retry_selected(jobs, selection, _How(every, since, latest), dry_run, as_json)
     if every:
-        return _tell_count("retried", id, jobs.retry_all(id, since, latest), as_json)
+        return tell_count("retried", id, jobs.retry_all(id, since, latest), as_json)
     run, outdated = jobs.retry_with_notes(run_id or id, latest)
     if outdated:
         warn(
@@ -116,28 +122,3 @@ def _retry_selected(
         refused=refused,
         count=sum(counts.values()),
     )
-
-
-@click.command()
-@click.argument("id", metavar="ID|RUN")
-@json_option
-@server_options
-def dismiss(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
-    """Stop counting failures as a problem.
-
-    It takes one run, or all the failures of a task or schedule. They stay in the history, and can still be retried.
-
-    \b
-    Example:
-      jobtick dismiss send-mail
-    """
-    _tell_count("dismissed", id, connect(url, prefix).dismiss(id), as_json)
-
-
-def _tell_count(what: str, id: str, count: int, as_json: bool) -> None:
-    if as_json:
-        print_json({"id": id, what: count})
-    elif count:
-        echo(f"{what} {count:,} failure{'s' * (count > 1)} of {printable(id)}")
-    else:
-        say(f"{shown(id)} has no such failure, so none was {what}.")

@@ -1,17 +1,15 @@
-"""Commands that read the history."""
+"""`runs`: the history of a schedule or a task, or of all."""
 
 import json
-import time
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import click
 
-from jobtick.cli.display import for_people, local, print_json, print_json_array, print_table, roughly, say
+from jobtick.cli.display import for_people, local, print_json_array, print_table, roughly, say
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
-from jobtick.cli.output_follower import follow
 from jobtick.cli.selection import check_target, select, selection_options
-from jobtick.errors import NotFoundError, printable, shown
+from jobtick.errors import printable
 from jobtick.model.results import result_json
 from jobtick.model.run import Run, RunState
 from jobtick.model.selection import Selection
@@ -135,56 +133,3 @@ def _call(run: Run) -> str:
 
 def _cut(text: str) -> str:
     return text if len(text) <= 160 else text[:157] + "..."
-
-
-@click.command()
-@click.argument("id")
-@click.option("--run", "run_id", metavar="RUN", help="This run. [default: the latest that started]")
-@click.option("--attempt", type=click.IntRange(1), help="This attempt alone.")
-@click.option("-f", "--follow", "wait", is_flag=True, help="Go on printing until the run ends.")
-@reveal_option
-@json_option
-@server_options
-def logs(
-    id: str,
-    run_id: str | None,
-    attempt: int | None,
-    wait: bool,
-    as_json: bool,
-    url: str | None,
-    prefix: str | None,
-) -> None:
-    """Print what a run's attempts printed.
-
-    \b
-    Example:
-      jobtick logs orphan-files --follow
-    """
-    jobs = connect(url, prefix)
-    run = _choose(jobs, id, run_id, wait)
-    if attempt and not (wait and run.state.active):
-        jobs.logs(run.id, attempt)  # refuses an attempt that the run never had
-    run = follow(jobs, run, only=attempt, wait=wait, quiet=as_json) or run
-    if as_json:
-        entries = [each for each in run_json(run)["attempts"] if attempt in (None, each["number"])]
-        print_json([{"run": run.id, **each, "output": jobs.logs(run.id, each["number"])} for each in entries])
-    elif not run.attempts:
-        say(f"Run {run.id} has not started: it is {run.state}.")
-
-
-def _choose(jobs: "AdminClient", id: str, run_id: str | None, wait: bool) -> Run:
-    if (run := jobs.get_run(run_id or id)) and id in (run.schedule_id, run.id):
-        return run
-    if run_id:
-        raise NotFoundError(f"{shown(id)} has no run {shown(run_id)}. `jobtick runs` shows those on record.")
-    while True:
-        history = jobs.require_runs(id)
-        started = [run for run in history if run.attempts]
-        latest = max(started, key=lambda run: run.attempts[-1].started_at, default=None)
-        if wait and not (latest and latest.state.active):
-            latest = next((run for run in reversed(history) if run.state.active), latest)
-        if latest:
-            return latest
-        if not wait:
-            raise NotFoundError(f"No run of {shown(id)} has started yet.")
-        time.sleep(0.5)

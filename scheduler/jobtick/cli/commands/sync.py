@@ -1,17 +1,15 @@
-"""Commands between jobs.toml and Redis."""
+"""`sync`: makes Redis match a jobs.toml or an application."""
 
 import sys
 from pathlib import Path
 
 import click
 
-from jobtick.cli.display import echo, print_json, print_json_array, progress
+from jobtick.cli.display import echo, print_json, progress
 from jobtick.cli.env_warnings import warn_of_references
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.errors import ScheduleError, printable, shown
 from jobtick.model.schedule import Schedule
-from jobtick.model.selection import Selection
-from jobtick.model.work import given_fields
 from jobtick.reports.wording import count
 
 
@@ -118,29 +116,3 @@ def _load(file: Path | None, modules: tuple[str, ...], group: str | None) -> dic
     if modules and (declared := load_declared(modules)):
         by_group.setdefault(manifest.group, []).extend(declared)
     return by_group
-
-
-@click.command()
-@click.option("--group", metavar="NAME", help="Only this group's schedules.")
-@json_option
-@server_options
-def export(group: str | None, as_json: bool, url: str | None, prefix: str | None) -> None:
-    """Print the stored schedules as a jobs.toml.
-
-    Secrets are printed whole, so that sync can read it back. Exits 1 if some schedule could not be read.
-
-    \b
-    Example:
-      jobtick export > jobs.toml
-    """
-    from jobtick.cli.listing import Listing
-    from jobtick.formats.jobs_toml import dump_manifest
-
-    listing = Listing(connect(url, prefix), Selection(group=group))
-    if as_json:
-        print_json_array({"id": schedule.id, **given_fields(schedule)} for schedule in listing)
-    else:
-        for chunk in dump_manifest(listing, group):
-            sys.stdout.buffer.write(chunk.encode())  # TOML is UTF-8 whatever the locale
-    if listing.unreadable:
-        sys.exit(1)

@@ -1,4 +1,4 @@
-"""The command that serves the dashboard."""
+"""`web`: serves the dashboard."""
 
 import secrets
 from typing import TYPE_CHECKING

@@ -12,13 +12,13 @@ MOST_LIMITS = 30
 
 
 class Limits(TypedDict):
-    locks: list[LimitReport]  # the longest lines first
+    locks: list[LimitReport]  # the longest wait queues first
     lock_count: int  # at least
     rates: list[LimitReport]
     rate_count: int
 
 
-class Line(LimitReport):
+class WaitQueue(LimitReport):
     now: str
     page: int
     more: bool
@@ -35,8 +35,8 @@ def limits(jobs: AdminClient) -> Limits:
     }
 
 
-def line(jobs: AdminClient, kind: LineKind, name: str, paging: Paging) -> Line:
-    found = jobs.line(kind, name, paging)
+def wait_queue(jobs: AdminClient, kind: LineKind, name: str, paging: Paging) -> WaitQueue:
+    found = jobs.wait_queue(kind, name, paging)
     return {
         **limit_report(found.standing),
         "now": format_time(from_ms(found.now)),

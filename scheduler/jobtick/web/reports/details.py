@@ -67,7 +67,7 @@ def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
     found = jobs.look_up([id])[0].schedule
     if found is None:
         jobs.require_runs(id, 1)  # a history with no schedule still has a page
-    system, near = jobs.survey(), jobs.neighbours(id)
+    system, near = jobs.snapshot(), jobs.neighbours(id)
     stored = found if isinstance(found, StoredSchedule) else None
     needs = (None, stored.queue) if stored and not stored.paused else ()
     problems = [

@@ -44,7 +44,7 @@ def count_kinds(found: Snapshot) -> dict[str, int]:
 
 
 def problem_list(jobs: AdminClient, kind: str | None, paging: Paging) -> ProblemList:
-    found = jobs.survey()
+    found = jobs.snapshot()
     page = list(islice(_each_problem(jobs, found, kind), paging.offset, paging.offset + paging.size + 1))
     return {
         "now": format_time(from_ms(found.now)),

@@ -56,14 +56,20 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
     owner = None if found.origin == "enqueue" else jobs.look_up([found.schedule_id])[0].schedule
     external = isinstance(owner, StoredSchedule) and owner.external
     latest = jobs.definition_of_run(id)
-    making = latest and latest.of_attempt(number)
-    if making and making is not latest:
-        was = making.fields
+    definition = latest and latest.of_attempt(number)
+    if definition and definition is not latest:
+        was = definition.fields
         task = None if "command" in was else was.get("task", found.schedule_id)
         found = replace(found, task=task, args=was.get("args", []), kwargs=was.get("kwargs", {}))
-    fields = {name: making.fields[name] for name in FIELDS if name in making.fields} if making else None
+    fields = (
+        {name: definition.fields[name] for name in FIELDS if name in definition.fields}
+        if definition
+        else None
+    )
     fields = fields and without_types(fields)
-    followed = [_followed(jobs, found, *each) for each in sorted(making.upstream.items())] if making else []
+    followed = (
+        [_followed(jobs, found, *each) for each in sorted(definition.upstream.items())] if definition else []
+    )
     report: RunWithOutput = {
         **run_reports(jobs, [found])[0],
         "now": format_time(from_ms(jobs.server_time())),
@@ -73,11 +79,11 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
         "masked": False,
         "external": external,
         "definition": fields,
-        "changes": making.changes if making else None,
+        "changes": definition.changes if definition else None,
         "outdated": bool(latest and latest.changes),
         "followed": followed,
-        "retryable": bool(making and not external and found.state in _RETRYABLE),
-        "dismissable": bool(making and making.unresolved),
+        "retryable": bool(definition and not external and found.state in _RETRYABLE),
+        "dismissable": bool(definition and definition.unresolved),
     }
     # The values of `env` and the path of `ping_url` are always hidden, which is no news.
     texts = {name: value for name, value in (fields or {}).items() if name not in ("env", "ping_url")}

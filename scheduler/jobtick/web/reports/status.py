@@ -59,7 +59,7 @@ class Status(TypedDict):
 
 
 def status(jobs: AdminClient) -> Status:
-    found = jobs.survey()
+    found = jobs.snapshot()
     problems = all_problems(found)
     return {
         "now": format_time(from_ms(found.now)),

@@ -1,0 +1,64 @@
+"""`show`: one schedule and where it stands."""
+
+import json
+
+import click
+
+from jobtick.cli.display import (
+    echo,
+    for_people,
+    local,
+    print_json,
+    print_table,
+)
+from jobtick.cli.options import (
+    connect,
+    json_option,
+    reveal_option,
+    server_options,
+)
+from jobtick.cli.upcoming import print_upcoming, until_when
+from jobtick.reports.json_views import in_words, schedule_json
+from jobtick.reports.masked import without_types
+
+
+@click.command()
+@click.argument("id")
+@reveal_option
+@json_option
+@server_options
+def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Show a schedule's definition and where it stands.
+
+    \b
+    Example:
+      jobtick show orphan-files
+    """
+    jobs = connect(url, prefix)
+    schedule = jobs.require_schedule(id)
+    if as_json:
+        print_json(schedule_json(schedule))
+        return
+    echo(f"{id}: {in_words(schedule)}")
+    facts = {
+        **without_types(schedule.to_dict()),
+        "task": schedule.task,
+        "queue": schedule.queue,
+        "attempts": schedule.attempts,
+        "overlap": schedule.overlap,
+        "missed": None if schedule.external else schedule.missed,
+        "group": schedule.group,
+        "last run": schedule.last_state
+        and f"{schedule.last_state}, for {local(schedule.last_run, schedule.tz)}",
+        "silenced": schedule.silenced_until
+        and until_when(schedule.silenced_until, schedule.silence_reason, schedule.tz).strip(),
+        "last success": local(schedule.last_success, schedule.tz) if schedule.last_success else "never",
+        "totals": ", ".join(f"{count:,} {state}" for state, count in sorted(schedule.totals.items())) or None,
+    }
+    text = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in for_people(facts, jobs).items()
+        if value is not None
+    }
+    print_table((), (("", name, value) for name, value in text.items()))
+    print_upcoming(schedule)
