@@ -79,7 +79,7 @@ __all__ = [
 _HOMES = (
     "errors",
     "model.run",
-    "model.oversight",
+    "model.on_call",
     "model.requests",
     "model.registry",
     "model.calls",

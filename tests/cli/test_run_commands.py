@@ -19,7 +19,7 @@ def test_trigger_wait_prints_the_output_and_exits_as_the_run_ends(cli, jobs, wor
     assert (retried.returncode, retried.stdout) == (0, "try 3\n")
     assert cli("logs", "a").stdout == "try 1\ntry 2\ntry 3\n"
     [run] = json.loads(cli("runs", "a", "--json").stdout)
-    assert cli("logs", "a", "--run", run["id"], "--attempt", "2").stdout == "try 2\n"
+    assert cli("logs", run["id"], "--attempt", "2").stdout == "try 2\n"
     assert json.loads(cli("logs", "a", "--json").stdout)[2]["output"] == "try 3\n"
     assert cli("logs", "a", "--attempt", "9").returncode == 1
 

@@ -129,7 +129,8 @@ def test_missed_and_skipped_slots_are_shown_with_their_reasons(client, jobs, now
     (row,) = client.get("/api/schedules").json["schedules"]
     assert [each["id"] for each in row["recent"]] == [run.id for run in runs]
     assert [page.forms for page in crawl(client).values() if page.title == "Missed: report"] == [[]]
-    second = client.get("/api/runs?id=report&per_page=2&page=2").json
+    first = client.get("/api/runs?id=report&limit=2").json
+    second = client.get(f"/api/runs?id=report&limit=2&cursor={first['cursor']}").json
     assert ([run["state"] for run in second["runs"]], second["more"]) == (["missed"], False)
 
 

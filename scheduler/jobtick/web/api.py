@@ -30,7 +30,6 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
                 "schedules",
                 "tasks",
                 "schedule?id=",
-                "runs?id=",
                 "runs",
                 "hours",
                 "failures?id=",
@@ -77,10 +76,10 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
         return details.schedule(jobs, params.id())
 
     @api.get("/api/runs")
-    def runs() -> details.HistoryPage | activity.RunList:
+    def runs() -> activity.RunList:
         query = params.run_query()
-        if query.wanted.name and not any(map(params.text, ("since", "until", "tag", "cursor"))):
-            return details.history_page(jobs, params.id(), params.paging(), params.run_state())
+        if query.wanted.name:
+            jobs.require_runs(query.wanted.name, 1)
         return activity.run_list(jobs, query, _limit())
 
     @api.get("/api/hours")

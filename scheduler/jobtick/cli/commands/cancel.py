@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("id", metavar="[ID|RUN]", required=False)
-@click.option("--run", "run_id", metavar="RUN", help="This run of the schedule.")
 @click.option("--key", metavar="TEXT", help="The task's run that holds this key, which is then free.")
 @selection_options
 @dry_run_option
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 @server_options
 def cancel(
     id: str | None,
-    run_id: str | None,
     key: str | None,
     selection: Selection,
     dry_run: bool,
@@ -48,19 +46,19 @@ def cancel(
     Example:
       jobtick cancel orphan-files
     """
-    check_target(id, selection, dry_run, run=run_id, key=key)
+    check_target(id, selection, dry_run, key=key)
     if id is None:
         _cancel_selected(connect(url, prefix), selection, dry_run, as_json)
         return
     jobs = connect(url, prefix)
-    ids = jobs.cancel(run_id or id, key=key)
+    ids = jobs.cancel(id, key=key)
     if as_json:
         print_json_array(ids)
     elif ids:
         echo("\n".join(f"cancelled {each}" for each in ids))
     if not ids:
         under = f" under the key {shown(key)}" if key else ""
-        say(f"Nothing of {shown(run_id or id)}{under} is queued, running or waiting to retry.")
+        say(f"Nothing of {shown(id)}{under} is queued, running or waiting to retry.")
         if (
             isinstance(schedule := jobs.look_up([id])[0].schedule, StoredSchedule)
             and schedule.at

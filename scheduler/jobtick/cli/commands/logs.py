@@ -17,30 +17,25 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("id")
-@click.option("--run", "run_id", metavar="RUN", help="This run. [default: the latest that started]")
+@click.argument("id", metavar="ID|RUN")
 @click.option("--attempt", type=click.IntRange(1), help="This attempt alone.")
 @click.option("-f", "--follow", "wait", is_flag=True, help="Go on printing until the run ends.")
 @reveal_option
 @json_option
 @server_options
 def logs(
-    id: str,
-    run_id: str | None,
-    attempt: int | None,
-    wait: bool,
-    as_json: bool,
-    url: str | None,
-    prefix: str | None,
+    id: str, attempt: int | None, wait: bool, as_json: bool, url: str | None, prefix: str | None
 ) -> None:
     """Print what a run's attempts printed.
+
+    Given a schedule or a task, it takes the latest run that started.
 
     \b
     Example:
       jobtick logs orphan-files --follow
     """
     jobs = connect(url, prefix)
-    run = _choose(jobs, id, run_id, wait)
+    run = _choose(jobs, id, wait)
     if attempt and not (wait and run.state.active):
         jobs.logs(run.id, attempt)  # refuses an attempt that the run never had
     run = follow(jobs, run, only=attempt, wait=wait, quiet=as_json) or run
@@ -51,11 +46,9 @@ def logs(
         say(f"Run {run.id} has not started: it is {run.state}.")
 
 
-def _choose(jobs: "AdminClient", id: str, run_id: str | None, wait: bool) -> Run:
-    if (run := jobs.get_run(run_id or id)) and id in (run.schedule_id, run.id):
+def _choose(jobs: "AdminClient", id: str, wait: bool) -> Run:
+    if run := jobs.get_run(id):
         return run
-    if run_id:
-        raise NotFoundError(f"{shown(id)} has no run {shown(run_id)}. `jobtick runs` shows those on record.")
     while True:
         history = jobs.require_runs(id)
         started = [run for run in history if run.attempts]

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("id", metavar="[ID|RUN]", required=False)
-@click.option("--run", "run_id", metavar="RUN", help="This run of the schedule.")
 @click.option("--latest", is_flag=True, help="Give it the definition that its schedule has now.")
 @click.option("--all", "every", is_flag=True, help="All the failed runs of this task or schedule.")
 @click.option("--since", metavar="DURATION|TIME", help="With --all: only those that failed since then.")
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
 @server_options
 def retry(
     id: str | None,
-    run_id: str | None,
     latest: bool,
     every: bool,
     since: str | None,
@@ -59,19 +57,17 @@ def retry(
       jobtick retry orphan-files --latest --wait
       jobtick retry send-mail --all --since 12h
     """
-    check_target(id, selection, dry_run, run=run_id, wait=wait)
+    check_target(id, selection, dry_run, wait=wait)
     if since is not None and not every:
         raise ScheduleError("--since is given with no --all. Add --all, or remove it.")
-    if every and (run_id or wait):
-        raise ScheduleError(
-            f"Both --all and {'--run' if run_id else '--wait'} given, which is for one run. Keep one."
-        )
+    if every and wait:
+        raise ScheduleError("Both --all and --wait given, which is for one run. Keep one.")
     jobs = connect(url, prefix)
     if id is None:
         return _retry_selected(jobs, selection, _How(every, since, latest), dry_run, as_json)
     if every:
         return tell_count("retried", id, jobs.retry_all(id, since, latest), as_json)
-    run, outdated = jobs.retry_with_notes(run_id or id, latest)
+    run, outdated = jobs.retry_with_notes(id, latest)
     if outdated:
         warn(
             f"{shown(run.schedule_id)} has been changed since, and this run keeps its old definition. "
