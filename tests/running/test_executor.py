@@ -13,6 +13,7 @@ import pytest
 
 from jobtick import CurrentRun, Schedule, current_run, task
 from jobtick.store.runs.attempts import Outcome
+from jobtick_workers.deadlines import Deadlines
 from jobtick_workers.executor.executor import Attempt, Executor, Start
 from jobtick_workers.executor.work import Stopped
 from jobtick_workers.messages import Began, Ended, Printed, Unpacker, pack
@@ -111,7 +112,9 @@ def test_a_stop_that_races_with_the_end_never_reaches_the_threads_next_attempt(s
 
 
 def tracked(serial=1, timeout=10, on_loop=True, **more):
-    return Tracked(Began(serial, 0, "s", "r", 1, 0, 0, timeout, on_loop=on_loop), **more)
+    return Tracked(
+        Began(serial, 0, "s", "r", 1, 0, 0, timeout, on_loop=on_loop), Deadlines(0, timeout), **more
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,8 +131,8 @@ def tracked(serial=1, timeout=10, on_loop=True, **more):
     ],
 )
 def test_which_stalls_excuse_a_timeout(work, stall, until, excused):
-    work.verdict = work.timed_out
-    work.suffer(stall, until)
+    work.deadlines.advance(now=20, renewed_at=20)
+    work.count_stall(stall, until)
     assert work.final_verdict().result == ("interrupted" if excused else "failed")
 
 

@@ -7,11 +7,11 @@ import pytest
 
 from jobtick.cli.output_follower import unseen
 from jobtick.runtime.log import EventLog
-from jobtick_workers.messages import Began, WantsOutput
+from jobtick_workers.messages import Began, OutputReady, WantsOutput
 from jobtick_workers.output import HEAD, TAIL, Output
 from jobtick_workers.settings import Settings
 from jobtick_workers.shared_state import SharedState
-from jobtick_workers.supervisor.child_monitor import Child
+from jobtick_workers.supervisor.alone_monitor import AloneMonitor
 from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 
@@ -103,14 +103,13 @@ def test_an_applications_handlers_see_the_events_and_no_line_is_doubled(jobs, wo
 def test_an_attempt_that_runs_whole_between_two_reads_of_its_supervisor_keeps_its_output():
     """No signal can hit that moment, so the child's side is played from a script."""
     arrivals = [[Began(1, 0, "a", "a-1", 1, 0, 0, 0), WantsOutput()]]
-    pipe = [b"out\n"]
+    pipe, sent = iter([b"out\n"]), []
     process = SimpleNamespace(
         state=SharedState.create(),
-        output=None,
-        read=lambda _: pipe.pop() if pipe else b"",
+        outputs=lambda: pipe,
         receive=lambda: arrivals.pop() if arrivals else [],
-        send=lambda message: None,
+        send=sent.append,
     )
     with closing(EventLog("worker")) as log:
-        Child(process, Settings(server="", prefix="jobs", queues=()), False, log, None).read_output()
-    assert process.state.get_output() == "out\n"
+        AloneMonitor(process, Settings(server="", prefix="jobs", queues=()), False, log, None).read_output()
+    assert sent == [OutputReady("out\n")]

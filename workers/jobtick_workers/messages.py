@@ -154,7 +154,7 @@ class Look(Message):
 
 
 class OutputReady(Message):
-    """It is in the shared state."""
+    text: str
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=str).encode

@@ -8,8 +8,6 @@ from jobtick.runtime.masking.stream import MaskedStream
 
 HEAD = 16 * 1024
 TAIL = 48 * 1024
-# The most that `text` gives, in bytes, with the line that marks a cut.
-MOST = HEAD + TAIL + 100
 # After this many pieces, or a tail's worth of them, the whole is sent in their place.
 _MOST_PIECES = 1000
 

@@ -3,8 +3,6 @@
 import ctypes
 import mmap
 
-from jobtick_workers import output
-
 
 class SharedState(ctypes.Structure):
     """With one attempt to a process, a stop is a signal to the child's whole group.
@@ -22,18 +20,8 @@ class SharedState(ctypes.Structure):
         ("stop_serial", ctypes.c_int64),
         ("drain", ctypes.c_bool),
         ("has_output", ctypes.c_bool),
-        ("output_size", ctypes.c_int64),
-        ("output", ctypes.c_ubyte * output.MOST),
     )
 
     @classmethod
     def create(cls) -> "SharedState":
         return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
-
-    def put_output(self, text: str) -> None:
-        data = text.encode()
-        ctypes.memmove(self.output, data, len(data))
-        self.output_size = len(data)
-
-    def get_output(self) -> str:
-        return ctypes.string_at(self.output, self.output_size).decode()

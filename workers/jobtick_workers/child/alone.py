@@ -87,6 +87,7 @@ class AloneRunner(BaseRunner):
         channel.send(WantsOutput(), urgent=True)
         while not channel.broken:
             # Orders to listen or look are for an idle process, and so out of date.
-            if any(type(order) is OutputReady for order in channel.receive()):
-                return channel.state.get_output()
+            for order in channel.receive():
+                if type(order) is OutputReady:
+                    return order.text
         return ""

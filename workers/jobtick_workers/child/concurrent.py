@@ -117,7 +117,7 @@ class ConcurrentRunner(BaseRunner):
         self.finish(item, ending, output.text() if output.size else "")
         self._nudge()
 
-    def _heed_orders(self) -> None:
+    def _handle_orders(self) -> None:
         """Not the dispatcher's job, since that may be waiting for Redis."""
         channel = self.channel
         while not self._done:

@@ -285,9 +285,9 @@ class Dispatcher:
         if heard or (self._listen_until and time.monotonic() >= self._listen_until):
             self._look_afresh()
         if wait_readable([runner.descriptor], 0):
-            self._heed_orders()
+            self._handle_orders()
 
-    def _heed_orders(self) -> None:
+    def _handle_orders(self) -> None:
         for order in self._runner.collect_orders():
             if isinstance(order, LaneFree):
                 self._free.appendleft(order.lane)

@@ -13,6 +13,7 @@ from jobtick.store.runs.attempts import Outcome, PlainJob, Report
 from jobtick_workers.child.baseline import Baseline
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel
+from jobtick_workers.deadlines import SHUTDOWN
 from jobtick_workers.executor.endings import Ending, describe
 from jobtick_workers.executor.executor import Attempt, Executor
 from jobtick_workers.executor.tasks import green_threads
@@ -105,7 +106,7 @@ class BaseRunner(ABC):
             if time.monotonic() > deadline:
                 return ending
             time.sleep(0.01)
-        reason = f"Stopped because its worker was shutting down. {ending.outcome.error}"
+        reason = f"{SHUTDOWN.error} {ending.outcome.error}"
         return Ending(ending.outcome._replace(result="interrupted", error=reason))
 
     def finish(self, item: Item, ending: Ending, output: str) -> None:

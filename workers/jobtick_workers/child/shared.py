@@ -34,7 +34,7 @@ class SharedRunner(ConcurrentRunner):
             signal.signal(signal.SIGALRM, lambda *_: None)  # one task's alarm must not end the others
         watch_streams()
         loop.running, self.executor.prepare_thread = True, self.baseline.give_thread_own_folder
-        for name, function in (("orders", self._heed_orders), ("dispatcher", dispatch)):
+        for name, function in (("orders", self._handle_orders), ("dispatcher", dispatch)):
             thread = threading.Thread(
                 target=self._serve_with, args=[function], name=f"jobtick-{name}", daemon=True
             )

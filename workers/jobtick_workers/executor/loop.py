@@ -9,7 +9,8 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from jobtick_workers.executor.work import GRACE, Stopped, Work, current
+from jobtick_workers.deadlines import GRACE
+from jobtick_workers.executor.work import Stopped, Work, current
 
 T = TypeVar("T")
 

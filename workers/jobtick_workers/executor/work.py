@@ -17,11 +17,10 @@ from jobtick.model.registry import registry
 from jobtick.model.results import result_json
 from jobtick.model.run import CurrentRun, Progress, Reporting
 from jobtick.runtime.masking import known
+from jobtick_workers.deadlines import GRACE
 
 T = TypeVar("T")
 
-# From the order to stop until force is used, in seconds.
-GRACE = 10.0
 _LONGEST_LINE = 8192
 # This variable tells whose a program is once its parent has gone.
 MARK = "JOBS_STARTED_BY"

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from jobtick.errors import JobtickError, StoreError
@@ -14,16 +15,14 @@ from jobtick.model.work import Work as Definition
 from jobtick.store.connection.link import Link
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import Holder, Outcome
-from jobtick.timing.durations import format_duration
+from jobtick_workers.deadlines import Deadlines, renewal_interval, verdict_in
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.relay import Relay
-from jobtick_workers.executor.work import GRACE, Work
+from jobtick_workers.executor.work import Work
 from jobtick_workers.external.host import Host, say
 from jobtick_workers.groups import Guard, session_groups, signal_group
 from jobtick_workers.output import Output
 
-_LEASE_LOST = Outcome("lost", "Stopped, because its lease had run out.")
-_CUT_OFF = Outcome("lost", "Stopped to keep its lock safe: jobtick exec was cut off from Redis.")
 # For how many seconds after the kill a reader may still take the last of the output.
 _LAST_OUTPUT = 2.0
 
@@ -54,11 +53,15 @@ class Attempt:
         self._outcome: Outcome | None = None
         self._over = threading.Event()
         self._renewed_at = lease.asked_at if lease else 0.0
-        self._order: tuple[Outcome, float] | None = None  # from Redis: why to stop, and with what grace
-        self._verdict: Outcome | None = None
+        self._order: Outcome | None = None  # why Redis wants it stopped
+        self._deadlines = Deadlines(
+            time.monotonic(),
+            definition.timeout.total_seconds() if definition.timeout else 0,
+            lease.holder.lease / 1000 if lease and definition.lock else 0,
+        )
 
     def make(self) -> Done:
-        host, began, passing = self._host, time.monotonic(), False
+        host, passing = self._host, False
         host.on_ending = lambda: setattr(self._relay, "interrupted", True)
         self._guard_group(None)
         host.expect_command()
@@ -69,14 +72,14 @@ class Attempt:
             threading.Thread(target=self._run_command, daemon=True).start()
         if self._lease:
             threading.Thread(target=self._keep_lease, args=[self._lease], daemon=True).start()
-        while self._outcome is None and not self._enforce(began):
+        while self._outcome is None and not self._enforce():
             if self._group and not passing:
                 host.pass_signals_to(self._group)
                 passing = True
             host.alarm.sleep(0.05)
         host.pass_signals_to(0)
         self._over.set()
-        if self._verdict:
+        if self._deadlines.verdict:
             self._signal_all(signal.SIGKILL)
         self._guard.close()
         return self._done()
@@ -93,8 +96,8 @@ class Attempt:
 
     def _done(self) -> Done:
         outcome, status = self._outcome or Outcome("failed"), self._relay.status
-        if self._verdict:
-            outcome, status = self._verdict, -signal.SIGKILL if status is None else status
+        if self._deadlines.verdict:
+            outcome, status = self._deadlines.verdict, -signal.SIGKILL if status is None else status
         elif status is None:
             status = outcome.exit_code or OWN_FAILURE
         elif fault := self._relay.fault:
@@ -103,7 +106,7 @@ class Attempt:
             )
             status = status or 1
         # With no outcome, the command's thread is stuck on output that nobody reads.
-        if self._outcome and (self._verdict or self._relay.fault or self._relay.status is None):
+        if self._outcome and (self._deadlines.verdict or self._relay.fault or self._relay.status is None):
             say(outcome.error or "")
         with self._output_lock:
             return Done(outcome, self._output.text(), status)
@@ -130,30 +133,19 @@ class Attempt:
 
     # The main thread
 
-    def _enforce(self, began: float) -> bool:
+    def _enforce(self) -> bool:
         """Answers whether to wait no longer."""
-        now, timeout = time.monotonic(), self._definition.timeout
+        now, deadlines = time.monotonic(), self._deadlines
         if self._order:
-            self._stop(*self._order)
-        if timeout and now >= began + timeout.total_seconds():
-            self._stop(Outcome("failed", f"Timed out after {format_duration(timeout)}."), GRACE)
-        if self._lease and self._definition.lock:
-            lease = self._lease.holder.lease / 1000
-            if now > self._renewed_at + lease * 0.6:
-                self._stop(_CUT_OFF, lease * 0.2)
-        kill_at = self._work.kill_at
-        if kill_at is None or now < kill_at:
-            return False
-        self._signal_all(signal.SIGKILL)
-        return now > kill_at + _LAST_OUTPUT
-
-    def _stop(self, verdict: Outcome, grace: float) -> None:
-        """A second order can only hasten it."""
-        work = self._work
-        if not self._verdict:
-            self._verdict = verdict
-            work.stop(grace)
-        work.kill_at = min(work.kill_at or 0, time.monotonic() + grace)
+            deadlines.stop(self._order, now)
+        deadlines.advance(now, self._renewed_at)
+        if deadlines.verdict:
+            self._work.stop()
+        # The command's thread also stops it, when a signal has ended the command and left others running.
+        force_at = min(deadlines.force_at, self._work.kill_at or inf)
+        if now >= force_at:
+            self._signal_all(signal.SIGKILL)
+        return now > force_at + _LAST_OUTPUT
 
     def _signal_all(self, number: int) -> None:
         """Some programs, such as `timeout`, make a group of their own."""
@@ -165,16 +157,14 @@ class Attempt:
     def _keep_lease(self, lease: Lease) -> None:
         holder = lease.holder
         held = leases.Held(holder.name, 0, self._run.id)
-        while not self._over.wait(min(0.5, holder.lease / 10_000)):
+        while not self._over.wait(renewal_interval(holder.lease / 1000)):
             asked_at = time.monotonic()
             with suppress(StoreError):
                 renewal = lease.link.run(leases.renew(holder.lease, None, [], [holder.name], [held]))
+                self._order = verdict_in(renewal, 0) or self._order
                 if renewal.lost:
-                    self._order = _LEASE_LOST, 0
                     return
                 self._renewed_at = asked_at
-                if renewal.stops:
-                    self._order = Outcome("interrupted", f"Stopped: {renewal.stops[0]}."), GRACE
                 self._send_output(lease.link, held)
 
     def _send_output(self, link: Link, held: leases.Held) -> None:

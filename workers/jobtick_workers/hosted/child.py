@@ -28,7 +28,7 @@ class _HostedRunner(ConcurrentRunner):
     def serve(self, dispatch: Callable[[], None]) -> None:
         """Even after a fault it returns only when all its work has ended, so that no retry starts beside it."""
         orders = threading.Thread(
-            target=self._serve_with, args=[self._heed_orders], name="jobtick-orders", daemon=True
+            target=self._serve_with, args=[self._handle_orders], name="jobtick-orders", daemon=True
         )
         orders.start()
         self._serve_with(dispatch)

@@ -19,10 +19,10 @@ from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.services.ticker import run_ticker
 from jobtick.services.watchdog import run_watchdog
+from jobtick_workers.deadlines import GRACE
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.hooks import call_hook
 from jobtick_workers.executor.loop import Loop
-from jobtick_workers.executor.work import GRACE
 from jobtick_workers.hosted.supervisor import HostedSupervisor
 from jobtick_workers.hosted.wrapping import following_runs, replaced
 from jobtick_workers.settings import Settings
@@ -95,8 +95,10 @@ class Services:
             stack.callback(self._stop)
             self._others.append(_Service("ticker", partial(run_ticker, settings.server, settings.prefix)))
             if routes:
-                config = configure_routes(routes, (), None, None)
-                watch = partial(run_watchdog, settings.server, settings.prefix, config, _WATCH_EVERY, None)
+                configured = configure_routes(routes, (), None, None)
+                watch = partial(
+                    run_watchdog, settings.server, settings.prefix, configured, _WATCH_EVERY, None
+                )
                 self._others.append(_Service("watchdog", watch))
             self.close = stack.pop_all().close
         _running[self] = os.getpid()

@@ -3,7 +3,9 @@
 import os
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 
 import msgspec
 
@@ -21,7 +23,7 @@ class ChildHandle(ABC):
         self.state = SharedState.create()
         self.status: int | None = None  # once it has ended: its exit status, or minus a signal
         self.hung_up: set[int] = set()  # descriptors that will give no more
-        self.brimming = False  # its pipe of messages was over half full when last read
+        self.half_full = False  # its pipe of messages was over half full when last read
         self._messages = Unpacker()
         self._unsent = b""
 
@@ -36,6 +38,7 @@ class ChildHandle(ABC):
         self.messages, messages = owned(os.pipe())
         self.output, output = owned(os.pipe())
         ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 17)  # room for an attempt's whole output
         self.control, control = owned((ours.detach(), theirs.detach()))
         os.set_blocking(control, True)  # whatever `socket.setdefaulttimeout` says
         for descriptor in (self.messages, self.output, self.control):
@@ -58,10 +61,14 @@ class ChildHandle(ABC):
             self.hung_up.add(descriptor)
         return data
 
+    def outputs(self) -> Iterator[bytes]:
+        """What is in the pipe of output, but not for ever from a child that keeps filling it."""
+        return islice(iter(lambda: self.read(self.output), b""), 32)
+
     def receive(self) -> list[Message]:
         try:
             data = self.read(self.messages)
-            self.brimming = len(data) > 1 << 15
+            self.half_full = len(data) > 1 << 15
             return self._messages.feed(data)
         except msgspec.DecodeError:  # the application has written to our descriptor
             self._messages = Unpacker()

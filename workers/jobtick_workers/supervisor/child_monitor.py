@@ -1,10 +1,10 @@
 """Follows one child's work by its messages, and stops what has to be stopped."""
 
-import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import timedelta
-from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 from jobtick.model.run import RunState
@@ -14,31 +14,24 @@ from jobtick.store.runs.attempts import STALE, Outcome, PlainJob, Report
 from jobtick.store.runs.leases import Departure
 from jobtick.timing.durations import format_duration
 from jobtick_workers import messages
-from jobtick_workers.child.shared import DEAF_GRACE, DUMP_SIGNAL
-from jobtick_workers.executor.work import GRACE
-from jobtick_workers.groups import signal_group
-from jobtick_workers.messages import Began, Blocked, Ended, Message
+from jobtick_workers.deadlines import GRACE, SHUTDOWN, Deadlines
+from jobtick_workers.messages import Began, Ended, Message
 from jobtick_workers.output import MaskedOutput
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_handle import ChildHandle
-from jobtick_workers.supervisor.verdicts import CUT_OFF, SHUTDOWN, Stall, Tracked, after_death
-
-# How long the other attempts of a process get once one of them will not stop, in seconds.
-OTHERS_GRACE = 20.0
-# A shared process that runs no Python code for this long is stalled.
-_SILENCE = 1.0
+from jobtick_workers.supervisor.verdicts import Tracked, after_death
 
 
 class Orphan(NamedTuple):
     """Work that its child will not report."""
 
-    child: "Child"
+    child: "ChildMonitor"
     work: Tracked
     report: Report | PlainJob
 
 
-class Child:
-    """`on_message` gets those that concern the whole worker."""
+class ChildMonitor(ABC):
+    """What holds for both kinds of child. `on_message` gets the messages that concern the whole worker."""
 
     def __init__(
         self,
@@ -46,7 +39,7 @@ class Child:
         settings: Settings,
         isolated: bool,
         log: EventLog,
-        on_message: Callable[["Child", Message], None],
+        on_message: Callable[["ChildMonitor", Message], None],
     ) -> None:
         self.process = process
         self.isolated = isolated
@@ -65,11 +58,24 @@ class Child:
         self._on_message = on_message
         self._timed: dict[int, Tracked] = {}  # those under way with a timeout, a lock or a verdict
         self._unreported: dict[int, Tracked] = {}
-        self._stalls: dict[bool, Stall] = {}  # that last, by `loop_only`
         self._secrets = known.NONE  # in its environment, which a hook or an import may have added to
-        self._unplaced = b""  # output that has been read, until it is known whose it is
-        self._kill_at: float | None = None
+        self._exit_by = inf
         self._killed_for: str | None = None
+
+    @abstractmethod
+    def read_output(self) -> None:
+        """Take what the child has written to its descriptors."""
+
+    @abstractmethod
+    def _tell_to_stop(self, work: Tracked, now: float) -> None: ...
+
+    @abstractmethod
+    def _use_force(self, stopping: list[Tracked], now: float) -> None:
+        """Called again and again while any work has a verdict and has not ended."""
+
+    @abstractmethod
+    def _after_crash(self, cause: str, stopping: bool) -> Outcome:
+        """Logs the death. Answers the outcome for work that the child had not begun, if it had no other."""
 
     # Listening
 
@@ -80,77 +86,60 @@ class Child:
             if type(message) is Began:
                 self._began(message)
             elif type(message) is Ended:
-                self._ended(message)
+                if work := self.underway.pop(message.serial, None):
+                    self._ended(work, message)
             elif type(message) is messages.Reported:
                 if (work := self._unreported.pop(message.serial, None)) and work.ended and work.began.attempt:
                     log_ending(self._log, work, work.ended.outcome, message.state, message.retry_in)
             elif type(message) is messages.Printed:
                 self._printed(self.underway.get(message.serial), message.data)
             else:
-                self._other(message)
+                self._handle(message)
         return len(received)
 
-    def read_output(self) -> None:
-        """Take what is in the pipe, but not for ever from a child that keeps filling it."""
-        state = self.process.state
-        state.has_output = True
-        work = self._sole()
-        self._place(work)
-        for _ in range(32):
-            if not (data := self.process.read(self.process.output)):
-                break
-            self._unplaced = data
-            if not self._settings.shared:
-                # An attempt may have begun since they were last read, or have named its secrets. If it wants its
-                # output, this is entered again.
-                self.read_messages()
-                work = self._sole()
-            self._place(work)
-        state.has_output = bool(work and work.output and not work.output_handed_over)
-
-    def _place(self, work: Tracked | None) -> None:
-        if data := self._unplaced:
-            self._unplaced = b""
-            self._printed(work, data)
-
-    def _sole(self) -> Tracked | None:
-        """The attempt that all output belongs to. What a stopped one started may go on printing as it cleans up."""
-        if self._settings.shared:
-            return None
-        for work in (*self.underway.values(), *self._unreported.values()):
-            if work.verdict or not (work.ended or work.output_handed_over):
-                return work
-        return None
-
-    def _began(self, began: Began) -> None:
-        work = Tracked(began, had_company=bool(self.underway))
-        if len(self.underway) == 1:
-            next(iter(self.underway.values())).had_company = True
-        self.underway[began.serial] = work
+    def _began(self, began: Began) -> Tracked:
+        lock_lease = self._settings.lease / 1000 if began.locked else 0
+        work = self.underway[began.serial] = Tracked(
+            began, Deadlines(began.began_at, began.timeout, lock_lease)
+        )
         if began.timeout or began.locked:
             self._timed[began.serial] = work
         if began.attempt:
             self._log.write(
                 "running", "info", {"schedule": began.schedule, "run": began.run, "attempt": began.attempt}
             )
+        return work
 
-    def _ended(self, ended: Ended) -> None:
-        if not (work := self.underway.pop(ended.serial, None)):
-            return
+    def _ended(self, work: Tracked, ended: Ended) -> None:
         work.ended = ended
-        if self._settings.shared:
-            self._end_output(work)
         for index in (self._timed, self.printing, self.commands):
             index.pop(ended.serial, None)
         if not ended.stopped:
-            work.verdict = None  # the order came too late
-        elif not self._settings.shared:
-            self._kill_at = work.force_at
-        if ended.stopped and work.began.attempt and self._settings.shared:
-            self._suffer_stalls(work)
-            self._orphan(work, work.final_verdict())
-        elif work.began.attempt or not work.began.schedule:  # hooks leave nothing to report
+            work.deadlines.verdict = None  # any order came too late
+        if work.reportable:
             self._unreported[ended.serial] = work
+
+    def _handle(self, message: Message) -> None:
+        match message:
+            case messages.Hide(0, secrets):
+                self._secrets = frozenset(secrets)
+            case messages.Hide(serial, secrets):
+                if work := self.underway.get(serial):
+                    work.secrets = frozenset(secrets)
+            case messages.CommandStarted(serial, group):
+                if work := self.underway.get(serial):
+                    work.group = self.commands[serial] = group
+            case messages.Progressed(serial, progress):
+                if work := self.underway.get(serial):
+                    work.progress = progress
+                    self.printing.setdefault(serial, work)
+            case messages.Event(event, level, fields):
+                # Its own handlers have had a task's record.
+                self._log.write(event, level, fields, offer=event != "log", secrets=self._secrets)
+            case messages.Exiting():
+                self._expect_exit(time.monotonic() + GRACE + 5)  # the 5 are for its pings
+            case _:
+                self._on_message(self, message)
 
     def _printed(self, work: Tracked | None, data: bytes) -> None:
         if work:
@@ -171,73 +160,6 @@ class Child:
             for line in known.hide(data.decode(errors="replace"), self._secrets).splitlines():
                 self._log("output", run=work and work.began.run, line=line)
 
-    def _other(self, message: Message) -> None:
-        match message:
-            case messages.WantsOutput():
-                self.read_output()
-                work = self._sole()
-                self.process.state.put_output(self._end_output(work))
-                if work:
-                    work.output_handed_over = True
-                self.process.state.has_output = False
-                self.process.send(messages.OutputReady())
-            case messages.Hide(0, secrets):
-                self._secrets = frozenset(secrets)
-            case messages.Hide(serial, secrets):
-                if work := self.underway.get(serial):
-                    work.secrets = frozenset(secrets)
-            case messages.CommandStarted(serial, group):
-                if work := self.underway.get(serial):
-                    work.group = self.commands[serial] = group
-            case messages.Progressed(serial, progress):
-                if work := self.underway.get(serial):
-                    work.progress = progress
-                    self.printing.setdefault(serial, work)
-            case messages.OnLoop(serial):
-                if work := self.underway.get(serial):
-                    work.began.on_loop = True
-            case Blocked():
-                self._blocked(message)
-            case messages.Event(event, level, fields):
-                # Its own handlers have had a task's record.
-                self._log.write(event, level, fields, offer=event != "log", secrets=self._secrets)
-            case messages.Exiting():
-                self._kill_at = self._kill_at or time.monotonic() + GRACE + 5  # the 5 are for its pings
-            case _:
-                self._on_message(self, message)
-
-    # Stalls
-
-    def _blocked(self, blocked: Blocked) -> None:
-        if blocked.until is not None:
-            return self._end_stall(True, blocked.until)
-        began = work.began if (work := self.underway.get(blocked.serial)) else None
-        culprit = f"run {began.run}, which blocked" if began else "code that blocked"
-        self._stalls[True] = Stall(blocked.since, blocked.serial, f"{culprit} the event loop", True)
-        about = {"schedule": began.schedule, "run": began.run} if began else {}
-        return self._log("loop-blocked", "warning", **about, pid=self.process.pid, at=blocked.place or None)
-
-    def _feel_pulse(self, now: float) -> None:
-        pulse = self.process.state.pulse
-        if now - pulse < _SILENCE:
-            self._end_stall(False, now)
-        elif pulse and self.underway and False not in self._stalls:
-            self._stalls[False] = Stall(pulse, 0, "code that kept the interpreter's lock", False)
-            runs = ",".join(work.began.run or "" for work in islice(self.underway.values(), 10))
-            self._log(
-                "process-stalled", "warning", pid=self.process.pid, running=len(self.underway), runs=runs
-            )
-            self.process.signal(DUMP_SIGNAL)
-
-    def _end_stall(self, loop_only: bool, until: float) -> None:
-        if stall := self._stalls.pop(loop_only, None):
-            for work in self._timed.values():
-                work.suffer(stall, until)
-
-    def _suffer_stalls(self, work: Tracked) -> None:
-        for stall in self._stalls.values():
-            work.suffer(stall, time.monotonic())
-
     # Stopping
 
     def drain(self) -> None:
@@ -249,99 +171,37 @@ class Child:
         """Call it again and again: the child may yet begin what it had taken."""
         self.leaving = True
         for work in self.underway.values():
-            if not work.verdict:
-                self.stop(work, SHUTDOWN)
+            self.stop(work, SHUTDOWN)
         if not self.underway:
-            self._kill_at = self._kill_at or time.monotonic() + (GRACE if self.ready else 1)
+            self._expect_exit(time.monotonic() + (GRACE if self.ready else 1))
 
-    def stop(self, work: Tracked, verdict: Outcome, grace: float = GRACE) -> None:
-        """A second order can only hasten it."""
-        serial, state = work.began.serial, self.process.state
-        if work.verdict:
-            work.force_at = min(work.force_at, time.monotonic() + grace)
-            return
-        work.verdict, work.force_at, self._timed[serial] = verdict, time.monotonic() + grace, work
-        if self._settings.shared:
-            self.process.send(messages.StopWork(serial, grace))
-        else:
-            state.stop_serial = serial
-            if state.serial == serial:  # else it has just ended; if the child saw the order, it exits
-                self.process.terminate_group()
+    def stop(self, work: Tracked, verdict: Outcome) -> None:
+        if work.deadlines.stop(verdict, now := time.monotonic()):
+            self._timed[work.began.serial] = work
+            self._tell_to_stop(work, now)
 
     def enforce(self, now: float) -> None:
-        if self.process.status is not None:
-            return
+        """For a child that is alive."""
         self.process.send()
-        if self._settings.shared:
-            self._feel_pulse(now)
-            if self.process.messages in self.process.hung_up:
-                # A task has closed its descriptors. It reports what has ended, but its loop will never wake.
-                self._kill_at = self._kill_at or now + DEAF_GRACE
-        lease, overdue = self._settings.lease / 1000, []
-        for work in list(self._timed.values()):
+        for work in self._timed.values():
             began = work.began
-            if began.timeout and now >= work.deadline and not work.verdict:
-                self.stop(work, work.timed_out)
+            if work.deadlines.advance(now, max(began.taken_at, self.renewed_at)):
+                self._tell_to_stop(work, now)
                 if not began.attempt:
-                    self._log(
-                        "hook-failed",
-                        "error",
-                        schedule=began.schedule,
-                        run=began.run,
-                        error=work.timed_out.error,
-                    )
-            if began.locked and now > max(began.taken_at, self.renewed_at) + lease * 0.6:
-                self.stop(work, CUT_OFF, lease * 0.2)
-                if now > max(began.taken_at, self.renewed_at) + lease * 0.85 and self.process.killable:
-                    self._kill(f"run {began.run} had to give up its lock")
-                    return
-            if work.verdict and now >= work.force_at:
-                overdue.append(work)
-            elif work.verdict and not self._settings.shared:
-                self._unblock(work, now)
-        if overdue:
-            self._use_force(overdue, now)
-        if self._kill_at is not None and now >= self._kill_at:
+                    error = work.deadlines.timed_out.error
+                    self._log("hook-failed", "error", schedule=began.schedule, run=began.run, error=error)
+        if stopping := [work for work in self._timed.values() if work.deadlines.verdict]:
+            self._use_force(stopping, now)
+        if now >= self._exit_by:
             self._kill("it did not exit")
 
-    def _unblock(self, work: Tracked, now: float) -> None:
-        """A task that blocks its loop never sees its cancellation. A shared process looks out for that itself."""
-        if self.process.state.cancelling and now > work.force_at - GRACE + 1:
-            self.process.state.cancelling = False
-            self.process.signal(signal.SIGURG)
-
-    def _use_force(self, overdue: list[Tracked], now: float) -> None:
-        reason = f"run {overdue[0].began.run} would not stop"
-        if not self._settings.shared:
-            return self._kill(reason)
-        for work in overdue:
-            if work.group:
-                signal_group(work.group, signal.SIGKILL)
-        # The process needs a moment to see the end of programs that were killed just now.
-        stuck = [work for work in overdue if now > work.force_at + 0.5]
-        if not self.process.killable:  # all that can be done is to hold them until they end
-            for work in stuck:
-                del self._timed[work.began.serial]
-                self._log("will-not-stop", "warning", pid=self.process.pid, run=work.began.run)
-        elif stuck:
-            if not self.process.state.drain:
-                self.drain()
-                self._log("will-not-stop", "warning", pid=self.process.pid, run=stuck[0].began.run)
-            lost = any(
-                work.verdict and work.verdict.result == "lost" for work in stuck
-            )  # its retry may have begun
-            if (
-                lost
-                or len(stuck) == len(self.underway)
-                or now > min(work.force_at for work in stuck) + OTHERS_GRACE
-            ):
-                self._kill(reason)
-        return None
+    def _expect_exit(self, by: float) -> None:
+        self._exit_by = min(self._exit_by, by)
 
     def _kill(self, reason: str) -> None:
         if self.process.killable:
             self._killed_for = self._killed_for or reason
-            self._kill_at = 0
+            self._exit_by = 0
             self.process.kill()
 
     # The end
@@ -354,34 +214,30 @@ class Child:
         while self.read_messages():
             pass
         remaining = [*self._unreported.values(), *self.underway.values()]
-        stopped = [work.force_at for work in remaining if work.verdict]
-        if stopped and self._kill_at != 0 and time.monotonic() < min(stopped) and process.has_survivors():
+        stopped = [work.deadlines.force_at for work in remaining if work.deadlines.verdict]
+        if stopped and not self._killed_for and time.monotonic() < min(stopped) and process.has_survivors():
             return None
         process.kill()
         self.read_output()
         cause, unfinished = process.cause_of_death(), len(self.underway)
-        crashed = not self._killed_for and (process.status != 0 or unfinished > 0)
-        if crashed and (self._settings.shared or not stopped):
-            self._log("child-died", "error", pid=process.pid, reason=cause)
-        for work in remaining:
-            self._suffer_stalls(work)
-            if work.began.attempt or not work.began.schedule:
-                self._orphan(work, after_death(work, cause, unfinished, self._killed_for))
         # Redis may have handed it more, which it never began. If that is all that it had, that may be the cause.
-        if not crashed or unfinished:
-            return Departure(process.name, Outcome("interrupted", "Its worker left before starting it."))
-        shared = self._settings.shared
-        return Departure(process.name, Outcome("interrupted" if shared else "lost", cause, evicted=shared))
+        not_begun = Outcome("interrupted", "Its worker left before starting it.")
+        if not self._killed_for and (process.status or unfinished):
+            suspected = self._after_crash(cause, bool(stopped))
+            not_begun = not_begun if unfinished else suspected
+        for work in remaining:
+            if work.reportable:
+                self._orphan(work, after_death(work, cause, unfinished, self._killed_for))
+        return Departure(process.name, not_begun)
 
-    def _orphan(self, work: Tracked, outcome: Outcome) -> None:
+    def _orphan(self, work: Tracked, outcome: Outcome, notice: bool = False) -> None:
         began = work.began
         report: Report | PlainJob = PlainJob(began.lane, "", began.run or "", outcome.error)
         if began.attempt:
-            # Only a notice can bring about its ping now.
-            notice = began.pinged and self._settings.shared
-            output = self._end_output(work)
             outcome = outcome._replace(progress=work.progress)
-            report = Report(began.lane, began.run or "", began.attempt, outcome, output, notice)
+            report = Report(
+                began.lane, began.run or "", began.attempt, outcome, self._end_output(work), notice
+            )
         self.orphans.append(Orphan(self, work, report))
 
 

@@ -15,12 +15,13 @@ from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
 from jobtick.store.records import Process
 from jobtick.store.runs import leases
-from jobtick.store.runs.attempts import STALE, Outcome, Report
+from jobtick.store.runs.attempts import STALE, Report
 from jobtick.store.runs.leases import Departure, Held, LiveOutput, Member, Renewal
+from jobtick_workers.deadlines import renewal_interval, verdict_in
 from jobtick_workers.messages import LaneFree
 from jobtick_workers.settings import Settings
-from jobtick_workers.supervisor.child_monitor import Child, Orphan, log_ending
-from jobtick_workers.supervisor.verdicts import LEASE_LOST, Tracked
+from jobtick_workers.supervisor.child_monitor import ChildMonitor, Orphan, log_ending
+from jobtick_workers.supervisor.verdicts import Tracked
 
 # How many attempts one renewal compares with Redis. Beyond that they take turns.
 MOST_CHECKED = 2000
@@ -34,12 +35,12 @@ class _Beat:
     renewing: bool = False
     process: Process | None = None
     parameters: dict[str, Parameters] = field(default_factory=dict)
-    children: list[Child] = field(default_factory=list)
+    children: list[ChildMonitor] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
-    checked: list[tuple[Child, Tracked]] = field(default_factory=list)
+    checked: list[tuple[ChildMonitor, Tracked]] = field(default_factory=list)
     orphans: list[Orphan] = field(default_factory=list)
     departures: list[Departure] = field(default_factory=list)
-    outputs: list[tuple[Child, Tracked, LiveOutput]] = field(default_factory=list)
+    outputs: list[tuple[ChildMonitor, Tracked, LiveOutput]] = field(default_factory=list)
     renewal: Renewal | None = None
     cleared: leases.Cleared | None = None
     error: Exception | None = None
@@ -58,7 +59,7 @@ class Heartbeat:
         self._settings = settings
         self._log = log
         self._on_done = on_done
-        self._every = min(0.5, settings.lease / 10_000)
+        self._every = renewal_interval(settings.lease / 1000)
         self._renew_at = self._retry_at = 0.0
         self._checked_to = 0
         self._recorded: dict[str, Parameters] = {}
@@ -80,7 +81,7 @@ class Heartbeat:
         if not self.busy:
             self._thread.join()
 
-    def begin(self, children: Sequence[Child], describe: Callable[[], Process | None]) -> None:
+    def begin(self, children: Sequence[ChildMonitor], describe: Callable[[], Process | None]) -> None:
         """If there is anything to send."""
         beat = _Beat(now := time.monotonic())
         beat.renewing = now >= self._renew_at or parameters.noted != self._recorded
@@ -103,7 +104,7 @@ class Heartbeat:
         self._beat = beat
         self._beats.put(beat)
 
-    def _add_renewal(self, beat: _Beat, children: Sequence[Child]) -> None:
+    def _add_renewal(self, beat: _Beat, children: Sequence[ChildMonitor]) -> None:
         beat.children = list(children)
         beat.parameters = parameters.noted.copy()  # each time, since Redis may lose its data
         beat.members = [
@@ -119,7 +120,7 @@ class Heartbeat:
         beat.checked = list(islice(chain(every[start:], every[:start]), MOST_CHECKED))
         self._checked_to = start + MOST_CHECKED
 
-    def _add_outputs(self, beat: _Beat, children: Sequence[Child]) -> None:
+    def _add_outputs(self, beat: _Beat, children: Sequence[ChildMonitor]) -> None:
         size = 0
         for child in children:
             while child.printing and size < BATCH_BYTES and len(beat.outputs) < 2 * BATCH:
@@ -192,12 +193,8 @@ class Heartbeat:
             if child.process.status is None:
                 child.read_messages()
         for place, (child, work) in enumerate(beat.checked):
-            if work.ended or child.process.status is not None:
-                continue
-            if place in renewal.lost:
-                child.stop(work, LEASE_LOST, grace=0)
-            elif place in renewal.stops:
-                child.stop(work, Outcome("interrupted", f"Stopped: {renewal.stops[place]}."))
+            if not work.ended and child.process.status is None and (verdict := verdict_in(renewal, place)):
+                child.stop(work, verdict)
 
     def _after_reports(self, beat: _Beat, cleared: leases.Cleared) -> None:
         del self.orphans[: len(beat.orphans)]
@@ -209,9 +206,9 @@ class Heartbeat:
                 child.process.send(LaneFree(report.lane))
 
 
-def takes_runs(child: Child) -> bool:
+def takes_runs(child: ChildMonitor) -> bool:
     return not (child.retiring_since or child.trouble or child.isolated)
 
 
-def _held(child: Child, work: Tracked) -> Held:
+def _held(child: ChildMonitor, work: Tracked) -> Held:
     return Held(child.process.name, work.began.lane, work.began.run or "")

@@ -1,7 +1,7 @@
 """Has one idle child at a time wait on the queues, so that a new job wakes one process and not all."""
 
 from jobtick_workers.messages import Listen, Look
-from jobtick_workers.supervisor.child_monitor import Child
+from jobtick_workers.supervisor.child_monitor import ChildMonitor
 
 # A child listens for a second. One that has not come back by now is passed over.
 _PATIENCE = 1.5
@@ -11,15 +11,15 @@ class Idlers:
     def __init__(self, shared: bool) -> None:
         # Shared processes take turns, which spreads the load. Otherwise the latest is best: it has its connections.
         self._place = 0 if shared else -1
-        self._idle: list[Child] = []
-        self._listener: Child | None = None
+        self._idle: list[ChildMonitor] = []
+        self._listener: ChildMonitor | None = None
         self._until = 0.0
 
-    def add(self, child: Child) -> None:
+    def add(self, child: ChildMonitor) -> None:
         self.remove(child)
         self._idle.append(child)
 
-    def remove(self, child: Child) -> None:
+    def remove(self, child: ChildMonitor) -> None:
         if child is self._listener:
             self._listener = None
         elif child in self._idle:

@@ -22,11 +22,13 @@ from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
+from jobtick_workers.supervisor.alone_monitor import AloneMonitor
 from jobtick_workers.supervisor.child_handle import ChildHandle
-from jobtick_workers.supervisor.child_monitor import Child
+from jobtick_workers.supervisor.child_monitor import ChildMonitor
 from jobtick_workers.supervisor.child_process import ChildProcess
 from jobtick_workers.supervisor.heartbeat import Heartbeat
 from jobtick_workers.supervisor.idlers import Idlers
+from jobtick_workers.supervisor.shared_monitor import SharedMonitor
 
 # How often deadlines are looked at, in seconds.
 _TICK = 0.05
@@ -47,13 +49,13 @@ class Supervisor:
         self._outage = Outage(log)
         self._guard = Guard()
         self._guarded: list[int] = []
-        self._children: list[Child] = []
+        self._children: list[ChildMonitor] = []
         self._idlers = Idlers(settings.shared)
-        self._tend_at = self._fork_at = self._heard_at = 0.0
+        self._check_at = self._fork_at = self._heard_at = 0.0
         self._pace = Pace()
-        self._forked = self._stops_heeded = 0
+        self._forked = self._stops_handled = 0
         # Whether the latest child to start has got through its start hooks.
-        self._able = False
+        self._hooks_passed = False
         self._process = replace(
             this_process("worker", settings.lease),
             queues=settings.queues,
@@ -67,8 +69,8 @@ class Supervisor:
             if not settings.claim:
                 self._announce()
             while self._children or self._wants_children():
-                self._turn()
-            self._last_words()
+                self._step()
+            self._report_exit()
         finally:
             for child in self._children:
                 child.process.kill()
@@ -99,24 +101,25 @@ class Supervisor:
     def _wants_children(self) -> bool:
         return not self._stop.requests and not (self._settings.claim and self._forked)
 
-    def _turn(self) -> None:
-        if time.monotonic() >= self._tend_at:
-            self._tend()
+    def _step(self) -> None:
+        if time.monotonic() >= self._check_at:
+            self._check_children()
         self._idlers.appoint(time.monotonic())
         if self._children or self._wants_children():
             self._listen()
 
-    def _tend(self) -> None:
+    def _check_children(self) -> None:
         heartbeat = self._heartbeat
         for child in self._children:
             self._pace.note(child.read_messages())
-        self._heed_stop()
-        self._bury()
+        self._handle_stop()
+        self._remove_dead()
         if heartbeat.finish():
             self._note_trouble()
         now = time.monotonic()
         for child in self._children:
-            child.enforce(now)
+            if child.process.status is None:
+                child.enforce(now)
             heartbeat.orphans += child.orphans
             child.orphans.clear()
         # A fork while the other thread is at work could copy a lock that nobody will release.
@@ -125,24 +128,24 @@ class Supervisor:
             heartbeat.begin(self._children, self._describe)
         self._update_guard()
         dying = any(child.process.hung_up and not child.underway for child in self._children)
-        self._tend_at = time.monotonic() + (0.005 if dying else _TICK)
+        self._check_at = time.monotonic() + (0.005 if dying else _TICK)
 
     def _listen(self) -> None:
         now = time.monotonic()
         # Waking for each message would cost more than a run. A shared process fills its pipe sooner.
         gather_until = self._heard_at + (0.005 if self._settings.shared else _TICK)
         gathering = self._pace.flooding and now < gather_until
-        sources: dict[int, Child | None] = {self._stop.descriptor: None}
+        sources: dict[int, ChildMonitor | None] = {self._stop.descriptor: None}
         for child in self._children:
             process = child.process
             for descriptor in (process.control, process.output, process.messages)[: 2 if gathering else 3]:
                 if descriptor not in process.hung_up:
                     sources[descriptor] = child
-        until = min(self._tend_at, gather_until) if gathering else self._tend_at
+        until = min(self._check_at, gather_until) if gathering else self._check_at
         for descriptor in wait_readable(list(sources), until - now):
             if (source := sources[descriptor]) is None:
                 self._stop.clear()
-                self._tend_at = 0
+                self._check_at = 0
                 continue
             if descriptor == source.process.control:
                 source.process.read(descriptor)
@@ -150,11 +153,11 @@ class Supervisor:
             if descriptor == source.process.output:
                 source.read_output()
             elif descriptor == source.process.messages:
-                self._heard_at = 0 if source.process.brimming else time.monotonic()
+                self._heard_at = 0 if source.process.half_full else time.monotonic()
             if source.orphans or descriptor in source.process.hung_up:
-                self._tend_at = 0
+                self._check_at = 0
 
-    def _on_message(self, child: Child, message: messages.Message) -> None:
+    def _on_message(self, child: ChildMonitor, message: messages.Message) -> None:
         match message:
             case messages.Idle():
                 self._idlers.add(child)
@@ -162,7 +165,7 @@ class Supervisor:
                 self._idlers.remove(child)
                 self._idlers.wake(backlog)
             case messages.Ready():
-                child.ready = self._able = True
+                child.ready = self._hooks_passed = True
                 if not self._settings.claim:
                     self._heartbeat.renew_soon()
             case messages.Noted(noted):
@@ -186,16 +189,16 @@ class Supervisor:
 
     def _describe(self) -> Process | None:
         """A worker none of whose children gets past its start hooks must not look alive."""
-        if self._settings.claim or not (self._able or any(child.ready for child in self._children)):
+        if self._settings.claim or not (self._hooks_passed or any(child.ready for child in self._children)):
             return None
         trouble = self._trouble()
         taking = 0 if self._stop.requests or trouble else self._settings.concurrency
         return replace(self._process, concurrency=taking, draining=bool(self._stop.requests), trouble=trouble)
 
-    def _heed_stop(self) -> None:
+    def _handle_stop(self) -> None:
         requests = min(self._stop.requests, 2)
-        if requests > self._stops_heeded:
-            self._stops_heeded = requests
+        if requests > self._stops_handled:
+            self._stops_handled = requests
             running = sum(len(child.underway) for child in self._children)
             hint = (
                 "signal again to stop them"
@@ -243,7 +246,8 @@ class Supervisor:
             self._log("fork-failed", "error", error=str(error))
             self._fork_at = time.monotonic() + 1
         else:
-            self._children.append(Child(process, self._settings, isolated, self._log, self._on_message))
+            monitor = SharedMonitor if self._settings.shared else AloneMonitor
+            self._children.append(monitor(process, self._settings, isolated, self._log, self._on_message))
             self._forked += 1
 
     def _update_guard(self) -> None:
@@ -251,7 +255,7 @@ class Supervisor:
             group for child in self._children for group in (child.process.pid, *child.commands.values())
         ]
         if groups != self._guarded or not self._guard.alive:
-            with suppress(OSError):  # as with a fork that fails, the next turn tries again
+            with suppress(OSError):  # as with a fork that fails, the next step tries again
                 self._guard.watch(groups)
                 self._guarded = groups
 
@@ -266,7 +270,7 @@ class Supervisor:
                     if found[0] in by_pid:
                         by_pid[found[0]].status = os.waitstatus_to_exitcode(found[1])
 
-    def _bury(self) -> None:
+    def _remove_dead(self) -> None:
         self._reap()
         for child in list(self._children):
             if departure := child.departure():
@@ -276,9 +280,9 @@ class Supervisor:
                 self._heartbeat.orphans += child.orphans
                 self._heartbeat.departures.append(departure)
                 if not child.ready:
-                    self._able, self._fork_at = False, time.monotonic() + 1
+                    self._hooks_passed, self._fork_at = False, time.monotonic() + 1
 
-    def _last_words(self) -> None:
+    def _report_exit(self) -> None:
         """If Redis cannot be told now, the leases run out and a ticker does the same."""
         heartbeat, failures = self._heartbeat, 0
         while heartbeat.busy or (heartbeat.departures and failures < 2):
