@@ -1,10 +1,13 @@
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
+from jobtick_workers.executor.programs import CommandGroups
 from support.kinds import at_both, slow_when_shared
 from support.memory import used_memory
 from support.processes import alive
@@ -121,3 +124,12 @@ def test_what_a_python_command_has_printed_is_kept_when_it_is_cancelled(jobs, wo
     wait_for(lambda: jobs.logs(run.id))
     jobs.cancel(run.id)
     assert jobs.logs(wait_for_state(jobs, run, "cancelled").id) == "so far\n"
+
+
+def test_another_program_that_ends_just_as_it_is_looked_at_does_not_fail_a_command(monkeypatch):
+    def gone(pid):
+        raise psutil.NoSuchProcess(pid)
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0):
+        monkeypatch.setattr(psutil, "Process", gone)
+        assert CommandGroups(os.getpid(), "a-1/1").living() == set()

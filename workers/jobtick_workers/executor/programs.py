@@ -46,7 +46,8 @@ class CommandGroups:
         members: dict[int, list[psutil.Process]] = {}
         for pid in sorted(session_members(os.getsid(0) if self._mark else self._leader)):
             with suppress(psutil.Error, OSError):
-                members.setdefault(os.getpgid(pid), []).append(psutil.Process(pid))
+                process = psutil.Process(pid)
+                members.setdefault(os.getpgid(pid), []).append(process)
         self._known &= {self._leader, *members}
         for group, processes in members.items():
             if group not in self._known and group != os.getpgrp() and self._has_started(processes[0]):
