@@ -90,12 +90,16 @@ def use_rqs_features(queue, redis):
 
     limit, group = RateLimit("api", 1), Group.create(queue.connection)
     callback = Callback("faults.tasks.plain_callback")
+    # By itself, since in a shared process it would take other jobs with it.
+    dying = queue.enqueue("os.abort", retry=Retry(max=1), rate_limit=limit)
+    survivor = add(depends_on=Dependency([dying], allow_failure=True))
+    until(lambda: survivor.get_status() == "finished")
     forgotten = [add(result_ttl=0), fail(failure_ttl=0), add(result_ttl=0, rate_limit=limit)]
     forgotten += group.enqueue_many(queue, [Queue.prepare_data("faults.tasks.add", (2, 3), result_ttl=0)])
     failing = [
         fail(retry=Retry(max=1), failure_ttl=600, on_failure=callback, rate_limit=limit),
         queue.enqueue("time.sleep", 60, job_timeout=1),
-        queue.enqueue("os.abort", retry=Retry(max=1), rate_limit=limit),
+        dying,
     ]
     repeated = add(repeat=Repeat(times=2))
     succeeding = [
