@@ -1,6 +1,7 @@
 """Tasks that treat their process as their own."""
 
 import asyncio
+import contextlib
 import io
 import logging
 import os
@@ -71,6 +72,7 @@ TAMPERINGS = {
     "runs a loop of its own": lambda: asyncio.run(asyncio.sleep(0)),
     "cancels the other tasks": cancel_the_other_tasks,
     "forks": fork_and_return_twice,
+    "reopens stdout": lambda: setattr(sys, "stdout", os.fdopen(sys.stdout.fileno(), "w")),
 }
 
 
@@ -84,6 +86,24 @@ def tamper(how):
 async def tamper_async(how):
     tamper(how)
     await asyncio.sleep(0)
+
+
+@task
+def behaves_like_a_script():
+    os.environ["TENANT"] = "acme"
+    logging.basicConfig(level=logging.INFO, force=True)
+    sys.stdout.reconfigure(line_buffering=True)
+    sys.stdout = io.TextIOWrapper(sys.stdout.buffer, "utf-8", line_buffering=True)
+    with sys.stderr as stream:
+        print(isinstance(stream, io.TextIOWrapper), file=stream)
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        signal.alarm(60)
+        with contextlib.chdir("/"):
+            asyncio.run(asyncio.sleep(0))
+        signal.alarm(0)
+    print("done")
 
 
 @task
@@ -173,9 +193,14 @@ async def raises_async(name):
 
 
 @task
+def sets_a_variable():
+    os.environ["TENANT"] = "acme"
+
+
+@task
 def moves_and_sets_a_variable():
     os.chdir("/")
-    os.environ["TENANT"] = "acme"
+    sets_a_variable()
 
 
 @task

@@ -15,7 +15,28 @@ def test_a_folder_and_a_variable_that_a_task_sets_do_not_reach_a_command(jobs, s
     start()
     assert record(jobs, jobs.enqueue("moves_and_sets_a_variable")) == CLEAN
     assert jobs.logs(ended(jobs, command(jobs, "backup", "./backup.sh")).id) == "tenant=\n"
+    assert record(jobs, jobs.enqueue("sets_a_variable")) == CLEAN
+    assert jobs.logs(ended(jobs, command(jobs, "backup", "./backup.sh")).id) == "tenant=\n"
     assert jobs.logs(ended(jobs, jobs.enqueue("reads_the_variable")).id) == f"{tmp_path} acme\n"
+
+
+def test_what_scripts_and_libraries_ordinarily_do_costs_no_new_process(jobs, start):
+    start()
+    runs = [ended(jobs, jobs.enqueue("behaves_like_a_script", attempts=1)) for _ in range(3)]
+    assert [(run.state, jobs.logs(run.id)) for run in runs] == [("succeeded", "True\ndone\n")] * 3
+    assert len({run.attempts[0].worker for run in runs}) == 1
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"),
+    [("changes folder", "changed the current folder"), ("leaves an alarm", "set an alarm")],
+)
+def test_a_process_that_a_task_has_changed_is_replaced_and_the_log_says_why(jobs, start, how, reason):
+    worker = start()
+    first, second = ended(jobs, jobs.enqueue("tamper_async", args=[how])), ended(jobs, jobs.enqueue("record"))
+    assert (record(jobs, first), record(jobs, second)) == (CLEAN, CLEAN)
+    assert first.attempts[0].worker != second.attempts[0].worker
+    assert reason in worker.wait_for_output("recycling")
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ TAMPERINGS = {
         (PLAIN, "closes stdout"),
         (PLAIN, "replaces stdout"),
         (PLAIN, "rewraps stdout"),
+        (PLAIN, "reopens stdout"),
         (PLAIN, "redirects descriptors"),
         (PLAIN, "reconfigures stdout"),
         (PLAIN, "closes descriptors 0 to 2"),

@@ -1,10 +1,11 @@
 """One attempt to a process: it runs on the main thread, and all that the process prints is its output."""
 
+import asyncio
 import select
-from functools import partial
 
-from jobtick_workers.child.capture import flush_streams, write_all
+from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel
+from jobtick_workers.child.leftovers import Leftovers
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.executor import Attempt, Executor
 from jobtick_workers.executor.programs import end_programs
@@ -18,50 +19,51 @@ class AloneRunner(BaseRunner):
         super().__init__(settings, channel, executor)
         self._item: Item | None = None
         self._untidy: Work | None = None
-        self._sink = partial(write_all, channel.ends.output_writer)
         self._unread = select.poll()
         self._unread.register(channel.ends.output_reader, select.POLLIN)
 
     def take_baseline(self) -> None:
         super().take_baseline()
+        self._leftovers = Leftovers()
+        flush_streams()
         self._collect_output()  # that of the start hooks is no attempt's
+
+    def unfit(self) -> str | None:
+        return self._unfit or self.baseline.change()
 
     def start(self, items: list[Item]) -> None:
         [item], state = items, self.channel.state
         if self._untidy:
             self.tidy()
-        work, loop = item.work, self.executor.loop.get()
-        work.sink, self._item, state.serial = self._sink, item, item.serial
+        work = item.work
+        work.sink, self._item, state.serial = self.channel.write_output, item, item.serial
         self.channel.send()
         ending = self.executor.perform(work) if isinstance(work, Attempt) else self.do_chore(item)
         self.leave_if_a_copy(ending)
         if not ending.outcome.done and not work.stopping:
             ending = self.excused(ending)
-            if programs := self.baseline.new_programs():
+            if programs := self._leftovers.new_programs():
                 end_programs(work, programs, [])
-                self.spent = "a failed attempt left programs running"
-        if loop.is_closed():
-            self.spent = "an attempt closed the loop"
-        self.baseline.note_threads(work)
+                self._unfit = "a failed attempt left programs running"
+        self._leftovers.note_threads(work)
+        flush_streams()
+        self.baseline.take_back_streams()
         work.close(self.stray)
         if output := self._collect_output():
-            output = work.masked(
-                output
-            )  # the supervisor knows nothing of variables that the task has just set
+            # The supervisor knows nothing of variables that the task has just set.
+            output = work.masked(output)
         state.serial, self._item, self._untidy = 0, None, work
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.
-            item.stopped, self.spent = True, "an attempt was stopped"
+            item.stopped, self._unfit = True, "an attempt was stopped"
         self.finish(item, ending, output)
 
     def tidy(self) -> None:
         if work := self._untidy:
             self._untidy = None
-            try:
-                self.baseline.restore()
-                self.baseline.note_programs(work)
-            except OSError:
-                self.channel.broken = True
+            self.baseline.take_back_signals()
+            asyncio.set_event_loop(self.executor.loop.get())
+            self._leftovers.note_programs(work)
 
     def on_signal(self, *_: object) -> None:
         ordered = self.channel.state.stop_serial
@@ -79,7 +81,6 @@ class AloneRunner(BaseRunner):
 
     def _collect_output(self) -> str:
         """The supervisor reads the pipe, so that holding the GIL blocks nothing. Most attempts print nothing."""
-        flush_streams()
         channel = self.channel
         # In this order, since the supervisor raises the flag before it reads.
         if not self._unread.poll(0) and not channel.state.has_output:

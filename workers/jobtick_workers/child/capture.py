@@ -1,86 +1,123 @@
-"""Gives what Python code prints and logs to the work that it belongs to."""
+"""Gives what Python code prints and logs to the work that it belongs to.
+
+A worker takes it, and the rest goes to its log. A `Runner` copies it, so it still goes where the application sends it.
+"""
 
 import ctypes
 import io
 import logging
-import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from jobtick.runtime.log import handlers_of
 from jobtick_workers.executor.work import Work, current, current_work
 
 _flush_c_streams = ctypes.CDLL(None).fflush
-_SETTINGS = "utf-8", "backslashreplace", True
-RECORD_FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
+_RECORD_FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 
 
-class _Router(io.RawIOBase):
-    # Outside a worker's child, all goes straight to the descriptor.
-    routing = False
-    # Gathers into lines what belongs to no work.
-    unclaimed: Work | None = None
+class Routing:
+    on = True  # off in a process that a task has forked, which must not use its parent's channel
+    unclaimed: Work | None = None  # gathers into lines what belongs to no work
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self.name = "<stdout>" if descriptor == 1 else "<stderr>"
+
+def _owner() -> Work | None:
+    if not Routing.on:
+        return None
+    return work if (work := current_work()) and work.sink else Routing.unclaimed
+
+
+class CopyingStream:
+    """Stands in for a standard stream, or for its buffer."""
+
+    _stream: Any
+
+    def __init__(self, stream: object) -> None:
+        vars(self)["_stream"] = stream
 
     def write(self, data: Any) -> int:
-        data = bytes(data)
-        work = current_work() if _Router.routing else None
-        if work and work.sink:
-            work.write(data)
-        elif _Router.routing and _Router.unclaimed:
-            _Router.unclaimed.write(data)
-        else:
-            write_all(self._descriptor, data)
-        return len(data)
+        count: int = self._stream.write(data)
+        if work := _owner():
+            work.write(self._encoded(data))
+        return count
+
+    def writelines(self, lines: Iterable[Any]) -> None:
+        for line in lines:
+            self.write(line)
 
     def flush(self) -> None:
-        if _Router.routing and (work := current_work() or _Router.unclaimed):
+        if work := _owner():
             work.flush()
+        self._stream.flush()
+
+    @property
+    def buffer(self) -> "CopyingStream":
+        if "_buffer" not in vars(self):
+            vars(self)["_buffer"] = type(self)(self._stream.buffer)
+        return vars(self)["_buffer"]  # type: ignore[no-any-return]
+
+    def _encoded(self, data: Any) -> bytes:
+        if isinstance(self._stream, io.RawIOBase | io.BufferedIOBase):
+            return memoryview(data).tobytes()
+        return str.encode(data, errors="backslashreplace")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stream"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._stream, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # so that `isinstance` sees the stream
+        return type(self._stream)
+
+
+class _TakingStream(CopyingStream):
+    """It serves every run of its process, so none may close or change it."""
+
+    def write(self, data: Any) -> int:
+        if work := _owner():
+            work.write(self._encoded(data))
+        else:
+            with suppress(OSError):
+                self._stream.write(data)
+        return len(data)
+
+    def detach(self) -> CopyingStream:
+        return self.buffer
 
     def close(self) -> None:
-        """It serves every run of this process, so none may close it."""
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return self._descriptor
-
-    def isatty(self) -> bool:
-        return os.isatty(self._descriptor)
-
-
-class _Stream(io.TextIOWrapper):
-    """It holds nothing back."""
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    except OSError:
         pass
+
+    def reconfigure(self, **_: object) -> None:
+        pass
+
+
+class _Descriptor(io.FileIO):
+    def seekable(self) -> bool:
+        """What it leads to changes at a fork."""
+        return False
 
 
 def install_streams() -> None:
     """Before the application is imported, since its log handlers keep the streams that they find."""
     flush_streams()
-    sys.stdout, sys.stderr = (
-        _Stream(_Router(number), *_SETTINGS[:2], write_through=True) for number in (1, 2)
-    )
-
-
-def reset_stream(stream: object) -> None:
-    if type(stream) is _Stream and (stream.encoding, stream.errors, stream.write_through) != _SETTINGS:
-        with suppress(ValueError):  # it has been detached
-            stream.reconfigure(encoding=_SETTINGS[0], errors=_SETTINGS[1], write_through=True)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        file = _Descriptor(descriptor, "w", closefd=False)
+        file.name = f"<{name}>"
+        setattr(
+            sys, name, _TakingStream(io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True))
+        )
 
 
 class _WatchedSys(ModuleType):
@@ -98,50 +135,43 @@ def watch_streams() -> None:
 def flush_streams() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         try:
-            if type(stream) is not _Stream:
+            if type(stream) is not _TakingStream:
                 stream.flush()  # type: ignore[union-attr]
         except Exception:
             pass
     _flush_c_streams(None)
 
 
-def start_routing(unclaimed: Work | None) -> None:
-    _Router.routing, _Router.unclaimed = True, unclaimed
-
-
-def stop_routing() -> None:
-    _Router.routing = False
-
-
-def flush_unclaimed() -> None:
-    if _Router.unclaimed:
-        _Router.unclaimed.flush()
-
-
-def capture_logging(forward: Callable[[Work, logging.LogRecord], object] | None) -> None:
-    """Add each record to the output, unless the application prints it itself.
+def capturing_records(
+    copying: bool, forward: Callable[[Work, logging.LogRecord], object] | None = None
+) -> Callable[[logging.Logger, logging.LogRecord], None]:
+    """Stands in for `Logger.callHandlers`, and adds each record to the output unless a handler has done so.
 
     A handler on the root logger would do that too, but it would make a later `basicConfig` do nothing.
     """
-    root, call_handlers = logging.getLogger(), logging.Logger.callHandlers
-    if not root.handlers and root.level == logging.WARNING:
-        root.setLevel(logging.INFO)
-    logging.lastResort = logging.NullHandler()
+    call_handlers = logging.Logger.callHandlers
 
     @wraps(call_handlers)
     def with_output(logger: logging.Logger, record: logging.LogRecord) -> None:
-        work = current_work()
+        work = _owner()
         before = work and work.written
         call_handlers(logger, record)
+        # On a worker, a handler that prints has the last word, even if its level has dropped the record.
+        missing = before == (work and work.written) and (
+            copying or not any(map(_prints, handlers_of(logger)))
+        )
         try:
-            if before == (work and work.written) and not any(map(_prints, handlers_of(logger))):
-                _Router(2).write((RECORD_FORMAT.format(record) + "\n").encode(errors="backslashreplace"))
-            if forward and work:
+            if missing and work:
+                work.say(_RECORD_FORMAT.format(record) + "\n")
+            elif missing and not copying:
+                print(_RECORD_FORMAT.format(record), file=sys.stderr)
+            if forward and work and work is not Routing.unclaimed:
                 forward(work, record)
         except Exception:
-            logging.NullHandler().handleError(record)
+            if not copying:  # else a handler of the application's has reported it
+                logging.NullHandler().handleError(record)
 
-    logging.Logger.callHandlers = with_output  # type: ignore[assignment,method-assign]
+    return with_output
 
 
 def _prints(handler: logging.Handler) -> bool:

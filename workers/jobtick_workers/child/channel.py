@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from jobtick.errors import valid_text
@@ -70,6 +71,12 @@ class Channel:
     def send_output(self, serial: int, data: bytes) -> None:
         for start in range(0, len(data), _PIECE):
             self.send(Printed(serial, data[start : start + _PIECE]))
+
+    def write_output(self, data: bytes) -> None:
+        """To the pipe that descriptors 1 and 2 lead to, so that it keeps its order with what programs print."""
+        with suppress(OSError):
+            while data:
+                data = data[os.write(self.ends.output_writer, data) :]
 
     def close(self) -> None:
         """For a child whose descriptors do not go with a process. What it sends later is dropped."""

@@ -115,7 +115,7 @@ class Dispatcher:
         return max(room, 0)
 
     def _consider_retiring(self) -> bool:
-        settings, runner, reason = self._settings, self._runner, self._runner.spent
+        settings, runner, reason = self._settings, self._runner, self._runner.unfit()
         if self._taken and not reason:
             if self._taken == settings.max_runs:
                 reason = "max-runs"

@@ -39,6 +39,7 @@ def live(name: str, settings: Settings, channel: Channel, isolated: bool) -> int
     """Answers the exit status."""
     gc.freeze()  # or each full collection would go through all that the supervisor has imported
     surroundings.process = Place(settings.server, settings.prefix)
+    capture.Routing.unclaimed = unclaimed = Work(sink=partial(channel.send_output, 0))
     try:
         _take_over_streams(channel, settings)
         executor = Executor(settings.per_process, lambda work, group: runner.on_command(work, group))
@@ -58,7 +59,7 @@ def live(name: str, settings: Settings, channel: Channel, isolated: bool) -> int
         channel.log("child-failed", "error", pid=os.getpid(), error=summary.strip(), traceback=lines)
         return 1
     finally:
-        capture.flush_unclaimed()
+        unclaimed.flush()
         capture.flush_streams()
     return 0
 
@@ -71,7 +72,6 @@ def _take_over_streams(channel: Channel, settings: Settings) -> None:
         os.dup2(channel.ends.output_writer, descriptor)
     if settings.claim:
         capture.install_streams()
-    capture.start_routing(Work(sink=partial(channel.send_output, 0)) if settings.shared else None)
     faulthandler.enable(channel.ends.output_writer, all_threads=False)
 
 
@@ -89,7 +89,7 @@ def _start(runner: BaseRunner) -> None:
         call_hook(hook, executor.loop)
         runner.channel.send_secrets()
     _take_signals(runner)  # in case a hook has taken them
-    capture.capture_logging(partial(_forward, runner.channel) if runner.settings.forward_logs else None)
+    _take_over_logging(runner)
     follow_work()
     executor.context = copy_context()
     runner.take_baseline()
@@ -113,6 +113,15 @@ def _take_signals(runner: BaseRunner) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
+def _take_over_logging(runner: BaseRunner) -> None:
+    root = logging.getLogger()
+    if not root.handlers and root.level == logging.WARNING:
+        root.setLevel(logging.INFO)
+    logging.lastResort = logging.NullHandler()
+    forward = partial(_forward, runner.channel) if runner.settings.forward_logs else None
+    logging.Logger.callHandlers = capture.capturing_records(False, forward)  # type: ignore[assignment,method-assign]
+
+
 def _forward(channel: Channel, work: Work, record: logging.LogRecord) -> None:
     level = next((name for number, name in _LEVELS if record.levelno >= number), "debug")
     about = {"schedule": work.run.schedule_id, "run": work.run.id} if work.run else {}
@@ -126,6 +135,6 @@ def _forward(channel: Channel, work: Work, record: logging.LogRecord) -> None:
 
 def _in_a_tasks_fork() -> None:
     """Processes that a task forks, such as a multiprocessing pool's, expect SIGTERM to end them."""
-    capture.stop_routing()
+    capture.Routing.on = False
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)

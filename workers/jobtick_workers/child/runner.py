@@ -46,8 +46,7 @@ class BaseRunner(ABC):
         self.channel = channel
         self.executor = executor
         self.finished: deque[Item] = deque()
-        # Why this process should take no more runs, if it should not.
-        self.spent: str | None = None
+        self._unfit: str | None = None
         # When it got a SIGTERM that was no order to stop, as some platforms send to every process at shutdown.
         self.signalled = 0.0
         # Readable when `collect_orders` may have something, or an item may have finished.
@@ -56,8 +55,12 @@ class BaseRunner(ABC):
         self._pid = os.getpid()
 
     def take_baseline(self) -> None:
-        self.baseline = Baseline(self.executor.loop.get(), self.channel.ends.output_writer)
+        self.baseline = Baseline(self.executor.loop.get())
         self.executor.home = self.baseline.home
+
+    def unfit(self) -> str | None:
+        """Why this process should take no more runs, if it should not."""
+        return self._unfit
 
     def serve(self, dispatch: Callable[[], None]) -> None:
         dispatch()
@@ -118,5 +121,5 @@ class BaseRunner(ABC):
             item.error = ending.error
         self.channel.send(Ended(item.serial, outcome, time.monotonic(), item.stopped), urgent=item.stopped)
         if green_threads():
-            self.spent = "a task has patched the standard library"
+            self._unfit = "a task has patched the standard library"
         self.finished.append(item)

@@ -50,26 +50,25 @@ class SharedRunner(ConcurrentRunner):
         if self._fault:
             raise self._fault
 
+    def unfit(self) -> str | None:
+        return self._unfit or self.baseline.change()
+
     def room(self) -> int:
         return 0 if self._watch.blocked else super().room()
 
     def start(self, items: list[Item]) -> None:
-        self.baseline.restore_folder()
         if not self._underway:
-            self.baseline.restore_streams()
+            self.baseline.take_back_streams()
         super().start(items)
 
     def _on_started(self, count: int) -> None:
-        self.baseline.restore_signals()
+        self.baseline.take_back_signals()
         super()._on_started(count)
 
     def _tidy_after(self, work: Work) -> None:
-        self.baseline.restore_signals()
-        if not self._underway:
-            self.baseline.cancel_alarm()
+        self.baseline.take_back_signals()
         if work.replaced_streams:
-            self._guarded(self.baseline.restore_streams)
-        self.baseline.restore_encoding()
+            self.baseline.take_back_streams()
 
     def _look_around(self) -> None:
         self.channel.state.pulse = time.monotonic()

@@ -1,44 +1,17 @@
-"""What a `Runner` wraps in its application, to know each run's output and programs.
-
-What a task prints and logs is copied to its run, and still goes where the application sends it.
-"""
+"""What a `Runner` wraps in its application, to know each run's output and programs."""
 
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import wraps
-from typing import Any, TextIO
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from jobtick_workers.child.capture import RECORD_FORMAT
+from jobtick_workers.child.capture import CopyingStream, capturing_records
 from jobtick_workers.child.following import follow_work
-from jobtick_workers.executor.work import current
 
 _lock = threading.Lock()
 _users = 0
 _undo = ExitStack()
-
-
-class _Tee:
-    def __init__(self, stream: TextIO) -> None:
-        self.__dict__["_stream"] = stream
-
-    def write(self, text: str) -> int:
-        count: int = self._stream.write(text)
-        if (work := current.get()) and work.sink:
-            work.say(text)
-        return count
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self.write(line)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__dict__["_stream"], name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._stream, name, value)
 
 
 @contextmanager
@@ -59,22 +32,11 @@ def following_runs() -> Iterator[None]:
 
 
 def _install() -> None:
-    call_handlers = logging.Logger.callHandlers
-
-    @wraps(call_handlers)
-    def with_copy(logger: logging.Logger, record: logging.LogRecord) -> None:
-        work = current.get()
-        before = work and work.written
-        call_handlers(logger, record)
-        if work and work.sink and before == work.written:  # no handler has printed it through a tee
-            with suppress(Exception):  # a handler has reported a record that cannot be formatted
-                work.say(RECORD_FORMAT.format(record) + "\n")
-
-    _replace(logging.Logger, "callHandlers", with_copy)
+    _replace(logging.Logger, "callHandlers", capturing_records(copying=True))
     follow_work(_replace)
     for name in ("stdout", "stderr"):
         if stream := getattr(sys, name):
-            _replace(sys, name, _Tee(stream))
+            _replace(sys, name, CopyingStream(stream))
 
 
 def _replace(owner: object, name: str, value: object) -> None:
