@@ -51,6 +51,12 @@ def plain_hang():
     time.sleep(600)
 
 
+def plain_poll():
+    """On a thread, a timeout reaches only code that is not in one long call."""
+    while True:
+        time.sleep(0.01)
+
+
 def plain_failure():
     raise RuntimeError("the plain job failed")
 

@@ -98,7 +98,7 @@ def use_rqs_features(queue, redis):
     forgotten += group.enqueue_many(queue, [Queue.prepare_data("faults.tasks.add", (2, 3), result_ttl=0)])
     failing = [
         fail(retry=Retry(max=1), failure_ttl=600, on_failure=callback, rate_limit=limit),
-        queue.enqueue("time.sleep", 60, job_timeout=1),
+        queue.enqueue("faults.tasks.plain_poll", job_timeout=1),
         dying,
     ]
     repeated = add(repeat=Repeat(times=2))
