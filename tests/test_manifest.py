@@ -44,11 +44,12 @@ def faults(load, content):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16-le"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(" = ", "\t=   ").rstrip(),
     ],
-    ids=["clean", "bom", "utf-16", "crlf", "tabs and no last newline"],
+    ids=["clean", "bom", "utf-16 with no bom", "utf-16", "crlf", "tabs and no last newline"],
 )
 def test_a_file_loads_however_it_was_saved(load, content):
     fields = {"tz": "Asia/Tashkent", "start": "2027-01-01T00:00Z", "description": "Tozalash\n— ночью"}
@@ -122,8 +123,9 @@ def test_every_fault_is_reported_once_with_its_place(load):
         ("[schedules.a]\nevery = '1s'\nargs = '[1,'", "valid JSON"),
         ("# é".encode("latin-1"), "Line 1 is not valid UTF-8"),
         (b"\xef\xbb\xbf\n\n\xe9", "Line 3 is not valid UTF-8."),
-        ("a = 1".encode("utf-16-le"), "UTF-16"),
-        ("```toml\n", "Markdown"),
+        ("\x1b[32mgroup = 'a'", "[32mgroup"),
+        ("a = 1\npassword = 'hunter2' x", "line 2, column 22): \"password = '(hidden)' x\""),
+        ("```toml\n", '"```toml"'),
         ("a = " + "[" * 100_000, "nested too deeply"),
         ("a." * 500_000 + "a = 1", "nested too deeply"),
         ("a = " + "9" * 5000, "too long"),

@@ -99,6 +99,7 @@ DOUBLING = [{"name": f"V{n}", "value": f"x$(V{n - 1})$(V{n - 1})"} for n in rang
         ("a: !!python/object/apply:os.getpid []", "Only plain YAML"),
         ("kind: CronJob\nmetadata:\n  name: {{ .Release.Name }}\n", "Helm"),
         ("kind: CronJob\nspec:\n  schedule: */5 * * * *\n", "in quotes"),
+        ("```yaml\nkind: CronJob\n```", "Markdown"),
         ("kind: CronJob\nspec:\n\tschedule: x\n", "tab"),
         (cronjob({"command": ["jobtick"], "args": ["exec", "a", "--cron", "@daily", "--", "a"]}), "twice"),
         (cronjob() | {"kind": "CronJobs"}, 'its kind is "CronJobs"'),

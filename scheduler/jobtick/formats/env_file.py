@@ -102,6 +102,8 @@ def _value(text: str, at: int) -> tuple[str, int]:
             "has a # after a space. Give a comment a line of its own, or put the value in quotes"
         )
     value = "".join(parts) + _ESCAPE.sub(r"\1", text[at:end])
+    if "\0" in value:
+        raise ValueError("has NUL bytes, which no variable can hold. Remove them")
     if len(value.encode()) > MAX_ARGUMENT:
         raise ValueError(
             f"has a value of over {MAX_ARGUMENT:,} bytes. Have the command read that from a file"

@@ -21,6 +21,7 @@ from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import MAX_DEPTH, check_group, invalid
 from jobtick.model.work import FOR_COMMANDS, given_fields
+from jobtick.runtime import masking
 from jobtick.timing.days_off import check_days_off
 from jobtick.timing.holiday_calendars import AmbiguousPlaceError
 from jobtick.timing.instants import parse_time
@@ -110,16 +111,16 @@ def _parse_toml(text: str) -> dict[str, Any]:
         raise too_deep from None
     except tomllib.TOMLDecodeError as error:
         reason = str(error)
+        place = re.search(r"at line (\d+), column \d+\)$", reason)
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         raise ScheduleError(
-            f"Not valid TOML: {printable(reason[:300])}.{_toml_advice(text, reason)}"
+            f"Not valid TOML: {printable(reason[:300])}: {shown(masking.masked(line))}.{_toml_advice(line, reason)}"
         ) from None
     except ValueError:
         raise ScheduleError("It holds a number that is too long. Write it as text, in quotes.") from None
 
 
-def _toml_advice(text: str, reason: str) -> str:
-    place = re.search(r"at line (\d+), column \d+\)$", reason)
-    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+def _toml_advice(line: str, reason: str) -> str:
     if "twice" in reason or "overwrite" in reason:
         return " Each id, and each key of a schedule, may appear only once."
     if re.search("[\u2018\u2019\u201c\u201d]", line):

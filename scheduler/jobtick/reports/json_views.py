@@ -1,8 +1,10 @@
 """Schedules and runs as JSON, for `--json` and the web API. Times are UTC, ISO 8601, ending in Z."""
 
-from dataclasses import asdict
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import Any, TypedDict, cast
+
+import msgspec
 
 from jobtick.model.on_call import AuditEntry, Worker
 from jobtick.model.preview import timeline_of
@@ -13,29 +15,9 @@ from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
 
-
-class _StateJson(TypedDict):
-    """Where a schedule stands. `StoredSchedule` explains the keys."""
-
-    next: str | None
-    last_state: RunState | None
-    last_run: str | None
-    last_success: str | None
-    failing: bool
-    group: str | None
-    created_at: str
-    totals: dict[RunState, int]
-    last_duration: float | None  # in seconds
-    paused_until: str | None
-    pause_reason: str | None
-    silenced_until: str | None
-    silence_reason: str | None
-
-
-class ScheduleJson(_StateJson):
-    """It also has a key for each of `FIELDS`. Those are declared only in `Schedule`."""
-
-    id: str
+ScheduleJson = dict[str, Any]  # every field of a `StoredSchedule`
+TaskJson = dict[str, Any]  # every field of a `StoredTask`
+_SCHEDULE_STATE = [name for name in StoredSchedule.__annotations__ if not name.startswith("_")]
 
 
 class AttemptJson(TypedDict):
@@ -48,20 +30,6 @@ class AttemptJson(TypedDict):
     error: str | None
     traceback: str | None
     exit_code: int | None
-
-
-class TaskJson(TypedDict):
-    """`StoredTask` explains the keys."""
-
-    name: str
-    active: int
-    failures: int
-    dropped: int
-    last_state: RunState | None
-    last_run: str | None
-    last_success: str | None
-    totals: dict[RunState, int]
-    silenced_until: str | None
 
 
 class ProgressJson(TypedDict):
@@ -106,33 +74,28 @@ def in_words(schedule: Schedule) -> str:
     return describe(timeline_of(schedule))
 
 
+def _view(record: object, names: Iterable[str]) -> Any:
+    """msgspec would write times with microseconds, and durations as text."""
+    view = {name: getattr(record, name) for name in names}
+    for name, value in view.items():
+        if isinstance(value, datetime):
+            view[name] = format_time(value)
+        elif isinstance(value, timedelta):
+            view[name] = value.total_seconds()
+    return view
+
+
 def schedule_json(schedule: StoredSchedule) -> ScheduleJson:
     """Every field, defaults included, and where the schedule stands."""
-    fields = {}
+    view: ScheduleJson = {"id": schedule.id}
     for name, field in FIELDS.items():
         value = getattr(schedule, name)
-        fields[name] = None if value is None else field.kind.dump(value)
-    standing = _StateJson(
-        next=time_json(schedule.next),
-        last_state=schedule.last_state,
-        last_run=time_json(schedule.last_run),
-        last_success=time_json(schedule.last_success),
-        failing=schedule.failing,
-        group=schedule.group,
-        created_at=format_time(schedule.created_at),
-        totals=schedule.totals,
-        last_duration=None if schedule.last_duration is None else schedule.last_duration.total_seconds(),
-        paused_until=time_json(schedule.paused_until),
-        pause_reason=schedule.pause_reason,
-        silenced_until=time_json(schedule.silenced_until),
-        silence_reason=schedule.silence_reason,
-    )
-    return cast(ScheduleJson, {"id": schedule.id, **fields, **standing})
+        view[name] = None if value is None else field.kind.dump(value)
+    return {**view, **_view(schedule, _SCHEDULE_STATE)}
 
 
 def task_json(task: StoredTask) -> TaskJson:
-    times = {name: time_json(getattr(task, name)) for name in ("last_run", "last_success", "silenced_until")}
-    return cast(TaskJson, {**asdict(task), **times})
+    return cast(TaskJson, _view(task, vars(task)))
 
 
 def run_json(run: Run) -> RunJson:
@@ -140,43 +103,17 @@ def run_json(run: Run) -> RunJson:
 
 
 def run_outline_json(run: Run) -> RunOutlineJson:
-    return {
-        "id": run.id,
-        "schedule_id": run.schedule_id,
-        "scheduled_for": format_time(run.scheduled_for),
-        "state": run.state,
-        "reason": run.reason,
-        "origin": run.origin,
-        "manual": run.manual,
-        "slots": run.slots,
-        "at_least": run.at_least,
-        "last_slot": format_time(run.last_slot),
-        "nominal": time_json(run.nominal),
-        "released_at": time_json(run.released_at),
-        "retry_at": time_json(run.retry_at),
-        "task": run.task,
-        "args": run.args,
-        "kwargs": run.kwargs,
-        "key": run.key,
-        "result": result_json(run.result),
-        "progress": cast(ProgressJson, asdict(run.progress)) if run.progress else None,
-    }
+    view: RunOutlineJson = _view(run, RunOutlineJson.__annotations__)
+    view["result"], view["progress"] = result_json(run.result), msgspec.to_builtins(run.progress)
+    return view
 
 
 def attempt_json(attempt: Attempt) -> AttemptJson:
-    return {
-        "number": attempt.number,
-        "worker": attempt.worker,
-        "started_at": format_time(attempt.started_at),
-        "finished_at": time_json(attempt.finished_at),
-        "error": attempt.error,
-        "traceback": attempt.traceback,
-        "exit_code": attempt.exit_code,
-    }
+    return cast(AttemptJson, _view(attempt, AttemptJson.__annotations__))
 
 
 def audit_json(entry: AuditEntry) -> dict[str, Any]:
-    return {**vars(entry), "at": format_time(entry.at)}
+    return {**_view(entry, vars(entry))}
 
 
 def worker_json(worker: Worker) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class EventLog:
     """Logging an event never waits: a thread writes it to a copy of standard error, and calls any handlers.
 
     Each write is whole lines, so that processes can share the stream. A stream that has closed stops no work.
+    `QueueListener` would write each line by itself, at nearly twice the cost, and its `stop` hangs on a stuck reader.
     """
 
     def __init__(self, role: str, format: LogFormat = "text", *, stream: bool = True) -> None:

@@ -2,6 +2,8 @@
 
 No tag is ever constructed, and depth and aliases are counted as they arrive, so a hostile file costs
 little. Scalars stay text: `010` and `no` reach a command as they were written.
+
+A `SafeLoader` subclass with the same bounds is as long, and takes over twice the time: libyaml's composer has no hooks.
 """
 
 from collections.abc import Iterator
@@ -132,6 +134,8 @@ def _explain(text: str, index: int, problem: str | None) -> ScheduleError:
         advice = "That line holds a tab: indent with spaces."
     elif "\xa0" in nearby:
         advice = "That line or one near it holds a no-break space: replace it with a plain one."
+    elif line.startswith("```"):
+        advice = "Remove the ``` lines, which belong to Markdown."
     elif line.partition(":")[2].lstrip().startswith(("*", "@")):
         advice = "Put a value that starts with * or @ in quotes."
     return ScheduleError(f"Not valid YAML at line {index + 1}: {problem}. {advice}")

@@ -155,7 +155,10 @@ class Link(Session):
 
 
 def _connection_of(client: Any) -> Any:
-    """A pool that is full raises. Asking again needs no lock, which a fork could copy while it is held."""
+    """A pool that is full raises. Asking again needs no lock, which a fork could copy while it is held.
+
+    `BlockingConnectionPool` cannot take its place: a user's own client and Sentinel bring pools that raise.
+    """
     waited = 0.0
     while True:
         try:
