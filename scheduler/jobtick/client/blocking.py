@@ -66,7 +66,8 @@ class Scheduler:
     @spelled_out(ScheduleKeywords)
     def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
         """Create the schedule or replace its whole definition. The same definition again changes nothing."""
-        return self._link.run(changes.upsert_one(self._link, Schedule(id, **fields)))
+        link = self._link
+        return link.run(changes.upsert_one(link, Schedule(id, **fields)))
 
     def upsert_schedules(
         self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
@@ -142,8 +143,9 @@ class Scheduler:
         return self._enqueue(make_requests(calls, fields))
 
     def _enqueue(self, requests: list[EnqueueRequest]) -> list[Run]:
-        with sending(requests, self._link.prefix) as sent:
-            sent.runs = [each.run for each in self._link.run(tasks.enqueue(requests, sent.trace))]
+        link = self._link
+        with sending(requests, link.prefix) as sent:
+            sent.runs = [each.run for each in link.run(tasks.enqueue(requests, sent.trace))]
         return sent.runs
 
     def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:

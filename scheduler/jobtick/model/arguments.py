@@ -9,13 +9,13 @@ from typing import Any
 
 from jobtick.errors import ScheduleError, printable, shown
 from jobtick.model.encoding import UnfitError
-from jobtick.model.values import MAX_PAYLOAD, invalid, json_size, too_large
+from jobtick.model.values import MAX_PAYLOAD, invalid, too_large
 
 FIELDS = ("args", "kwargs", "types")
 # A long list of mixed values can take more room for its types than for itself.
 MAX_TYPES = 4 * MAX_PAYLOAD
 # So many values, of this size, are far from every limit.
-_FEW, _SHORT, _SMALL = 32, 500, 1 << 64
+_FEW, _SHORT, _SMALL = 64, 500, 1 << 64
 
 Function = Callable[..., Any]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -54,11 +54,12 @@ def dump_arguments(
     args: Sequence[Any], kwargs: Mapping[str, Any], function: Function | None = None
 ) -> dict[str, Any]:
     """Those of the three fields that are not empty. A value that would not arrive as it is given is refused."""
-    if _are_plain(args) and _are_plain(kwargs) and _are_plain(kwargs.values()):
-        fields = {"args": list(args), "kwargs": dict(kwargs)}
-    else:
-        fields = _encoded(args, kwargs, function)
-    return {name: value for name, value in fields.items() if value}
+    if not _are_plain((*args, *kwargs, *kwargs.values()) if kwargs else args):
+        return {name: value for name, value in _encoded(args, kwargs, function).items() if value}
+    fields: dict[str, Any] = {"args": list(args)} if args else {}
+    if kwargs:
+        fields["kwargs"] = dict(kwargs)
+    return fields
 
 
 def load_arguments(args: list[Any], kwargs: dict[str, Any], types: str, function: Function) -> Arguments:
@@ -105,7 +106,7 @@ def title_of(place: int | str, function: Function | None) -> str:
 def _encoded(args: Sequence[Any], kwargs: Mapping[str, Any], function: Function | None) -> dict[str, Any]:
     # Imported here, since most programs never need it, and it takes a while.
     from jobtick.model.encoding.classes import path_of
-    from jobtick.model.encoding.encoder import Encoder, TooLargeError, as_text
+    from jobtick.model.encoding.encoder import Encoder, TooLargeError, as_bytes, as_text
 
     encoder = Encoder(MAX_PAYLOAD, partial(path_of, function=function))
 
@@ -127,7 +128,8 @@ def _encoded(args: Sequence[Any], kwargs: Mapping[str, Any], function: Function 
     }
     shapes = [shape for _, shape in by_place], {name: it for name, (_, it) in sorted(by_name.items()) if it}
     types = as_text(shapes) if any(shapes[0]) or shapes[1] else ""
-    if sum(map(json_size, filter(None, fields.values()))) > MAX_PAYLOAD or len(types.encode()) > MAX_TYPES:
+    size = sum(len(as_bytes(each)) for each in fields.values() if each)
+    if size > MAX_PAYLOAD or len(types.encode()) > MAX_TYPES:
         every = [*enumerate(by_place), *by_name.items()]
         raise too_large(title_of(max(every, key=lambda each: len(as_text(each[1])))[0], function))
     return {**fields, "types": types}

@@ -92,7 +92,7 @@ def fields_of(owner: type) -> dict[str, Field[Any]]:
 def read_fields(
     declared: Mapping[str, Field[Any]],
     fields: Mapping[str, object],
-    read_time: Callable[[object, str], datetime] | None = None,
+    read_time: Callable[[Mapping[str, object], str], datetime] | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
     """The values that differ from their defaults, those that do not, and the faults. `None` is not a value."""
     changed, defaults, faults = {}, {}, []
@@ -103,7 +103,7 @@ def read_fields(
         elif value is not None:
             try:
                 if read_time and field.kind is TIME:
-                    value = read_time(value, name)
+                    value = read_time(fields, name)
                 elif type(value) is str and len(value) <= MAX_NAME:
                     value = _read_text(field, value)
                 else:

@@ -18,6 +18,8 @@ Parameters = str
 
 # By task, and only if one of them has a secret's name.
 noted: dict[str, Parameters] = {}
+# The function of each registered task that `of` has looked at.
+_registered: dict[str, Function] = {}
 
 
 def note(task: str, function: Function, supplied: int = 0) -> None:
@@ -34,8 +36,10 @@ def of(tasks: Iterable[str]) -> dict[str, Parameters]:
     """For those of the tasks that this process knows to take a secret."""
     found = {}
     for task in tasks:
-        if function := registry.tasks.get(task):
+        function = registry.tasks.get(task)
+        if function and _registered.get(task) is not function:
             note(task, outermost(function))
+            _registered[task] = function
         if task in noted:
             found[task] = noted[task]
     return found

@@ -126,6 +126,7 @@ class Schedule(work.Work):
 _OWN = fields_of(Schedule)
 _WHEN = {name: _OWN[name] for name in (*TIMINGS, "days_off", "on_day_off", "tz")}
 FIELDS = Schedule._fields = _WHEN | work.WORK_FIELDS | _OWN
+_TIMINGS = frozenset(TIMINGS)
 # `_conflicts` finds nothing in a definition that has none of these.
 _MAY_CONFLICT = frozenset(("start", "end", "overlap", "min_duration"))
 
@@ -138,17 +139,15 @@ def problems(id: object, fields: Mapping[str, object]) -> list[str]:
 def _read(id: object, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The rules look only at the fields that differ from their defaults."""
     task, dumped = fields.get("task"), None
-    if isinstance(task, Call) or callable(task):
+    if type(task) is not str and (isinstance(task, Call) or callable(task)):
         fields, dumped = _with_task_named(task, fields)
-    changed, defaults, faults = read_fields(
-        FIELDS, fields, lambda value, name: read_time(value, name, calendar_rules.zone_of(fields))
-    )
+    changed, defaults, faults = read_fields(FIELDS, fields, _read_in_zone)
     try:
         values.check_name(id, "id")
     except ScheduleError as error:
         faults.insert(0, str(error))
-    if len([name for name in fields.keys() & TIMINGS if fields[name] is not None]) != 1:
-        faults.append(_not_one_timing(fields))
+    if len(_TIMINGS.intersection(changed)) != 1 or faults:
+        faults += _timing_faults(fields)
     if not _MAY_CONFLICT.isdisjoint(fields):
         faults += _conflicts(fields, changed)
     unfit = external.settle(fields, changed) if "external" in changed else ()
@@ -157,7 +156,7 @@ def _read(id: object, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[s
         faults += calendar_rules.settle(id, fields, changed)
     faults += unfit
     # A bad zone is met again by each time that is read in it.
-    return defaults | changed, list(dict.fromkeys(faults)) if faults else faults
+    return defaults | changed if defaults else changed, faults and list(dict.fromkeys(faults))
 
 
 def _with_task_named(
@@ -169,6 +168,10 @@ def _with_task_named(
     return {**spelled, "task": name}, dumped
 
 
+def _read_in_zone(fields: Mapping[str, object], name: str) -> datetime:
+    return read_time(fields[name], name, calendar_rules.zone_of(fields))
+
+
 def read_time(value: object, name: str, tz: str | None) -> datetime:
     moment = (parse_end if name == "end" else parse_time)(value, name, tz)
     if name != "end" and to_ms(moment) >= HORIZON_MS:
@@ -176,11 +179,12 @@ def read_time(value: object, name: str, tz: str | None) -> datetime:
     return moment
 
 
-def _not_one_timing(fields: Mapping[str, object]) -> str:
-    clash = " and ".join(f"{name} {shown(fields[name])}" for name in TIMINGS if fields.get(name) is not None)
-    if not clash:
-        return "No timing given. Set one of cron, every, at, calendar, rrule and follows."
-    return f"More than one timing given: {clash}. Keep only one."
+def _timing_faults(fields: Mapping[str, object]) -> Iterator[str]:
+    timings = [f"{name} {shown(fields[name])}" for name in TIMINGS if fields.get(name) is not None]
+    if not timings:
+        yield "No timing given. Set one of cron, every, at, calendar, rrule and follows."
+    elif len(timings) > 1:
+        yield f"More than one timing given: {' and '.join(timings)}. Keep only one."
 
 
 def _conflicts(fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iterator[str]:

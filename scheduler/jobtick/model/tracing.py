@@ -1,7 +1,7 @@
 """What tracing libraries are told of an `enqueue`, and what they send along with its runs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -44,10 +44,14 @@ class Sending:
 around_sending: list[Callable[[Sending], AbstractContextManager[object]]] = []
 
 
-@contextmanager
-def sending(requests: "Sequence[EnqueueRequest]", prefix: str) -> Iterator[Sending]:
+def sending(requests: "Sequence[EnqueueRequest]", prefix: str) -> AbstractContextManager[Sending]:
     message = Sending(requests, prefix)
+    return _with_hooks(message) if around_sending and requests else nullcontext(message)
+
+
+@contextmanager
+def _with_hooks(message: Sending) -> Iterator[Sending]:
     with ExitStack() as hooks:
-        for hook in around_sending if requests else ():
+        for hook in around_sending:
             hooks.enter_context(hook(message))
         yield message

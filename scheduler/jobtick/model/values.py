@@ -180,10 +180,6 @@ def too_large(field: str) -> ScheduleError:
     )
 
 
-def json_size(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
-
-
 def same_json(one: object, other: object) -> bool:
     """Unlike `==`, it tells 1 from 1.0 and from true. The order of an object's keys makes no difference."""
     return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)

@@ -137,7 +137,13 @@ def settle(
         changed.update(dumped)
     faults = [] if _MAY_CONFLICT.isdisjoint(fields) else list(_conflicts(fields, changed))
     if dumped is None and ("args" in changed or "kwargs" in changed):
-        faults += _dump_arguments(changed)
+        try:
+            dumped = arguments.dump_arguments(changed.get("args", ()), changed.get("kwargs", {}))
+            if "types" in dumped and "types" in changed:
+                faults.append("types is given with arguments that are not JSON values. Remove it.")
+            changed.update(dumped)
+        except ScheduleError as error:
+            faults.append(str(error))
     if changed.get("task") == id:
         changed.pop("task", None)
     return faults
@@ -175,17 +181,6 @@ def with_command(work: Work, argv: list[str]) -> Work:
     """A copy that runs `argv`, which is not checked and so cannot be stored."""
     given = {name: value for name, value in work._given.items() if name in WORK_FIELDS}
     return Work._unchecked(work.id, given | {"command": argv})
-
-
-def _dump_arguments(changed: dict[str, Any]) -> list[str]:
-    try:
-        dumped = arguments.dump_arguments(changed.get("args", ()), changed.get("kwargs", {}))
-    except ScheduleError as error:
-        return [str(error)]
-    if "types" in dumped and "types" in changed:
-        return ["types is given with arguments that are not JSON values. Remove it."]
-    changed.update(dumped)
-    return []
 
 
 # `_conflicts` finds nothing in a definition that has none of these.

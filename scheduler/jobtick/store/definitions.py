@@ -192,13 +192,12 @@ def silence_end(state: StateRecord, now: int) -> datetime | None:
     )
 
 
-def stored_fields(definition: str) -> dict[str, Any]:
+@lru_cache(maxsize=4)  # a change is looked at several times
+def stored_fields(definition: str) -> Mapping[str, Any]:
     """The JSON values of the fields that differ from their defaults. A damaged definition has none."""
     try:
-        lines = definition.lstrip("\n").split("\n")
-        return without_defaults(
-            {name: value for line in lines for name, value in _parse(line).items()}, FIELDS
-        )
+        timing, _, rest = definition.partition("\n")
+        return without_defaults(_parse(timing or "{}") | _parse(rest), FIELDS)
     except DAMAGE:
         return {}
 

@@ -8,6 +8,8 @@ from datetime import datetime, time
 from enum import Enum
 from typing import Any
 
+import msgspec
+
 from jobtick.model.encoding import MAPPINGS, SEQUENCES, Shape, UnfitError, objects, scalars
 from jobtick.model.values import MAX_DEPTH
 from jobtick.runtime.masking.names import is_secret_name
@@ -21,6 +23,7 @@ _SEQUENCES = {kind: name for name, kind in SEQUENCES.items()}
 _MAPPINGS = {type(make({})) for make in MAPPINGS.values()}
 
 as_text = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+as_bytes = msgspec.json.encode  # for measuring, which it does in a tenth of the time
 
 
 class TooLargeError(UnfitError):
@@ -58,7 +61,8 @@ class Encoder:
 
     def _spend(self, size: int) -> None:
         self._left -= size
-        self._expect(0)
+        if self._left < 0:
+            raise TooLargeError
 
     def _expect(self, size: int) -> None:
         if size > self._left:

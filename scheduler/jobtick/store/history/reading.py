@@ -137,7 +137,7 @@ def definition_of_run(run_id: str) -> Operation[RunDefinition | None]:
     def made(text: str, earlier: dict[int, RunDefinition]) -> RunDefinition:
         changes = differences(id, text, now, named) if now else None
         return RunDefinition(
-            definitions.stored_fields(text), changes, upstream, "unresolved" in answer, earlier
+            dict(definitions.stored_fields(text)), changes, upstream, "unresolved" in answer, earlier
         )
 
     return made(

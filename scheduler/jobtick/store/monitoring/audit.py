@@ -14,8 +14,10 @@ from functools import cache
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from jobtick.errors import printable
+from jobtick.model.field import Reader
 from jobtick.model.on_call import AuditEntry
 from jobtick.model.parameters import Parameters
+from jobtick.model.schedule import FIELDS
 from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
 from jobtick.reports.masked import masked, secrets_of, without_types
 from jobtick.runtime.masking import MASK, Masker
@@ -33,6 +35,9 @@ _LONGEST_VALUE = 300
 
 # The dashboard sets this for the length of a request.
 ACTOR: ContextVar[str | None] = ContextVar("actor", default=None)
+
+# The fields of a timing, whose values are checked to be expressions, times and the like.
+_NEVER_SECRET = frozenset(name for name, field in FIELDS.items() if Reader.TICKERS in field.readers)
 
 
 class By(TypedDict):
@@ -77,15 +82,17 @@ def differences(
 ) -> dict[str, list[Any]]:
     """Masked here, so that a secret does not outlive its definition in Redis."""
     old, new = map(definitions.stored_fields, (old_definition, new_definition))
-    secrets = [secret for each in (old, new) for secret in secrets_of({"task": id, **each}, parameters)]
-    before, after = masked([old, new], secrets=secrets)
+    names = [name for name in {**old, **new} if _differ(old, new, name)]
+    before, after = ({name: each.get(name) for name in names} for each in (old, new))
+    if not _NEVER_SECRET.issuperset(names):
+        secrets = [secret for each in (old, new) for secret in secrets_of({"task": id, **each}, parameters)]
+        before, after = masked([before, after], secrets=secrets)
     changes = {}
-    for name in old | new:
-        if _differ(old, new, name):
-            pair = before.get(name), after.get(name)
-            if name == "env" and all(pair):
-                pair = _changed(old[name], new[name]), _changed(new[name], old[name])
-            changes[name] = [*map(_cut, pair)]
+    for name in names:
+        pair = before[name], after[name]
+        if name == "env" and all(pair):
+            pair = _changed(old[name], new[name]), _changed(new[name], old[name])
+        changes[name] = [*map(_cut, pair)]
     return without_types(changes)
 
 

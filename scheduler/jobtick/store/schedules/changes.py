@@ -8,6 +8,7 @@ from jobtick.errors import ScheduleError, UnavailableError, shown
 from jobtick.model import parameters, planner
 from jobtick.model.parameters import Parameters
 from jobtick.model.planner import Slot, Timing
+from jobtick.model.registry import registry
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import UpsertResult
 from jobtick.model.values import check_name, same_json
@@ -58,10 +59,12 @@ def upsert_all(
 
 
 def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
-    yield from check_follows([schedule])
-    return (yield from _upsert_batch(session, [(schedule, *definitions.encode(schedule))], None, new_call()))[
-        0
-    ]
+    if "follows" in schedule._given:
+        yield from check_follows([schedule])
+    [result] = yield from _upsert_batch(
+        session, [(schedule, *definitions.encode(schedule))], None, new_call()
+    )
+    return result
 
 
 def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
@@ -103,7 +106,8 @@ def _upsert_batch(
         now = session.clock() or (yield from server_time())
         news = _creations(pending, now)
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
-        request |= present(parameters=named or None)
+        if named:
+            request["parameters"] = named
         answer = unless_stale((yield Call("changes/upsert", request, meanwhile=meanwhile)))
         differing = []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
@@ -114,12 +118,9 @@ def _upsert_batch(
             elif status == "differs":
                 differing.append((entry, result["definition"], result["state"]))
         if differing:
-            tasks = {
-                task for (each, new, _), old, _ in differing for task in tasks_to_look_up(each.id, old, new)
-            }
-            sources = yield from secret_sources.read(tasks=list(tasks))
+            known = yield from _parameters([(each.id, old, new) for (each, new, _), old, _ in differing])
             changing = [entry[0] for entry, _, _ in differing]
-            changes = [_update(*each, answer["now"], sources.parameters) for each in differing]
+            changes = [_update(*each, answer["now"], known) for each in differing]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
             answer = unless_stale((yield Call("changes/apply", request)))
             for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
@@ -135,6 +136,15 @@ def _upsert_batch(
     raise contended(pending[0][0].id)
 
 
+def _parameters(changes: list[tuple[str, str, str]]) -> Operation[dict[str, Parameters]]:
+    """Those that the audit needs to mask these changes. A task that this process has needs no request."""
+    tasks = {task for change in changes for task in tasks_to_look_up(*change)}
+    known = parameters.of(tasks)
+    if elsewhere := tasks - registry.tasks.keys():
+        known |= (yield from secret_sources.read(tasks=list(elsewhere))).parameters
+    return known
+
+
 def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
     news = []
     # First slots by the definition's first line, which decides them unless there is jitter or `immediately`.
@@ -142,16 +152,17 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
     for schedule, definition, policy in entries:
         new: dict[str, Any] = {"id": schedule.id, "definition": definition}
         news.append(new)
+        given = schedule._given
         if policy:
             new["policy"] = policy
-        if schedule._given.get("tags"):
+        if given.get("tags"):
             new["tags"] = schedule.tags
-        if "follows" in schedule._given:
+        if "follows" in given:
             new["follow"] = definitions.follow_record(definition)
-        if schedule.paused:
+        if given.get("paused"):
             new["paused"] = True
             continue
-        line, immediately = definition.partition("\n")[0], schedule.immediately
+        line, immediately = definition.partition("\n")[0], given.get("immediately", False)
         slot = None if immediately else shared.get(line)
         if slot is None:
             timing = definitions.timing_of(line, now)
