@@ -51,7 +51,7 @@ def test_a_minute_of_rounds_keeps_to_the_limit_or_slows_down_to_it(
     for second in range(0, 60, interval):
         clock.monotonic = lambda second=second: second
         watchdog._round()
-        watchdog._errands["ping"].result()
+        watchdog._calls["ping"].result()
     assert (len(services.pings), logged) == (recorded, ["ping-failed"] * refused)
 
 
@@ -134,7 +134,7 @@ def test_the_longest_error_fits_in_what_healthchecks_keeps(services, jobs, spawn
     (tmp_path / "wordy.py").write_text(
         "import jobtick\n@jobtick.task('wordy')\ndef wordy(): raise ValueError('\\U0001f600' * 50_000)"
     )
-    spawn("worker", "--import", "wordy", "--concurrency", 1, env={"PYTHONPATH": tmp_path})
+    spawn("worker", "--import", "wordy", "--concurrency", 1)
     jobs.upsert_schedule("wordy", cron="@yearly", attempts=1, ping_url=URL)
     run = wait_for_state(jobs, jobs.trigger("wordy"), "failed")
     assert signals_by_run(services, 2) == [["start", "fail"]]
