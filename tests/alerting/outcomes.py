@@ -1,5 +1,6 @@
 """Schedules that run only when a test says so, and with the outcome that it names."""
 
+from faults.observing import finish_together
 from jobtick import Schedule
 
 IDLE = {"cron": "0 0 29 2 *", "attempts": 1}
@@ -13,10 +14,9 @@ def end(rig, result, *ids, output="", after="1ms"):
     rig.sleep("1ms")
     for id in ids:
         rig.jobs.trigger(id)
-    hands = [hand for _ in ids if (hand := rig.take())]
+    hands = rig.take_many(len(ids))
     rig.sleep(after)
-    for hand in hands:
-        hand.finish(result, output)
+    finish_together(rig, hands, result, output)
 
 
 def numbered(count, stem="user:"):

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from alerting.outcomes import end, numbered, register
+from faults.observing import finish_together
 from jobtick import Schedule
-from jobtick.store.runs import attempts
 from support.listening import HandWatchdog, Listener
 
 
@@ -61,9 +61,7 @@ def test_the_end_of_a_storm_does_not_name_one_that_has_failed_again(rig, ops, wa
 def fail_all(rig):
     rig.tick()
     while hands := rig.take_many(100):
-        rig.link.run(
-            attempts.exchange(hands[0].holder, [hand.report("failed") for hand in hands], attempts.Wanted())
-        )
+        finish_together(rig, hands, "failed")
 
 
 @pytest.mark.long

@@ -220,10 +220,10 @@ def test_trying_again_reaches_only_the_target_that_refused(services, url, good, 
         try:
             route.send(failure())
         except DeliveryError:
-            refused.append(route)
+            refused.append(route.key)
         assert "s3cret" not in route.label
     services.closed_targets = set()
-    [route] = refused
+    [route] = [each for each in url_routes(url) if each.key in refused]  # as another watchdog would
     route.send(failure())
     assert [each.target for each in services.messages] == [good, bad]
 

@@ -2,6 +2,7 @@
 
 import time
 
+from jobtick.store.runs import attempts
 from support.processes import alive
 from support.waiting import wait_for
 
@@ -29,6 +30,12 @@ def wait_for_more(ledger, count=3):
 def assert_each_slot_ran_once(ledger, every):
     slots = sorted(round(entry["slot"] * 1000) for entry in ledger.entries("start"))
     assert slots == list(range(slots[0], slots[-1] + 1, every))
+
+
+def finish_together(rig, hands, result="succeeded", output=""):
+    """In one call, for attempts that were taken in one."""
+    reports = [hand.report(result, output) for hand in hands]
+    rig.link.run(attempts.exchange(hands[0].holder, reports, attempts.Wanted()))
 
 
 def contents(redis):

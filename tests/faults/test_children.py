@@ -44,7 +44,6 @@ def test_a_child_is_recycled_once_it_has_grown(jobs, worker, ledger):
         ("raise SystemExit(0)", "SystemExit"),
     ],
 )
-@pytest.mark.fresh
 def test_a_module_that_cannot_be_imported_stops_the_worker(jobs, cli, tmp_path, source, cause):
     (tmp_path / "app.py").write_text(source)
     run = jobs.enqueue("record")

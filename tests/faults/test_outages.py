@@ -7,9 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from faults.observing import assert_each_slot_ran_once, contents, outlast, wait_for_more
+from faults.observing import assert_each_slot_ran_once, contents, finish_together, outlast, wait_for_more
 from jobtick import Schedule, Scheduler, UnavailableError
-from jobtick.store.runs import attempts
 from support.memory import used_memory
 from support.processes import free_port
 from support.waiting import wait_for, wait_for_state
@@ -235,8 +234,7 @@ def test_a_backlog_that_prints_does_not_overfill_the_server(jobs, redis, rig, la
     limit = used_memory(redis) + 2_000_000
     redis.config_set("maxmemory", limit)
     while hands := rig.take_many(lanes):
-        reports = [hand.report(output="x" * 60_000) for hand in hands]
-        rig.link.run(attempts.exchange(hands[0].holder, reports, attempts.Wanted()))
+        finish_together(rig, hands, output="x" * 60_000)
     assert used_memory(redis) < limit + 1_500_000
     assert [run.state for run in jobs.runs("mail")] == ["succeeded"] * 400
     assert (len(jobs.logs(runs[0].id)), "dropped" in jobs.logs(runs[-1].id)) == (60_000, True)

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -35,10 +34,11 @@ def stock_worker(url, processes, program_env, tmp_path):
 
 
 @pytest.fixture
-def rq(url):
+def rq(url, fork_server):
     def rq(command, *args):
-        argv = [BIN / "rq", command, "--url", url, *args]
-        return subprocess.run(argv, env=environment(), capture_output=True, text=True, check=True).stdout
+        done = fork_server.run([str(BIN / "rq"), command, "--url", url, *args], environment(), None, "", 60)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     return rq
 

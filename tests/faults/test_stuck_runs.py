@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from faults.observing import wait_until_dead
+from faults.observing import finish_together, wait_until_dead
 from jobtick import Schedule, Scheduler, StateError, UnavailableError
 from jobtick.store.runs import attempts
 from jobtick.store.schedules import changes, sync_turns
@@ -58,9 +58,9 @@ def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, 
 
 
 def test_the_search_for_stuck_runs_reaches_every_record(jobs, redis, rig):
-    for _ in range(1500):
-        jobs.enqueue("t", backoff="1h")
-    rig.work("failed")
+    jobs.enqueue_many(["t"] * 1500, backoff="1h")
+    while hands := rig.take_many(100):
+        finish_together(rig, hands, "failed")
     redis.delete("jobs:timers")
     rig.tick("1s", times=10)
     assert redis.zcard("jobs:timers") == 1500
@@ -152,7 +152,7 @@ def test_a_killed_workers_names_leave_rqs_register(redis, ticker, worker):
 
 @pytest.mark.parametrize("others", [0, 2500])
 def test_a_removed_schedules_runs_leave_a_long_queue(jobs, redis, rig, others):
-    ahead = [jobs.enqueue("t").id for _ in range(others)]
+    ahead = [run.id for run in jobs.enqueue_many(["t"] * others)]
     jobs.upsert_schedule("a", every="1s", overlap="allow", missed="all")
     rig.tick("999s")
     rig.tick("1000s", times=2)

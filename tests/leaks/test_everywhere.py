@@ -3,9 +3,8 @@
 import gzip
 import json
 import re
-import subprocess
-import sys
 from base64 import b64encode
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx
@@ -91,10 +90,11 @@ def found_in(told):
     }
 
 
-def output_of(commands, env, folder):
-    program = [sys.executable, "-m", "leaks.many_commands"]
-    options = {"env": environment(env), "cwd": folder, "stdout": subprocess.PIPE, "text": True}
-    return json.loads(subprocess.run(program, input=json.dumps(commands), check=True, **options).stdout)
+def output_of(commands, fork_server, env, folder):
+    program = str(Path(__file__).with_name("many_commands.py"))
+    done = fork_server.run([program], environment(env), folder, json.dumps(commands), 120)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def pages(address):
@@ -113,7 +113,7 @@ def pages(address):
 
 @pytest.mark.parametrize("per_process", [1, pytest.param(10, marks=pytest.mark.long)])
 def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
-    url, program_env, spawn, cli, webhook, tmp_path, per_process
+    url, program_env, spawn, cli, fork_server, webhook, tmp_path, per_process
 ):
     # As under the shipped units, all processes have one environment.
     program_env |= {
@@ -185,7 +185,7 @@ def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
     commands += [["check", "--json"], ["sync", "jobs.toml", "--dry-run", "--json"], ["show", "nightly"]]
     commands += [["show", "dump"], ["logs", "dump"], ["logs", "charge"], ["trigger", "nightly", "--wait"]]
     commands += [["show", "portal"], ["show", "billing"], ["trigger", "settings", "--wait"]]
-    told = pages(address) | output_of(commands, program_env, tmp_path)
+    told = pages(address) | output_of(commands, fork_server, program_env, tmp_path)
     assert worker.stop() == 0
     told |= {"worker": worker.output, "watchdog": watch.output, "web": web.output, "stored": "".join(stored)}
     for path, body in webhook.received:

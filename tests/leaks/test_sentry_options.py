@@ -1,10 +1,10 @@
 """The SDK's two major versions learn of the client's options in different ways."""
 
 import json
-import subprocess
-import sys
 
 import pytest
+
+from support.processes import environment
 
 PROGRAM = """
 import contextlib, json, sys
@@ -27,6 +27,7 @@ else:
 sentry_sdk.init(
     "http://key@127.0.0.1:9/1",
     integrations=[JobtickIntegration()],
+    auto_enabling_integrations=False,
     before_send=lambda event, hint: print(json.dumps(event)),
     **options,
 )
@@ -36,7 +37,12 @@ with contextlib.suppress(ValueError):
 
 
 @pytest.mark.parametrize("locals_wanted", [True, False])
-def test_local_variables_are_sent_only_if_the_client_allows_it_and_then_masked(locals_wanted):
-    sent = subprocess.check_output([sys.executable, "-c", PROGRAM, str(locals_wanted)], text=True)
+def test_local_variables_are_sent_only_if_the_client_allows_it_and_then_masked(
+    fork_server, tmp_path, locals_wanted
+):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    done = fork_server.run(["program.py", str(locals_wanted)], environment(), tmp_path, "", 60)
+    assert done.returncode == 0, done.stderr
+    sent = done.stdout
     assert json.loads(sent)["exception"]["values"][-1]["value"] == "declined"
     assert ("local-value" in sent, "yak-butter-tea" in sent) == (locals_wanted, False)

@@ -1,11 +1,10 @@
 """Each kind of worker masks what it knows before Redis has it. Every secret is made up."""
 
-import sys
-
 import pytest
 
 from jobtick import Runner, task
 from support.kinds import at_both
+from support.processes import BIN
 from support.waiting import wait_for, wait_for_state
 
 TASKS = """
@@ -70,7 +69,7 @@ def assert_login_is_masked(jobs, name):
 
 @at_both
 def test_a_worker_masks_positional_arguments_new_variables_and_an_attempt_that_it_stops(jobs, worker):
-    worker("--import", "leaky", env=ENV)
+    worker("--import", "leaky", "--import", "faults.short_grace", env=ENV)
     assert_login_is_masked(jobs, "login")
 
     run = wait_for_state(jobs, jobs.enqueue("late"), "skipped")
@@ -92,9 +91,9 @@ def test_what_a_thread_prints_after_its_attempt_is_masked(jobs, worker, tmp_path
 
 
 @pytest.mark.single_server("RQ's own commands follow no redirection")
-def test_a_stock_rq_worker_masks_too(jobs, url, cli, processes, tmp_path):
-    stock = ("-m", "rq.cli", "worker", "--url", url, "--serializer", "json", "jobs")
-    processes.start(sys.executable, *stock, env=ENV, cwd=tmp_path)
+def test_a_stock_rq_worker_masks_too(jobs, url, cli, processes, program_env, tmp_path):
+    stock = ("worker", "--url", url, "--serializer", "json", "jobs")
+    processes.start(BIN / "rq", *stock, env=program_env | ENV, cwd=tmp_path)
     assert_login_is_masked(jobs, "leaky:login")
     wait_for(lambda: '("dana", "***")' in cli("runs").stdout)
 

@@ -61,14 +61,14 @@ def test_input_output_and_status_pass_through_and_the_run_is_recorded(shell, job
     assert "oh\n" in jobs.logs(run.id)
 
 
-def test_it_is_silent_on_success_and_a_second_caller_says_why_it_ran_nothing(shell, jobs):
-    result = shell("$EXEC -- true && echo then && $EXEC -- echo again 2>&1 && $EXEC --quiet -- echo again")
+def test_it_is_silent_on_success_and_a_second_caller_says_why_it_ran_nothing(cli, jobs):
+    first = cli(*EXEC, "--", "true")
+    second, quiet = (cli(*EXEC, *flags, "--", "echo", "again") for flags in ([], ["--quiet"]))
     [run] = jobs.runs("a")
-    assert (result.returncode, result.stderr, run.state) == (0, b"", "succeeded")
-    assert result.stdout.decode().startswith('then\njobtick: the slot of "a" at 20')
-    assert result.stdout.decode().endswith(
-        f"was claimed by {run.attempts[0].worker}, so nothing was run here.\n"
-    )
+    assert [(each.returncode, each.stdout) for each in (first, second, quiet)] == [(0, "")] * 3
+    assert (first.stderr, quiet.stderr, run.state) == ("", "", "succeeded")
+    assert second.stderr.startswith('jobtick: the slot of "a" at 20')
+    assert second.stderr.endswith(f"was claimed by {run.attempts[0].worker}, so nothing was run here.\n")
 
 
 @long
@@ -100,17 +100,17 @@ def test_how_it_fails(shell, jobs, line, status, error):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("$EXEC --jitter 1m --", "takes no jitter"),
-        ("$EXEC --nonsense --", "No such option"),
-        ("$EXEC", "unexpected extra argument"),
-        ("jobtick exec --every 1h --", "Missing argument 'ID'"),
-        ("jobtick exec a --at 2020-01-01 --", "nothing was run"),
-        pytest.param("$EXEC --url unix://$PWD/none --", "add --run-if-down", marks=long),
+        ("a --every 1h --jitter 1m --", "takes no jitter"),
+        ("a --every 1h --nonsense --", "No such option"),
+        ("a --every 1h", "unexpected extra argument"),
+        ("--every 1h --", "Missing argument 'ID'"),
+        ("a --at 2020-01-01 --", "nothing was run"),
+        pytest.param("a --every 1h --url unix://{folder}/none --", "add --run-if-down", marks=long),
     ],
 )
-def test_its_own_failures_exit_125_and_run_nothing(shell, line, words):
-    result = shell(f"{line} echo ran")
-    assert (result.returncode, result.stdout, words in result.stderr.decode()) == (125, b"", True), result
+def test_its_own_failures_exit_125_and_run_nothing(cli, tmp_path, line, words):
+    result = cli("exec", *line.format(folder=tmp_path).split(), "echo", "ran")
+    assert (result.returncode, result.stdout, words in result.stderr) == (125, "", True), result
 
 
 @long

@@ -159,6 +159,7 @@ def test_the_pieces_of_live_output_add_up_to_what_was_printed(seed):
         output.add(data[output.size : output.size + dice.randint(1, 400)])
         if news := output.news():
             stored, sent = news.text if news.whole else stored + news.text, sent + len(news.text.encode())
-        assert data[: output.size].decode(errors="ignore").endswith(stored[-2000:])
+        latest = data[max(output.size - 10_000, 0) : output.size]
+        assert latest.decode(errors="ignore").endswith(stored[-2000:])
     assert len(stored.encode()) < 3 * TAIL
     assert sent < 3 * len(data)

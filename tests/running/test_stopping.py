@@ -55,8 +55,8 @@ def test_a_task_that_returns_when_stopped_has_still_timed_out(jobs, worker):
     assert run.attempts[0].error == "Timed out after 300ms."
 
 
-def test_what_will_not_stop_is_killed_ten_seconds_later(jobs, worker, ledger, tmp_path):
-    worker(concurrency=4)
+def test_what_will_not_stop_is_killed_when_its_grace_ends(jobs, worker, ledger, tmp_path):
+    worker("--import", "faults.short_grace", concurrency=4)
     jobs.upsert_schedule("deaf", every="1h", command=f"trap '' TERM; {FAMILY}", timeout="1s", attempts=1)
     timed = [
         jobs.trigger("deaf"),
@@ -70,7 +70,7 @@ def test_what_will_not_stop_is_killed_ten_seconds_later(jobs, worker, ledger, tm
     for run in timed:
         [attempt] = wait_for_state(jobs, run, "failed").attempts
         assert attempt.error == "Timed out after 1s."
-        assert (attempt.finished_at - attempt.started_at).total_seconds() >= 11
+        assert (attempt.finished_at - attempt.started_at).total_seconds() >= 2.5
     assert ledger.entries("swallowed")
     wait_for(lambda: not any(map(alive, pids)))
 
