@@ -40,7 +40,7 @@ from jobtick.store.schedules.catalog import server_time
 from jobtick.store.upkeep.processes import unique_name
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
 from jobtick_workers.executor.executor import Attempt, Executor
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 
 __all__ = ["drain", "private_scheduler", "run_task", "run_until", "set_time"]
 
@@ -196,7 +196,7 @@ def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assi
     report = attempts.Report(work.lane, work.run.id, work.run.attempt, outcome)
     [ended] = link.run(attempts.exchange(holder, [report], Wanted())).ended
     if ended.notice:
-        executor.call_failure_hooks(Work(), ended.notice.run, error, reraise)
+        executor.call_failure_hooks(RunningWork(), ended.notice.run, error, reraise)
 
 
 def _execute(work: Callable[[Executor], T], link: Link | None = None) -> T:

@@ -62,20 +62,20 @@ def test_what_had_fired_before_a_silence_is_resolved_in_it_or_else_told_again_af
     watchdog = HandWatchdog(rig, ops, repeat=600_000)
     jobs.enqueue("task", attempts=1)
     rig.work("failed")
-    register(rig, "mended")
-    end(rig, "failed", "mended")
+    register(rig, "repaired")
+    end(rig, "failed", "repaired")
     watchdog.round()
-    for id in ("task", "mended"):
+    for id in ("task", "repaired"):
         jobs.silence(id, "2h")
     rig.sleep("1h")
-    end(rig, "succeeded", "mended")
+    end(rig, "succeeded", "repaired")
     watchdog.round()
-    assert ops.story()[2:] == [("resolved", "mended")]
+    assert ops.story()[2:] == [("resolved", "repaired")]
     assert jobs.silence("task", "0s") is None
     HandWatchdog(rig, ops).round(2)
     assert ops.story()[3:] == [("firing", "task")]
-    with pytest.raises(NotFoundError, match="mended"):
-        jobs.silence("mendde", "1h")
+    with pytest.raises(NotFoundError, match="repaired"):
+        jobs.silence("repairde", "1h")
 
 
 def test_a_reminder_has_the_same_incident_and_the_present_count(rig, jobs, ops):

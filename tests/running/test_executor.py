@@ -126,7 +126,7 @@ def tracked(serial=1, timeout=10, on_loop=True, **more):
         (tracked(), Stall(10.5, 2, "another", True), 20, False),
         (tracked(), Stall(2, 1, "itself", True), 20, False),
         (tracked(on_loop=False), Stall(2, 2, "another", True), 20, False),
-        (tracked(on_loop=False, had_company=True), Stall(2, 0, "someone", False), 20, True),
+        (tracked(on_loop=False, had_neighbours=True), Stall(2, 0, "someone", False), 20, True),
         (tracked(on_loop=False), Stall(2, 0, "someone", False), 20, False),
     ],
 )

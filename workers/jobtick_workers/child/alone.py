@@ -9,7 +9,7 @@ from jobtick_workers.child.leftovers import Leftovers
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.executor import Attempt, Executor
 from jobtick_workers.executor.programs import end_programs
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import CommandStarted, Message, OutputReady, WantsOutput
 from jobtick_workers.settings import Settings
 
@@ -18,7 +18,7 @@ class AloneRunner(BaseRunner):
     def __init__(self, settings: Settings, channel: Channel, executor: Executor) -> None:
         super().__init__(settings, channel, executor)
         self._item: Item | None = None
-        self._untidy: Work | None = None
+        self._untidy: RunningWork | None = None
         self._unread = select.poll()
         self._unread.register(channel.ends.output_reader, select.POLLIN)
 
@@ -73,7 +73,7 @@ class AloneRunner(BaseRunner):
         else:
             super().on_signal()
 
-    def on_command(self, work: Work, group: int) -> None:
+    def on_command(self, work: RunningWork, group: int) -> None:
         self.channel.send(CommandStarted(self.channel.state.serial, group))
 
     def collect_orders(self) -> list[Message]:

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from jobtick.runtime.log import handlers_of
-from jobtick_workers.executor.work import Work, current, current_work
+from jobtick_workers.executor.work import RunningWork, current, current_work
 
 _flush_c_streams = ctypes.CDLL(None).fflush
 _RECORD_FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
@@ -22,10 +22,10 @@ _RECORD_FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 
 class Routing:
     on = True  # off in a process that a task has forked, which must not use its parent's channel
-    unclaimed: Work | None = None  # gathers into lines what belongs to no work
+    unclaimed: RunningWork | None = None  # gathers into lines what belongs to no work
 
 
-def _owner() -> Work | None:
+def _owner() -> RunningWork | None:
     if not Routing.on:
         return None
     return work if (work := current_work()) and work.sink else Routing.unclaimed
@@ -143,7 +143,7 @@ def flush_streams() -> None:
 
 
 def capturing_records(
-    copying: bool, forward: Callable[[Work, logging.LogRecord], object] | None = None
+    copying: bool, forward: Callable[[RunningWork, logging.LogRecord], object] | None = None
 ) -> Callable[[logging.Logger, logging.LogRecord], None]:
     """Stands in for `Logger.callHandlers`, and adds each record to the output unless a handler has done so.
 

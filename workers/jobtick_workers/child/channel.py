@@ -33,7 +33,7 @@ class Channel:
         self._lock = threading.RLock()
         self._later: list[bytes] = []
         self._orders = Unpacker()
-        self._told = known.own()
+        self._secrets_sent = known.own()
         self._noted = parameters.noted.copy()
 
     def send(self, message: Message | None = None, urgent: bool = False) -> None:
@@ -59,8 +59,8 @@ class Channel:
 
     def send_secrets(self, serial: int = 0, secrets: known.Secrets = known.NONE) -> None:
         """Those of a piece of work, and any that a hook or an import has put in this process's environment."""
-        if (own := known.own()) is not self._told and own != self._told:
-            self._told = own
+        if (own := known.own()) is not self._secrets_sent and own != self._secrets_sent:
+            self._secrets_sent = own
             self.send(Hide(0, [*map(valid_text, own)]))
         if parameters.noted != self._noted:
             self._noted = parameters.noted.copy()

@@ -14,7 +14,7 @@ from jobtick_workers.child.loop_watch import LoopWatch
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.endings import Ending
 from jobtick_workers.executor.executor import Attempt, Executor, Start
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import CommandStarted, Message, OnLoop, StopWork
 from jobtick_workers.output import MaskedOutput
 from jobtick_workers.settings import Settings
@@ -30,8 +30,8 @@ class ConcurrentRunner(BaseRunner):
         self.descriptor = self._news.descriptor
         self._nudged = False
         self._orders: deque[Message] = deque()
-        self._underway: dict[int, Work] = {}
-        self._serials: dict[Work, int] = {}
+        self._underway: dict[int, RunningWork] = {}
+        self._serials: dict[RunningWork, int] = {}
         self._given = self._started = 0
         self._done = False
         self._fault: BaseException | None = None
@@ -43,7 +43,7 @@ class ConcurrentRunner(BaseRunner):
     def _look_around(self) -> None:
         """Called ten times a second, or more, on the thread that takes orders."""
 
-    def _tidy_after(self, work: Work) -> None:
+    def _tidy_after(self, work: RunningWork) -> None:
         """Called as each piece of work ends."""
 
     def room(self) -> int:
@@ -55,7 +55,7 @@ class ConcurrentRunner(BaseRunner):
         for item in items:
             work, output = item.work, MaskedOutput()
             self._underway[item.serial], self._serials[work] = work, item.serial
-            on_end = partial(self._vital, self._on_end, item, output)
+            on_end = partial(self._end_on_fault, self._on_end, item, output)
             if isinstance(work, Attempt):
                 work.sink = partial(self._keep, item, output)
                 work.on_loop = partial(self.channel.send, OnLoop(item.serial))
@@ -67,7 +67,7 @@ class ConcurrentRunner(BaseRunner):
         self._given += len(starts)
         self.executor.start(starts, partial(self._on_started, len(starts)))
 
-    def on_command(self, work: Work, group: int) -> None:
+    def on_command(self, work: RunningWork, group: int) -> None:
         self.channel.send(CommandStarted(self._serials[work], group))
 
     def collect_orders(self) -> list[Message]:
@@ -134,10 +134,10 @@ class ConcurrentRunner(BaseRunner):
 
     def _serve_with(self, function: Callable[[], None]) -> None:
         """The child ends with either of its own threads."""
-        self._vital(function)
+        self._end_on_fault(function)
         self._end()
 
-    def _vital(self, function: Callable[..., None], *args: object) -> None:
+    def _end_on_fault(self, function: Callable[..., None], *args: object) -> None:
         """A fault in our own code ends the child, which a thread or the loop would otherwise swallow."""
         try:
             function(*args)

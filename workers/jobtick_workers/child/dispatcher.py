@@ -32,7 +32,7 @@ from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.executor import Attempt
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import (
     Began,
     Busy,
@@ -209,9 +209,11 @@ class Dispatcher:
         if isinstance(work, DeadJob):
             self._notices_at = 0
             began = Began(serial, work.lane, work.queue, work.id, 0, taken_at, time.monotonic(), HOOK_TIMEOUT)
-            return self._begin(Item(serial, work.lane, Work(), partial(self._rq_jobs.fail, work)), began)
+            return self._begin(
+                Item(serial, work.lane, RunningWork(), partial(self._rq_jobs.fail, work)), began
+            )
         if isinstance(work, PlainJob):
-            item = Item(serial, work.lane, Work(), partial(self._rq_jobs.run, work), work)
+            item = Item(serial, work.lane, RunningWork(), partial(self._rq_jobs.run, work), work)
             return self._begin(
                 item, Began(serial, work.lane, None, work.id, 0, taken_at, time.monotonic(), 0)
             )
@@ -252,7 +254,7 @@ class Dispatcher:
             text = work.masked(describe(fault)[0].strip())
             self._channel.log("hook-failed", "error", schedule=run.schedule_id, run=run.id, error=text)
 
-        serial, work, now = next(self._serials), Work(), time.monotonic()
+        serial, work, now = next(self._serials), RunningWork(), time.monotonic()
         chore = partial(self._runner.executor.call_failure_hooks, work, run, error, on_fault)
         began = Began(serial, notice.lane, run.schedule_id, run.id, 0, now, now, HOOK_TIMEOUT)
         return self._begin(Item(serial, notice.lane, work, chore), began)

@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 
 from jobtick_workers.executor.programs import living
-from jobtick_workers.executor.work import SoleWork, Work
+from jobtick_workers.executor.work import RunningWork, SoleWork
 from jobtick_workers.groups import session_members
 
 
@@ -21,14 +21,14 @@ class Leftovers:
         self._forked = False
         os.register_at_fork(after_in_parent=partial(setattr, self, "_forked", True))
 
-    def note_threads(self, work: Work) -> None:
+    def note_threads(self, work: RunningWork) -> None:
         """Those that have begun since the last call are this work's, and not that of any that follows."""
         if threading.active_count() > 1:
             threads = set(threading.enumerate())
             SoleWork.left.update(dict.fromkeys(threads - self._threads, work))
             self._threads = threads
 
-    def note_programs(self, work: Work) -> None:
+    def note_programs(self, work: RunningWork) -> None:
         """After a success, what it has started is there to stay. Looking costs too much to do without a sign."""
         usage, self._children_usage = self._children_usage, resource.getrusage(resource.RUSAGE_CHILDREN)
         if work.programs or self._forked or usage != self._children_usage:

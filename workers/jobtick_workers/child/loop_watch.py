@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from jobtick.errors import valid_text
 from jobtick_workers.child.channel import Channel
-from jobtick_workers.executor.work import Work, current
+from jobtick_workers.executor.work import RunningWork, current
 from jobtick_workers.messages import Blocked
 
 # How long a callback keeps the loop before that counts as blocking it, in seconds.
@@ -31,7 +31,7 @@ class LoopWatch:
         self,
         loop: asyncio.AbstractEventLoop,
         channel: Channel,
-        serial_of: Callable[[Work], int | None],
+        serial_of: Callable[[RunningWork], int | None],
         on_moving: Callable[[], object],
     ) -> None:
         self.blocked: Blocked | None = None
@@ -70,7 +70,7 @@ class LoopWatch:
             self._asked = True
             self._loop.call_soon_threadsafe(setattr, self, "_asked", False)
 
-    def _inspect(self) -> tuple[object, Work | None, str]:
+    def _inspect(self) -> tuple[object, RunningWork | None, str]:
         """The callback that the loop is in, the work that it belongs to, and the innermost line of the application."""
         frame: FrameType | None = sys._current_frames().get(self._thread)
         place = ""

@@ -15,15 +15,15 @@ from jobtick.model.registry import registry
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick_workers.child import capture
 from jobtick_workers.child.alone import AloneRunner
+from jobtick_workers.child.attribution import attribute_to_work
 from jobtick_workers.child.channel import Channel
 from jobtick_workers.child.dispatcher import Dispatcher
-from jobtick_workers.child.following import follow_work
 from jobtick_workers.child.runner import BaseRunner
 from jobtick_workers.child.shared import SharedRunner
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.executor import Executor
 from jobtick_workers.executor.hooks import call_hook
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import Exiting, Ready
 from jobtick_workers.settings import Settings
 
@@ -39,7 +39,7 @@ def live(name: str, settings: Settings, channel: Channel, isolated: bool) -> int
     """Answers the exit status."""
     gc.freeze()  # or each full collection would go through all that the supervisor has imported
     surroundings.process = Place(settings.server, settings.prefix)
-    capture.Routing.unclaimed = unclaimed = Work(sink=partial(channel.send_output, 0))
+    capture.Routing.unclaimed = unclaimed = RunningWork(sink=partial(channel.send_output, 0))
     try:
         _take_over_streams(channel, settings)
         executor = Executor(settings.per_process, lambda work, group: runner.on_command(work, group))
@@ -90,7 +90,7 @@ def _start(runner: BaseRunner) -> None:
         runner.channel.send_secrets()
     _take_signals(runner)  # in case a hook has taken them
     _take_over_logging(runner)
-    follow_work()
+    attribute_to_work()
     executor.context = copy_context()
     runner.take_baseline()
 
@@ -122,7 +122,7 @@ def _take_over_logging(runner: BaseRunner) -> None:
     logging.Logger.callHandlers = capture.capturing_records(False, forward)  # type: ignore[assignment,method-assign]
 
 
-def _forward(channel: Channel, work: Work, record: logging.LogRecord) -> None:
+def _forward(channel: Channel, work: RunningWork, record: logging.LogRecord) -> None:
     level = next((name for number, name in _LEVELS if record.levelno >= number), "debug")
     about = {"schedule": work.run.schedule_id, "run": work.run.id} if work.run else {}
     fault = record.exc_info and record.exc_info[1]

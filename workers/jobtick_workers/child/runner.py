@@ -17,7 +17,7 @@ from jobtick_workers.deadlines import SHUTDOWN
 from jobtick_workers.executor.endings import Ending, describe
 from jobtick_workers.executor.executor import Attempt, Executor
 from jobtick_workers.executor.tasks import green_threads
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import Ended, Message
 from jobtick_workers.settings import Settings
 
@@ -28,7 +28,7 @@ class Item:
 
     serial: int
     lane: int
-    work: Work
+    work: RunningWork
     chore: Callable[[], str | None] | None = None
     job: PlainJob | None = None  # that the chore runs. It answers why the job is to be rejected, if it is
     crowd: int | None = None  # the most attempts that may share a process with it, itself included
@@ -83,7 +83,7 @@ class BaseRunner(ABC):
         """Those that are for the dispatcher. Call it when `descriptor` is readable."""
 
     @abstractmethod
-    def on_command(self, work: Work, group: int) -> None: ...
+    def on_command(self, work: RunningWork, group: int) -> None: ...
 
     def do_chore(self, item: Item) -> Ending:
         assert item.chore

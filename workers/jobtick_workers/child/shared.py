@@ -13,13 +13,13 @@ from jobtick_workers.child.concurrent import ConcurrentRunner
 from jobtick_workers.child.loop_watch import LoopWatch
 from jobtick_workers.child.runner import Item
 from jobtick_workers.executor.executor import Executor
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.settings import Settings
 
 # The supervisor sends it to a process that runs no Python code, to have the main thread's stack in the log.
 DUMP_SIGNAL = signal.SIGWINCH
 # How long a process lives on after a task has closed its descriptors, in seconds.
-DEAF_GRACE = 2.0
+CLOSED_PIPE_GRACE = 2.0
 
 
 class SharedRunner(ConcurrentRunner):
@@ -44,7 +44,7 @@ class SharedRunner(ConcurrentRunner):
         except (OSError, ValueError):
             # A task has closed the loop's descriptors. The dispatcher still reports what ends on a thread.
             self.channel.broken = True
-            thread.join(DEAF_GRACE)
+            thread.join(CLOSED_PIPE_GRACE)
             raise
         loop.running = False
         if self._fault:
@@ -65,7 +65,7 @@ class SharedRunner(ConcurrentRunner):
         self.baseline.take_back_signals()
         super()._on_started(count)
 
-    def _tidy_after(self, work: Work) -> None:
+    def _tidy_after(self, work: RunningWork) -> None:
         self.baseline.take_back_signals()
         if work.replaced_streams:
             self.baseline.take_back_streams()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jobtick.errors import ScheduleError, shown, valid_text
 from jobtick.formats.env_file import Variable, read_env_files
 from jobtick.model.run import CurrentRun
-from jobtick.model.work import Work as Definition
+from jobtick.model.work import Work
 from jobtick.runtime.masking import known
 from jobtick.store.runs.attempts import Outcome
 from jobtick.timing.instants import format_time
@@ -21,7 +21,7 @@ from jobtick_workers.executor.relay import Relay
 from jobtick_workers.executor.secrets import given_to
 from jobtick_workers.executor.shell import shell_command
 from jobtick_workers.executor.waiting import Waiting
-from jobtick_workers.executor.work import MARK, Work
+from jobtick_workers.executor.work import MARK, RunningWork
 from jobtick_workers.groups import signal_name
 
 # These open the dashboard and the routes of alerts, and one file often sets them for all of a host's processes.
@@ -38,12 +38,12 @@ class Home(NamedTuple):
 
 
 def run_command(
-    definition: Definition,
+    definition: Work,
     run: CurrentRun,
-    work: Work,
+    work: RunningWork,
     home: Home,
     piped: bool,
-    on_start: Callable[[Work, int], object],
+    on_start: Callable[[RunningWork, int], object],
 ) -> Outcome:
     """Its output goes to the work if `piped`, and else to this process's own. `on_start` is told its group."""
     cwd = _folder(definition.cwd, home)

@@ -20,7 +20,7 @@ from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
-from jobtick.model.work import Work as Definition
+from jobtick.model.work import Work
 from jobtick.reports.masked import secrets_of
 from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
@@ -31,7 +31,7 @@ from jobtick_workers.executor.programs import end_programs, programs_of, send_si
 from jobtick_workers.executor.results import with_result
 from jobtick_workers.executor.secrets import given_to
 from jobtick_workers.executor.tasks import find_task, green_threads, known_task
-from jobtick_workers.executor.work import SoleWork, Work, current
+from jobtick_workers.executor.work import RunningWork, SoleWork, current
 
 Function = Callable[..., Any]
 OnEnd = Callable[[Ending], object]
@@ -41,12 +41,12 @@ _PLAIN = frozenset((type(None), bool, int, str, list, dict))
 _submit = ThreadPoolExecutor.submit  # as it is before a worker makes it carry the caller's work
 
 
-class Attempt(Work):
+class Attempt(RunningWork):
     run: CurrentRun
     prefix = ""
     trace: Trace | None = None  # from the code that enqueued it
 
-    def __init__(self, run: CurrentRun, definition: Definition, damage: str | None = None) -> None:
+    def __init__(self, run: CurrentRun, definition: Work, damage: str | None = None) -> None:
         super().__init__(run)
         self.made_at = time.monotonic()
         self.damage = damage  # why its definition cannot be read
@@ -81,7 +81,7 @@ class Executor:
     def __init__(
         self,
         threads: int = 1,
-        on_command: Callable[[Work, int], object] = lambda *_: None,
+        on_command: Callable[[RunningWork, int], object] = lambda *_: None,
         loop: Loop | None = None,
     ) -> None:
         self.loop = loop or Loop()
@@ -113,7 +113,7 @@ class Executor:
         except BaseException as error:
             return _ending(attempt, error)
 
-    def call_as(self, work: Work, function: Callable[[], object]) -> object:
+    def call_as(self, work: RunningWork, function: Callable[[], object]) -> object:
         """Call a function with all that it does counted as this work's."""
         if self.loop.running:
             return self._context_of(work).run(function)
@@ -124,7 +124,7 @@ class Executor:
             SoleWork.work = None
             self.loop.go_on()
 
-    def call_plain_or_async(self, work: Work, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def call_plain_or_async(self, work: RunningWork, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = work.call_stoppably(function, *args, **kwargs)
         return (
             self.loop.wait(result, work)
@@ -133,7 +133,11 @@ class Executor:
         )
 
     def call_failure_hooks(
-        self, work: Work, run: Run, error: BaseException | None, on_fault: Callable[[BaseException], object]
+        self,
+        work: RunningWork,
+        run: Run,
+        error: BaseException | None,
+        on_fault: Callable[[BaseException], object],
     ) -> None:
         work.hide(secrets_of(vars(run)))
         for hook in registry.on_failure:
@@ -180,7 +184,7 @@ class Executor:
                     Ending(Outcome("interrupted", f"The worker could not start it: {error}.", evicted=True))
                 )
 
-    def stop(self, work: Work, grace: float) -> None:
+    def stop(self, work: RunningWork, grace: float) -> None:
         """Its programs are signalled too, since a thread that waits for one cannot be interrupted."""
         work.stop(grace)
         if isinstance(work, Attempt) and work.programs:
@@ -226,7 +230,7 @@ class Executor:
 
     # Both
 
-    def _context_of(self, work: Work) -> Context:
+    def _context_of(self, work: RunningWork) -> Context:
         context = self.context.copy()
         context.run(current.set, work)
         return context

@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from types import TracebackType
 
 from jobtick_workers.executor.loop import Loop
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 
 
 def call_hook(hook: Callable[[], object], loop: Loop) -> None:
@@ -19,7 +19,7 @@ def call_hook(hook: Callable[[], object], loop: Loop) -> None:
 class HostedHook:
     """Enters and leaves an async context manager in one asyncio task, as timeouts and task groups require."""
 
-    def __init__(self, manager: AbstractAsyncContextManager[object], loop: Loop, work: Work) -> None:
+    def __init__(self, manager: AbstractAsyncContextManager[object], loop: Loop, work: RunningWork) -> None:
         self._manager = manager
         self._loop = loop
         self._work = work

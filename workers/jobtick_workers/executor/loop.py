@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from jobtick_workers.deadlines import GRACE
-from jobtick_workers.executor.work import Stopped, Work, current
+from jobtick_workers.executor.work import RunningWork, Stopped, current
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Loop:
             self.finish_leftovers()
             self._loop.close()
 
-    def wait(self, awaitable: Awaitable[T], work: Work | None = None) -> T:
+    def wait(self, awaitable: Awaitable[T], work: RunningWork | None = None) -> T:
         """Await it in the caller's context, from outside the loop. Stopping the work cancels it."""
         ended: Future[asyncio.Task[tuple[Any, BaseException | None]]] = Future()
         loop = self.get()
@@ -63,7 +63,7 @@ class Loop:
         self,
         coroutine: Coroutine[Any, Any, T],
         context: Context,
-        work: Work | None,
+        work: RunningWork | None,
         on_done: Callable[[asyncio.Task[T]], object],
     ) -> None:
         """On the loop's thread."""
@@ -142,7 +142,7 @@ class Loop:
         self._take_back()
         return method(*args)
 
-    def _order_cancel(self, work: Work, task: asyncio.Task[Any]) -> None:
+    def _order_cancel(self, work: RunningWork, task: asyncio.Task[Any]) -> None:
         def cancel() -> None:
             if work.cancelling:
                 work.cancelling = None

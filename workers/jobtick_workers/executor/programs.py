@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import psutil
 
-from jobtick_workers.executor.work import MARK, Work
+from jobtick_workers.executor.work import MARK, RunningWork
 from jobtick_workers.groups import session_members, signal_group
 
 # From SIGTERM to SIGKILL for what a failed attempt has left, in seconds.
 _PATIENCE = 2.0
 
 
-def programs_of(work: Work) -> list[psutil.Process]:
+def programs_of(work: RunningWork) -> list[psutil.Process]:
     """Those that it started through `subprocess`, and theirs. One with a session of its own is meant to live on."""
     found = []
     for popen in list(work.programs):
@@ -90,7 +90,7 @@ def send_signal(processes: Iterable[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
-def end_programs(work: Work, programs: list[psutil.Process], warned: list[psutil.Process]) -> None:
+def end_programs(work: RunningWork, programs: list[psutil.Process], warned: list[psutil.Process]) -> None:
     """Those that are `warned` have had their SIGTERM."""
     send_signal(set(programs) - set(warned), signal.SIGTERM)
     deadline, left = work.kill_at or time.monotonic() + _PATIENCE, [*programs, *warned]

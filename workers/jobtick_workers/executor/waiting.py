@@ -12,7 +12,7 @@ from jobtick.runtime.masking.stream import MaskedStream
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick_workers.executor.programs import CommandGroups
 from jobtick_workers.executor.relay import Relay
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 
 
 class _Pipe(NamedTuple):
@@ -23,7 +23,11 @@ class _Pipe(NamedTuple):
 
 class Waiting:
     def __init__(
-        self, process: "subprocess.Popen[bytes]", groups: CommandGroups, work: Work, relay: Relay | None
+        self,
+        process: "subprocess.Popen[bytes]",
+        groups: CommandGroups,
+        work: RunningWork,
+        relay: Relay | None,
     ) -> None:
         self._groups = groups
         self._process = process

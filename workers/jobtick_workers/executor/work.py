@@ -30,7 +30,7 @@ class Stopped(BaseException):
     """Raised in a task that is being stopped, so that its `finally` blocks run. Catching it changes nothing."""
 
 
-class Work:
+class RunningWork:
     """An attempt; or, with no `run`, a call of hooks or a plain RQ job."""
 
     def __init__(self, run: CurrentRun | None = None, sink: Callable[[bytes], object] | None = None) -> None:
@@ -47,7 +47,7 @@ class Work:
         self.on_progress: Callable[[Progress], object] | None = None
         self.programs: list[subprocess.Popen[Any]] = []
         self.secrets = known.NONE  # that it was given
-        self.on_secrets: Callable[[Work], object] | None = None
+        self.on_secrets: Callable[[RunningWork], object] | None = None
         self._unfinished_line = b""
         self._interrupt: Callable[[], object] | None = None
         # Signal handlers take it too, on a thread that may have it already.
@@ -140,17 +140,17 @@ def _checkpoint() -> None:
     """Entering a function delivers an exception that another thread has sent, which must not arrive any later."""
 
 
-current: ContextVar[Work | None] = ContextVar("jobtick_work", default=None)
+current: ContextVar[RunningWork | None] = ContextVar("jobtick_work", default=None)
 
 
 class SoleWork:
     """With one attempt to a process, every thread belongs to it, but for those that earlier work has left."""
 
-    work: Work | None = None
-    left: "WeakKeyDictionary[threading.Thread, Work]" = WeakKeyDictionary()  # noqa: RUF012
+    work: RunningWork | None = None
+    left: "WeakKeyDictionary[threading.Thread, RunningWork]" = WeakKeyDictionary()  # noqa: RUF012
 
 
-def current_work() -> Work | None:
+def current_work() -> RunningWork | None:
     return current.get() or (SoleWork.left and SoleWork.left.get(threading.current_thread())) or SoleWork.work
 
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from jobtick.errors import JobtickError, StoreError
 from jobtick.model.external import OWN_FAILURE
 from jobtick.model.run import CurrentRun
-from jobtick.model.work import Work as Definition
+from jobtick.model.work import Work
 from jobtick.store.connection.link import Link
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import Holder, Outcome
 from jobtick_workers.deadlines import Deadlines, renewal_interval, verdict_in
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.relay import Relay
-from jobtick_workers.executor.work import Work
+from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.external.host import Host, say
 from jobtick_workers.groups import Guard, session_groups, signal_group
 from jobtick_workers.output import Output
@@ -40,14 +40,14 @@ class Lease(NamedTuple):
 
 
 class Attempt:
-    def __init__(self, host: Host, definition: Definition, run: CurrentRun, lease: Lease | None) -> None:
+    def __init__(self, host: Host, definition: Work, run: CurrentRun, lease: Lease | None) -> None:
         self._host = host
         self._definition = definition
         self._lease = lease
         self._run = run
         self._relay = Relay()
         self._output, self._output_lock = Output(), threading.Lock()
-        self._work = Work(run, self._keep)
+        self._work = RunningWork(run, self._keep)
         self._guard = Guard()
         self._group = 0
         self._outcome: Outcome | None = None
@@ -122,7 +122,7 @@ class Attempt:
             self._outcome = outcome
             self._host.alarm.nudge()
 
-    def _on_start(self, work: Work, group: int) -> None:
+    def _on_start(self, work: RunningWork, group: int) -> None:
         self._guard_group(group)
         self._group = group
         self._host.alarm.nudge()

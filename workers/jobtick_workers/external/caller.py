@@ -76,7 +76,7 @@ class Caller:
             say(f"{error} Going on with no claim and no record, because of --run-if-down.")
             status = self._run_unrecorded()
         else:
-            status = self._see_through(claimed) if isinstance(claimed, Standing) else self._pass(claimed)
+            status = self._follow_run(claimed) if isinstance(claimed, Standing) else self._pass(claimed)
         if self._pinger:
             self._pinger.close()
         return status
@@ -111,7 +111,7 @@ class Caller:
             )
         return 0
 
-    def _see_through(self, standing: Standing) -> int:
+    def _follow_run(self, standing: Standing) -> int:
         host = self._host
         while (run := standing.run) and run.state.active:
             report = None

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from jobtick_workers.child.attribution import attribute_to_work
 from jobtick_workers.child.capture import CopyingStream, capturing_records
-from jobtick_workers.child.following import follow_work
 
 _lock = threading.Lock()
 _users = 0
@@ -33,7 +33,7 @@ def following_runs() -> Iterator[None]:
 
 def _install() -> None:
     _replace(logging.Logger, "callHandlers", capturing_records(copying=True))
-    follow_work(_replace)
+    attribute_to_work(_replace)
     for name in ("stdout", "stderr"):
         if stream := getattr(sys, name):
             _replace(sys, name, CopyingStream(stream))

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobtick.store.runs.attempts import Outcome
 from jobtick.store.runs.leases import Departure
-from jobtick_workers.child.shared import DEAF_GRACE, DUMP_SIGNAL
+from jobtick_workers.child.shared import CLOSED_PIPE_GRACE, DUMP_SIGNAL
 from jobtick_workers.deadlines import SETTLING
 from jobtick_workers.groups import signal_group
 from jobtick_workers.messages import Began, Blocked, Ended, Message, OnLoop, StopWork
@@ -31,7 +31,7 @@ class SharedMonitor(ChildMonitor):
     def _began(self, began: Began) -> Tracked:
         work = super()._began(began)
         if len(self.underway) > 1:
-            work.had_company = next(iter(self.underway.values())).had_company = True
+            work.had_neighbours = next(iter(self.underway.values())).had_neighbours = True
         return work
 
     def _ended(self, work: Tracked, ended: Ended) -> None:
@@ -90,7 +90,7 @@ class SharedMonitor(ChildMonitor):
         self._check_pulse(now)
         if self.process.messages in self.process.hung_up:
             # A task has closed its descriptors. It reports what has ended, but its loop will never wake.
-            self._expect_exit(now + DEAF_GRACE)
+            self._expect_exit(now + CLOSED_PIPE_GRACE)
         super().enforce(now)
 
     def _tell_to_stop(self, work: Tracked, now: float) -> None:

@@ -27,7 +27,7 @@ from jobtick_workers.supervisor.child_handle import ChildHandle
 from jobtick_workers.supervisor.child_monitor import ChildMonitor
 from jobtick_workers.supervisor.child_process import ChildProcess
 from jobtick_workers.supervisor.heartbeat import Heartbeat
-from jobtick_workers.supervisor.idlers import Idlers
+from jobtick_workers.supervisor.idle_children import IdleChildren
 from jobtick_workers.supervisor.shared_monitor import SharedMonitor
 
 # How often deadlines are looked at, in seconds.
@@ -50,7 +50,7 @@ class Supervisor:
         self._guard = Guard()
         self._guarded: list[int] = []
         self._children: list[ChildMonitor] = []
-        self._idlers = Idlers(settings.shared)
+        self._idle = IdleChildren(settings.shared)
         self._check_at = self._fork_at = self._heard_at = 0.0
         self._pace = Pace()
         self._forked = self._stops_handled = 0
@@ -104,7 +104,7 @@ class Supervisor:
     def _step(self) -> None:
         if time.monotonic() >= self._check_at:
             self._check_children()
-        self._idlers.appoint(time.monotonic())
+        self._idle.appoint(time.monotonic())
         if self._children or self._wants_children():
             self._listen()
 
@@ -160,10 +160,10 @@ class Supervisor:
     def _on_message(self, child: ChildMonitor, message: messages.Message) -> None:
         match message:
             case messages.Idle():
-                self._idlers.add(child)
+                self._idle.add(child)
             case messages.Busy(backlog):
-                self._idlers.remove(child)
-                self._idlers.wake(backlog)
+                self._idle.remove(child)
+                self._idle.wake(backlog)
             case messages.Ready():
                 child.ready = self._hooks_passed = True
                 if not self._settings.claim:
@@ -172,10 +172,10 @@ class Supervisor:
                 parameters.noted.update(noted)
             case messages.Retiring():
                 child.retiring_since = child.retiring_since or time.monotonic()
-                self._idlers.remove(child)
+                self._idle.remove(child)
             case messages.Troubled(error):
                 child.trouble = error
-                self._idlers.remove(child)
+                self._idle.remove(child)
                 self._note_trouble()
 
     def _note_trouble(self) -> None:
@@ -275,7 +275,7 @@ class Supervisor:
         for child in list(self._children):
             if departure := child.departure():
                 self._children.remove(child)
-                self._idlers.remove(child)
+                self._idle.remove(child)
                 child.process.close()
                 self._heartbeat.orphans += child.orphans
                 self._heartbeat.departures.append(departure)

@@ -27,7 +27,7 @@ class Stall(NamedTuple):
 class Tracked:
     began: Began
     deadlines: Deadlines
-    had_company: bool = False
+    had_neighbours: bool = False
     secrets: known.Secrets = known.NONE
     output: MaskedOutput | None = None
     output_handed_over: bool = False
@@ -47,7 +47,7 @@ class Tracked:
         """A stall excuses a timeout if the deadline fell in it, or if stalls took a tenth of the time allowed."""
         began, timeout_at = self.began, self.deadlines.timeout_at
         affected = began.on_loop or not (stall.loop_only or self.group)
-        others_fault = stall.serial != began.serial and (stall.serial or self.had_company)
+        others_fault = stall.serial != began.serial and (stall.serial or self.had_neighbours)
         lost = min(until, timeout_at) - max(stall.since, began.began_at)
         if began.timeout and affected and others_fault and lost > 0:
             self.stalled_for += lost

@@ -7,7 +7,7 @@ from jobtick_workers.supervisor.child_monitor import ChildMonitor
 _PATIENCE = 1.5
 
 
-class Idlers:
+class IdleChildren:
     def __init__(self, shared: bool) -> None:
         # Shared processes take turns, which spreads the load. Otherwise the latest is best: it has its connections.
         self._place = 0 if shared else -1

@@ -8,15 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import wraps
 from typing import Any
 
-from jobtick_workers.executor.work import MARK, SoleWork, Work, current, current_work
+from jobtick_workers.executor.work import MARK, RunningWork, SoleWork, current, current_work
 
 
-def follow_work(replace: Callable[[Any, str, Any], object] = setattr) -> None:
+def attribute_to_work(replace: Callable[[Any, str, Any], object] = setattr) -> None:
     """Count as a task's own what it gives to a pool of threads, and the threads and programs that it starts."""
     submit, start = ThreadPoolExecutor.submit, subprocess.Popen.__init__
     start_thread = threading.Thread.start
 
-    def call_as(work: Work, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call_as(work: RunningWork, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         token = current.set(work)
         try:
             return function(*args, **kwargs)
