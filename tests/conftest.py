@@ -1,8 +1,9 @@
-"""Fixtures: a real server for each test, a client on it, and the real program."""
+"""Fixtures: a real, empty server for each test, a client on it, and the real program."""
 
 import gc
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from support.forking import ForkServer
 from support.ledger import Ledger
 from support.processes import JOBTICK, Processes, environment
 from support.proxy import Proxy
+from support.reused_server import ReusedServer, kill
 from support.rig import Rig
 from support.store_tests import is_store_test
 from support.webhook import Webhook
@@ -43,8 +45,14 @@ def pytest_collection_modifyitems(items):
         item.add_marker("store")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each full collection would go through all the modules and tests
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()  # or the collector would go through all the modules and tests again and again
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,12 +80,22 @@ def clean_environment(monkeypatch):
 
 @pytest.fixture
 def server(tmp_path_factory):
+    """A server of the test's own, which it may stop, freeze or restart. `url` then names it."""
     with EmbeddedServer(tmp_path_factory.mktemp("server")) as server:
         yield server
-        if server.alive:
-            os.kill(
-                server.pid, signal.SIGKILL
-            )  # asked to stop, it would wait for its timer and write its data
+        kill(server)
+
+
+@pytest.fixture(scope="session")
+def reused_server(tmp_path_factory):
+    with closing(ReusedServer(lambda: tmp_path_factory.mktemp("server"))) as server:
+        yield server
+
+
+@pytest.fixture
+def lent_url(reused_server):
+    with reused_server.lend() as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
@@ -90,7 +108,8 @@ def shared_cluster(tmp_path_factory):
 def url(request):
     """With --cluster, that of a node which does not have the prefix."""
     if not request.config.getoption("cluster"):
-        return request.getfixturevalue("server").url
+        own = "server" in request.fixturenames
+        return request.getfixturevalue("server").url if own else request.getfixturevalue("lent_url")
     if mark := request.node.get_closest_marker("single_server"):
         pytest.skip(*mark.args)
     if {"server", "proxy"} & {*request.fixturenames}:

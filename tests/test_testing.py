@@ -160,7 +160,9 @@ def test_under_the_plugin_no_client_reaches_the_real_server(jobs, processes, url
     waiting = jobs.enqueue("work")
     (tmp_path / "conftest.py").write_text(THEIR_CONFTEST)
     (tmp_path / "test_app.py").write_text(THEIR_TESTS)
-    process = processes.start(sys.executable, "-m", "pytest", env={variable: url}, cwd=tmp_path)
+    process = processes.start(
+        sys.executable, "-m", "pytest", env={variable: url, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}, cwd=tmp_path
+    )
     assert process.wait() == 0
     assert "3 passed" in process.output
     assert jobs.runs("work") == [waiting]

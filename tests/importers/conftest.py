@@ -11,6 +11,7 @@ def write(tmp_path):
     def write(name, content):
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # overwriting it would wait for the disk
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
 

@@ -64,10 +64,8 @@ def timer(write, imported, jobs, rig):
 def test_a_service_that_overruns_starts_again_at_once_and_once(timer, rig, triggers, interval, again):
     timer(triggers)
     first = rig.take()
-    while rig.now < after(interval) + 2.5 * (after(interval) - after("0s")):
-        rig.sleep("10s")
-        first.renew()
-        rig.tick()
+    first.renew(lease=86_400_000)
+    rig.tick((after(interval) - after("0s")) / 6, times=21)
     first.finish()
     assert len(rig.work()) == again
 

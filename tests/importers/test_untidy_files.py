@@ -37,9 +37,10 @@ SAVED = {
 
 @pytest.fixture
 def report_of(write):
+    for companion in ("job.timer", "job.service"):
+        write(companion, SAMPLES[companion])
+
     def report_of(name, content):
-        for companion in ("job.timer", "job.service"):
-            write(companion, SAMPLES[companion])
         path = write(name, content)
         return import_paths([str(path).replace(".service", ".timer")], Options())
 

@@ -7,12 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
 
 from jobtick import Scheduler
-from support.postgres import postgres
+from support.postgres import connect, postgres
 from support.processes import environment
 
 collect_ignore = ["project"]
@@ -83,18 +81,16 @@ def database(request, engine, tmp_path):
     if engine == "sqlite":
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(tmp_path / "site.db")}
     url, name = request.getfixturevalue("postgres_url"), f"site_{secrets.token_hex(4)}"
-    with psycopg.connect(url, autocommit=True) as connection:
+    with connect(url, autocommit=True) as connection:
         connection.execute(f"create database {name}")
-    host = conninfo_to_dict(url)["host"]
+        host = connection.info.host
     return {"ENGINE": "django.db.backends.postgresql", "NAME": name, "HOST": host, "USER": "app"}
 
 
 @pytest.fixture
 def sql(database):
     """Run a statement on the project's PostgreSQL, and give the first column."""
-    with psycopg.connect(
-        host=database["HOST"], user="app", dbname=database["NAME"], autocommit=True
-    ) as connection:
+    with connect(host=database["HOST"], user="app", dbname=database["NAME"], autocommit=True) as connection:
         yield lambda statement: [row[0] for row in connection.execute(statement)]
 
 

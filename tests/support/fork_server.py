@@ -3,6 +3,7 @@
 Its standard input is a socket. A byte there carries a connection for one request, and the streams for a fork.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -15,11 +16,15 @@ from multiprocessing.connection import Connection
 
 # What many commands need. None may change the program by being loaded, as `jobtick.sentry` would.
 LOADED = (
+    "croniter",
     "cronsim.explain",
+    "difflib",
+    "encodings.idna",
     "jobtick.cli",
     "jobtick.cli.listing",
     "jobtick.client.admin",
     "jobtick.importers.sources",
+    "jobtick.model.declaring",
     "jobtick.model.encoding.decoder",
     "jobtick.model.encoding.encoder",
     "jobtick.services.ticker",
@@ -27,8 +32,11 @@ LOADED = (
     "jobtick_workers.external.host",
     "jobtick_workers.supervisor.application",
     "jobtick_workers.supervisor.supervisor",
+    "oncalendar",
+    "pkgutil",
     "rich.cells",
 )
+_statuses = {}  # by pid, since a worker's children inherit it
 
 
 def load():
@@ -85,9 +93,24 @@ def run(argv):
     """The script ends as in any interpreter: threads are joined, and exit handlers run."""
     sys.argv[:] = argv
     sys.path.insert(0, os.path.dirname(os.path.realpath(argv[0])))
-    runpy.run_path(argv[0], run_name="__main__")
+    try:
+        runpy.run_path(argv[0], run_name="__main__")
+    except SystemExit as end:
+        if isinstance(end.code, int | None):
+            _statuses[os.getpid()] = end.code or 0
+        raise
+
+
+def leave():
+    """The last exit handler. Freeing every module would copy all the server's memory, and nothing would see it."""
+    if (status := _statuses.get(os.getpid())) is not None:
+        with suppress(OSError, ValueError, AttributeError):  # the interpreter then reports the stream
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
 
 
 if __name__ == "__main__":
+    atexit.register(leave)
     load()
     run(serve())

@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 
-import psycopg
 import pytest
 
 from support.programs import program
@@ -42,9 +41,17 @@ def postgres():
                 server.send_signal(signal.SIGINT)
 
 
+def connect(*url, **options):
+    import psycopg  # which takes long, and which few tests need
+
+    return psycopg.connect(*url, **options)
+
+
 def _accepts(url):
+    from psycopg import OperationalError
+
     try:
-        psycopg.connect(url).close()
-    except psycopg.OperationalError:
+        connect(url).close()
+    except OperationalError:
         return False
     return True

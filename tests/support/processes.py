@@ -93,8 +93,9 @@ class Process:
 
     def descendants(self):
         """The pids of its living children, their children and so on, nearest first."""
-        table = _process_table()
-        family = [self.pid] if self.returncode is None else []
+        if self.returncode is not None:
+            return []
+        table, family = _process_table(), [self.pid]
         for parent in family:
             family.extend(pid for pid, (its_parent, _) in table.items() if its_parent == parent)
         self._seen.update((pid, table[pid][1]) for pid in family[1:])
@@ -103,7 +104,7 @@ class Process:
     def kill(self):
         """End it and every descendant that it is known to have had."""
         self.descendants()
-        table = _process_table()
+        table = _process_table([pid for pid, _ in self._seen])
         # The start time tells a descendant from a stranger that has since been given its pid.
         known = [pid for pid, started in self._seen if pid in table and table[pid][1] == started]
         for number in (signal.SIGCONT, signal.SIGKILL):
@@ -167,10 +168,11 @@ def _can_fork(argv, env, forks):
     return argv[0] == str(JOBTICK) and forks is not None and forks.suits(env)
 
 
-def _process_table():
-    """The parent and the start time of each living process, by pid."""
+def _process_table(pids=None):
+    """The parent and the start time of each living process, or at least of these, by pid."""
     if sys.platform == "linux":
-        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        if pids is None:
+            pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
         return {pid: stat for pid in pids if (stat := _read_stat(pid))}
     listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,state=,lstart="], text=True)
     rows = (line.split(maxsplit=3) for line in listing.splitlines())
@@ -179,7 +181,8 @@ def _process_table():
 
 def _read_stat(pid):
     try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            fields = file.read(4096).rpartition(b")")[2].split()
     except OSError:
         return None
     return (int(fields[1]), fields[19]) if fields and fields[0] not in (b"Z", b"X") else None

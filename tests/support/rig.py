@@ -106,10 +106,10 @@ class Hand:
         )
         return Finished(reply.ended[0].state, reply)
 
-    def renew(self, process=None, leaving=False):
+    def renew(self, process=None, leaving=False, lease=LEASE):
         """`None` once the attempt is no longer its own."""
         member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True, leaving=leaving)
-        renewal = self.rig.link.run(leases.renew(LEASE, process, [member], [], [self.held]))
+        renewal = self.rig.link.run(leases.renew(lease, process, [member], [], [self.held]))
         return None if renewal.lost else Renewed(renewal.stops.get(0))
 
     def print(self, text, whole=False):

@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from support.dashboard import TOKEN, dashboard_client
 
@@ -36,6 +35,8 @@ def serve(spawn):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while Playwright is open, no other test can start an event loop."""
+    from playwright.sync_api import expect, sync_playwright
+
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         reason = "the browser tests need chromium on PATH"

@@ -7,7 +7,7 @@ from werkzeug.wrappers import Response
 
 from jobtick.errors import MissingExtraError, ScheduleError
 from jobtick.web import create_app
-from support.dashboard import dashboard_client
+from support.dashboard import dashboard_app, dashboard_client
 
 PATHS = ["/", "/forecast", "/schedule?id=report", "/api/status", "/api/schedules", "/metrics"]
 PATHS += ["/runs", "/tasks", "/workers", "/audit", "/line?lock=a", "/api/hours", "/api/limits"]
@@ -20,7 +20,7 @@ def report(jobs):
 
 
 def test_every_page_and_action_needs_the_token(url, jobs, report):
-    client = create_app(url, token="sésame==").test_client()
+    client = dashboard_app(url, token="sésame==").test_client()
     for path in PATHS:
         for header in ("", "Bearer wrong", "Bearer", "Basic !é", "Basic bWU6", "Digest sésame=="):
             refusal = client.get(path, headers={"Authorization": header})
@@ -35,7 +35,7 @@ def test_every_page_and_action_needs_the_token(url, jobs, report):
 
 def test_the_token_comes_from_the_environment_and_opens_any_host(url, monkeypatch):
     monkeypatch.setenv("JOBS_WEB_TOKEN", "a=b")
-    client = create_app(url).test_client()
+    client = dashboard_app(url).test_client()
     assert client.get("/").status_code == 401
     headers = {"Authorization": "Bearer a=b", "Host": "jobs.example", "X-Forwarded-For": "192.0.2.1"}
     assert client.get("/", headers=headers).status_code == 200
@@ -43,7 +43,7 @@ def test_the_token_comes_from_the_environment_and_opens_any_host(url, monkeypatc
 
 @pytest.mark.parametrize("token", ["sésame==", "voilà", 'a=b/c, d="e"', "with:colon"])
 def test_any_printable_token_works_as_password_and_as_bearer(url, token):
-    client = create_app(url, token=token).test_client()
+    client = dashboard_app(url, token=token).test_client()
     on_the_wire = token.encode().decode("latin-1")
     assert client.get("/", auth=("me", token)).status_code == 200
     assert client.get("/", headers={"Authorization": f"bearer {on_the_wire}"}).status_code == 200
@@ -57,7 +57,7 @@ def test_there_is_no_dashboard_with_neither_a_token_nor_authorize(url, token):
 
 
 def test_the_token_in_the_address_of_the_front_page_signs_a_browser_in(url, jobs, report):
-    client, other = (create_app(url, token=each).test_client() for each in ("sesame", "barley"))
+    client, other = (dashboard_app(url, token=each).test_client() for each in ("sesame", "barley"))
     for path in ("/?token=wrong", "/?token=", "/api/status?token=sesame", "/healthz?token=sesame", "/"):
         assert "Set-Cookie" not in client.get(path).headers
     assert client.get("/api/status?token=sesame").status_code == 401
@@ -73,7 +73,7 @@ def test_the_token_in_the_address_of_the_front_page_signs_a_browser_in(url, jobs
 
 
 def test_with_authorize_alone_an_empty_token_opens_nothing(url):
-    client = create_app(url, authorize=lambda environ: False).test_client()
+    client = dashboard_app(url, authorize=lambda environ: False).test_client()
     assert client.get("/?token=", auth=("me", "")).status_code == 403
 
 
@@ -96,7 +96,7 @@ def test_a_post_from_another_site_changes_nothing(client, jobs, report):
 
 
 def test_a_post_through_a_proxy_that_rewrites_the_host_is_let_in(url, report):
-    client = create_app(url, token="secret").test_client()
+    client = dashboard_app(url, token="secret").test_client()
     for sign in ({"Sec-Fetch-Site": "same-origin"}, {"X-Forwarded-Host": "ops.example"}):
         headers = {"Origin": "https://ops.example", **sign}
         answer = client.post("/pause?id=report", headers=headers, auth=("me", "secret"))
@@ -113,7 +113,7 @@ def test_read_only_removes_the_actions(url, jobs, report):
 
 
 def test_mounted_in_an_application_that_decides_who_gets_in(url, report):
-    dashboard = create_app(url, authorize=lambda environ: environ.get("shop.staff", "not a yes"))
+    dashboard = dashboard_app(url, authorize=lambda environ: environ.get("shop.staff", "not a yes"))
     client = Client(DispatcherMiddleware(Response("the shop"), {"/admin/jobs": dashboard}))
     assert client.get("/admin/jobs/").status_code == 403
     assert client.get("/admin/jobs").location == "./jobs/"

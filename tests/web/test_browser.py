@@ -4,10 +4,10 @@ import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from playwright.sync_api import expect
 
 from jobtick import Schedule
 from jobtick.testing import run_until, set_time
+from support.browser import expect
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.long

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from playwright.sync_api import expect
 
 from alerting.outcomes import end, register
 from jobtick.testing import run_until
+from support.browser import expect
 from support.waiting import wait_for_state
 
 pytestmark = pytest.mark.long

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect
 
 from jobtick.runtime.embedded import conda_environment
+from support.browser import expect
 from support.processes import free_port
 from support.waiting import wait_for
 

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from playwright.sync_api import expect
 
 from jobtick.testing import run_until, set_time
+from support.browser import expect
 from support.waiting import wait_for_state
 
 

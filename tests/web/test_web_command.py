@@ -4,8 +4,8 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
 
+from support.browser import expect
 from support.dashboard import TOKEN
 
 
