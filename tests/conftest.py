@@ -149,7 +149,7 @@ def jobs(url):
 
 @pytest.fixture(scope="session")
 def fork_server():
-    with ForkServer(environment({"PYTHONPATH": PYTHONPATH, "RQ_KEY_PREFIX": None})) as server:
+    with ForkServer(environment({"PYTHONPATH": None, "RQ_KEY_PREFIX": None})) as server:
         yield server
 
 

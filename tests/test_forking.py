@@ -9,9 +9,9 @@ import pytest
 from support.processes import environment
 
 LOOK_AROUND = """
-import atexit, os, signal, sys, threading
+import atexit, os, signal, sys, threading, time
 print(__name__, sys.argv, sys.path, os.getcwd(), sorted(os.environ.items()), repr(sys.stdin.read()))
-print(sorted(os.listdir("/dev/fd")), os.getsid(0) == os.getpid(), threading.active_count())
+print(sorted(os.listdir("/dev/fd")), os.getsid(0) == os.getpid(), threading.active_count(), time.tzname)
 print([signal.getsignal(number) for number in sorted(signal.valid_signals())])
 print([(each.encoding, each.errors, each.line_buffering) for each in (sys.stdin, sys.stdout, sys.stderr)])
 atexit.register(print, "at exit", file=sys.stderr)
@@ -27,7 +27,7 @@ def test_a_fork_sees_the_same_and_ends_the_same(fork_server, program_env, tmp_pa
     script = tmp_path / "script.py"
     script.write_text(LOOK_AROUND + ending)
     argv = [str(script), "one word"]
-    env = environment({**program_env, "ADDED": "é", "HOME": None})
+    env = environment({**program_env, "ADDED": "é", "HOME": None, "TZ": "UZT-5"})
     options = {"env": env, "cwd": tmp_path.parent, "input": "typed\n", "timeout": 60}
     assert fork_server.suits(env)
     forked = fork_server.run(argv, **options)
@@ -38,6 +38,6 @@ def test_a_fork_sees_the_same_and_ends_the_same(fork_server, program_env, tmp_pa
     assert (forked.stdout, forked.stderr) == (fresh.stdout, fresh.stderr)
 
 
-@pytest.mark.parametrize("name", ["RQ_KEY_PREFIX", "TZ", "LC_ALL", "PYTHONPATH"])
+@pytest.mark.parametrize("name", ["RQ_KEY_PREFIX", "LC_ALL", "PYTHONHASHSEED"])
 def test_a_variable_that_is_read_at_the_start_needs_a_new_interpreter(fork_server, program_env, name):
     assert not fork_server.suits(environment({**program_env, name: "other"}))

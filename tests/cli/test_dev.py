@@ -21,7 +21,7 @@ def dev(processes, tmp_path):
     return dev
 
 
-def test_other_commands_find_it_ctrl_c_leaves_nothing_and_its_data_lasts(dev, cli):
+def test_other_commands_find_it_its_data_lasts_and_neither_ctrl_c_nor_a_kill_leaves_anything(dev, cli):
     process = dev()
     address = re.search(r"web started address=(\S+)", process.wait_for_output("web started"))[1].strip('"')
     assert httpx.get(address, trust_env=False).status_code == 200
@@ -37,12 +37,9 @@ def test_other_commands_find_it_ctrl_c_leaves_nothing_and_its_data_lasts(dev, cl
     assert process.wait() == 0
     wait_for(lambda: not any(map(alive, family)), timeout=2)
 
-    dev().wait_for_output("ticker started")
-    assert json.loads(cli("show", "a", "--json", env=UNSET).stdout)["last_state"] == "succeeded"
-
-
-def test_nothing_outlives_a_killed_dev(dev):
     process = dev()
+    process.wait_for_output("ticker started")
+    assert json.loads(cli("show", "a", "--json", env=UNSET).stdout)["last_state"] == "succeeded"
     process.wait_for_output("worker started")
     family = process.descendants()
     process.signal(signal.SIGKILL)

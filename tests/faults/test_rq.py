@@ -16,7 +16,7 @@ from faults.observing import wait_until_dead
 from jobtick import Scheduler
 from support.cluster import Cluster
 from support.kinds import at_both
-from support.processes import BIN, environment
+from support.processes import BIN
 from support.waiting import wait_for, wait_for_state
 
 JSON = ("--serializer", "json")
@@ -34,9 +34,9 @@ def stock_worker(url, processes, program_env, tmp_path):
 
 
 @pytest.fixture
-def rq(url, fork_server):
+def rq(url, processes):
     def rq(command, *args):
-        done = fork_server.run([str(BIN / "rq"), command, "--url", url, *args], environment(), None, "", 60)
+        done = processes.run(BIN / "rq", command, "--url", url, *args)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -48,6 +48,7 @@ def queue(redis):
     return Queue("jobs", connection=redis, serializer=JSONSerializer)
 
 
+@pytest.mark.fresh  # nothing has imported jobtick for it
 @pytest.mark.parametrize("options", [(), ("--worker-class", "rq.SimpleWorker")], ids=["forking", "simple"])
 def test_a_stock_worker_runs_tasks_and_commands_with_history(jobs, redis, stock_worker, ledger, options):
     process = stock_worker(*options)

@@ -32,7 +32,8 @@ def subject():
 def certificate(tmp_path, key, subject):
     """Signed by its own key."""
     certificate = tmp_path / "certificate.pem"
-    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName={subject}"
+    kind = "ec -pkeyopt ec_paramgen_curve:P-256"  # far quicker to make than an RSA key
+    request = f"req -x509 -newkey {kind} -nodes -subj /CN=test -addext subjectAltName={subject}"
     argv = [program("openssl", "openssl"), *request.split(), "-keyout", key, "-out", certificate]
     subprocess.run(argv, check=True, capture_output=True)
     return certificate

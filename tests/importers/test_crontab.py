@@ -1,10 +1,8 @@
-import subprocess
-
 import pytest
 
 from jobtick.importers.entry import Options
 from jobtick.importers.sources import import_paths
-from support.processes import JOBTICK, environment
+from support.processes import JOBTICK
 
 CRONJOB = """
 kind: CronJob
@@ -213,8 +211,7 @@ def test_a_worker_runs_a_line_as_cron_does(imported, jobs, worker, tmp_path):
     ],
     ids=["crontab", "anacrontab", "timer", "--tz", "CRON_TZ", "CronJob"],
 )
-def test_off_utc_a_job_that_goes_by_its_hosts_clock_needs_tz(write, name, text, flags, status):
+def test_off_utc_a_job_that_goes_by_its_hosts_clock_needs_tz(write, processes, name, text, flags, status):
     write("job.service", "[Service]\nExecStart=job\n")
-    argv, env = [JOBTICK, "import", write(name, text + "\n"), *flags], environment({"TZ": "UZT-5"})
-    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    done = processes.run(JOBTICK, "import", write(name, text + "\n"), *flags, env={"TZ": "UZT-5"})
     assert (done.returncode, not done.stdout, "not on UTC" in done.stderr) == (status, *[bool(status)] * 2)

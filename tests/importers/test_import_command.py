@@ -42,16 +42,9 @@ spec:
 
 
 @pytest.fixture
-def run_import(tmp_path):
+def run_import(processes, tmp_path):
     """The real program, with no server to be found."""
-
-    def run_import(*args, input="", stdout=subprocess.PIPE):
-        argv = [JOBTICK, "import", *args]
-        return subprocess.run(
-            argv, cwd=tmp_path, input=input, text=True, stdout=stdout, stderr=subprocess.PIPE
-        )
-
-    return run_import
+    return lambda *args, input="": processes.run(JOBTICK, "import", *args, cwd=tmp_path, input=input)
 
 
 def test_a_crontab_on_standard_input_becomes_toml_on_standard_output(run_import):
@@ -87,10 +80,10 @@ def test_bad_input_exits_2_and_writes_nothing(run_import, args, message):
     assert message in done.stderr
 
 
-def test_a_terminal_is_shown_no_secret(run_import):
+def test_a_terminal_is_shown_no_secret():
     screen, terminal = pty.openpty()
     try:
-        run_import("-", input="@daily job --password=hunter2\n", stdout=terminal)
+        subprocess.run([JOBTICK, "import", "-"], input=b"@daily job --password=hunter2\n", stdout=terminal)
         shown = b""
         while b"missed" not in shown:
             shown += os.read(screen, 10_000)

@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from importlib import resources
 from zoneinfo import ZoneInfo
 
@@ -55,11 +56,19 @@ def test_a_slot_that_has_run_does_not_run_again_where_other_days_off_put_it(rig,
     assert live(rig, at(2, 2)) == []
 
 
+@cache
+def caches_of_timings(module_count):
+    """The argument makes it look again after an import."""
+    timed = ("jobtick.timing", "jobtick.model", "jobtick.store.definitions")
+    modules = [
+        each for name, each in list(sys.modules.items()) if name.startswith(timed) and each is not zones
+    ]
+    return {each for module in modules for each in vars(module).values() if hasattr(each, "cache_clear")}
+
+
 def forget_what_was_worked_out():
-    for name, module in list(sys.modules.items()):
-        timed = name.startswith(("jobtick.timing", "jobtick.model", "jobtick.store.definitions"))
-        for each in vars(module).values() if timed and module is not zones else ():
-            getattr(each, "cache_clear", lambda: None)()
+    for each in caches_of_timings(len(sys.modules)):
+        each.cache_clear()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import os
 import runpy
 import socket
 import sys
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -19,7 +20,9 @@ LOADED = (
     "croniter",
     "cronsim.explain",
     "difflib",
+    "encodings.ascii",
     "encodings.idna",
+    "jobtick.alerts.routing",
     "jobtick.cli",
     "jobtick.cli.listing",
     "jobtick.client.admin",
@@ -83,6 +86,9 @@ def begin(request, connection, streams):
         os.chdir(request["cwd"])
         os.environ.clear()
         os.environ.update(request["env"])
+        time.tzset()
+        if folders := os.environ.get("PYTHONPATH"):
+            sys.path[:] = dict.fromkeys([*map(os.path.abspath, folders.split(os.pathsep)), *sys.path])
         answer(connection, os.getpid())  # only now can its group be signalled
     except OSError as error:
         sys.exit(f"The fork could not begin: {error}")

@@ -15,7 +15,8 @@ from pathlib import Path
 from support.waiting import wait_for
 
 # Variables whose names start so are read as Python starts, or as the server's modules load.
-_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "DYLD_", "OTEL_", "RQ_KEY_PREFIX")
+# A fork reads PYTHONPATH and TZ for itself.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZDIR", "LD_", "DYLD_", "OTEL_", "RQ_KEY_PREFIX")
 
 
 class ForkServer:
@@ -113,7 +114,7 @@ class Fork:
 
 
 def _read_at_start(env):
-    return {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
+    return {name: env[name] for name in env.keys() - {"PYTHONPATH"} if name.startswith(_READ_AT_START)}
 
 
 def _pipe():

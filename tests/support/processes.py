@@ -120,7 +120,7 @@ class Process:
 class Processes:
     """Starts programs, keeps their output in `folder`, and ends them all on `close`.
 
-    With `forks`, a `ForkServer`, jobtick starts from that where it can.
+    With `forks`, a `ForkServer`, `jobtick` and `rq` start from that where they can.
     """
 
     def __init__(self, folder, forks=None):
@@ -165,7 +165,7 @@ class Processes:
 
 
 def _can_fork(argv, env, forks):
-    return argv[0] == str(JOBTICK) and forks is not None and forks.suits(env)
+    return argv[0] in (str(JOBTICK), str(BIN / "rq")) and forks is not None and forks.suits(env)
 
 
 def _process_table(pids=None):

@@ -34,7 +34,7 @@ def make_certificate(folder):
     """One file, with a key and a certificate for `HOSTS` that is its own authority."""
     key, certificate = folder / "key.pem", folder / "services.pem"
     names = ",".join(f"DNS:{host}" for host in HOSTS)
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=stand-in -addext"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=stand-in -addext"
     subprocess.run(
         [*command.split(), f"subjectAltName={names}", "-keyout", key, "-out", certificate],
         check=True,

@@ -43,10 +43,13 @@ def browser():
         pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     # With this feature, Chromium forgets to close a page whose navigation commits just then (its bug 536385539).
-    closable = "--disable-features=RenderDocument"
+    features = ["RenderDocument"]
+    # These prepare parts of a window that nobody sees. Like an emulated GPU, they take seconds of processor time.
+    features += ["PreloadTopChromeWebUI", "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "InitialWebUI"]
+    lean = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(features)}"]
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*quiet, closable])
+        yield playwright.chromium.launch(executable_path=program, args=[*quiet, *lean])
 
 
 @pytest.fixture
