@@ -15,7 +15,7 @@ from redis import Redis
 
 from bench import procfs
 from jobtick.runtime.embedded import EmbeddedServer
-from jobtick.store.assembly import script, script_names
+from jobtick.store.loader import script, script_names
 
 APPS = Path(__file__).parent / "apps"
 Command = Sequence[str | Path]

@@ -37,7 +37,7 @@ def break_compare_and_set():
     """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
     from jobtick.store import assembly
 
-    if COMPARISON.encode() not in assembly.script("slots/apply_plans").source:
+    if COMPARISON.encode() not in assembly.script("schedules/apply_plans").source:
         sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
     sound = assembly._joined
     assembly.script.cache_clear()

@@ -54,32 +54,32 @@ def busy(rig, **fields):
     return hand
 
 
-@scene("changes/upsert")
+@scene("schedules/upsert")
 def creating(rig):
     new = [Schedule("c", every="1m", alert_after="1h", tags=["db"]), Schedule("d", every="1m", paused=True)]
     return lambda: rig.link.run(changes.upsert_all(rig.link, new, Owner("app")))
 
 
-@scene("changes/apply")
+@scene("schedules/apply")
 def changing(rig):
     busy(rig)
     rig.sleep("2m")
     return lambda: rig.jobs.upsert_schedule("a", every="5m", queue="other")
 
 
-@scene("changes/apply")
+@scene("schedules/apply")
 def pausing(rig):
     busy(rig)
     return lambda: vars(rig.jobs.pause("b"))
 
 
-@scene("changes/apply")
+@scene("schedules/apply")
 def pausing_for_a_while(rig):
     busy(rig, tags=["db"])
     return lambda: vars(rig.jobs.pause("a", until="1h", reason="CHG-1"))
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def ending_a_pause(rig):
     rig.jobs.upsert_schedule("a", every="1d", alert_after="2d")
     rig.jobs.pause("a", until="1s")
@@ -87,14 +87,14 @@ def ending_a_pause(rig):
     return lambda: rig.link.run(recovery.fire_timers())
 
 
-@scene("changes/silence")
+@scene("schedules/silence")
 def silencing(rig):
     busy(rig)
     rig.jobs.enqueue("a")
     return lambda: rig.jobs.silence("a", "1h")
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def ending_too_late_and_too_soon(rig):
     hand = busy(rig, max_duration="10s", min_duration="1s", alert_failures=2)
     rig.sleep("11s")
@@ -109,19 +109,19 @@ def followed(rig):
     return rig.take()
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def releasing_followers(rig):
     hand = followed(rig)
     return lambda: hand.finish(value="1", then_take=["jobs"]).ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def skipping_followers(rig):
     hand = followed(rig)
     return lambda: hand.finish("failed").ended
 
 
-@scene("slots/replan")
+@scene("schedules/replan")
 def replanning(rig):
     rig.jobs.upsert_schedule("a", cron="@yearly", alert_after="1h")
     state = json.loads(rig.link.client.hget("jobs:states", "a"))
@@ -130,14 +130,14 @@ def replanning(rig):
     return lambda: rig.link.run(recovery.replan([change], "rules"))
 
 
-@scene("changes/remove")
+@scene("schedules/remove")
 def removing(rig):
     busy(rig, attempts=1).finish("failed", output="text")
     rig.jobs.enqueue("a")
     return lambda: rig.jobs.remove_schedule("a")
 
 
-@scene("changes/remove")
+@scene("schedules/remove")
 def clearing_a_task(rig):
     rig.jobs.enqueue("t", attempts=1)
     rig.work("failed")
@@ -145,19 +145,19 @@ def clearing_a_task(rig):
     return lambda: rig.jobs.remove_schedule("t")
 
 
-@scene("changes/take_sync_turn")
+@scene("schedules/take_sync_turn")
 def pruning(rig):
     busy(rig)
     return lambda: rig.jobs.sync([Schedule("c", every="1m")], group="app", prune=True)
 
 
-@scene("changes/take_sync_turn")
+@scene("schedules/take_sync_turn")
 def recording_a_generation(rig):
     busy(rig)
     return lambda: rig.link.run(sync_turns.check_generation(Owner("app", 7), record=True))
 
 
-@scene("changes/upsert")
+@scene("schedules/upsert")
 def adopting(rig):
     busy(rig)
     rig.jobs.upsert_schedule("by-hand", every="1m")
@@ -165,13 +165,13 @@ def adopting(rig):
     return lambda: rig.link.run(changes.upsert_all(rig.link, taken, Owner("other", 1, adopt=True)))
 
 
-@scene("slots/read_due")
+@scene("schedules/read_due")
 def reading_a_full_batch(rig):
     rig.jobs.upsert_schedule("a", every="1m")
     return lambda: rig.link.run(slots.read_due("ticker", 1))
 
 
-@scene("slots/apply_plans")
+@scene("schedules/apply_plans")
 def ticking(rig):
     busy(rig, overlap="replace")
     rig.jobs.upsert_schedule("once", at=after("2m"), deadline="1h")
@@ -222,13 +222,13 @@ def retrying(rig):
     return lambda: rig.jobs.retry(hand.run.id)
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def succeeding_and_taking(rig):
     hand = busy(rig)
     return lambda: hand.finish(output="text", then_take=["jobs"])
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def overflowing_a_pack(rig):
     rig.jobs.upsert_schedule("a", every="1m", keep_succeeded=11)
     for _ in range(11):
@@ -240,19 +240,19 @@ def overflowing_a_pack(rig):
     return lambda: hand.finish(output="more").ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def failing_for_good(rig):
     hand = busy(rig, attempts=1, keep_failed=0)
     return lambda: hand.finish("failed", output="text")
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def failing_with_a_backoff(rig):
     hand = busy(rig)
     return lambda: hand.finish("failed").ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def taking_past_a_lock_and_a_deadline(rig):
     busy(rig)
     rig.jobs.upsert_schedule("c", every="1h", deadline="1s")
@@ -263,19 +263,19 @@ def taking_past_a_lock_and_a_deadline(rig):
     return lambda: (hand := rig.take(holder="taker")) and hand.run
 
 
-@scene("leases/renew")
+@scene("runs/renew")
 def renewing(rig):
     hand = busy(rig)
     rig.sleep("1s")
     return lambda: hand.renew(process=WORKER, leaving=True)
 
 
-@scene("leases/renew")
+@scene("runs/renew")
 def telling_of_parameters(rig):
     return lambda: rig.link.run(leases.renew(LEASE, WORKER, [], [], [], (), {"login": "user password"}))
 
 
-@scene("changes/upsert")
+@scene("schedules/upsert")
 def creating_with_a_secret(rig):
     return lambda: rig.jobs.upsert_schedule("a", every="1m", task=call(connect, "db1", "made-up"))
 
@@ -285,14 +285,14 @@ def enqueueing_a_secret(rig):
     return lambda: rig.jobs.enqueue(call(connect, "db1", "made-up"))
 
 
-@scene("leases/save_output")
+@scene("runs/save_output")
 def printing(rig):
     hand = busy(rig)
     hand.print("so far", whole=True)
     return lambda: hand.print(", and more")
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def exchanging_a_batch(rig):
     for lock in ("db", None, None, None, "db", "db", None):
         rig.jobs.enqueue("t", lock=lock, attempts=2, backoff="1s")
@@ -303,14 +303,14 @@ def exchanging_a_batch(rig):
     return lambda: rig.link.run(attempts.exchange(hands[0].holder, reports, wanted))
 
 
-@scene("slots/apply_plans")
+@scene("schedules/apply_plans")
 def ticking_a_burst(rig):
     rig.jobs.upsert_schedules(Schedule(f"s{n}", every="1m", queue=f"q{n % 2}", limit=1 + n) for n in range(4))
     plans, _ = plan_batch(rig.link.run(slots.read_due("ticker", 100)))
     return lambda: rig.link.run(slots.apply_plans(plans))
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def packing_a_batch_and_taking_past_a_missed_run(rig):
     rig.jobs.upsert_schedules(
         Schedule(f"s{n:02}", every="1h", deadline="1s" if n == 22 else None) for n in range(25)
@@ -322,7 +322,7 @@ def packing_a_batch_and_taking_past_a_missed_run(rig):
     return lambda: rig.link.run(attempts.exchange(hands[0].holder, reports, wanted))
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def taking_what_is_set_apart(rig):
     for _ in range(3):
         rig.jobs.enqueue("t")
@@ -332,7 +332,7 @@ def taking_what_is_set_apart(rig):
     return lambda: [hand.run for hand in rig.take_many(3, holder="taker", isolated=True)]
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def ending_a_shared_lease(rig):
     for lock in ("db", "db", None):
         rig.jobs.enqueue("t", lock=lock)
@@ -343,13 +343,13 @@ def ending_a_shared_lease(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
-@scene("leases/report_for_children")
+@scene("runs/report_for_children")
 def abandoning(rig):
     hand = busy(rig, attempts=1)
     return lambda: hand.abandon(attempts.Outcome("lost", "It died."), "last words")
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def sweeping(rig):
     busy(rig).renew(process=WORKER)
     rig.jobs.upsert_schedule("once", at=rig.now, forget_after="1m", queue="once")
@@ -365,7 +365,7 @@ def sweeping(rig):
     return lambda: rig.link.run(recovery.sweep(replace(WORKER, role="ticker", name="t")))
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def passing_over_an_heir(rig):
     hand = busy(rig)
     rig.jobs.enqueue("t", lock="db", queue="other")
@@ -375,7 +375,7 @@ def passing_over_an_heir(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
-@scene("recovery/repair")
+@scene("upkeep/repair")
 def repairing(rig):
     hand = busy(rig)
     rig.link.client.delete("jobs:held", "jobs:leases", "jobs:line:lock:db")
@@ -383,7 +383,7 @@ def repairing(rig):
     return lambda: [rig.link.run(recovery.repair()) for _ in range(2)]
 
 
-@scene("alerts/reconcile")
+@scene("monitoring/reconcile")
 def reconciling(rig):
     def reconcile(queue):
         wrong = alerts.Condition("no-worker", None, "Nobody is there.", queue)
@@ -396,13 +396,13 @@ def reconciling(rig):
     return lambda: reconcile("other")
 
 
-@scene("alerts/use_route")
+@scene("monitoring/use_route")
 def using_a_route(rig):
     hold = alerts.Hold("route", "watchdog", 1000)
     return lambda: rig.link.run(hold.save("1 watchdog", {"failed:a": "1 1", "failed:b": None}, "so far"))
 
 
-@scene("processes/leave")
+@scene("upkeep/leave")
 def leaving(rig):
     busy(rig).renew(process=WORKER)
     return lambda: rig.link.run(processes.leave(WORKER))
@@ -440,20 +440,20 @@ def replacing_a_retrying_run(rig):
     return lambda: rig.jobs.enqueue("t", key="k", replace=True)
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def moving_lines_and_releasing_a_successor(rig):
     hand, _ = limited(rig)
     rig.jobs.enqueue("t", key="0", replace=True)
     return lambda: hand.finish("failed", output="text", then_take=["jobs"]).ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def putting_off(rig):
     hand, _ = limited(rig)
     return lambda: hand.finish("later", wait=5000).ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def resolving_a_predecessor_and_dropping_the_oldest(rig):
     fields = {"key": "k", "replace": True, "attempts": 1, "keep_succeeded": 1}
     for result in ("succeeded", "failed"):
@@ -466,7 +466,7 @@ def resolving_a_predecessor_and_dropping_the_oldest(rig):
     return lambda: hand.finish(value="7").ended
 
 
-@scene("attempts/report_and_take")
+@scene("runs/report_and_take")
 def dropping_several_of_the_oldest(rig):
     for keep_for in (None, "1h", None, None, None, None):
         rig.jobs.enqueue("t", keep_succeeded=2, keep_for=keep_for)
@@ -523,7 +523,7 @@ def counting_an_hour_too_many(rig):
     return lambda: rig.jobs.cancel(run.id)
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def opening_a_rate_and_expiring(rig):
     rig.jobs.enqueue("old", key="k", keep_for="10s", rate="1/s")
     rig.work()
@@ -546,27 +546,27 @@ def claim(rig, **options):
     return lambda: rig.link.run(external.claim(rig.link, "e", attempts.Holder("host", LEASE), **options))
 
 
-@scene("external/claim")
+@scene("runs/claim")
 def claiming_past_an_unclaimed_slot_and_a_dead_caller(rig):
     called(rig)
     rig.sleep("2m")
     return claim(rig, reap=True)
 
 
-@scene("external/claim")
+@scene("runs/claim")
 def claiming_behind_a_lock(rig):
     busy(rig)
     rig.jobs.upsert_schedule("e", every="1m", external=True, command="true", lock="db")
     return claim(rig)
 
 
-@scene("external/attend")
+@scene("runs/attend")
 def reporting_for_exec(rig):
     caller = called(rig)
     return lambda: caller.finish(output="text")
 
 
-@scene("external/attend")
+@scene("runs/attend")
 def retrying_inside_exec(rig):
     caller = called(rig, attempts=2, backoff="1s")
     caller.finish("failed")
@@ -574,14 +574,14 @@ def retrying_inside_exec(rig):
     return caller.attend
 
 
-@scene("external/attend")
+@scene("runs/attend")
 def leaving_between_attempts(rig):
     caller = called(rig, attempts=2)
     caller.finish("failed")
     return lambda: caller.attend(leaving="its jobtick exec got SIGTERM")
 
 
-@scene("recovery/sweep")
+@scene("upkeep/sweep")
 def losing_callers(rig):
     first = called(rig, overlap="queue")
     rig.sleep("1m")
@@ -592,7 +592,7 @@ def losing_callers(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
-@scene("migration/advance")
+@scene("migrations/advance")
 def migrating(rig):
     restore(
         rig.link.client, json.loads((Path(__file__).parents[1] / "fixtures" / "format-1.json").read_text())

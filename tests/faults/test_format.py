@@ -8,7 +8,7 @@ import pytest
 from faults.observing import contents
 from fixtures.keyspace import restore
 from jobtick import StoreError
-from jobtick.store.assembly import script_names
+from jobtick.store.loader import script_names
 from jobtick.store.monitoring import alerts
 from jobtick.store.scripts import Call
 from support.rig import after
@@ -90,7 +90,7 @@ def test_every_script_refuses_a_newer_format(redis, rig, sample):
 
     redis.hset("jobs:meta", "format", 3)
     before, scripts = contents(redis), script_names()
-    assert "slots/apply_plans" in scripts
+    assert "schedules/apply_plans" in scripts
     for script in scripts:
         with pytest.raises(StoreError, match="is in format 3"):
             rig.link.run(call(script))

@@ -16,7 +16,7 @@ from faults.observing import contents
 from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
-from jobtick.store.assembly import script, script_names
+from jobtick.store.loader import script, script_names
 from jobtick.store.connection import link
 from support import invariants
 from support.rig import Rig
@@ -31,7 +31,7 @@ def test_every_script_that_writes_has_a_scene(redis):
         for name in script_names()
         if writes & set(re.findall("'([A-Z]+)'", script(name).source.decode()))
     }
-    writers.remove("survey/read")  # it only asks whether a write would be taken
+    writers.remove("monitoring/read_snapshot")  # it only asks whether a write would be taken
     assert writers == {name for name, _ in SCENES.values()}
 
 

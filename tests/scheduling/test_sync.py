@@ -143,11 +143,11 @@ def test_a_dry_run_and_a_refused_sync_record_no_generation(jobs):
     assert jobs.sync(hourly("a"), group="api", generation=1).created == ["a"]
 
 
-@pytest.mark.parametrize("script", ["changes/upsert", "changes/apply", "changes/remove"])
+@pytest.mark.parametrize("script", ["schedules/upsert", "changes/apply", "changes/remove"])
 def test_each_batch_checks_the_generation(jobs, script):
     jobs.sync(hourly("kept", "newer"), group="api")
-    wanted = [Schedule("kept", every="9h")] if script == "changes/apply" else hourly("kept")
-    wanted += hourly("old") if script == "changes/upsert" else []
+    wanted = [Schedule("kept", every="9h")] if script == "schedules/apply" else hourly("kept")
+    wanted += hourly("old") if script == "schedules/upsert" else []
 
     def overtaken(operation, answer=None):
         while True:

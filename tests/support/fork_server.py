@@ -46,7 +46,7 @@ def load():
     gc.disable()
     for name in LOADED:
         importlib.import_module(name)
-    from jobtick.store.assembly import script, script_names
+    from jobtick.store.loader import script, script_names
 
     for name in script_names():
         script(name)

@@ -13,7 +13,7 @@ from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store import definitions
-from jobtick.store.assembly import script
+from jobtick.store.loader import script
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
 from jobtick.store.schedules import slots
@@ -165,7 +165,7 @@ def run_ticker(url: "str | Redis | None", prefix: str | None, log: EventLog, sto
 
 def _tick_until_stopped(link: Link, wakeup: Wakeup, log: EventLog, stop: Stop) -> None:
     ticker, outage = Ticker(link, log), Outage(log)
-    script("slots/apply_plans")  # assembled now, so that the first slot does not wait for that
+    script("schedules/apply_plans")  # assembled now, so that the first slot does not wait for that
     log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
     sweep_at = 0.0
     while not stop.requests:

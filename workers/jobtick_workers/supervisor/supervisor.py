@@ -13,7 +13,7 @@ from jobtick.runtime.log import EventLog
 from jobtick.runtime.masking import known
 from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop
-from jobtick.store.assembly import script
+from jobtick.store.loader import script
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick.store.records import Process
@@ -81,7 +81,7 @@ class Supervisor:
     def _announce(self) -> None:
         settings = self._settings
         self._link.run(server_time())
-        script("attempts/report_and_take")  # assembled once here, and not in each child
+        script("runs/report_and_take")  # assembled once here, and not in each child
         self._take_over_process()
         self._log(
             "started",

@@ -10,7 +10,7 @@ import redis.asyncio
 from hiredis import pack_command
 
 from jobtick.errors import StoreError
-from jobtick.store.assembly import script
+from jobtick.store.loader import script
 from jobtick.store.connection.address import Server, pools_of, reach
 from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.loops import PerLoop, close_with_loop

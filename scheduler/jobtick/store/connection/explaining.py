@@ -5,7 +5,7 @@ import re
 from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
-from jobtick.store.assembly import script
+from jobtick.store.loader import script
 from jobtick.store.connection.address import ESCAPING
 from jobtick.store.constants import FORMAT, MIGRATING, OLD_FORMAT
 from jobtick.store.scripts import Call

@@ -9,7 +9,7 @@ import redis
 from hiredis import pack_command
 
 from jobtick.errors import StoreError
-from jobtick.store.assembly import script
+from jobtick.store.loader import script
 from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
 from jobtick.store.migrations.migration import migrate

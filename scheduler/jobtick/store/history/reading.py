@@ -122,7 +122,7 @@ def get_run(id: str) -> Operation[Run | None]:
 
 def definition_of_run(run_id: str) -> Operation[RunDefinition | None]:
     """`None` for slots that became no run, and for a run that is not on record."""
-    answer = yield Call("history/read_making", {"run": run_id})
+    answer = yield Call("history/read_definition", {"run": run_id})
     if not (definition := answer.get("definition")):
         return None
     upstream = {}

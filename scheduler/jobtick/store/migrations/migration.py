@@ -34,7 +34,7 @@ def migrate(session: Session, on_progress: Callable[[int], object] = lambda done
 
 
 def _step(session: Session, request: dict[str, Any]) -> Operation[dict[str, Any]]:
-    answer: dict[str, Any] = yield Call("migration/advance", {**request, "migrating": True})
+    answer: dict[str, Any] = yield Call("migrations/advance", {**request, "migrating": True})
     if answer.get("older") or answer.get("leases"):
         raise StoreError(
             f'The data under the prefix "{session.prefix}" at {session.address} is in format {answer["format"]}, and '

@@ -94,14 +94,14 @@ def reconcile(
     if closing:
         request |= {"cursor": closing.cursor, "seen": dict.fromkeys(closing.seen, True)}
         request["unsure"] = dict.fromkeys(closing.unsure, True)
-    return str((yield Call("alerts/reconcile", request))["cursor"])
+    return str((yield Call("monitoring/reconcile", request))["cursor"])
 
 
 def read_news(after: str, most: int) -> Operation[tuple[list[Announcement], str]]:
     """The announcements after a position, and the position of the last."""
     news: list[Announcement] = []
     for _ in range(0, most, _PAGE):
-        page = (yield Call("alerts/read_news", {"after": after, "most": _PAGE}))["announcements"]
+        page = (yield Call("monitoring/read_news", {"after": after, "most": _PAGE}))["announcements"]
         for each in page:
             after = each["position"]
             with suppress(*definitions.DAMAGE):
@@ -117,13 +117,13 @@ def read_subjects(keys: Sequence[str], *, whole: bool = False) -> Operation[list
     """Unless it is `whole`, an incident comes without its output."""
     found: list[Subject] = []
     for offset in range(0, len(keys), _PAGE):
-        answer = yield Call("alerts/read_open", {"keys": keys[offset : offset + _PAGE], "whole": whole})
+        answer = yield Call("monitoring/read_open", {"keys": keys[offset : offset + _PAGE], "whole": whole})
         found += map(_subject, answer["found"])
     return found
 
 
 def scan_subjects(hash: str, cursor: str) -> Operation[tuple[list[Subject], str]]:
-    answer = yield Call("alerts/read_open", {"hash": hash, "cursor": cursor})
+    answer = yield Call("monitoring/read_open", {"hash": hash, "cursor": cursor})
     return list(map(_subject, answer["found"])), answer["cursor"]
 
 
@@ -185,7 +185,7 @@ class Hold(NamedTuple):
         )
 
     def _use(self, **request: object) -> Operation[dict[str, Any]]:
-        answer: dict[str, Any] = yield Call("alerts/use_route", present(**self._asdict(), **request))
+        answer: dict[str, Any] = yield Call("monitoring/use_route", present(**self._asdict(), **request))
         if answer.get("taken"):
             raise RouteTakenError
         return answer

@@ -139,7 +139,7 @@ def read(id: str | None, limit: int) -> Operation[Audit]:
     for log in ("definitions", "actions"):
         number: int | None = 0
         while number is not None:
-            answer = yield Call("audit/read", {**request, "log": log, "from": number})
+            answer = yield Call("monitoring/read_audit", {**request, "log": log, "from": number})
             times = [_add(calls, part) for part in answer["parts"]]
             if not number and answer["first"] > 1:
                 cut_at += times[:1]
@@ -167,7 +167,7 @@ class _Log:
 
     def fill(self, request: dict[str, Any]) -> Operation[None]:
         while not self.parts and self.next != 0:
-            answer = yield Call("audit/read_back", present(**request, log=self.name, **{"from": self.next}))
+            answer = yield Call("monitoring/read_audit_back", present(**request, log=self.name, **{"from": self.next}))
             self.next, self.now = answer["next"], answer["now"]
             for part in answer["parts"]:
                 with suppress(*definitions.DAMAGE):

@@ -16,7 +16,7 @@ def read(
     subjects += ({"task": name} for name in tasks)
     texts: list[str | None] = []
     while len(texts) < len(subjects):
-        texts += (yield Call("secret_sources/read", {"subjects": subjects[len(texts) :]}))["texts"]
+        texts += (yield Call("monitoring/read_secret_sources", {"subjects": subjects[len(texts) :]}))["texts"]
     owners = len(schedules) + len(runs)
     stored = {task: text for task, text in zip(tasks, texts[owners:], strict=True) if text}
     return Sources([*map(_env, texts[:owners])], parameters.of(tasks) | stored)

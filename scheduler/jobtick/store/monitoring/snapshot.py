@@ -103,7 +103,7 @@ class Snapshot:
 
 
 def survey(queue: str | None = None) -> Operation[Snapshot]:
-    answer = yield Call("survey/read", present(most=MOST, queue=queue))
+    answer = yield Call("monitoring/read_snapshot", present(most=MOST, queue=queue))
     now, stats = answer["now"], {name: int(value) for name, value in answer["stats"].items()}
     processes = sorted(
         (Process.from_record(json.loads(text)) for text in answer["processes"] if text),
@@ -177,7 +177,7 @@ class Hours(NamedTuple):
 
 
 def hourly_endings() -> Operation[Hours]:
-    answer = yield Call("survey/read_stats", {})
+    answer = yield Call("monitoring/read_stats", {})
     found = _by_hour(answer["stats"])
     endings = {hour: counts for hour, counts in found.items() if hour}
     upgraded = None in found and 0 not in found
@@ -195,7 +195,7 @@ def _by_hour(stats: dict[str, int]) -> dict[int | None, Counter[str]]:
 
 def more_troubles(place: Place, noted_too: bool = False) -> Operation[tuple[Troubles, Place]]:
     """Some that no watchdog has noted, and where to go on from, which at the end is the start again."""
-    answer = yield Call("survey/page", {"most": MOST, "noted_too": noted_too, **place._asdict()})
+    answer = yield Call("monitoring/read_troubles", {"most": MOST, "noted_too": noted_too, **place._asdict()})
     return _troubles(answer), Place((place.offset + MOST) * answer["more"], answer["cursor"])
 
 

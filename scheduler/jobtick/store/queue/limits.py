@@ -63,13 +63,13 @@ class Line(NamedTuple):
 
 
 def limits(most: int) -> Operation[dict[LineKind, Limits]]:
-    answer = yield Call("lines/list", {"most": _LOOKED_AT})
+    answer = yield Call("queue/list_limits", {"most": _LOOKED_AT})
     found: dict[LineKind, Limits] = {}
     for kind in ("lock", "rate"):
         waiting, listed = answer[kind]["waiting"], list[Standing]()
         names = sorted(waiting, key=lambda name: (-waiting[name], name))[:most]
         for offset in range(0, len(names), _BATCH):
-            read = yield Call("lines/read", {"kind": kind, "names": names[offset : offset + _BATCH]})
+            read = yield Call("queue/read_status", {"kind": kind, "names": names[offset : offset + _BATCH]})
             listed += map(_standing, read["standings"])
         found[kind] = Limits(listed, max(answer[kind]["known"], len(waiting)))
     return found
@@ -77,7 +77,7 @@ def limits(most: int) -> Operation[dict[LineKind, Limits]]:
 
 def line(kind: LineKind, name: str, offset: int, count: int) -> Operation[Line]:
     request = {"kind": kind, "names": [name], "offset": offset, "count": count, "holders": _MOST_HOLDERS}
-    answer = yield Call("lines/read", request)
+    answer = yield Call("queue/read_status", request)
     runs = yield from read_runs(list(answer["ids"]), RunState.QUEUED)
     return Line(answer["now"], _standing(answer["standings"][0]), runs)
 
@@ -86,7 +86,7 @@ def obstacles(run_ids: Sequence[str]) -> Operation[dict[str, Obstacle]]:
     """For those of the runs that are queued or retrying."""
     found = {}
     for offset in range(0, len(run_ids), _BATCH):
-        answer = yield Call("lines/read_obstacles", {"ids": run_ids[offset : offset + _BATCH]})
+        answer = yield Call("queue/read_obstacles", {"ids": run_ids[offset : offset + _BATCH]})
         for id, each in answer["found"].items():
             each["limit"] = _standing(each["limit"]) if "limit" in each else None
             each["behind"] = _outline(each["behind"]) if "behind" in each else None

@@ -159,7 +159,7 @@ def exchange(
             for name in ("claim", "notices", "count", "isolated", "company", "crowd")
             if options[name]
         }
-    answer = yield Call("attempts/report_and_take", request, tuple(texts), meanwhile)
+    answer = yield Call("runs/report_and_take", request, tuple(texts), meanwhile)
     now = answer["now"]
     ended = [
         decode_ended(each, report.lane, now) for each, report in zip(answer["ended"], reports, strict=True)

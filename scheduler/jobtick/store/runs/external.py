@@ -67,7 +67,7 @@ def claim(
         if slot > now:
             return Early(slot, slot - now)
         request = {**_plan(found, timing, slot), "holder": holder.name, "lease": holder.lease}
-        answer = yield Call("external/claim", request | present(reap=reap or None))
+        answer = yield Call("runs/claim", request | present(reap=reap or None))
         if answer["status"] == "claimed":
             return _standing(answer)
         if answer["status"] == "lapsed":
@@ -127,7 +127,7 @@ def attend(
         report=report and encode_report(report, texts),
         leaving=leaving,
     )
-    return _standing((yield Call("external/attend", request, tuple(texts))))
+    return _standing((yield Call("runs/attend", request, tuple(texts))))
 
 
 def _standing(answer: dict[str, Any]) -> Standing:

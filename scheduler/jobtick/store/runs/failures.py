@@ -45,7 +45,7 @@ def read_failures(task: str, failed_by: int | None, offset: int, count: int) -> 
         request = present(
             task=check_name(task, "task"), failed_by=failed_by, offset=offset, count=end - offset
         )
-        answer = yield Call("tasks/read_errors", request)
+        answer = yield Call("runs/read_errors", request)
         for each in answer["failures"]:
             found[each["id"]] = Failure(each["id"], each["at"], each["error"], "active" in each)
         if failed_by is None:  # after a step back in the clock, the newest may be later than now
@@ -76,7 +76,7 @@ def retry(id: str, latest: bool = False, by: By | None = None) -> Operation[Retr
 
 
 def _refuse_if_external(id: str) -> Operation[None]:
-    [stored] = (yield Call("catalog/read", {"ids": [id]}))["schedules"]
+    [stored] = (yield Call("schedules/read", {"ids": [id]}))["schedules"]
     if definitions.stored_fields(stored["definition"] or "").get("external"):
         raise external_refusal(id, "retry")
 
@@ -108,7 +108,7 @@ def retry_failed(
     first, by = 0 if since is None else read_moment(since, "since"), by or new_call()
     failed_at: dict[str, int] = {}
     while True:
-        answer = yield Call("tasks/scan_failures", request)
+        answer = yield Call("runs/scan_failures", request)
         words = list(answer["failures"])
         failed_at.update(zip(words[::2], map(int, words[1::2]), strict=True))
         if (cursor := answer["cursor"]) == "0":

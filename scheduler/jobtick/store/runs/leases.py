@@ -78,7 +78,7 @@ def renew(
         isolated=isolated_queues,
         parameters=parameters or None,
     )
-    answer = yield Call("leases/renew", request)
+    answer = yield Call("runs/renew", request)
     return Renewal(
         set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["isolated"]
     )
@@ -94,7 +94,7 @@ def save_output(outputs: Sequence[LiveOutput]) -> Operation[None]:
         )
         for each in outputs
     ]
-    yield Call("leases/save_output", {"outputs": entries}, tuple(each.text for each in outputs))
+    yield Call("runs/save_output", {"outputs": entries}, tuple(each.text for each in outputs))
 
 
 def report_for_children(
@@ -109,5 +109,5 @@ def report_for_children(
         ],
         "queues": queues,
     }
-    answer = yield Call("leases/report_for_children", request, tuple(texts))
+    answer = yield Call("runs/report_for_children", request, tuple(texts))
     return Cleared([decode_ended(each, 0, answer["now"]) for each in answer["ended"]], set(answer["holders"]))

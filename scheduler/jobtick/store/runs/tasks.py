@@ -108,14 +108,14 @@ def read_tasks(names: Sequence[str]) -> Operation[list[StoredTask]]:
     """Those of the tasks that have been enqueued."""
     found: list[StoredTask] = []
     for offset in range(0, len(names), PAGE):
-        answer = yield Call("tasks/read", {"names": names[offset : offset + PAGE]})
+        answer = yield Call("runs/read_tasks", {"names": names[offset : offset + PAGE]})
         found += (_task(each, answer["now"]) for each in answer["tasks"])
     return found
 
 
 def page_of_tasks(offset: int, count: int) -> Operation[tuple[list[StoredTask], int]]:
     """Some of the tasks that have been enqueued, in order of name, and how many there are in all."""
-    answer = yield Call("tasks/read", {"offset": offset, "count": count})
+    answer = yield Call("runs/read_tasks", {"offset": offset, "count": count})
     return [_task(each, answer["now"]) for each in answer["tasks"]], answer["total"]
 
 

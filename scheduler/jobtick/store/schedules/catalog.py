@@ -17,7 +17,7 @@ View = Literal["all", "active", "paused", "finished", "failing"]
 
 
 def server_time() -> Operation[int]:
-    return int((yield Call("catalog/read", {"ids": []}))["now"])
+    return int((yield Call("schedules/read", {"ids": []}))["now"])
 
 
 def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[StoredSchedule | Broken]]:
@@ -26,7 +26,7 @@ def read_schedules(session: Session, ids: Sequence[str]) -> Operation[list[Store
     done = 0
     while done < len(ids):
         asked = ids[done : done + PAGE]
-        answer = yield Call("catalog/read", {"ids": asked})
+        answer = yield Call("schedules/read", {"ids": asked})
         for id, texts in zip(asked, answer["schedules"], strict=False):
             if schedule := _decode(session, id, texts, answer["now"]):
                 found.append(schedule)
@@ -73,7 +73,7 @@ def require_stored(session: Session, id: str) -> Operation[Stored]:
 
 def read_stored(session: Session, ids: Sequence[str]) -> Operation[list[Stored | Broken | None]]:
     """What is under the first of these ids, and under as many more as fit in one answer."""
-    answer = yield Call("catalog/read", {"ids": ids})
+    answer = yield Call("schedules/read", {"ids": ids})
     return [
         Stored(schedule, texts["definition"], json.loads(texts["state"]), answer["now"])
         if isinstance(schedule := _decode(session, id, texts, answer["now"]), StoredSchedule)
@@ -111,7 +111,7 @@ def all_ids(
     ids: set[str] = set()
     cursor = "0"
     while True:
-        answer = yield Call("catalog/scan", {**request, "cursor": cursor})
+        answer = yield Call("schedules/scan", {**request, "cursor": cursor})
         ids.update(map(public_id, answer["ids"]))
         if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
             return sorted(ids)
@@ -119,7 +119,7 @@ def all_ids(
 
 def page_ids(view: View, offset: int, count: int, tag: str | None = None) -> Operation[tuple[list[str], int]]:
     """Some ids of a view, by next slot or newest failure, and how many it has in all."""
-    answer = yield Call("catalog/page", present(view=view, offset=offset, count=count, tag=tag))
+    answer = yield Call("schedules/page", present(view=view, offset=offset, count=count, tag=tag))
     return [public_id(id) for id in answer["ids"]], answer["total"]
 
 
@@ -136,7 +136,7 @@ def search(
     found: dict[str, View] = {}
     cursor = "0"
     while True:
-        answer = yield Call("catalog/search", present(view=view, text=text, cursor=cursor, tag=tag))
+        answer = yield Call("schedules/search", present(view=view, text=text, cursor=cursor, tag=tag))
         found.update(zip(map(public_id, answer["ids"]), answer["views"], strict=True))
         if (cursor := answer["cursor"]) == "0" or len(found) > most:
             return dict(sorted(found.items())[:most]), len(found) <= most
@@ -144,11 +144,11 @@ def search(
 
 def scan_due(due_by: int, cursor: str) -> Operation[tuple[list[str], str]]:
     """One step through the schedules whose next run is due by then. The cursor is "0" at the start and the end."""
-    answer = yield Call("catalog/scan", {"due_by": due_by, "cursor": cursor})
+    answer = yield Call("schedules/scan", {"due_by": due_by, "cursor": cursor})
     return list(answer["ids"]), answer["cursor"]
 
 
 def sample_due(span: int, most: int) -> Operation[Sample]:
     """An even pick of the schedules whose next run is due within `span` ms."""
-    answer = yield Call("catalog/sample", {"span": span, "most": most})
+    answer = yield Call("schedules/sample", {"span": span, "most": most})
     return Sample(list(answer["ids"]), answer["total"], answer["now"])

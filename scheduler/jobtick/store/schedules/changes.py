@@ -108,7 +108,7 @@ def _upsert_batch(
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
         if named:
             request["parameters"] = named
-        answer = unless_stale((yield Call("changes/upsert", request, meanwhile=meanwhile)))
+        answer = unless_stale((yield Call("schedules/upsert", request, meanwhile=meanwhile)))
         differing = []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             schedule, status = entry[0], result["status"]
@@ -122,7 +122,7 @@ def _upsert_batch(
             changing = [entry[0] for entry, _, _ in differing]
             changes = [_update(*each, answer["now"], known) for each in differing]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
-            answer = unless_stale((yield Call("changes/apply", request)))
+            answer = unless_stale((yield Call("schedules/apply", request)))
             for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
                 if result["status"] == "changed":
                     results[schedule.id] = UpsertResult(
@@ -222,11 +222,11 @@ def remove(
     """In a group's turn, only a schedule of that group is removed."""
     request = {"id": check_name(id, "id"), "by": by or new_call()}
     owned = {**(owner.fields() if owner else {}), **(turn._asdict() if turn else {})}
-    answer = first = unless_stale((yield Call("changes/remove", {**request, **owned})))
+    answer = first = unless_stale((yield Call("schedules/remove", {**request, **owned})))
     if turn and first.get("out_of_turn"):
         raise TurnLostError(turn.group)
     while answer.get("more"):
-        answer = yield Call("changes/remove", {**request, "going_on": answer["more"]})
+        answer = yield Call("schedules/remove", {**request, "going_on": answer["more"]})
     return bool(first.get("existed"))
 
 

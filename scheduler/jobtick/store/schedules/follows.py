@@ -22,7 +22,7 @@ class Neighbours(NamedTuple):
 
 
 def neighbours(id: str) -> Operation[Neighbours]:
-    [found] = (yield Call("catalog/read_follows", {"ids": [id]}))["found"]
+    [found] = (yield Call("schedules/read_follows", {"ids": [id]}))["found"]
     return Neighbours(*(list(found[name]) for name in Neighbours._fields))
 
 
@@ -39,7 +39,7 @@ def check_follows(schedules: Sequence[Schedule]) -> Operation[None]:
     while unread:
         asked, unread = unread[:_PAGE], unread[_PAGE:]
         for id, found in zip(
-            asked, (yield Call("catalog/read_follows", {"ids": asked}))["found"], strict=True
+            asked, (yield Call("schedules/read_follows", {"ids": asked}))["found"], strict=True
         ):
             followers[id].update(each for each in found["followers"] if each not in given)
             graph[id] = given.get(id, tuple(found["follows"]))

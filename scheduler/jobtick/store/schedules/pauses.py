@@ -86,7 +86,7 @@ def set_paused(
         if not planned:
             continue
         defer = any(conflicts[each["id"]] > 1 for each in planned)
-        answer = yield Call("changes/apply", {"changes": planned, "by": by, "defer_tickers": defer})
+        answer = yield Call("schedules/apply", {"changes": planned, "by": by, "defer_tickers": defer})
         again = [each["id"] for each in planned[len(answer["results"]) :]]
         for change, result in zip(planned, answer["results"], strict=False):
             id = change["id"]
@@ -174,5 +174,5 @@ def set_silence(session: Session, ids: Sequence[str], ends: int | None, by: By) 
     by = yield from _with_reason_masked(session, ids, by)
     for offset in range(0, len(ids), _BATCH):
         request = present(ids=ids[offset : offset + _BATCH], ends=ends, by=by, **_until(None, ends))
-        found += (yield Call("changes/silence", request))["found"]
+        found += (yield Call("schedules/silence", request))["found"]
     return found

@@ -36,7 +36,7 @@ class Recheck:
             self._steps_left = float("inf") if changed else _STEPS_AT_START
         if not self._steps_left:
             return recovery.Chores([], False)
-        answer = yield Call("slots/scan", {"cursor": self._cursor})
+        answer = yield Call("schedules/scan_slots", {"cursor": self._cursor})
         changes: list[dict[str, Any]] = []
         for each in answer["schedules"]:
             with suppress(*definitions.DAMAGE):  # it is reported when it falls due

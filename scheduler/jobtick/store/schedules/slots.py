@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 
 
 def read_due(ticker: str, most: int) -> Operation[Reading]:
-    answer = yield Call("slots/read_due", {"ticker": ticker, "most": most})
+    answer = yield Call("schedules/read_due", {"ticker": ticker, "most": most})
     schedules = list(map(_due, *(answer.get(name, ()) for name in ("ids", "states", "timings"))))
     return Reading(
         answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"), answer.get("among", 0)
@@ -103,6 +103,6 @@ def apply_plans(
             request["gap"] = plan.gap._asdict()
         requests.append(request)
     faults = [{"id": due.id, "state": due.state, "reason": fault.reason} for due, fault in broken]
-    answer = yield Call("slots/apply_plans", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
+    answer = yield Call("schedules/apply_plans", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
     damaged = [Entry(id, "", BROKEN, "its state is damaged") for id in answer["damaged"]]
     return [Entry(*entry) for entry in answer["entries"]] + damaged

@@ -44,7 +44,7 @@ def unless_stale(answer: dict[str, Any]) -> dict[str, Any]:
 def check_generation(owner: Owner, record: bool) -> Operation[None]:
     if owner.generation is not None:
         step = "record" if record else "check"
-        unless_stale((yield Call("changes/take_sync_turn", {**owner.fields(), "step": step})))
+        unless_stale((yield Call("schedules/take_sync_turn", {**owner.fields(), "step": step})))
 
 
 class Turn(NamedTuple):
@@ -74,4 +74,4 @@ def leave(turn: Turn) -> Operation[None]:
 
 
 def _step(turn: Turn, step: str) -> Operation[bool]:
-    return bool((yield Call("changes/take_sync_turn", {**turn._asdict(), "step": step})).get("held"))
+    return bool((yield Call("schedules/take_sync_turn", {**turn._asdict(), "step": step})).get("held"))

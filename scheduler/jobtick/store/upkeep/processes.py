@@ -29,4 +29,4 @@ def this_process(role: Role, patience: int) -> Process:
 
 
 def leave(process: Process) -> Operation[None]:
-    yield Call("processes/leave", {"name": process.name})
+    yield Call("upkeep/leave", {"name": process.name})

@@ -21,19 +21,19 @@ class Chores(NamedTuple):
 
 
 def sweep(process: Process | None) -> Operation[Chores]:
-    return _chores(Call("recovery/sweep", present(process=process and present(**vars(process)))))
+    return _chores(Call("upkeep/sweep", present(process=process and present(**vars(process)))))
 
 
 def fire_timers() -> Operation[Chores]:
-    return _chores(Call("recovery/sweep", {"timers_only": True}))
+    return _chores(Call("upkeep/sweep", {"timers_only": True}))
 
 
 def repair() -> Operation[Chores]:
-    return _chores(Call("recovery/repair", {}))
+    return _chores(Call("upkeep/repair", {}))
 
 
 def replan(changes: list[dict[str, Any]], checked: str | None) -> Operation[Chores]:
-    return _chores(Call("slots/replan", present(changes=changes, checked=checked)))
+    return _chores(Call("schedules/replan", present(changes=changes, checked=checked)))
 
 
 def _chores(call: Call) -> Operation[Chores]:

@@ -16,7 +16,7 @@ def live_workers() -> Operation[list[Worker]]:
     held: dict[str, set[str]] = defaultdict(set)
     cursor = "0"
     while True:
-        answer = yield Call("processes/read", {"cursor": cursor})
+        answer = yield Call("upkeep/read_processes", {"cursor": cursor})
         for each in answer["held"]:
             held[each["supervisor"] or each["holder"]].add(each["work"])
         if (cursor := answer["cursor"]) == "0":
