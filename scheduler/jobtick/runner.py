@@ -18,7 +18,7 @@ from jobtick.model.keywords import Duration
 from jobtick.model.values import check_count, invalid
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.store.connection.link import Link
-from jobtick.store.schedules.catalog import server_time
+from jobtick.store.migrations.migration import migrate
 from jobtick.timing.durations import parse_duration
 from jobtick_workers.settings import Settings, read_queues
 
@@ -110,7 +110,7 @@ class Runner:
             raise StateError("This Runner is running already. Leave its block first, or make another.")
         try:
             with closing(self._link) as link:
-                link.run(server_time())
+                link.run(migrate(link))
             settings = replace(self._settings, server=link.server, prefix=link.prefix)
             surroundings.task.set(
                 Place(link.server, link.prefix)

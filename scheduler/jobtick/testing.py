@@ -33,7 +33,7 @@ from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import LEASE
 from jobtick.store.history import reading
-from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.runs import attempts
 from jobtick.store.runs.attempts import Holder, Wanted
 from jobtick.store.schedules.catalog import server_time
@@ -174,7 +174,7 @@ def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
 
 
 def _work(link: Link, executor: Executor, holder: Holder) -> Iterator[Run]:
-    wanted = Wanted([0], [queue.name for queue in link.run(survey()).queues])
+    wanted = Wanted([0], [queue.name for queue in link.run(take_snapshot()).queues])
     while (reply := link.run(attempts.exchange(holder, (), wanted))).taken or reply.more:
         for work in reply.taken:
             if isinstance(work, attempts.PlainJob):

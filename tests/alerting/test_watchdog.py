@@ -7,7 +7,7 @@ import pytest
 from jobtick import Schedule, Scheduler
 from jobtick.runtime.log import EventLog
 from jobtick.services.watchdog import Watchdog
-from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.monitoring.snapshot import take_snapshot
 from support.rig import Rig
 from support.waiting import wait_for
 
@@ -242,7 +242,7 @@ def test_a_watchdog_that_missed_the_recovery_does_not_tell_of_the_emptying_again
     watchdog = Watchdog(jobs._link, [], 1, None, EventLog("watchdog"))
 
     def look():
-        return watchdog._notice_emptying(jobs._link.run(survey()))
+        return watchdog._notice_emptying(jobs._link.run(take_snapshot()))
 
     jobs.upsert_schedule("a", cron="@yearly")
     assert look() is None

@@ -16,8 +16,8 @@ from faults.observing import contents
 from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
-from jobtick.store.loader import script, script_names
 from jobtick.store.connection import link
+from jobtick.store.loader import script, script_names
 from support import invariants
 from support.rig import Rig
 

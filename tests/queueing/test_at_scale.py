@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from jobtick import Schedule, call
-from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.monitoring.snapshot import take_snapshot
 from queueing import tasks
 from support.waiting import wait_for
 
@@ -84,7 +84,9 @@ def test_two_thousand_schedules_keep_to_a_servers_rate(jobs, redis, ticker, work
         due, work = datetime.now(UTC) + timedelta(seconds=1), call(tasks.fetch, server.server_port)
         ids = [f"user:{number}" for number in range(2000)]
         jobs.upsert_schedules(Schedule(id, at=due, task=work, rate="50/s", attempts=1) for id in ids)
-        wait_for(lambda: jobs._link.run(survey()).endings.get("succeeded") == 2000, "all to succeed", 150)
+        wait_for(
+            lambda: jobs._link.run(take_snapshot()).endings.get("succeeded") == 2000, "all to succeed", 150
+        )
         server.shutdown()
     attempts = [each for id in ids for each in jobs.runs(id)[0].attempts]
     starts = sorted(each.started_at for each in attempts)

@@ -90,7 +90,7 @@ def test_among_many_queues_a_survey_still_sees_runs_and_stock_workers(jobs, rig,
     rig.tick("1s", times=3)
     found = {
         each.name: (each.depth, each.oldest_wait, each.workers)
-        for each in rig.link.run(snapshot.survey()).queues
+        for each in rig.link.run(snapshot.take_snapshot()).queues
     }
     assert len(found) == 150
     assert [found[name] for name in ("q0", "q1", "q2")] == [(0, None, 0), (0, None, 1), (1, 3000, 1)]

@@ -2,14 +2,24 @@
 
 import json
 from collections import Counter
+from functools import cache
 
 ACTIVE = ("queued", "running", "retrying")
 ENDINGS = ("succeeded", "failed", "skipped", "missed", "cancelled")
 
 
+def _label(of):
+    return f"task:{of['task']}" if "task" in of else f"schedule:{of['schedule']}"
+
+
+def _key(of, kind):
+    return f"task:{kind}:{of['task']}" if "task" in of else f"{kind}:{of['schedule']}"
+
+
 def faults(redis):
     """A sentence for each active run with no holder, place or timer, each lost lock and each index that is wrong."""
 
+    @cache
     def members(key):
         return [each.decode() for each in redis.zrange(f"jobs:{key}", 0, -1)]
 
@@ -21,37 +31,55 @@ def faults(redis):
 
     runs = {id: json.loads(text) for id, text in fields("runs").items()}
     states = {id: json.loads(text) for id, text in fields("states").items()}
+    tasks = {name: json.loads(text) for name, text in fields("task:states").items()}
     locks = {name: [id for id in text.split() if id[0] != "~"] for name, text in fields("locks").items()}
     held, found = fields("held"), []
     packs = {digest: text.split("\n") for digest, text in fields("packs").items()}
-    referred = [line[1:] for lines in packs.values() for line in lines[1:] if line[0] == "="]
 
     def require(condition, text):
         if not condition:
             found.append(text)
 
     for id, run in runs.items():
-        schedule, policy, wait = run["schedule"], run.get("policy", {}), run.get("wait")
-        listed = [ending for ending in ENDINGS for each in items(f"jobs:{ending}:{schedule}") if each == id]
+        policy, wait = run.get("policy", {}), run.get("wait")
+        require(("schedule" in run) != ("task" in run), f"{id} has not exactly one owner")
         require(
-            bool(run.get("unresolved")) == (id in members(f"failures:{schedule}")),
+            bool(run.get("unresolved")) == (id in members(_key(run, "failures"))),
             f"{id}'s failure is mislaid",
         )
-        listed += ["succeeded"] * referred.count(id)
-        if "shelf" in run:
-            listed += [run["shelf"].partition(":")[0]] * (id in members(f"shelf:{run['shelf']}:{schedule}"))
-            require(id in members("expiring"), f"{id} is kept for ever")
+        listed = {
+            index: [ending for ending in ENDINGS if id in members(_key(run, f"{index}:{ending}"))]
+            for index in ("history", "counted", "expiry")
+        }
+        listed["timeline"] = [ending for ending in ENDINGS if id in members(f"timeline:{ending}")]
+        listed = {index: endings for index, endings in listed.items() if endings}
         if run["state"] not in ACTIVE:
-            require(listed == [run["state"]], f"{id} is {run['state']}, and listed under {listed}")
-            require(schedule in members(f"latest:{run['state']}"), f"{id} is not among the latest endings")
+            indexes = ("history", "timeline", "expiry" if "kept_until" in run else "counted")
+            require(
+                listed == {index: [run["state"]] for index in indexes},
+                f"{id} is {run['state']}, and listed under {listed}",
+            )
+            require(
+                redis.zscore(f"jobs:timeline:{run['state']}", id) == run["ended"],
+                f"{id} is not listed at the time of its end",
+            )
+            if "kept_until" in run:
+                looked_at = redis.zscore("jobs:expiring", f"history {run['state']} {_label(run)}")
+                require(looked_at is not None and looked_at <= run["kept_until"], f"{id} is kept too long")
             continue
         require(not listed, f"{id} is active, and listed under {listed}")
-        sets = [name for name in ("active", "waiting") if id in members(f"{name}:{schedule}")]
+        sets = [name for name in ("active", "waiting") if id in members(_key(run, name))]
         require(
             sets == ["waiting" if wait == "turn" else "active"], f"{id} waits for {wait}, and is in {sets}"
         )
-        if run["state"] == "retrying" or "expires" in run or wait == "time":
-            require(id in members("timers"), f"{id} has no timer")
+        require("task" in run or run["schedule"] in members("busy"), f"no listing will find {id}")
+        require(
+            (run["state"] == "retrying") == (id in members("retrying")), f"{id} has a wrong backoff"
+        )
+        require((wait == "time") == (id in members("timers")), f"{id} is wrong about its timer")
+        require(
+            "expires" not in run or f"deadline {id}" in members("timers"), f"{id}'s deadline has no timer"
+        )
         if "caller" in run and run["state"] != "running":
             require(f"exec {id}" in members("leases"), f"{id} would outlast its caller")
         if "caller" in run:
@@ -66,16 +94,19 @@ def faults(redis):
             )
         elif wait == "lock":
             limit = f"lock {policy['lock']}"
-            require(id in members(f"line:lock:{policy['lock']}"), f"{id} is not in its lock's line")
+            require(id in members(f"waiters:lock:{policy['lock']}"), f"{id} is not in its lock's wait queue")
             require(
                 policy["lock"] in locks or limit in members("timers"),
                 f"{id} waits for a lock that nobody has",
             )
         elif wait == "rate":
             limit = f"rate {policy['rate_key']}"
-            require(id in members(f"line:rate:{policy['rate_key']}"), f"{id} is not in its rate's line")
             require(
-                limit in members("timers") + members("offers"), f"nothing will move the line that {id} is in"
+                id in members(f"waiters:rate:{policy['rate_key']}"), f"{id} is not in its rate's wait queue"
+            )
+            require(
+                limit in members("timers") + members("reservations"),
+                f"nothing will move the wait queue that {id} is in",
             )
         elif wait == "key":
             require(
@@ -83,29 +114,32 @@ def faults(redis):
                 f"{id} waits for a run that has ended",
             )
         elif wait == "turn":
-            require(members(f"active:{schedule}"), f"{id} waits for its turn behind nothing")
+            require(members(_key(run, "active")), f"{id} waits for its turn behind nothing")
         elif run["state"] == "queued" and not wait and "caller" not in run:
             queue = policy.get("queue", "jobs")
             job = id if run["pushes"] == 1 else f"{id}_{run['pushes']}"
-            placed = job in items(f"rq:queue:{queue}") or id in members(f"apart:{queue}")
+            placed = job in items(f"rq:queue:{queue}") or id in members(f"isolated:{queue}")
             require(placed and redis.exists(f"rq:job:{job}"), f"{id} is not in its queue")
             require(queue in members("busy_queues"), f"no sweep will look at the queue of {id}")
 
     for id in members("limited"):
         require(runs.get(id, {}).get("state") == "running", f"{id} is timed, and is not running")
-    require(set(referred) <= runs.keys(), "a pack refers to a run that has no record")
-    for digest, (schedule, *lines) in packs.items():
-        entries = [line.split(" ") for line in lines if line[0] != "="]
+    for ending in ENDINGS:
         require(
-            sum(int(entry[4]) for entry in entries) == redis.hstrlen("jobs:logs", digest),
+            set(members(f"timeline:{ending}")) <= runs.keys(), f"timeline:{ending} has a run with no record"
+        )
+    for digest, (schedule, *lines) in packs.items():
+        entries = [line.split(" ") for line in lines]
+        require(
+            sum(int(entry[5]) for entry in entries) == redis.hstrlen("jobs:logs", digest),
             f"the pack of {schedule} does not fit its output",
         )
         for ending in (f"-{digest}-{entry[0]}" for entry in entries):
-            ids = [*runs, *items(f"jobs:succeeded:{schedule}")]
+            ids = [*runs, *members(f"history:succeeded:{schedule}")]
             require(not any(id.endswith(ending) for id in ids), f"{ending} is packed, and also elsewhere")
-        require(schedule in members("latest:succeeded"), f"{schedule} is not among the latest successes")
-    for ending in ENDINGS:
-        require(set(members(f"latest:{ending}")) <= states.keys(), f"latest:{ending} has a removed schedule")
+    require(set(members("packed")) == {lines[0] for lines in packs.values()}, "the packs are not listed")
+    require(set(members("busy")) <= states.keys(), "a schedule that is gone counts as busy")
+    require(set(members("tasks")) == tasks.keys(), "the tasks are not listed")
 
     for lock, ids in locks.items():
         for owner in (runs.get(id, {}) for id in ids):
@@ -124,20 +158,21 @@ def faults(redis):
         {name: int(count) for name, count in fields("waits").items()} == waits,
         "the waiting runs are miscounted",
     )
-    for id, state in states.items():
-        own = [run for run in runs.values() if run["schedule"] == id]
-        shelves = Counter(run["shelf"] for run in own if "shelf" in run)
-        require(state.get("shelves", {}) == shelves, f"the shelves of {id} are miscounted")
+    owners = [{"schedule": id} | state for id, state in states.items()]
+    for owner in owners + [{"task": name} | state for name, state in tasks.items()]:
+        label = _label(owner)
+        own = [run for run in runs.values() if _label(run) == label]
         require(
-            state.get("bytes", 0) == sum(run.get("size", 0) for run in own),
-            f"the bytes of {id} are miscounted",
+            owner.get("bytes", 0) == sum(run.get("size", 0) for run in own),
+            f"the bytes of {label} are miscounted",
         )
         failures = sum("unresolved" in run for run in own)
-        require(state.get("failures", 0) == failures, f"the failures of {id} are miscounted")
-        require(not failures or id in members("failing"), f"{id} has failures, and is not failing")
+        require(owner.get("failures", 0) == failures, f"the failures of {label} are miscounted")
+        require(not failures or label in members("failing"), f"{label} has failures, and is not failing")
         for name in ("active", "waiting"):
-            for run in members(f"{name}:{id}"):
+            for run in members(_key(owner, name)):
                 require(runs.get(run, {}).get("state") in ACTIVE, f"{run} has ended, and is in {name}")
+    for id, state in states.items():
         if "ends" in state.get("pause", {}):
             require(f"resume {id}" in members("timers"), f"the pause of {id} will never end")
         for followed in state.get("follow", {}).get("ids", ()):

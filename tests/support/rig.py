@@ -56,7 +56,7 @@ class Rig:
         """Claim the nearer slot, as `jobtick exec` would on a new host. Gives a `Caller`, or why there is none."""
         holder = attempts.Holder(next(self._names), LEASE)
         answer = self.link.run(external.claim(self.link, id, holder, **options))
-        return Caller(self, holder, answer) if isinstance(answer, external.Standing) else answer
+        return Caller(self, holder, answer) if isinstance(answer, external.Attendance) else answer
 
     def work(self, result="succeeded"):
         """Finish all that can start, and give the attempts in order."""

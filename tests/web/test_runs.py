@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from alerting.outcomes import end, numbered, register
-from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.monitoring.snapshot import take_snapshot
 from support.rig import after
 
 
@@ -125,7 +125,7 @@ def test_each_hour_counts_runs_that_no_history_keeps(web, rig, jobs, redis):
     assert (hours["start"], hours["counted_since"]) == ("2027-01-05T11:00:00Z", None)
     assert hours["counts"]["succeeded"] == [hour % 3 for hour in range(35, 60)]
     assert (hours["counts"]["failed"], sum(hours["counts"]["missed"])) == ([1] * 25, 0)
-    assert rig.link.run(survey()).endings == {"succeeded": 60, "failed": 60}
+    assert rig.link.run(take_snapshot()).endings == {"succeeded": 60, "failed": 60}
     assert len([name for name in redis.hkeys("jobs:stats") if name.startswith(b"runs:failed")]) == 31
 
 
@@ -136,7 +136,7 @@ def test_after_an_upgrade_the_picture_says_when_its_counts_began(web, rig, redis
     rig.sleep("2h")
     assert web.get("/api/hours").json["counted_since"] == "2027-01-04T01:00:00Z"
     assert "when counting began" in web.get("/runs").text
-    assert rig.link.run(survey()).endings == {"succeeded": 501}
+    assert rig.link.run(take_snapshot()).endings == {"succeeded": 501}
 
 
 @pytest.mark.parametrize(

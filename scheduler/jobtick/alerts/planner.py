@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from jobtick.alerts import format_1, wording
+from jobtick.alerts import takeover, wording
 from jobtick.alerts.alert import Alert
 from jobtick.alerts.route_state import Pending, RouteState, SentAlert
 from jobtick.alerts.scan import Scan
@@ -47,7 +47,7 @@ class AlertPlanner:
         """Adds to the pending alerts. Answers the scan to give to the next round."""
         state = self._state
         news, state.position = yield from alerts.read_news(state.position, 2 * MOST_ANNOUNCEMENTS)
-        hurried = state.is_new or state.from_format_1 or len(news) > MOST_ANNOUNCEMENTS // 2
+        hurried = state.is_new or state.position_only or len(news) > MOST_ANNOUNCEMENTS // 2
         if hurried or not scan or scan.over:
             scan = Scan(state.by_key, hurried)
         keys = dict.fromkeys([*(yield from scan.next_keys(self._differs)), *(each.key for each in news)])
@@ -56,7 +56,7 @@ class AlertPlanner:
 
         # A new route hears of what is wrong now, not of all that ever was.
         passed = [] if state.is_new else self._came_and_went(news)
-        for each in format_1.already_sent(self._found, news) if state.from_format_1 else ():
+        for each in takeover.already_sent(self._found, news) if state.position_only else ():
             if each.key not in state.by_key:
                 self._record(wording.firing(each, each.open_incident, []), [each])
         self._resolve()

@@ -33,7 +33,7 @@ class RouteState:
         self.sent: dict[str, SentAlert] = {}  # by the alert's `incident`
         self.by_key: dict[str, SentAlert] = {}
         self.is_new = True  # it has had no round yet
-        self.from_format_1 = False
+        self.position_only = False  # what it was sent is not on record, but for how far it had read
 
     def incident_under(self, key: str) -> str | None:
         """The id of the incident that the route takes to be open."""
@@ -50,7 +50,7 @@ class RouteState:
 
     def progress(self) -> str:
         pending = [{**each.alert.to_json(), "key": each.key} for each in self.pending]
-        return json.dumps({"position": self.position, "pending": pending, "words": True})
+        return json.dumps({"position": self.position, "pending": pending})
 
     def fields(self) -> dict[str, str]:
         """An incident's key holds its id and its alert's, and `=ID` holds that alert."""
@@ -68,7 +68,7 @@ class RouteState:
             record = json.loads(progress or "")
             state.pending = [Pending(Alert.from_json(each), each.get("key")) for each in record["pending"]]
             state.position, state.is_new = record["position"], False
-            state.from_format_1 = "words" not in record
+            state.position_only = "position_only" in record
         for name, text in fields.items():
             if name[0] == "=":
                 with suppress(*DAMAGE):

@@ -20,8 +20,8 @@ from jobtick.reports.masked import Sources
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.constants import MOST_KEPT, SCAN_STEP
 from jobtick.store.history import reading, timeline
-from jobtick.store.history.reading import MOST_RUNS, Dated, Entry, Recent, RunDefinition
-from jobtick.store.history.timeline import Filter, RunPage
+from jobtick.store.history.reading import MOST_RUNS, Entry, Recent, RunDefinition
+from jobtick.store.history.timeline import Dated, Filter, RunPage
 from jobtick.store.migrations import migration
 from jobtick.store.monitoring import audit, secret_sources
 from jobtick.store.monitoring.audit import ACTOR, By, new_call
@@ -33,11 +33,19 @@ from jobtick.store.monitoring.snapshot import (
     Troubles,
     hourly_endings,
     more_troubles,
-    survey,
+    take_snapshot,
 )
 from jobtick.store.queue import limits
-from jobtick.store.queue.limits import Limits, Line, LineKind, Obstacle, ObstacleKind, Outline, Standing
-from jobtick.store.records import TASK_MARK, Incident
+from jobtick.store.queue.limits import (
+    LimitKind,
+    Limits,
+    LimitStatus,
+    Obstacle,
+    ObstacleKind,
+    Outline,
+    WaitQueue,
+)
+from jobtick.store.records import Incident
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.runs.failures import Failure, Failures
 from jobtick.store.schedules import catalog, follows, pauses
@@ -58,14 +66,14 @@ __all__ = [
     "Failures",
     "Filter",
     "Incident",
-    "LineKind",
+    "LimitKind",
+    "LimitStatus",
     "Obstacle",
     "ObstacleKind",
     "Outline",
     "RunDefinition",
     "RunPage",
     "Snapshot",
-    "Standing",
     "View",
     "choose_prefix",
     "choose_url",
@@ -138,7 +146,7 @@ class AdminClient(Scheduler):
 
     def active_runs(self, name: str, *, task: bool) -> list[str]:
         """The ids that `cancel_as` would answer."""
-        return self._link.run(reading.active_ids(TASK_MARK * task + name))
+        return self._link.run(reading.active_ids(name, "task" if task else "schedule"))
 
     def cancel_as(self, name: str, by: By, *, task: bool) -> list[str]:
         """The runs of the task of this name, or else those of the schedule."""
@@ -225,7 +233,7 @@ class AdminClient(Scheduler):
 
     # The whole system
 
-    def stored_format(self) -> migration.Standing:
+    def stored_format(self) -> migration.StoredFormat:
         """It migrates nothing, and raises if an older process is in the way of that."""
         return self._link.run(migration.look(self._link))
 
@@ -242,12 +250,12 @@ class AdminClient(Scheduler):
     def hourly_endings(self) -> Hours:
         return self._link.run(hourly_endings())
 
-    def limits(self, most: int) -> dict[LineKind, Limits]:
+    def limits(self, most: int) -> dict[LimitKind, Limits]:
         """Up to `most` locks and as many rates."""
         return self._link.run(limits.limits(most))
 
-    def wait_queue(self, kind: LineKind, name: str, paging: Paging) -> Line:
-        return self._link.run(limits.line(kind, name, paging.offset, paging.size))
+    def wait_queue(self, kind: LimitKind, name: str, paging: Paging) -> WaitQueue:
+        return self._link.run(limits.wait_queue(kind, name, paging.offset, paging.size))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""
@@ -255,7 +263,7 @@ class AdminClient(Scheduler):
 
     def snapshot(self, queue: str | None = None) -> Snapshot:
         """One look at everything. It covers `queue` even if no schedule feeds that."""
-        return self._link.run(survey(queue))
+        return self._link.run(take_snapshot(queue))
 
     def all_troubles(self) -> Iterator[Troubles]:
         """All that a snapshot lists only the first of, a part at a time."""

@@ -35,7 +35,6 @@ class Kind:
     parse: Callable[[Any, str], Any]
     dump: Callable[[Any], Any] = _same
     load: Callable[[Any], Any] = _same
-    store: Callable[[Any], Any] | None = None  # where the stored form is not the one that `dump` gives
 
 
 class Reader(Flag):

@@ -86,6 +86,8 @@ class Run:
     progress: Progress | None = None
     # The result as JSON for people, if it holds a secret that the worker knew.
     _masked_result: Any = field(default=None, compare=False, repr=False)
+    # The ms from when it was due, with any jitter and wait for its rate, to its first start.
+    _lateness: int | None = field(default=None, compare=False, repr=False)
 
     @property
     def manual(self) -> bool:

@@ -25,10 +25,9 @@ from jobtick.model.field import (
 from jobtick.model.keywords import Missed, OnDayOff, Overlap, RunKeywords, ScheduleKeywords, spelled_out
 from jobtick.timing.calendar import check_calendar
 from jobtick.timing.cron.expression import check_cron
-from jobtick.timing.days_off import as_stored, check_days_off, from_stored
+from jobtick.timing.days_off import check_days_off
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, parse_end, parse_time, to_ms
-from jobtick.timing.rrule import text as rrule_text
 from jobtick.timing.rrule.text import check_rrule
 from jobtick.timing.zones import zone
 
@@ -62,7 +61,7 @@ class Schedule(work.Work):
         Kind("EXPRESSION", _calendar), None, "A systemd OnCalendar expression.", _TICKERS
     )
     rrule = Field[str | None](
-        Kind("RULE", lambda value, field: check_rrule(value), load=rrule_text.from_stored),
+        Kind("RULE", lambda value, field: check_rrule(value)),
         None,
         "An RFC 5545 rule, which begins at start.",
         _TICKERS,
@@ -71,7 +70,7 @@ class Schedule(work.Work):
         Kind("ID", values.check_follows), None, "Run when this schedule has succeeded.", _TICKERS
     )
     days_off = Container[list[str]](
-        Kind("DAYS", lambda value, field: check_days_off(value), load=from_stored, store=as_stored),
+        Kind("DAYS", lambda value, field: check_days_off(value)),
         [],
         "Such as sat,sun,2027-12-24,US,DE-BY,NYSE.",
         _TICKERS,

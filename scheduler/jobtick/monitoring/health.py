@@ -9,7 +9,7 @@ from jobtick.errors import shown
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
 from jobtick.store.constants import CLOCK_STEP_SHOWN
-from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, survey
+from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation
@@ -33,7 +33,7 @@ class Problem:
 
 
 def check(role: Role | None = None, here: bool = False) -> Operation[list[Problem]]:
-    found = yield from survey()
+    found = yield from take_snapshot()
     if role is not None:
         return list(_role_problems(found, role, here))
     return [*problems(found), *advice(found, (yield Info()))]

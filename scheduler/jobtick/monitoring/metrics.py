@@ -16,7 +16,7 @@ from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.monitoring import health
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BUCKETS
-from jobtick.store.monitoring.snapshot import WAITS, Histogram, Snapshot, survey
+from jobtick.store.monitoring.snapshot import WAITS, Histogram, Snapshot, take_snapshot
 from jobtick.store.runs import tasks
 from jobtick.store.schedules import catalog
 from jobtick.store.scripts import Operation
@@ -42,7 +42,7 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         up = "Whether Redis answered this scrape."
         try:
-            found = self._link.run(survey())
+            found = self._link.run(take_snapshot())
             schedules = self._link.run(_labelled(self._link))
             enqueued, task_count = self._link.run(_labelled_tasks())
         except StoreError:

@@ -1,4 +1,4 @@
-"""What every long-lived process needs: a way to be stopped, and patience with Redis."""
+"""What every long-lived process needs: data that it can read, a way to be stopped, and patience with Redis."""
 
 import os
 import signal
@@ -6,7 +6,17 @@ from contextlib import suppress
 
 from jobtick.errors import StoreError
 from jobtick.runtime.log import EventLog
+from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
+from jobtick.store.migrations import migration
+
+
+def migrate_at_start(link: Link, log: EventLog) -> None:
+    found = link.run(migration.look(link))
+    if not found.current:
+        log("migrating", format=found.format, records=found.records)
+        link.run(migration.migrate(link))
+        log("migrated")
 
 
 class Stop:

@@ -11,13 +11,12 @@ from jobtick.model import planner
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
-from jobtick.services.lifetime import Outage, Stop
+from jobtick.services.lifetime import Outage, Stop, migrate_at_start
 from jobtick.store import definitions
-from jobtick.store.loader import script
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
+from jobtick.store.loader import script
 from jobtick.store.schedules import slots
-from jobtick.store.schedules.catalog import server_time
 from jobtick.store.schedules.recheck import Recheck
 from jobtick.store.scripts import Operation, batch_among
 from jobtick.store.upkeep import recovery
@@ -158,7 +157,7 @@ def plan_batch(reading: slots.Reading) -> Batch:
 def run_ticker(url: "str | Redis | None", prefix: str | None, log: EventLog, stop: Stop) -> None:
     """Tick until asked to stop. Redis must answer at the start; after that, any outage is ridden out."""
     with closing(Link(url, prefix, pinned=True)) as link:
-        link.run(server_time())
+        migrate_at_start(link, log)
         with closing(Wakeup.for_changes(link)) as wakeup:
             _tick_until_stopped(link, wakeup, log, stop)
 

@@ -24,11 +24,11 @@ from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.connection.link import Link
 from jobtick.store.monitoring.alerts import Closing, Condition, reconcile
-from jobtick.store.monitoring.snapshot import Place, Snapshot, Troubles, more_troubles, survey
+from jobtick.store.monitoring.snapshot import Place, Snapshot, Troubles, more_troubles, take_snapshot
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick.timing.instants import format_time
 
-# How many lots of 500 conditions a round opens, and checks for being over, when a survey cannot list them all.
+# How many lots of 500 conditions a round opens, and checks for being over, when a snapshot cannot list them all.
 PAGES = 30
 # Healthchecks records five pings a minute, so they are at least this many seconds apart.
 PING_GAP = 13
@@ -115,7 +115,7 @@ class Watchdog:
             self._calls["ping"] = self._threads.submit(self._send_ping, self._ping)
 
     def _look(self) -> None:
-        found = self._link.run(survey())
+        found = self._link.run(take_snapshot())
         seen = {each.key: each for each in _conditions(health.conditions(found), found.troubles)}
         fresh = {
             key for key, each in seen.items() if KINDS[each.kind].fleeting and key not in self._suspected

@@ -25,7 +25,7 @@ from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
-from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait, public_id
+from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
 
@@ -90,7 +90,7 @@ def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any
 
 @lru_cache(maxsize=4096)
 def _timing_line(fields: tuple[tuple[str, Any], ...]) -> str:
-    return _dump({name: (FIELDS[name].kind.store or FIELDS[name].kind.dump)(value) for name, value in fields})
+    return _dump({name: FIELDS[name].kind.dump(value) for name, value in fields})
 
 
 def _load(line: str, declared: Mapping[str, Field[Any]] = FIELDS) -> dict[str, Any]:
@@ -239,14 +239,18 @@ def _reason(record: RunRecord) -> str | None:
     return reason
 
 
+def owner_name(record: RunRecord) -> str:
+    return record.get("task") or record["schedule"]
+
+
 def decode_run(record: RunRecord, definition: str | None = None, result: str | None = None) -> Run:
-    id, slot, progress = public_id(record["schedule"]), from_ms(record["slot"]), record.get("progress")
+    id, slot, progress = owner_name(record), from_ms(record["slot"]), record.get("progress")
     # A frozen dataclass's `__init__` would take longer than all the rest.
     run = Run.__new__(Run)
     own = run.__dict__
     own["id"], own["schedule_id"], own["scheduled_for"] = record["id"], id, slot
     own["state"], own["reason"] = _run_state(record["state"]), _reason(record)
-    own["origin"] = record.get("origin", "slot")
+    own["origin"] = "enqueue" if "task" in record else record.get("origin", "slot")
     own["slots"], own["at_least"] = record.get("slots", 1), record.get("at_least", False)
     own["last_slot"] = from_ms(record["last"]) if "last" in record else slot
     own["attempts"] = _attempts(record["tries"]) if "tries" in record else ()
@@ -261,6 +265,7 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["progress"] = (
         Progress(progress["done"], progress.get("total"), progress.get("message")) if progress else None
     )
+    own["_lateness"] = record.get("lateness")
     own["_masked_result"] = masked_result(result) if result else None
     return run
 

@@ -9,9 +9,6 @@ from typing import Literal, Required, Self, TypedDict
 from jobtick.model.roles import Role
 from jobtick.model.run import Origin
 
-# Stands before a task's name where a schedule's id would. No id can hold a tab.
-TASK_MARK = "\t"
-
 # A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
 # A rate is there as `rate`, `rate_span` and `rate_key`.
 Policy = dict[str, int | str]
@@ -19,11 +16,6 @@ Policy = dict[str, int | str]
 
 # Its schedule's earlier run, a lock, a rate, its `delay` or `at`, or the running attempt that it replaces.
 Wait = Literal["turn", "lock", "rate", "time", "key"]
-
-
-def public_id(id: str) -> str:
-    """A schedule's id, or the name of the task that a stored id stands for."""
-    return id.removeprefix(TASK_MARK)
 
 
 class SlotRecord(TypedDict, total=False):
@@ -56,8 +48,11 @@ class SilenceRecord(TypedDict, total=False):
 
 
 class StateRecord(TypedDict, total=False):
-    """Where a schedule stands, in `states`. A task with enqueued runs has one too."""
+    """Where an owner stands: a schedule in `states`, or a task that has been enqueued in `task:states`."""
 
+    # One of these two is its name. They are not stored, since the record's field in its hash says that.
+    schedule: str
+    task: str
     rev: Required[int]  # the revision of its definition, which no other definition has; 0 if there is none
     created: Required[int]
     policy: Policy
@@ -71,14 +66,10 @@ class StateRecord(TypedDict, total=False):
     due: int  # when that slot falls due, if jitter, a late creation or `external` makes that another time
     nominal: int  # the slot of a day off that has moved to it
     spent: list[int]  # the slots between these two ran early, while Redis's clock was fast
-    claimed: (
-        int  # an external schedule's slots up to this time cannot be claimed, unless `next` is one of them
-    )
+    claimed: int  # an external schedule's slots up to this time are taken, unless `next` is one of them
     follow: FollowRecord
     followed: bool  # it has followers, in `followers`
-    spare: (
-        SlotRecord  # the slot that would be next but for `limit`; wanted if a counted run is missed after all
-    )
+    spare: SlotRecord  # the next slot but for `limit`, in case a counted run is missed after all
     count: int  # runs that count towards `limit`
     users: int  # runs on record that were made from this revision
     last: str  # the state of the run that changed last
@@ -95,8 +86,8 @@ class StateRecord(TypedDict, total=False):
     open: dict[str, bool]  # the kinds of its open incidents
     troubled: dict[str, int]  # for a schedule's `failed` and `missed` incidents, the latest slot concerned
     has_result: bool  # its latest success has a result, in `results`
-    shelves: dict[str, int]  # how many runs are on each of its shelves
-    bytes: int  # about how much a task's shelved runs take
+    gone: dict[str, int]  # for each ending, the time up to which its history has dropped runs
+    bytes: int  # about how much a task's ended runs take
     failures: int  # a task's unresolved failures that are on record
     dropped: int  # and those that are not
     drop_mark: str  # is also on the keys of those, which a dismissal thereby frees
@@ -118,35 +109,53 @@ class AttemptRecord(TypedDict, total=False):
     rev: int  # on the last attempt before a retry gave the run another definition: the one that it had
 
 
-class RunRecord(TypedDict, total=False):
-    """A run, in `runs`; or a gap, which is an entry for slots that became no run and has no `rev`."""
+class _OfSchedule(TypedDict, total=False):
+    """What runs/admission.lua and schedules/releases.lua note of a schedule's run."""
 
-    id: Required[str]
-    schedule: Required[str]
-    slot: Required[int]  # for a gap, the first
-    state: Required[str]  # a `RunState`
-    reason: str  # why it ended as it did
+    schedule: str
     origin: Origin  # left out for a slot
-    rev: int  # of the definition that it was made with
-    policy: Policy  # of that definition
-    due: int  # when it should start, if that is not its slot. Lateness counts from here
     nominal: int  # the slot that `on_day_off` moved
     released: int  # when the success that it follows came
     upstream: bool  # the results that it follows are in `results`
     depth: int  # how many runs it follows, one after another
     caller: str  # the `jobtick exec` that has claimed it
+
+
+class _OfTask(TypedDict, total=False):
+    """What runs/enqueued.lua, keys.lua and failures.lua note of an enqueued run."""
+
+    task: str
+    trace: dict[str, dict[str, str]]  # each tracing library's headers, until it succeeds
+    key: str
+    predecessor: str  # the run that it replaced, unless that succeeded
+    successor: str  # the run that replaced it while it ran, and waits for its end
+    unresolved: bool  # it has failed, and that is still a problem, also while it is being retried
+    resolved: str  # "dismissed", or the id of the successor that did its work
+
+
+class _Waiting(TypedDict, total=False):
+    """Where a run waits. See queue/placement.lua."""
+
+    due: int  # when it should start, if that is not its slot
     expires: int  # its deadline, until it starts
     wait: Wait  # what a queued run waits for, outside the RQ queue
-    ticket: int  # its place in any line for a lock or a rate, until its attempt ends
-    since: int  # when a run with a rate began to wait in line, which is taken off its lateness
-    pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
-    tries: list[AttemptRecord]
-    failures: int  # attempts that count against `attempts`
     retry_at: int  # the end of its backoff
+    position: int  # in the wait queue of any lock or rate, until its attempt ends
+    since: int  # when a run with a rate began to wait for a limit, which is taken off its lateness
+    pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
+
+
+class _Attempted(TypedDict, total=False):
+    """What runs/attempts.lua and retries.lua note of a run that has started."""
+
+    tries: list[AttemptRecord]
+    lateness: int  # from when it was due to its first start
+    failures: int  # attempts that count against `attempts`
     lease: int  # the length of the running attempt's lease
     lane: int  # the running attempt's place in a process that has several. Left out for lane 0
     crowd: int  # the most attempts that its process may have, after a crash or a kill that it may have caused
-    turned_out: int  # how often it has lost its process on another run's account
+    evictions: int  # how often it has lost its process on another run's account
+    put_off: int  # how often it has raised `RetryAfter`
     stop: str  # why the running attempt is to be stopped, and the run cancelled
     final: str  # why the running attempt, which may finish, is the last
     pinged: bool  # its start has been pinged, and it has yet to end
@@ -154,26 +163,39 @@ class RunRecord(TypedDict, total=False):
     logged: bool  # some attempt has output in `logs`
     progress: ProgressRecord  # of its latest attempt
     result: int  # the length of its result, in `results`
-    put_off: int  # how often it has raised `RetryAfter`
-    retried: bool  # by a person, after it had ended
-    awaited: bool  # a client waits for its end
-    shelf: str  # where it is kept by age, if it is
-    kept_until: int  # when it leaves that shelf, and frees its key
-    ended: int  # this and the fields down to `successor` are an enqueued run's
-    weight: int  # the length of its definition
-    printed: int  # the length of its output
+
+
+class _Kept(TypedDict, total=False):
+    """What history/ notes of a run that has ended."""
+
+    ended: int
+    kept_until: int  # if it is kept by age, and not by a count
+    weight: int  # the length of an enqueued run's definition
+    printed: int  # and of its output
     size: int  # what it adds to its task's `bytes`
     output_dropped: bool  # for want of room
-    unresolved: bool  # it has failed, and that is still a problem, also while it is being retried
-    resolved: str  # "dismissed", or the id of the successor that did its work
-    trace: dict[str, dict[str, str]]  # each tracing library's headers, until it succeeds
-    key: str
-    predecessor: str  # the run that it replaced, unless that succeeded
-    successor: str  # the run that replaced it while it ran, and waits for its end
-    last: int  # a gap's last slot
-    slots: int  # how many slots a gap stands for
+
+
+class _Gap(TypedDict, total=False):
+    """An entry for slots that became no run. See history/gaps.lua."""
+
+    last: int  # its last slot
+    slots: int  # how many it stands for
     at_least: bool  # there were more than were counted
     streak: int  # how many gaps in a row have had this reason
+
+
+class RunRecord(_OfSchedule, _OfTask, _Waiting, _Attempted, _Kept, _Gap, total=False):
+    """A run or a gap, in `runs`. Exactly one of `schedule` and `task` names its owner."""
+
+    id: Required[str]
+    slot: Required[int]  # for a gap, the first
+    state: Required[str]  # a `RunState`
+    reason: str  # why it ended as it did
+    rev: int  # of the definition that it was made with. A gap has none
+    policy: Policy  # of that definition
+    retried: bool  # by a person, after it had ended
+    awaited: bool  # a client waits for its end
 
 
 class RateRecord(TypedDict):
@@ -209,7 +231,7 @@ class Incident(_Tolerant):
     id: str
     kind: str  # an `AlertKind`
     since: int
-    schedule: str | None = None
+    schedule: str | None = None  # or the name of a task, which its record has as `task`
     message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
     run: str | None = None  # the first that failed, was missed or was late
     reason: str | None = None
@@ -231,9 +253,9 @@ class Incident(_Tolerant):
     group: str | None = None
     silenced: int | None = None  # the end of its schedule's latest silence
 
-    def __post_init__(self) -> None:
-        if self.schedule is not None:
-            object.__setattr__(self, "schedule", public_id(self.schedule))
+    @classmethod
+    def from_record(cls, record: dict[str, object]) -> Self:
+        return super().from_record({"schedule": record.get("task"), **record})
 
     @property
     def number(self) -> int:

@@ -1,7 +1,6 @@
 """Which days are not working days: weekdays, dates, and the holidays of countries, regions and markets."""
 
 import re
-from collections.abc import Iterable
 from datetime import date, datetime
 from functools import lru_cache
 
@@ -56,15 +55,6 @@ def _entry(value: object) -> str:
         return calendars.check_place(text)
     except calendars.UnknownPlaceError:
         raise invalid(text.upper(), _advice(text.upper().partition("-")[0])) from None
-
-
-def as_stored(entries: Iterable[str]) -> list[str]:
-    """In Redis a bare country means its national days, as it always has."""
-    return [each.removesuffix(calendars.NATIONAL) for each in entries]
-
-
-def from_stored(entries: Iterable[str]) -> list[str]:
-    return [calendars.unambiguous(each) if is_place(each) else each for each in entries]
 
 
 def is_place(entry: str) -> bool:

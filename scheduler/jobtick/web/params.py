@@ -8,7 +8,7 @@ from typing import get_args
 
 from flask import request
 
-from jobtick.client.admin import Filter, LineKind, View
+from jobtick.client.admin import Filter, LimitKind, View
 from jobtick.client.listing import Paging
 from jobtick.errors import ScheduleError
 from jobtick.model.alert_kinds import AlertKind
@@ -115,8 +115,8 @@ def group() -> str | None:
     return given
 
 
-def wait_queue() -> tuple[LineKind, str]:
-    kinds: tuple[LineKind, ...] = get_args(LineKind)
+def wait_queue() -> tuple[LimitKind, str]:
+    kinds: tuple[LimitKind, ...] = get_args(LimitKind)
     named = [(kind, check_name(name, kind)) for kind in kinds if (name := text(kind))]
     if len(named) != 1:
         raise ScheduleError(

@@ -11,7 +11,7 @@ import pytest
 
 from jobtick import StateError
 from jobtick.services.ticker import plan_batch
-from jobtick.store.monitoring.snapshot import survey
+from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.records import Process
 from jobtick.store.runs import attempts, leases
 from jobtick.store.schedules import slots
@@ -342,7 +342,7 @@ class World(Callers):
         assert set(self.jobs.runs(since="1d", state="failed")) == set(failed)
         problems = {
             each.schedule: each.count
-            for each in self.rig.link.run(survey()).incidents
+            for each in self.rig.link.run(take_snapshot()).incidents
             if each.kind == "failed"
         }
         for task in self.tasks.values():

@@ -14,7 +14,7 @@ from jobtick.runtime.masking import known
 from jobtick.store.connection.link import Link
 from jobtick.store.runs import external
 from jobtick.store.runs.attempts import Holder, Report
-from jobtick.store.runs.external import Early, Lapsed, Passed, Standing
+from jobtick.store.runs.external import Attendance, Early, Lapsed, Passed
 from jobtick.store.schedules import changes
 from jobtick.store.upkeep.processes import unique_name
 from jobtick.timing.durations import to_millis
@@ -76,12 +76,12 @@ class Caller:
             say(f"{error} Going on with no claim and no record, because of --run-if-down.")
             status = self._run_unrecorded()
         else:
-            status = self._follow_run(claimed) if isinstance(claimed, Standing) else self._pass(claimed)
+            status = self._follow_run(claimed) if isinstance(claimed, Attendance) else self._pass(claimed)
         if self._pinger:
             self._pinger.close()
         return status
 
-    def _claim(self) -> Standing | Passed | None:
+    def _claim(self) -> Attendance | Passed | None:
         """Answers nothing if a signal has come first."""
         link, host, slot, reap = self._link, self._host, None, False
         link.run(changes.upsert_one(link, self._schedule))
@@ -111,27 +111,27 @@ class Caller:
             )
         return 0
 
-    def _follow_run(self, standing: Standing) -> int:
+    def _follow_run(self, attendance: Attendance) -> int:
         host = self._host
-        while (run := standing.run) and run.state.active:
+        while (run := attendance.run) and run.state.active:
             report = None
-            if attempt := standing.attempt:
+            if attempt := attendance.attempt:
                 done = self._attempt(attempt, Lease(self._link, self._holder, self._asked_at))
                 report = Report(0, run.id, attempt.attempt, done.outcome, done.output)
             else:
-                host.sleep(_POLL if standing.retry_in is None else min(standing.retry_in / 1000, 0.5))
+                host.sleep(_POLL if attendance.retry_in is None else min(attendance.retry_in / 1000, 0.5))
             try:
-                standing = self._attend(run.id, report)
+                attendance = self._attend(run.id, report)
             except StoreError as error:
                 say(f"{error} The end of run {run.id} is not on record, so it will count as failed.")
                 break
-            if standing.refused:
+            if attendance.refused:
                 say(f"run {run.id} had lost its lease, so it stays on record as failed.")
         if self._last:
             return self._after_attempts(self._last, run)
         return self._never_started(run)
 
-    def _attend(self, run: str, report: Report | None) -> Standing:
+    def _attend(self, run: str, report: Report | None) -> Attendance:
         host, since = self._host, time.monotonic()
         while True:
             leaving = f"its jobtick exec got {signal_name(host.ending)}" if host.ending else None

@@ -12,12 +12,11 @@ from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
 from jobtick.runtime.masking import known
 from jobtick.runtime.pace import Pace
-from jobtick.services.lifetime import Outage, Stop
-from jobtick.store.loader import script
+from jobtick.services.lifetime import Outage, Stop, migrate_at_start
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
+from jobtick.store.loader import script
 from jobtick.store.records import Process
-from jobtick.store.schedules.catalog import server_time
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
 from jobtick_workers.groups import Guard, adopt_orphans
@@ -80,7 +79,7 @@ class Supervisor:
 
     def _announce(self) -> None:
         settings = self._settings
-        self._link.run(server_time())
+        migrate_at_start(self._link, self._log)
         script("runs/report_and_take")  # assembled once here, and not in each child
         self._take_over_process()
         self._log(

@@ -13,8 +13,8 @@ from jobtick.cli.options import connect, json_option, server_options
 def migrate(dry_run: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
     """Bring the stored data up to this release's format.
 
-    Stop all older tickers and workers first. If it is interrupted, run it again. Any other command or process
-    migrates too, when it meets older data.
+    Stop all older tickers and workers first. If it is interrupted, run it again. A ticker or worker migrates too, as
+    it starts.
 
     \b
     Example:
@@ -32,4 +32,4 @@ def migrate(dry_run: bool, as_json: bool, url: str | None, prefix: str | None) -
         echo("Nothing to migrate.")
     else:
         verb = "would migrate" if dry_run else "migrated"
-        echo(f"{verb} {found.records:,} schedules, tasks and locks from format {found.format}")
+        echo(f"{verb} {found.records:,} records from format {found.format}")

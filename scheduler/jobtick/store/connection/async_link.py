@@ -10,12 +10,11 @@ import redis.asyncio
 from hiredis import pack_command
 
 from jobtick.errors import StoreError
-from jobtick.store.loader import script
 from jobtick.store.connection.address import Server, pools_of, reach
-from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
+from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.loops import PerLoop, close_with_loop
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.migrations.migration import migrate
+from jobtick.store.loader import script
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
@@ -49,11 +48,7 @@ class AsyncLink(Session):
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                try:
-                    answer = await self._serve(request)
-                except OldFormatError:
-                    await self.run(migrate(self))
-                    answer = await self._serve(request)
+                answer = await self._serve(request)
             except StoreError as error:
                 answer = error
 

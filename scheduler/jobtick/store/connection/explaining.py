@@ -5,9 +5,9 @@ import re
 from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
-from jobtick.store.loader import script
 from jobtick.store.connection.address import ESCAPING
-from jobtick.store.constants import FORMAT, MIGRATING, OLD_FORMAT
+from jobtick.store.constants import FORMAT
+from jobtick.store.loader import script
 from jobtick.store.scripts import Call
 
 FAILURES = (exceptions.RedisError, OSError)
@@ -20,10 +20,6 @@ _REDIRECTIONS = {
 }
 # Replies from a server that is starting, failing over, full or busy. Inside a script they lose their class.
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
-
-
-class OldFormatError(StoreError):
-    """A link answers this by migrating the data."""
 
 
 def redirection(error: Exception) -> str | None:
@@ -55,16 +51,23 @@ def is_stale(error: Exception) -> bool:
     )
 
 
+def _other_format(stored: str) -> str:
+    """One that is being migrated is named `to-` and its new number."""
+    number = stored.rpartition("-")[2]
+    if not number.isdigit() or int(number) > int(FORMAT):
+        return f"is in format {stored}, and this jobtick reads format {FORMAT}. Upgrade jobtick. Nothing was changed."
+    state = f"is in format {stored}" if stored == number else "is being migrated"
+    return (
+        f"{state}, and this jobtick reads format {FORMAT}. Stop all older tickers and workers, "
+        "and run `jobtick migrate`. Nothing was changed."
+    )
+
+
 def explain(error: Exception, request: object, address: str, prefix: str) -> StoreError:
     """Our error for one of redis-py's. Nothing in it comes from the URL but the address."""
     text = printable(str(error))
     if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
-        if found[1] in (OLD_FORMAT, MIGRATING):
-            return OldFormatError(f"The data is in format {found[1]}. Run `jobtick migrate`.")
-        return StoreError(
-            f'The data under the prefix "{prefix}" at {address} is in format {found[1]}, and this '
-            f"jobtick reads format {FORMAT}. Upgrade jobtick. Nothing was changed."
-        )
+        return StoreError(f'The data under the prefix "{prefix}" at {address} {_other_format(found[1])}')
     if is_refused_login(error):
         return StoreError(
             f"Redis at {address} refused the login. Check the user and password in the URL: {ESCAPING}."

@@ -9,10 +9,9 @@ import redis
 from hiredis import pack_command
 
 from jobtick.errors import StoreError
-from jobtick.store.loader import script
-from jobtick.store.connection.explaining import FAILURES, OldFormatError, is_pool_full, is_refusal, is_stale
+from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.migrations.migration import migrate
+from jobtick.store.loader import script
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
@@ -45,11 +44,7 @@ class Link(Session):
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                try:
-                    answer = self._serve(request)
-                except OldFormatError:
-                    self.run(migrate(self))
-                    answer = self._serve(request)
+                answer = self._serve(request)
             except StoreError as error:
                 answer = error
 

@@ -13,10 +13,10 @@ from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.runtime.surroundings import surroundings
-from jobtick.store.loader import script
 from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
 from jobtick.store.connection.explaining import explain, is_refused_login, redirection
 from jobtick.store.connection.keys import Keys, keys_for
+from jobtick.store.loader import script
 from jobtick.store.scripts import Block, Call, Sleep
 
 OLDEST_SERVER = (6, 2)

@@ -1,9 +1,9 @@
--- Opens every script: the request, the clock, the keys and the format check.
+-- Opens every script, and holds the only names that all modules share. loader.py adds `require`, and the tables
+-- SHARED and DEFAULT from constants.py. records.py explains each record.
 -- KEYS: the key of `meta`, and in a cluster one more (see connection/keys.py). All others start as that one does.
 -- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; the field of the sender's
 -- receipt and the request's number (see transaction.lua); RQ's key prefix; then raw texts.
 -- A script answers with one JSON text.
--- Names under STATE, KIND, DEFAULT and SHARED are filled in from constants.py. records.py explains each record.
 local call, encode, decode = redis.call, cjson.encode, cjson.decode
 local prefix, request = ARGV[1], decode(ARGV[3])
 
@@ -19,14 +19,19 @@ if format and format ~= SHARED.FORMAT and not request.migrating then
   return redis.error_reply('JOBTICK_FORMAT ' .. format)
 end
 
--- Scores in the due set for schedules that have no next slot. No real time comes near them.
-local PAUSED, FINISHED = '1000000000000000', '2000000000000000'
+-- Stands in for a table that is absent. Nothing writes to it.
+local NONE = {}
 
 -- The table in a stored JSON text, or nil if the text is absent or damaged.
 local function parse(text)
   if not text then return nil end
   local ok, value = pcall(decode, text)
   if ok and type(value) == 'table' then return value end
+end
+
+-- The fields of a schedule's or a run's definition that scripts decide by.
+local function policy(record)
+  return record.policy or NONE
 end
 
 -- A text that came beside the request, by its place from 1.

@@ -1,191 +1,94 @@
--- Ended runs that are kept by age: all enqueued ones, and those that a schedule's `keep_for` saves from its counts.
--- A shelf is named 'ENDING:POOL', and each pool has its own bound:
---   a number   runs that gave this `keep_succeeded` or `keep_failed`
---   open       other unresolved failures
---   kept       other runs with `keep_for`
---   aged       the rest
---@include gathering
---@include staging
---@include records
---@include deletion
---@include failures
---@include output
---@include stats
+-- The runs that their age keeps, each until its `kept_until`. Beyond a bound, those that are next to go are dropped
+-- early. An owner's set has one entry in `expiring`, 'history STATE LABEL', for when a ticker should look at it.
+local staging, records, history = require('core/staging'), require('core/records'), require('history/history')
+local aging = {}
 
+-- For each owner and ending: how many runs are kept by age, and how many of those by an enqueued run's default.
+local MOST_KEPT, MOST_BY_DEFAULT = SHARED.MOST_KEPT, 10000
+-- What one script should not take on is left for a ticker.
 local drops_left = 2 * SHARED.BATCH
+local added = {}
 
-local function shelf_key(id, shelf)
-  return P .. 'shelf:' .. shelf .. ':' .. id
+local function by_default(run)
+  return run.task and not (policy(run).keep_for or run.unresolved)
 end
 
--- Runs with output, in the order in which they lose it: unresolved failures last.
-local function printed_of(id)
-  return P .. 'printed:' .. id
+function aging.look_at(owner, ending, time)
+  call('ZADD', P .. 'expiring', 'LT', time, 'history ' .. ending .. ' ' .. require('core/owners').label(owner))
 end
 
-local function ended_at(run)
-  return run.ended or (run.tries and run.tries[#run.tries].finished) or run.last or run.slot
-end
-
--- About how many bytes an enqueued run takes.
-local function size_of(run)
-  local size = 400 + (run.weight or 0) + (run.result or 0) + (run.printed or 0) + #(run.reason or '')
-  for _, try in ipairs(run.tries or NO_POLICY) do size = size + 120 + #(try.error or '') + #(try.traceback or '') end
-  return size
-end
-
-local function index_shelved(run)
-  write('ZADD', P .. 'expiring', run.kept_until, run.id)
-  write('ZADD', shelf_key(run.schedule, run.shelf), ended_at(run), run.id)
-  if run.printed then call('ZADD', printed_of(run.schedule), run.ended + (run.unresolved and 1e13 or 0), run.id) end
-end
-
-local function shelve(run, state, pool)
-  run.shelf, state.shelves = run.state .. ':' .. pool, state.shelves or {}
-  state.shelves[run.shelf] = plus(state.shelves[run.shelf], 1)
-  if run.ended then
-    run.size = size_of(run)
-    state.bytes = plus(state.bytes, run.size)
-  end
-  undo[#undo + 1] = { 'ZREM', shelf_key(run.schedule, run.shelf), run.id }
-  index_shelved(run)
-  save_run(run)
-end
-
-local function set_count(state, shelf, count)
-  state.shelves[shelf] = count
-  if not next(state.shelves) then state.shelves, state.bytes = nil, nil end
-end
-
-local function unshelve(run, state)
-  undo[#undo + 1] = { 'ZADD', shelf_key(run.schedule, run.shelf), ended_at(run), run.id } -- an empty shelf resets its count
-  write('ZREM', shelf_key(run.schedule, run.shelf), run.id)
-  write('ZREM', P .. 'expiring', run.id)
-  if run.printed then call('ZREM', printed_of(run.schedule), run.id) end
-  state.bytes = plus(state.bytes, -(run.size or 0))
-  if state.shelves then set_count(state, run.shelf, plus(state.shelves[run.shelf], -1)) end
-  run.shelf, run.size = nil, nil
-  if load_state(run.schedule) then save_state(run.schedule, state) end
-end
-
-local function drop_shelved(run, state)
-  unshelve(run, state)
-  if run.unresolved then count_as_dropped(run, state) end
-  delete_run(run, state)
-  if run.unresolved then
-    remove_failure(run, state)
-    review_failures(run.schedule, state)
-  end
-end
-
--- The runs among a shelf's first ids. An id that is out of place is dropped, and so is the count of an empty shelf.
-local function oldest_on(id, state, shelf, most)
-  local ids, found = call('ZRANGE', shelf_key(id, shelf), 0, most - 1), {}
-  if not ids[1] then set_count(state, shelf, nil) end
-  fetch('runs', ids)
-  for _, each in ipairs(ids) do
-    local run = load_run(each)
-    if run and run.shelf == shelf then found[#found + 1] = run else call('ZREM', shelf_key(id, shelf), each) end
-  end
-  return found
-end
-
--- The shelf with the most runs among those whose names have this pattern, and how many they have in all.
-local function fullest(state, pattern)
-  local found, total = nil, 0
-  for shelf, count in pairs(state.shelves) do
-    if string.find(shelf, pattern) then
-      total = total + count
-      if not found or count > state.shelves[found] then found = shelf end
+-- Drops up to `most` runs from the head of a set, for as long as `may_go` allows.
+function aging.drop_first(owner, ending, most, may_go)
+  local key, deletion = history.key(owner, 'expiry', ending), require('history/deletion')
+  if most > drops_left then aging.look_at(owner, ending, now) end
+  local ids = drops_left > 0 and call('ZRANGE', key, 0, math.min(most, drops_left) - 1) or NONE
+  staging.prefetch('runs', ids)
+  for _, id in ipairs(ids) do
+    local run = records.run(id)
+    if not (run and run.kept_until and run.state == ending) then
+      call('ZREM', key, id)
+    elseif may_go and not may_go(run) then
+      return
+    else
+      if run.kept_until > now then require('monitoring/stats').add('dropped:runs', 1) end
+      deletion.drop(run, owner)
     end
+    drops_left = drops_left - 1
   end
-  return found, total
+  return ids[1]
 end
 
--- A shelf that has more than its bound; how many runs it is to lose; and the count, if the runs gave that bound.
-local function overfull(state)
-  for shelf, count in pairs(state.shelves) do
-    local pool = string.match(shelf, ':(.*)')
-    local excess = count - (tonumber(pool) or pool == 'aged' and SHARED.MOST_AGED or SHARED.MOST_KEPT)
-    if excess > 0 then return shelf, excess, tonumber(pool) end
+-- `crowded` says that the set may have too many runs that gave no `keep_for`.
+function aging.trim(owner, ending, crowded)
+  local key = history.key(owner, 'expiry', ending)
+  local size = call('ZCARD', key)
+  if size > MOST_KEPT then
+    aging.drop_first(owner, ending, size - MOST_KEPT)
+  elseif crowded and size > MOST_BY_DEFAULT then
+    local excess = call('ZCOUNT', key, '-inf', now + SHARED.DAY) - MOST_BY_DEFAULT
+    if excess > 0 then aging.drop_first(owner, ending, excess, by_default) end
   end
-  local shelf, total = fullest(state, ':kept$')
-  return total > SHARED.MOST_KEPT and shelf, 1
+  if (owner.bytes or 0) > SHARED.MOST_TASK_BYTES then require('history/room').make(owner) end
 end
 
--- Answers whether any run had output.
-local function drop_an_output(id, state)
-  local first = call('ZRANGE', printed_of(id), 0, 0)[1]
-  if not first then return false end
-  local run = load_run(first)
-  call('ZREM', printed_of(id), first)
-  if run and run.shelf and run.printed then
-    delete_output(run)
-    state.bytes, run.size = plus(state.bytes, -run.printed), run.size - run.printed
-    run.logged, run.printed, run.output_dropped = nil, nil, true
-    save_run(run)
-    add_to_stats('dropped:outputs', 1)
-  end
-  return true
-end
-
-local function least_wanted(state)
-  return fullest(state, '^succeeded:') or fullest(state, ':aged$') or fullest(state, ':kept$') or fullest(state, '')
-end
-
--- Drops what is over the bounds. What one script should not take on is left for a ticker.
-local function trim_shelves(id, state)
-  while state.shelves do
-    local shelf, excess, count = overfull(state)
-    if not shelf and (state.bytes or 0) <= SHARED.MOST_TASK_BYTES then return end
-    if drops_left == 0 then return call('ZADD', P .. 'expiring', now, 'shelves ' .. id) end
-    excess = math.min(excess, drops_left)
-    drops_left = drops_left - excess
-    save_state(id, state)
-    if shelf or not drop_an_output(id, state) then
-      for _, run in ipairs(oldest_on(id, state, shelf or least_wanted(state), excess)) do
-        if count and run.ended + (policy(run).keep_for or 0) > now then
-          unshelve(run, state)
-          shelve(run, state, run.unresolved and 'open' or 'kept')
-        else
-          drop_shelved(run, state)
-          if not count then add_to_stats('dropped:runs', 1) end
-        end
-      end
-    end
-  end
-end
-
-local untrimmed = {}
 local function trim_each()
-  for id, state in pairs(untrimmed) do trim_shelves(id, state) end
-end
-
--- A batch trims each task once.
-local function trim_soon(id, state)
-  if not gathered then return trim_shelves(id, state) end
-  untrimmed[id] = state
-  at_commit(trim_each)
-end
-
--- Keeps an enqueued run that has ended, or whose failure has just been resolved.
-local function shelve_enqueued(run, state)
-  local rules = policy(run)
-  if run.unresolved then
-    run.kept_until = now + math.max(rules.keep_for or 0, SHARED.KEEP_FAILED)
-  else
-    run.kept_until = now + (rules.keep_for or SHARED.KEEP_ENDED)
+  for key, set in pairs(added) do
+    added[key] = nil
+    aging.look_at(set.owner, set.ending, set.first)
+    aging.trim(set.owner, set.ending, set.crowded)
   end
-  local count = run.state == STATE.succeeded and rules.keep_succeeded or run.state == STATE.failed and rules.keep_failed
-  shelve(run, state, count or run.unresolved and 'open' or rules.keep_for and 'kept' or 'aged')
 end
 
--- Keeps a run that its schedule's counts have pushed out. Answers false if it is too old.
-local function shelve_scheduled(run, state)
-  local kept_until = ended_at(run) + policy(state).keep_for
-  if kept_until <= now then return false end
+-- Keeps a run that no count keeps, or drops it if it is too old. Its age counts from its end, or else from `since`.
+function aging.add(run, owner, since)
+  local _, age = history.rule(run, owner)
+  local kept_until, key = (since or run.ended) + age, history.key(run, 'expiry', run.state)
+  if age == 0 or kept_until <= now then return require('history/deletion').drop(run, owner) end
   run.kept_until = kept_until
-  shelve(run, state, 'kept')
-  trim_shelves(run.schedule, state)
-  return true
+  records.save_run(run)
+  staging.write('ZADD', key, kept_until, run.id)
+  local set = added[key] or { owner = owner, ending = run.state, first = kept_until }
+  added[key], set.first, set.crowded = set, math.min(set.first, kept_until), set.crowded or by_default(run)
+  staging.before_commit(trim_each)
 end
+
+-- For a ticker, when the set's entry in `expiring` has come up.
+function aging.expire(owner, ending)
+  local key = history.key(owner, 'expiry', ending)
+  local due = call('ZCOUNT', key, '-inf', now)
+  if due > 0 then aging.drop_first(owner, ending, due) end
+  aging.trim(owner, ending, true)
+  local first = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+  if first then aging.look_at(owner, ending, first) end
+end
+
+-- Adds about how many bytes an enqueued run takes to its task's.
+function aging.weigh(run, task)
+  local size = 400 + (run.weight or 0) + (run.result or 0) + (run.printed or 0) + #(run.reason or '')
+  for _, try in ipairs(run.tries or NONE) do size = size + 120 + #(try.error or '') + #(try.traceback or '') end
+  run.size, task.bytes = size, (task.bytes or 0) + size
+  if run.printed then require('history/room').note_output(run) end
+  if task.bytes > SHARED.MOST_TASK_BYTES then aging.look_at(task, run.state, now) end
+end
+
+return aging

@@ -1,96 +1,93 @@
--- A schedule's latest successes are one text in `packs`, under the digest that its runs' ids have. That takes a
--- seventh of the memory of a record for each. The text is the schedule's id and then a line for each, newest first:
---   SLOT REV WAITED TOOK PRINTED EXIT WORKER    a slot's run with nothing else to tell. EXIT is 0 or -
---   =RUN                                        any other, which has its record in `runs`
--- What runs of the first kind printed is one text in `logs`, under the same digest and in the same order.
---@include staging
---@include run_ids
+-- Up to ten of a schedule's plain successes are one text in `packs`, under the digest that its runs' ids have. That
+-- takes a seventh of the memory of a record for each. The text is the schedule's id and then a line for each, newest
+-- first: SLOT REV WAITED TOOK LATENESS PRINTED EXIT WORKER. EXIT is 0 or -.
+-- What they printed is one text in `logs`, under the same digest and in the same order.
+-- `packed` has the schedules that have a pack, by its latest success.
+local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
+local packs = {}
 
-local PACKED = '^(%d+) (%d+) (%-?%d+) (%-?%d+) (%d+) ([0-]) (.*)$'
+local MOST_LINES = 10
 
--- The line for a success, or nil if it needs a record.
-local function packed_line(run, slot, output)
+-- A pack's lines, and the id of its schedule.
+function packs.lines(digest)
+  local lines = {}
+  for line in string.gmatch(staging.get('packs', digest) or '', '[^\n]+') do lines[#lines + 1] = line end
+  return lines, table.remove(lines, 1)
+end
+
+function packs.size(id)
+  return #packs.lines(run_ids.digest(id))
+end
+
+-- A line's time of ending, its revision, and how many bytes it printed.
+function packs.read(line)
+  local slot, rev, waited, took, printed = string.match(line, '^(%d+) (%d+) (%-?%d+) (%-?%d+) %S+ (%d+)')
+  if not slot then return 0, nil, 0 end
+  return slot + waited + took, tonumber(rev), tonumber(printed)
+end
+
+-- The line for a success, or nil if it has more to tell.
+local function line_for(run, slot, output)
   local try = run.tries[1]
   if tonumber(slot) ~= run.slot or run.tries[2] or run.origin or run.released or run.reason or run.progress or run.result
     or #output > SHARED.MOST_PACKED_OUTPUT or (try.exit_code or 0) ~= 0 or string.find(try.worker, '\n', 1, true) then
     return nil
   end
-  return string.format('%s %d %d %d %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,
-    #output, try.exit_code and '0' or '-', try.worker)
+  return string.format('%s %d %d %d %d %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,
+    run.lateness or 0, #output, try.exit_code and '0' or '-', try.worker)
 end
 
--- A pack's lines, and the id of its schedule.
-local function lines_of(digest)
-  local lines = {}
-  for line in string.gmatch(read_field('packs', digest) or '', '[^\n]+') do lines[#lines + 1] = line end
-  return lines, table.remove(lines, 1)
-end
-
-local function printed_by(line)
-  return tonumber(string.match(line, '^%d+ %d+ %S+ %S+ (%d+)')) or 0
-end
-
-local function id_in(line, schedule)
-  return string.match(line, '^=(.*)') or run_id(schedule, string.match(line, '^%d*'))
-end
-
--- The record that a line of the first kind stands for.
-local function unpacked(line, schedule)
-  local slot, rev, waited, took, printed, exit, worker = string.match(line, PACKED)
-  return slot and { id = run_id(schedule, slot), schedule = schedule, slot = tonumber(slot), rev = tonumber(rev),
-    state = STATE.succeeded, logged = printed ~= '0' or nil,
-    tries = { { worker = worker, started = slot + waited, finished = slot + waited + took, exit_code = tonumber(exit) } } }
-end
-
--- Answers the run, and where its output starts and ends.
-local function find_packed(id)
-  local digest, slot = split_run_id(id)
-  if not digest then return nil end
-  local lines, schedule = lines_of(digest)
-  local before = 0
-  for _, line in ipairs(lines) do
-    local run = string.sub(line, 1, #slot + 1) == slot .. ' ' and unpacked(line, schedule)
-    if run and run.id == id then return run, before + 1, before + printed_by(line) end
-    before = before + printed_by(line)
+-- The count is for packed and recorded successes together. Answers how many lines stay.
+local function lines_to_keep(owner, lines, count)
+  local kept, key = #lines, require('history/history').key(owner, 'counted', 'succeeded')
+  local recorded = owner.totals.succeeded > kept + 1 and call('ZCARD', key) or 0
+  local excess = math.min(kept + recorded - count, 100)
+  local oldest, place = excess > 0 and recorded > 0 and call('ZRANGE', key, 0, excess - 1, 'WITHSCORES') or NONE, 2
+  for _ = 1, excess do
+    local record_is_older = oldest[place] and (kept == 0 or tonumber(oldest[place]) < packs.read(lines[kept]))
+    if record_is_older then place = place + 2 else kept = kept - 1 end
   end
+  if place > 2 then require('history/counting').trim(owner, 'succeeded', count - kept) end
+  return kept
 end
 
-local function packed_output(id)
-  local run, first, last = find_packed(id)
-  return run and run.logged and string.sub(read_field('logs', digest_of(run.schedule)) or '', first, last)
-end
-
-local function packed_ids(schedule)
-  local ids = lines_of(digest_of(schedule))
-  for index, line in ipairs(ids) do ids[index] = id_in(line, schedule) end
-  return ids
-end
-
-local function cut_output(digest, new, kept, cut)
-  local text, size = new .. (read_field('logs', digest) or ''), 0
-  for printed in string.gmatch(kept, '\n%d+ %d+ %S+ %S+ (%d+)') do size = size + printed end
-  stage('logs', digest, size > 0 and string.sub(text, 1, size))
-  for index = #cut, 1, -1 do
-    local entry = cut[index]
-    entry.output, size = entry.printed > 0 and string.sub(text, size + 1, size + entry.printed), size + entry.printed
+-- Makes room for a success, and packs it if it can. Answers whether it did.
+function packs.add(run, owner, count, age)
+  local digest, slot = run_ids.split(run.id)
+  digest = digest or run_ids.digest(run.schedule)
+  local lines, had_output = packs.lines(digest), false
+  local before = #lines
+  for place = before, lines_to_keep(owner, lines, math.max(count - 1, 0)) + 1, -1 do
+    local ended, rev, printed = packs.read(lines[place])
+    local restored = age > 0 and ended + age > now and require('history/unpacking').restore(owner, digest, place)
+    if restored then
+      require('history/aging').add(restored, owner)
+    elseif rev then
+      require('schedules/definitions').release({ rev = rev }, owner)
+      require('history/history').note_gone(owner, 'succeeded', ended)
+    end
+    lines[place], had_output = nil, had_output or printed > 0
   end
-end
 
--- Puts a line, if there is one, at the head of a pack, and cuts the pack to `most` lines.
--- Answers how many it has, and those that were cut off, oldest first, each with its output.
-local function add_to_pack(digest, schedule, line, output, most)
-  local text = read_field('packs', digest) or ''
-  text = (line and '\n' .. line or '') .. (string.match(text, '\n.*') or '')
-  local count, at = 0, text ~= '' and 1
-  while at and count < most do count, at = count + 1, string.find(text, '\n', at + 1, true) end
-  local kept, rest = at and string.sub(text, 1, at - 1) or text, at and string.sub(text, at) or ''
-  stage('packs', digest, count > 0 and schedule .. kept)
-
-  local cut, printed = {}, output ~= ''
-  for each in string.gmatch(rest, '[^\n]+') do
-    table.insert(cut, 1, { line = each, printed = printed_by(each) })
-    printed = printed or cut[1].printed > 0
+  local output = run.logged and staging.get('logs', run.id .. ':1') or ''
+  local line = slot and count > 0 and #lines < MOST_LINES and line_for(run, slot, output)
+  if not line and #lines == before then return false end
+  if line then
+    table.insert(lines, 1, line)
+    if run.logged then staging.set('logs', run.id .. ':1', false) end
+    records.delete_run(run)
+    staging.write('ZADD', P .. 'packed', now, run.schedule)
+  elseif not lines[1] then
+    staging.write('ZREM', P .. 'packed', run.schedule)
   end
-  if printed then cut_output(digest, output, kept, cut) end
-  return count, cut
+  local text = table.concat(lines, '\n')
+  staging.set('packs', digest, text ~= '' and run.schedule .. '\n' .. text)
+  if had_output or (line and output ~= '') then
+    local size = 0
+    for printed in string.gmatch('\n' .. text, '\n%d+ %d+ %S+ %S+ %S+ (%d+)') do size = size + printed end
+    staging.set('logs', digest, size > 0 and string.sub((line and output or '') .. (staging.get('logs', digest) or ''), 1, size))
+  end
+  return line
 end
+
+return packs

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jobtick.errors import NotFoundError, shown
 from jobtick.model.results import shown_result
@@ -36,11 +36,6 @@ class Entry(NamedTuple):
 class Recent(NamedTuple):
     entries: list[Entry]  # newest first
     last_failed: str | None
-
-
-class Dated(NamedTuple):
-    at: int  # when it ended; its slot if that is not on record, or if it is active
-    run: Run
 
 
 class RunDefinition(NamedTuple):
@@ -76,7 +71,7 @@ def runs_of(id: str, limit: int, state: RunState | str | None = None) -> Operati
             return None
         runs = yield from read_runs([each for ids in answer["lists"] for each in ids], wanted)
         removed = filter(None, map(_readable, answer["removed"]))
-        runs += (run for _, run in removed if wanted in (None, run.state))
+        runs += (run for run in removed if wanted in (None, run.state))
         found |= {run.id: run for run in runs}
         if (
             all(len(ids) < step for ids in answer["lists"])
@@ -86,14 +81,13 @@ def runs_of(id: str, limit: int, state: RunState | str | None = None) -> Operati
     return sorted(found.values(), key=lambda run: (run.last_slot, run.id), reverse=True)[:limit]
 
 
-def active_ids(stored_id: str) -> Operation[list[str]]:
+def active_ids(name: str, of: Literal["schedule", "task"]) -> Operation[list[str]]:
     ids: set[str] = set()
+    request = {"id": name, "only": of, "state": RunState.QUEUED}  # any active state gives them all
     for first in itertools.count(0, _IDS):
-        subjects = [{"id": stored_id, "state": RunState.QUEUED}]  # any active state gives them all
-        answer = yield Call(
-            "history/list_many", {"subjects": subjects, "first": first, "last": first + _IDS - 1}
-        )
-        lists = answer["histories"][0]["lists"]
+        lists = (yield Call("history/list_ids", {**request, "first": first, "last": first + _IDS - 1}))[
+            "lists"
+        ]
         ids.update(*lists)
         if all(len(each) < _IDS for each in lists):
             break
@@ -101,11 +95,7 @@ def active_ids(stored_id: str) -> Operation[list[str]]:
 
 
 def read_runs(ids: Sequence[str], state: RunState | None = None) -> Operation[list[Run]]:
-    return [run for _, run in (yield from read_dated(ids, state))]
-
-
-def read_dated(ids: Sequence[str], state: RunState | None = None) -> Operation[list[Dated]]:
-    runs: list[Dated] = []
+    runs: list[Run] = []
     done = 0
     while done < len(ids):
         answer = yield Call("history/read_runs", present(ids=ids[done : done + _PAGE], state=state))
@@ -129,7 +119,7 @@ def definition_of_run(run_id: str) -> Operation[RunDefinition | None]:
     with suppress(*definitions.DAMAGE):
         texts = json.loads(answer.get("upstream", "{}"))
         upstream = {id: shown_result(text) for id, text in texts.items()}
-    id, now = answer["schedule"], answer.get("present")
+    id, now = answer["name"], answer.get("present")
     every = [definition, *(each["definition"] for each in answer.get("earlier", ()))]
     tasks = {task for text in every for task in tasks_to_look_up(id, text, now)} if now else ()
     named = (yield from secret_sources.read(tasks=list(tasks))).parameters
@@ -159,12 +149,10 @@ def output(run_id: str, attempt: int | None) -> Operation[str]:
 
 def _readable(
     text: str, by_revision: Mapping[str, str] | None = None, result: str | None = None
-) -> Dated | None:
+) -> Run | None:
     try:
         record = json.loads(text)
-        run = definitions.decode_run(record, (by_revision or {}).get(str(record.get("rev"))), result)
-        finished = record.get("ended") or (record.get("tries") or [{}])[-1].get("finished")
-        return Dated((not run.state.active and finished) or record.get("last", record["slot"]), run)
+        return definitions.decode_run(record, (by_revision or {}).get(str(record.get("rev"))), result)
     except definitions.DAMAGE:
         return None  # one damaged record must not hide the rest of the history
 

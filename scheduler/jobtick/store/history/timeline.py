@@ -1,35 +1,35 @@
-"""Lists the runs since some time, across schedules and tasks."""
+"""Lists runs by time, across schedules and tasks."""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import count
-from math import inf
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import back_from, read_moment
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_count, check_name, check_tag
-from jobtick.store.history.reading import LONGEST_LISTING, Dated, check_state, read_dated, runs_of
-from jobtick.store.records import TASK_MARK
+from jobtick.store.history.reading import LONGEST_LISTING, check_state, read_runs, runs_of
 from jobtick.store.schedules.catalog import all_ids, server_time
 from jobtick.store.scripts import Call, Operation, present
+from jobtick.timing.instants import to_ms
 
-_IDS = 1000
-_HISTORIES = 200
-_DEEPEST_STEP = 1000
-# About how many runs and histories one page may read. An entry of an index counts for a half.
-MOST_READ = 5000
-# The schedules of a tag that has up to this many are looked at one by one.
-_FEW_TAGGED = 1000
+# How many entries one script reads of an index, and how many owners or packs it looks into.
+_ENTRIES = 1000
+_OWNERS = 200
+
+# When a run ended, and its id.
+Entry = tuple[int, str]
+
+
+class Dated(NamedTuple):
+    at: int  # when it ended, or its slot if it is active
+    run: Run
 
 
 class RecentRuns(NamedTuple):
     runs: list[Run]  # the active ones, and then the latest to end
     since: int
-    whole_since: int  # later than `since`, if a history's bounds may have dropped runs of that span
+    whole_since: int  # later than `since`, if histories have dropped runs of that span
 
 
 class Filter(NamedTuple):
@@ -41,17 +41,8 @@ class Filter(NamedTuple):
 class RunPage(NamedTuple):
     runs: list[Dated]
     more: bool
-    complete: bool  # false if it stopped looking, so that some which belong here may be missing
+    last: Entry | None = None  # for the next page to go on from
     whole_since: int = 0
-
-
-@dataclass
-class _History:
-    id: str  # as it is stored
-    state: RunState | None
-    latest: int  # no run has ended later
-    unread: Counter[str] = field(default_factory=Counter)  # its totals, less the runs read so far
-    oldest: dict[str, int] = field(default_factory=dict)  # for each state, the earliest end read so far
 
 
 def runs(
@@ -68,172 +59,107 @@ def runs_since(
     """Those of the schedules and tasks with these names, or of all. Active runs count whenever they began."""
     most, wanted = check_count(limit, "limit", 1, LONGEST_LISTING), check_state(state)
     moment = 0 if since is None else read_moment(since, "since")
+    names = None if names is None else [check_name(name, "id") for name in names]
     now = yield from server_time()
-    search = _Search(back_from(now, moment), now, wanted, most)
-    if names is not None:
-        ids = [mark + check_name(name, "id") for name in names for mark in ("", TASK_MARK)]
-        for offset in range(0, len(ids), _HISTORIES):
-            yield from search.read([_History(id, wanted, now) for id in ids[offset : offset + _HISTORIES]])
-    else:
-        if wanted is None or wanted.active:
-            yield from search.scan_active()
-        for ending in RunState:
-            if not ending.active and wanted in (None, ending):
-                yield from search.follow_index(ending)
-    return RecentRuns([run for _, run in search.best()], search.since, search.whole_since)
+    start = back_from(now, moment)
+    active = yield from _active(names, None, wanted, most, due_by=None if wanted else now + 1000)
+    found = [run for _, run in sorted(active, key=lambda each: (each.at, each.run.id), reverse=True)][:most]
+    if len(found) == most or (wanted and wanted.active):
+        return RecentRuns(found, start, start)
+    page = yield from _Search(wanted, start, None, most - len(found)).page(names)
+    return RecentRuns(found + [run for _, run in page.runs], start, max(start, page.whole_since))
 
 
-def ended_page(wanted: Filter, since: int, before: tuple[int, str] | None, most: int) -> Operation[RunPage]:
-    """The latest runs whose time and id come before `before`, at a cost that does not grow with the data."""
-    ids, now = (yield from _ids_of(wanted)), (yield from server_time())
-    search = _Search(since, now, wanted.state, most + 1, before, wanted.tag, MOST_READ)
-    # Histories that have gone on since then come last, as there is no telling which of them have anything.
-    for earliest, latest in [(0, before[0]), (before[0] + 1, None)] if before else [(0, None)]:
-        for ending in RunState:
-            if not ending.active and wanted.state in (None, ending):
-                yield from search.follow_index(ending, earliest, latest, ids)
-    found = search.best()
-    return RunPage(found[:most], len(found) > most, search.complete, search.whole_since)
+def ended_page(wanted: Filter, since: int, before: Entry | None, most: int) -> Operation[RunPage]:
+    """The latest runs that come before that entry."""
+    search = _Search(wanted.state, since, before, most)
+    if wanted.tag is None:
+        return (yield from search.page(None if wanted.name is None else [check_name(wanted.name, "id")]))
+    tagged = yield from all_ids(tag=check_tag(wanted.tag))
+    return (yield from search.page([id for id in tagged if wanted.name in (None, id)], schedules_only=True))
 
 
 def active_page(wanted: Filter, most: int) -> Operation[RunPage]:
     """Some active runs: those that are running, and then the oldest of those found."""
-    request = present(ids=(yield from _ids_of(wanted)), tag=wanted.tag, state=wanted.state, most=most + 1)
-    answer = yield Call("history/list_active", request)
-    ids = list(answer["ids"])
-    found = [each for each in (yield from read_dated(ids[:most], wanted.state)) if each.run.state.active]
+    names = None if wanted.name is None else [check_name(wanted.name, "id")]
+    tag = None if wanted.tag is None else check_tag(wanted.tag)
+    found = yield from _active(names, tag, wanted.state, most + 1)
     found.sort(key=lambda each: (each.run.state != RunState.RUNNING, each.at, each.run.id))
-    return RunPage(found, len(ids) > most, len(ids) > most or not answer["cut"])
+    return RunPage(found[:most], len(found) > most)
 
 
-def _ids_of(wanted: Filter) -> Operation[list[str] | None]:
-    """The stored ids that can match, if they are few."""
-    if wanted.name is not None:
-        return [check_name(wanted.name, "id"), TASK_MARK + wanted.name]
-    if wanted.tag is None:
-        return None
-    ids = yield from all_ids(tag=check_tag(wanted.tag), most=_FEW_TAGGED + 1)
-    return ids if len(ids) <= _FEW_TAGGED else None
+def _active(
+    names: Sequence[str] | None,
+    tag: str | None,
+    wanted: RunState | None,
+    most: int,
+    due_by: int | None = None,
+) -> Operation[list[Dated]]:
+    """At least `most`, if there are so many. With `due_by`, it leaves out those that are delayed beyond that."""
+    found: dict[str, Dated] = {}
+    for state in (RunState.RUNNING, RunState.RETRYING, RunState.QUEUED):
+        answer = {"cursor": None} if wanted in (None, state) and names != [] else {}
+        while "cursor" in answer and len(found) < most:
+            request = present(state=state, names=names, tag=tag, due_by=due_by, cursor=answer["cursor"])
+            answer = yield Call("history/list_active", {**request, "most": most - len(found)})
+            for run in (yield from read_runs(list(answer["ids"]), state)):
+                found[run.id] = Dated(to_ms(run.scheduled_for), run)
+    return list(found.values())
 
 
 class _Search:
-    def __init__(
-        self,
-        since: int,
-        now: int,
-        wanted: RunState | None,
-        most: int,
-        before: tuple[int, str] | None = None,
-        tag: str | None = None,
-        room: float = inf,
-    ) -> None:
-        self.since = self.whole_since = since
-        self.complete = True
-        self._before, self._tag, self._room = before, tag, room
-        self._now, self._wanted, self._most = now, wanted, most
-        self._found: dict[str, Dated] = {}
-        # Once it has enough, nothing that ended before this can get in.
-        self._floor = since
+    """Merges the latest entries of the indexes by time, and of the packs."""
 
-    def best(self) -> list[Dated]:
-        return heapq.nlargest(
-            self._most, self._found.values(), key=lambda each: (each.run.state.active, each.at, each.run.id)
+    def __init__(self, state: RunState | None, since: int, before: Entry | None, most: int) -> None:
+        self._states = [state] if state else [each for each in RunState if not each.active]
+        self._since, self._before, self._most = since, before, most
+        self._entries: list[Entry] = []
+        self._gone = 0
+
+    def page(self, names: Sequence[str] | None, schedules_only: bool = False) -> Operation[RunPage]:
+        if names is None:
+            start = yield from self._read_indexes({})
+            if RunState.SUCCEEDED in self._states:
+                yield from self._read_packs(0)
+                yield from self._read_packs(start)  # those that have moved up their index meanwhile
+        for offset in range(0, len(names or ()), _OWNERS):
+            some = (names or ())[offset : offset + _OWNERS]
+            yield from self._read_indexes({"names": some, "schedules_only": schedules_only})
+        entries, more = self._entries[: self._most], len(self._entries) > self._most
+        found = {run.id: run for run in (yield from read_runs([id for _, id in entries]))}
+        dated = [Dated(at, found[id]) for at, id in entries if id in found and not found[id].state.active]
+        oldest = entries[-1][0] if more else self._since
+        return RunPage(
+            dated, more, entries[-1] if more else None, self._gone + 1 if self._gone >= oldest else 0
         )
 
-    def _keep(self, runs: Iterable[Dated]) -> None:
-        for each in runs:
-            if each.run.state.active:
-                timely = bool(self._wanted) or each.at <= self._now + 1000  # a delayed run is not recent
-            else:
-                timely = each.at >= self._floor and not (
-                    self._before and (each.at, each.run.id) >= self._before
-                )
-            if timely and self._wanted in (None, each.run.state):
-                self._found[each.run.id] = each
-        if len(self._found) >= self._most:
-            best = self.best()
-            self._found = {each.run.id: each for each in best}
-            self._floor = self._now if best[-1].run.state.active else best[-1].at
+    def _read(self, request: dict[str, Any]) -> Operation[dict[str, Any]]:
+        request = present(states=self._states, since=self._since, before=self._before) | request
+        answer: dict[str, Any] = yield Call("history/list_ended", request)
+        entries = {*self._entries, *((at, id) for at, id in answer["entries"])}
+        # One more than a page, to tell whether there are more. Then nothing older can get in.
+        self._entries, self._gone = heapq.nlargest(self._most + 1, entries), max(self._gone, answer["gone"])
+        if len(self._entries) > self._most:
+            self._since = self._entries[-1][0]
+        return answer
 
-    def scan_active(self) -> Operation[None]:
-        cursor = "0"
-        while True:
-            answer = yield Call("history/scan_active", present(cursor=cursor, state=self._wanted))
-            self._keep((yield from read_dated(list(answer["ids"]))))
-            if (cursor := answer["cursor"]) == "0" or len(self._found) >= self._most:
-                return
+    def _read_indexes(self, request: dict[str, Any]) -> Operation[int]:
+        """Answers the time at which it began."""
+        step = min(self._most + 1, _ENTRIES)
+        pending, began = [request | {"most": step}], 0
+        while pending:
+            request = pending.pop()
+            answer = yield from self._read(request)
+            began = began or answer["now"]
+            if rest := request.get("names", ())[answer.get("read", 0) :]:
+                pending.append(request | {"names": rest})
+            if step <= self._most:
+                pending += ({"most": step, **each} for each in answer["unfinished"])
+        return began
 
-    def _may_go_on(self) -> bool:
-        self.complete = self.complete and self._room > 0
-        return self.complete
-
-    def follow_index(
-        self, ending: RunState, earliest: int = 0, latest: int | None = None, ids: list[str] | None = None
-    ) -> Operation[None]:
-        """Reads the histories whose latest such ending is in that span."""
-        # A page must have all the runs of its last millisecond to choose from, or the next would skip some.
-        ties = self._room != inf
-        for offset in count(0, _IDS):
-            request = present(
-                state=ending, since=max(self._floor, earliest), upto=latest, ids=ids, tag=self._tag
-            )
-            answer = yield Call("history/list_latest", {**request, "offset": offset, "count": _IDS})
-            words = list(answer["latest"])
-            histories = [
-                _History(id, ending, int(at)) for id, at in zip(words[::2], words[1::2], strict=True)
-            ]
-            histories.sort(key=lambda each: -each.latest)
-            step = min(_HISTORIES, self._most)
-            for start in range(0, len(histories), step):
-                if len(self._found) >= self._most and histories[start].latest + ties <= self._floor:
-                    return
-                yield from self.read(histories[start : start + step])
-            self._room -= _IDS / 2 * answer["more"]
-            if not (answer["more"] and self._may_go_on()):
-                return
-
-    def read(self, histories: list[_History]) -> Operation[None]:
-        """Each step goes further into those that had not yet reached the start of the span."""
-        first, size = 0, 2
-        while histories:
-            deeper: list[_History] = []
-            while histories:
-                if not self._may_go_on():
-                    return
-                subjects = [present(id=each.id, state=each.state) for each in histories]
-                request = present(subjects=subjects, first=first, last=first + size - 1, tag=self._tag)
-                request |= present(ended_by=self._before and self._before[0])
-                listed = list((yield Call("history/list_many", request))["histories"])
-                found = yield from read_dated([id for each in listed for ids in each["lists"] for id in ids])
-                self._keep(found)
-                self._room -= len(listed) + len(found)
-                runs = {each.run.id: each for each in found}
-                for history, each in zip(histories, listed, strict=False):
-                    if not first:
-                        history.unread.update(each["totals"])
-                        history.unread[history.state or ""] -= each["passed"]
-                    pages = [
-                        ([runs[id] for id in ids if id in runs], len(ids) == size) for ids in each["lists"]
-                    ]
-                    if self._goes_on(history, pages):
-                        deeper.append(history)
-                histories = histories[len(listed) :]
-            histories, first, size = deeper, first + size, min(size * 3, _DEEPEST_STEP)
-
-    def _goes_on(self, history: _History, pages: list[tuple[list[Dated], bool]]) -> bool:
-        more = False
-        for page, full in pages:
-            for at, run in page:
-                history.unread[run.state] -= run.slots
-                history.oldest[run.state] = min(at, history.oldest.get(run.state, at))
-            if full and any(run.state.active for _, run in page):
-                more = more or len(self._found) < self._most
-            elif full:
-                more = more or not page or any(at >= self._floor for at, _ in page)
-        if not more and len(self._found) < self._most:
-            for state, unread in history.unread.items():
-                if unread > 0 and history.state in (None, state):
-                    self.whole_since = max(
-                        self.whole_since, history.oldest.get(state, history.latest if history.state else 0)
-                    )
-        return more
+    def _read_packs(self, since: int) -> Operation[None]:
+        """Each pack with a success since the start of the page has to be looked into."""
+        answer: dict[str, Any] = {"packs_before": None}
+        while "packs_before" in answer:
+            request = present(packs_since=max(since, self._since), packs_before=answer["packs_before"])
+            answer = yield from self._read({**request, "packs": _OWNERS})

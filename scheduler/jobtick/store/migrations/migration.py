@@ -12,37 +12,52 @@ from jobtick.store.scripts import Call, Operation
 _MOST_NAMED = 10
 
 
-class Standing(NamedTuple):
+class StoredFormat(NamedTuple):
     format: str | None  # `None` if nothing is stored
-    records: int  # of schedules, tasks and locks, that a migration has to go over
+    records: int  # that a migration has to go over
 
     @property
     def current(self) -> bool:
         return self.format in (None, FORMAT)
 
 
-def look(session: Session) -> Operation[Standing]:
+def look(session: Session) -> Operation[StoredFormat]:
     """It changes nothing, and raises whatever would keep a migration from starting."""
     answer = yield from _step(session, {"look": True})
-    return Standing(answer.get("format"), answer.get("total", 0))
+    return StoredFormat(answer.get("format"), answer.get("total", 0))
 
 
 def migrate(session: Session, on_progress: Callable[[int], object] = lambda done: None) -> Operation[None]:
     """Any number of processes may do this at once, and one may take over from another that has died."""
-    while (answer := (yield from _step(session, {}))).get("more"):
+    request: dict[str, Any] = {}
+    while (answer := (yield from _step(session, request))).get("more"):
+        request = {}
+        if questions := answer.get("questions"):
+            from jobtick.store.migrations import timings
+
+            request = {"page": answer["page"], "answers": timings.answers(answer["hash"], questions)}
         on_progress(answer["done"])
 
 
 def _step(session: Session, request: dict[str, Any]) -> Operation[dict[str, Any]]:
     answer: dict[str, Any] = yield Call("migrations/advance", {**request, "migrating": True})
-    if answer.get("older") or answer.get("leases"):
+    if obstacle := _obstacle(answer):
         raise StoreError(
             f'The data under the prefix "{session.prefix}" at {session.address} is in format {answer["format"]}, and '
-            f"this jobtick needs format {FORMAT}. It migrates the data once no older ticker or worker is alive. "
-            f"{_what_to_stop(answer)} One that was killed counts until its lease ends, 15 s by default. "
-            "Nothing was changed."
+            f"this jobtick needs format {FORMAT}. {obstacle} Nothing was changed."
         )
     return answer
+
+
+def _obstacle(answer: dict[str, Any]) -> str | None:
+    if answer.get("older") or answer.get("leases"):
+        return (
+            f"It migrates the data once no older ticker or worker is alive. {_what_to_stop(answer)} "
+            "One that was killed counts until its lease ends, 15 s by default."
+        )
+    if answer.get("refusal"):
+        return "The migration needs the command SCAN. Grant it until then: ACL SETUSER NAME +scan."
+    return None
 
 
 def _what_to_stop(answer: dict[str, Any]) -> str:

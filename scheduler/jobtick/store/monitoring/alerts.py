@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jobtick.store import definitions
-from jobtick.store.records import TASK_MARK, Incident, Process
+from jobtick.store.records import Incident, Process
 from jobtick.store.scripts import Call, Operation, present
 
 # The hashes of open incidents.
@@ -56,7 +56,7 @@ class Subject:
 
     @property
     def is_task(self) -> bool:
-        return TASK_MARK in self.key
+        return self.key.startswith("task:")
 
     def about(self, incident: Incident) -> "Subject":
         """The same for another incident. Those of a schedule that is gone go by what they began with."""
@@ -67,7 +67,7 @@ class Subject:
 
 def keys_of(kind: str, name: str) -> tuple[str, ...]:
     """Those of a schedule's and of a task's incident of this kind."""
-    return f"{kind}:{name}", f"{kind}:{TASK_MARK}{name}"
+    return f"{kind}:{name}", f"task:{kind}:{name}"
 
 
 class Closing(NamedTuple):
@@ -106,8 +106,9 @@ def read_news(after: str, most: int) -> Operation[tuple[list[Announcement], str]
             after = each["position"]
             with suppress(*definitions.DAMAGE):
                 record = json.loads(each["incident"])
-                key = f"{record['kind']}:{record.get('schedule') or record.get('queue', '')}"
-                news.append(Announcement(after, each["state"], each["at"], key, Incident.from_record(record)))
+                incident = Incident.from_record(record)
+                key = keys_of(incident.kind, incident.schedule or incident.queue or "")["task" in record]
+                news.append(Announcement(after, each["state"], each["at"], key, incident))
         if len(page) < _PAGE:
             break
     return news, after

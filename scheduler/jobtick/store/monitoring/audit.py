@@ -167,7 +167,9 @@ class _Log:
 
     def fill(self, request: dict[str, Any]) -> Operation[None]:
         while not self.parts and self.next != 0:
-            answer = yield Call("monitoring/read_audit_back", present(**request, log=self.name, **{"from": self.next}))
+            answer = yield Call(
+                "monitoring/read_audit_back", present(**request, log=self.name, **{"from": self.next})
+            )
             self.next, self.now = answer["next"], answer["now"]
             for part in answer["parts"]:
                 with suppress(*definitions.DAMAGE):

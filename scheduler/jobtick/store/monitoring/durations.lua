@@ -1,30 +1,34 @@
--- Attempts that take too long, or too little. Those that have a `max_duration` are in `limited` while they run, by
--- when they become slow, and a survey finds them there.
---@include staging
---@include records
---@include incidents
+-- Runs that start late, and attempts that take too long or too little. Those that have a `max_duration` are in
+-- `limited` while they run, by when they become slow, and a snapshot finds them there.
+local incidents = require('monitoring/incidents')
+local durations = {}
 
-local function slow_at(run)
+function durations.judge_start(run, owner, holder)
+  if run.lateness <= SHARED.LATE or run.origin == 'backfill' then return incidents.close(owner, 'late') end
+  incidents.open(owner, 'late', { run = run.id, lateness = run.lateness, queue = policy(run).queue or prefix, worker = holder })
+end
+
+function durations.slow_at(run)
   return run.tries[#run.tries].started + policy(run).max_duration + 1
 end
 
-local function time_attempt(run)
-  call('ZADD', P .. 'limited', slow_at(run), run.id)
+function durations.time_attempt(run)
+  call('ZADD', P .. 'limited', durations.slow_at(run), run.id)
 end
 
--- One that no watchdog has seen in time is announced as over, so that it is still heard of.
-local function note_long_attempt(run, state, outcome)
-  local id = run.schedule
+-- A slow one that no watchdog has seen in time is announced as over, so that it is still heard of.
+function durations.judge_length(run, state, outcome)
   call('ZREM', P .. 'limited', run.id)
-  if now < slow_at(run) or outcome.result == 'lost' or state.removed or read_field('conditions', KIND.slow .. ':' .. id) then return end
-  announce('resolved', fire(cause(run, { kind = KIND.slow, schedule = id, took = state.took, limit = policy(run).max_duration }), state))
+  if now < durations.slow_at(run) or outcome.result == 'lost' or state.removed then return end
+  if require('core/staging').get('conditions', 'slow:' .. run.schedule) then return end
+  local incident = incidents.caused_by(run, { kind = 'slow', took = state.took, limit = policy(run).max_duration })
+  require('monitoring/announcements').add('resolved', incidents.fire(incident, state))
 end
 
-local function judge_success(run, state)
+function durations.judge_success(run, owner)
   local least = policy(run).min_duration
-  if least and state.took < least and not state.removed then
-    open_incident(run.schedule, state, KIND.fast, cause(run, { took = state.took, limit = least }))
-  else
-    close_incident(run.schedule, state, KIND.fast)
-  end
+  if not (least and owner.took < least) or owner.removed then return incidents.close(owner, 'fast') end
+  incidents.open(owner, 'fast', incidents.caused_by(run, { took = owner.took, limit = least }))
 end
+
+return durations

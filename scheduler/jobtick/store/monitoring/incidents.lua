@@ -1,80 +1,88 @@
--- Watchdogs go by the incidents that are open. Each is also announced when it opens and when it closes, so that they
--- find it at once, and so that one which opens and closes between two of their rounds is still heard of.
---@include staging
---@include records
+-- The incidents that runs open and close. Watchdogs go by those that are open. `failing` has the labels of the owners
+-- that have one of a kind that counts as failing.
+local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
+local announcements, kinds = require('monitoring/announcements'), require('alert_kinds')
+local incidents = {}
 
-local function announce(state, incident)
-  announcements[#announcements + 1] = { state = state, at = now, incident = incident }
-end
-
--- Gives an incident its id, announces it, and answers its stored text. `state` is its schedule's, if it has one.
-local function fire(incident, state)
-  if state then
-    incident.tags, incident.group, incident.silenced = state.tags, state.group, state.silence and state.silence.ends
-    incident.queue = incident.queue or (not (is_task(incident.schedule) or policy(state).external) and queue_of(state)) or nil
+-- Gives an incident its id, announces it, and answers its stored text. `owner` is left out if it has none.
+function incidents.fire(incident, owner)
+  if owner then
+    incident.schedule, incident.task = owner.schedule, owner.task
+    incident.tags, incident.group, incident.silenced = owner.tags, owner.group, owner.silence and owner.silence.ends
+    incident.queue = incident.queue or (owner.schedule and not policy(owner).external and (policy(owner).queue or prefix)) or nil
   end
   incident.id, incident.since = incident.kind .. '-' .. call('HINCRBY', P .. 'meta', 'incidents', 1) .. '-' .. now, now
   local text = encode(incident)
-  if not incident.quiet then announce('firing', text) end
+  if not incident.quiet then announcements.add('firing', text) end
   return text
 end
 
 -- What an incident says of the run that caused it.
-local function cause(run, incident)
+function incidents.caused_by(run, incident)
   local try = run.tries and run.tries[#run.tries]
-  incident.run, incident.queue, incident.worker = run.id, not run.caller and queue_of(run) or nil, try and try.worker
+  incident.run, incident.worker = run.id, try and try.worker
+  incident.queue = not run.caller and (policy(run).queue or prefix) or nil
   return incident
 end
 
-local function is_failing(state)
-  for _, kind in ipairs(SHARED.FAILING_KINDS) do
-    if state.open and state.open[kind] then return true end
+function incidents.of_failure(run)
+  local try = NONE
+  for _, each in ipairs(run.tries) do try = each.error and each or try end
+  return incidents.caused_by(run, { reason = run.reason or 'it is being retried', error = try.error,
+    exit_code = try.exit_code, log_tail = require('runs/output').tail(run) })
+end
+
+function incidents.is_failing(owner)
+  for kind in pairs(owner.open or NONE) do
+    if kinds.FAILING[kind] then return true end
   end
   return false
 end
 
-local function open_incident(id, state, kind, incident)
-  if state.open and state.open[kind] then return end
-  incident.kind, incident.schedule = kind, id
-  stage('incidents', kind .. ':' .. id, fire(incident, state))
-  state.open = state.open or {}
-  state.open[kind] = true
-  if is_failing({ open = { [kind] = true } }) then call('ZADD', P .. 'failing', now, id) end
+function incidents.open(owner, kind, incident)
+  if owner.open and owner.open[kind] then return end
+  incident.kind = kind
+  staging.set('incidents', records.name(owner, kind), incidents.fire(incident, owner))
+  owner.open = owner.open or {}
+  owner.open[kind] = true
+  if kinds.FAILING[kind] then call('ZADD', P .. 'failing', now, owners.label(owner)) end
 end
 
--- For a schedule's failure or miss, which only a success at this slot or a later one makes good.
-local function open_trouble(id, state, kind, slot, incident)
-  state.troubled = state.troubled or {}
-  state.troubled[kind] = math.max(state.troubled[kind] or 0, slot)
-  open_incident(id, state, kind, incident)
-end
-
-local function troubled_at(state, kind)
+function incidents.troubled_at(state, kind)
   return state.troubled and state.troubled[kind] or 0
 end
 
-local function close_incident(id, state, kind)
-  if not (state.open and state.open[kind]) then return end
-  state.open[kind] = nil
-  if kind == KIND.failed then state.unheard = nil end
-  if state.troubled then
-    state.troubled[kind] = nil
-    if not next(state.troubled) then state.troubled = nil end
+-- For a schedule's failure or miss, which only a success at this slot or a later one makes good.
+function incidents.open_trouble(state, kind, slot, incident)
+  state.troubled = state.troubled or {}
+  state.troubled[kind] = math.max(incidents.troubled_at(state, kind), slot)
+  incidents.open(state, kind, incident)
+end
+
+function incidents.close(owner, kind)
+  if not (owner.open and owner.open[kind]) then return end
+  owner.open[kind] = nil
+  if kind == 'failed' then owner.unheard = nil end
+  if owner.troubled then
+    owner.troubled[kind] = nil
+    if not next(owner.troubled) then owner.troubled = nil end
   end
-  if not is_failing(state) then call('ZREM', P .. 'failing', id) end
-  if not next(state.open) then state.open = nil end
-  local text = read_field('incidents', kind .. ':' .. id)
+  if not incidents.is_failing(owner) then call('ZREM', P .. 'failing', owners.label(owner)) end
+  if not next(owner.open) then owner.open = nil end
+  local text = staging.get('incidents', records.name(owner, kind))
   if text then
-    stage('incidents', kind .. ':' .. id, false)
-    announce('resolved', text)
+    staging.set('incidents', records.name(owner, kind), false)
+    announcements.add('resolved', text)
   end
 end
 
 -- It goes by the incidents on record, since a state that was damaged has lost its list of them.
-local function close_all_incidents(id, state)
-  for _, kind in ipairs(SHARED.RUN_KINDS) do
-    state.open = state.open or {}
-    state.open[kind] = true
-    close_incident(id, state, kind)
+function incidents.close_all(owner)
+  for _, kind in ipairs(kinds.OF_RUNS) do
+    owner.open = owner.open or {}
+    owner.open[kind] = true
+    incidents.close(owner, kind)
   end
 end
+
+return incidents

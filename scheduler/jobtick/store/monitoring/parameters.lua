@@ -1,8 +1,7 @@
--- The positional parameters of tasks that take a secret, for the processes that show their arguments.
-
+-- Stores the positional parameters of tasks that take a secret, for the processes that show their arguments.
 -- They are true whatever becomes of the script, so they need no staging.
-local function record_parameters()
-  for task, text in pairs(request.parameters) do
+return function(parameters)
+  for task, text in pairs(parameters) do
     if call('HGET', P .. 'parameters', task) ~= text then call('HSET', P .. 'parameters', task, text) end
   end
 end

@@ -102,9 +102,9 @@ class Snapshot:
     duration: Histogram
 
 
-def survey(queue: str | None = None) -> Operation[Snapshot]:
+def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
     answer = yield Call("monitoring/read_snapshot", present(most=MOST, queue=queue))
-    now, stats = answer["now"], {name: int(value) for name, value in answer["stats"].items()}
+    now, stats = answer["now"], _stats(answer)
     processes = sorted(
         (Process.from_record(json.loads(text)) for text in answer["processes"] if text),
         key=lambda process: (process.role, process.name),
@@ -173,23 +173,28 @@ def survey(queue: str | None = None) -> Operation[Snapshot]:
 class Hours(NamedTuple):
     now: int
     endings: dict[int, Counter[str]]  # by the hour since the epoch, for the latest hours that had any
-    first: int  # runs that ended before this hour are in no hour's count, since format 1 kept only totals
+    first: int  # runs that ended before this hour are in no hour's count
 
 
 def hourly_endings() -> Operation[Hours]:
     answer = yield Call("monitoring/read_stats", {})
-    found = _by_hour(answer["stats"])
-    endings = {hour: counts for hour, counts in found.items() if hour}
-    upgraded = None in found and 0 not in found
-    return Hours(answer["now"], endings, min(endings, default=answer["now"] // HOUR) if upgraded else 0)
+    stats = _stats(answer)
+    endings = {hour: counts for hour, counts in _by_hour(stats).items() if hour}
+    return Hours(answer["now"], endings, stats.get("first_hour", 0))
 
 
-def _by_hour(stats: dict[str, int]) -> dict[int | None, Counter[str]]:
-    found: dict[int | None, Counter[str]] = defaultdict(Counter)
+def _stats(answer: dict[str, Any]) -> dict[str, int]:
+    words = list(answer["stats"])
+    return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+
+
+def _by_hour(stats: dict[str, int]) -> dict[int, Counter[str]]:
+    """Hour 0 has all but the latest hours."""
+    found: dict[int, Counter[str]] = defaultdict(Counter)
     for name, count in stats.items():
         if name.startswith("runs:"):
-            state, _, hour = name.removeprefix("runs:").partition(":")
-            found[int(hour) if hour else None][state] += int(count)
+            _, state, hour = name.split(":")
+            found[int(hour)][state] += count
     return found
 
 

@@ -1,187 +1,176 @@
--- The lines in which runs wait for a lock or a rate, outside the RQ queue. A run keeps one ticket until its attempt
--- ends, so it has the same place in either line. All of its limits are checked before it takes any.
--- A limit is named 'lock NAME' or 'rate KEY'.
---@include staging
---@include records
---@include locks
---@include rates
---@include rq
+-- The wait queues of locks and rates, which are outside the RQ queue. A run keeps one position until its attempt
+-- ends, so it has the same place in either. All of its limits are checked before it takes any.
+-- A limit's kind is 'lock' or 'rate', and the limit is named 'lock NAME' or 'rate KEY'.
+local staging, records, placement = require('core/staging'), require('core/records'), require('queue/placement')
+local locks, rates = require('queue/locks'), require('queue/rates')
+local limits = {}
 
--- Limits whose lines may now be able to move.
-local stirred, line_steps = {}, 0
+-- How many waiting runs one script deals with.
+local MOST_STEPS = 200
+local to_recheck, steps = {}, 0
 
-local function stir(kind, name)
+function limits.name_of(run, kind)
+  return policy(run)[kind == 'lock' and 'lock' or 'rate_key']
+end
+
+function limits.waiters_key(kind, name)
+  return P .. 'waiters:' .. kind .. ':' .. name
+end
+
+-- For a limit whose wait queue may now be able to move.
+function limits.recheck(kind, name)
   local limit = kind .. ' ' .. name
-  if not stirred[limit] then stirred[limit], stirred[#stirred + 1] = true, limit end
+  if not to_recheck[limit] then to_recheck[limit], to_recheck[#to_recheck + 1] = true, limit end
+  staging.before_commit(limits.move_on)
+end
+
+-- Has a sweep see that the runs with a reservation have a worker.
+function limits.check_soon(kind, name)
+  call('ZADD', P .. 'reservations', 'NX', now + 1000, kind .. ' ' .. name)
 end
 
 local function anyone_ahead(run, kind)
-  return call('ZCOUNT', line_of(kind, limit_name(run, kind)), '-inf', run.ticket and '(' .. run.ticket or '+inf') > 0
+  local key = limits.waiters_key(kind, limits.name_of(run, kind))
+  return call('ZCOUNT', key, '-inf', run.position and '(' .. run.position or '+inf') > 0
 end
 
 local function rate_allows(run)
   local key = policy(run).rate_key
   if not key then return true end
-  local promised = call('ZSCORE', promises_of(key), run.id)
-  if not promised and anyone_ahead(run, 'rate') then return false end
-  local opens = rate_opens_at(run, promised and 0 or call('ZCARD', promises_of(key)))
+  local reserved = call('ZSCORE', rates.reserved_key(key), run.id)
+  if not reserved and anyone_ahead(run, 'rate') then return false end
+  local opens = rates.opens_at(run, reserved and 0 or call('ZCARD', rates.reserved_key(key)))
   return opens and opens <= now
 end
 
 local function lock_allows(run)
-  local lock = policy(run).lock and load_lock(policy(run).lock)
-  if not lock or place_among(lock.holders, run.id) then return true end
-  return has_free_permit(run) and (lock.aside[1] or not anyone_ahead(run, 'lock'))
+  if not policy(run).lock or locks.has_permit(run) then return true end
+  return locks.has_free_permit(run) and (locks.load(policy(run).lock).aside[1] or not anyone_ahead(run, 'lock'))
 end
 
 local function obstacle(run)
   return not rate_allows(run) and 'rate' or not lock_allows(run) and 'lock'
 end
 
--- Gives up its place in line, its permit and the start that it was promised.
-local function give_up_limits(run)
+-- Gives up a run's permit and its reserved start, and lets those behind it move.
+function limits.release(run)
   local lock, key = policy(run).lock, policy(run).rate_key
-  if run.wait == 'lock' or run.wait == 'rate' then
-    call('ZREM', line_of(run.wait, limit_name(run, run.wait)), run.id)
-    stir(run.wait, limit_name(run, run.wait))
-  end
-  if lock and leave_lock(lock, run.id) then stir('lock', lock) end
-  if key and call('ZREM', promises_of(key), run.id) == 1 then stir('rate', key) end
+  if run.wait == 'lock' or run.wait == 'rate' then limits.recheck(run.wait, limits.name_of(run, run.wait)) end
+  if lock and locks.leave(lock, run.id) then limits.recheck('lock', lock) end
+  if key and call('ZREM', rates.reserved_key(key), run.id) == 1 then limits.recheck('rate', key) end
 end
 
-local function give_ticket(run)
-  run.ticket = run.ticket or call('HINCRBY', P .. 'meta', 'tickets', 1)
+local function leave_with_position(run)
+  limits.release(run)
+  placement.leave(run)
+  run.position = run.position or call('HINCRBY', P .. 'meta', 'positions', 1)
 end
 
-local function wait_in_line(run, kind)
-  give_up_limits(run)
-  give_ticket(run)
+local function wait_for(run, kind)
+  leave_with_position(run)
   if policy(run).rate_key then run.since = run.since or now end
-  set_wait(run, kind)
-  call('ZADD', line_of(kind, limit_name(run, kind)), run.ticket, run.id)
-  stir(kind, limit_name(run, kind))
+  placement.enter(run, 'queued', kind)
+  limits.recheck(kind, limits.name_of(run, kind))
 end
 
--- For a run that format 1 left waiting for a lock, with no ticket, and that no count includes.
-local function enter_line_anew(run)
-  give_ticket(run)
-  count_wait(run, 1)
-  save_run(run)
-  call('ZADD', line_of('lock', policy(run).lock), run.ticket, run.id)
-end
-
-local function check_soon(kind, name)
-  call('ZADD', P .. 'offers', 'NX', now + 1000, kind .. ' ' .. name)
-end
-
--- Sends the run to its RQ queue with what it needs set apart for it, so that no newer run can get in ahead.
--- Nothing is set apart on the queue `unserved`, which has no worker.
-local function make_offer(run, unserved)
-  local rules, served = policy(run), run.caller or queue_of(run) ~= unserved
-  give_up_limits(run)
-  give_ticket(run)
+-- Sends the run to its RQ queue with what it needs reserved, so that no newer run can get in ahead.
+-- Nothing is reserved on the queue `unserved`, which has no worker.
+local function reserve(run, unserved)
+  local rules = policy(run)
+  local served = run.caller or (rules.queue or prefix) ~= unserved
+  leave_with_position(run)
   if run.since then run.due, run.since = (run.due or run.slot) + now - run.since, nil end
   if served and rules.lock then
-    check_soon('lock', rules.lock)
-    take_permit(run)
+    limits.check_soon('lock', rules.lock)
+    locks.take_permit(run)
   end
   if served and rules.rate_key then
-    check_soon('rate', rules.rate_key)
-    call('ZADD', promises_of(rules.rate_key), run.ticket, run.id)
+    limits.check_soon('rate', rules.rate_key)
+    call('ZADD', rates.reserved_key(rules.rate_key), run.position, run.id)
   end
-  -- From the front, the runs of one long line could keep every worker to themselves. A single permit cannot.
-  push_to_queue(run, served and not (rules.lock_size or rules.rate_key))
+  -- From the front, the runs of one long wait queue could keep every worker to themselves. A single permit cannot.
+  placement.enter(run, 'queued', nil, served and not (rules.lock_size or rules.rate_key))
 end
 
--- Runs that would only be turned away never enter the RQ queue.
-local function send_through_limits(run)
+function limits.send(run)
   local kind = obstacle(run)
-  if kind then wait_in_line(run, kind) else make_offer(run) end
-end
-
--- How a run becomes ready. One whose only limit is a single permit finds out about that when a worker takes it.
-local function queue_run(run, to_front)
-  if policy(run).lock_size or policy(run).rate_key then send_through_limits(run) else push_to_queue(run, to_front) end
+  if kind then wait_for(run, kind) else reserve(run) end
 end
 
 -- For a run that a worker has taken. Answers whether its attempt may start.
-local function pass_limits(run)
+function limits.acquire(run)
   local kind, rules = obstacle(run), policy(run)
   if kind then
-    wait_in_line(run, kind)
+    placement.leave(run, true)
+    wait_for(run, kind)
     return false
   end
-  if rules.lock then take_permit(run) end
+  if rules.lock then locks.take_permit(run) end
   if rules.rate_key then
-    count_start(run)
-    if call('ZREM', promises_of(rules.rate_key), run.id) == 1 then stir('rate', rules.rate_key) end
+    rates.count_start(run)
+    if call('ZREM', rates.reserved_key(rules.rate_key), run.id) == 1 then limits.recheck('rate', rules.rate_key) end
   end
   return true
 end
 
 local function advance_at(time, limit)
-  if call('ZADD', P .. 'timers', 'CH', time, limit) == 1 then wake_for(time) end
+  if call('ZADD', P .. 'timers', 'CH', time, limit) == 1 then require('queue/timers').wake_for(time) end
 end
 
--- Deals with the run that waits for a rate at the head of its line. Answers whether the line has moved.
+-- Deals with the first run that waits for a rate. Answers whether it has moved.
 local function step_rate(run, unserved)
   local key = policy(run).rate_key
-  local opens = rate_opens_at(run, call('ZCARD', promises_of(key)))
+  local opens = rates.opens_at(run, call('ZCARD', rates.reserved_key(key)))
   if not opens or opens > now then
-    if opens then advance_at(opens, 'rate ' .. key) else check_soon('rate', key) end
+    if opens then advance_at(opens, 'rate ' .. key) else limits.check_soon('rate', key) end
     return false
   end
-  if lock_allows(run) then make_offer(run, unserved) else wait_in_line(run, 'lock') end
+  if lock_allows(run) then reserve(run, unserved) else wait_for(run, 'lock') end
   return true
 end
 
 -- The same for a lock. A second answer says that the run stays, but that one behind it could go.
 local function step_lock(run, unserved)
-  if not has_free_permit(run) then return false end
+  if not locks.has_free_permit(run) then return false end
   if rate_allows(run) then
-    make_offer(run, unserved)
-  elseif is_stood_for(run) then
-    check_soon('lock', policy(run).lock)
+    reserve(run, unserved)
+  elseif locks.is_stood_for(run) then
+    limits.check_soon('lock', policy(run).lock)
     return false, true
   else
-    wait_in_line(run, 'rate')
-    step_aside(run)
+    wait_for(run, 'rate')
+    locks.step_aside(run)
   end
   return true
 end
 
--- With `thorough`, it looks past runs that stay in a lock's line only for want of their rate.
-local function advance_line(limit, unserved, thorough)
+-- With `thorough`, it looks past runs that wait for a lock only for want of their rate.
+function limits.advance(limit, unserved, thorough)
   local kind, name = string.match(limit, '^(%a+) (.*)$')
-  local line, passed = line_of(kind, name), 0
+  local key, passed = limits.waiters_key(kind, name), 0
   while true do
-    local id = call('ZRANGE', line, passed, passed)[1]
+    local id = call('ZRANGE', key, passed, passed)[1]
     if not id then return end
-    if line_steps >= SHARED.LINE_STEPS then return passed == 0 and advance_at(now, limit) end
-    line_steps = line_steps + 1
-    local run = load_run(id)
-    if run and run.wait == kind and limit_name(run, kind) == name then
+    if steps >= MOST_STEPS then return passed == 0 and advance_at(now, limit) end
+    steps = steps + 1
+    local run = records.run(id)
+    if run and run.wait == kind and limits.name_of(run, kind) == name then
       local moved, may_pass = (kind == 'lock' and step_lock or step_rate)(run, unserved)
       if not (moved or (may_pass and thorough)) then return end
       if not moved then passed = passed + 1 end
     else
-      call('ZREM', line, id)
+      call('ZREM', key, id)
     end
   end
 end
 
-local function advance_lines()
-  while stirred[1] do
-    local limit = table.remove(stirred, 1)
-    advance_line(limit)
-    stirred[limit] = nil
+-- Advances each limit that is to be rechecked. It is also done before the commit.
+function limits.move_on()
+  while to_recheck[1] do
+    local limit = table.remove(to_recheck, 1)
+    limits.advance(limit)
+    to_recheck[limit] = nil
   end
 end
 
--- Answers whether any line was looked at.
-local function move_lines()
-  if not stirred[1] then return false end
-  advance_lines()
-  return true
-end
-before_commit = move_lines
+return limits

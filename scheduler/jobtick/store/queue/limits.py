@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import Run, RunState
 from jobtick.store.history.reading import read_runs
-from jobtick.store.records import Wait, public_id
+from jobtick.store.records import Wait
 from jobtick.store.scripts import Call, Operation
 
-LineKind = Literal["lock", "rate", "queue"]
+LimitKind = Literal["lock", "rate", "queue"]
 # Besides a `Wait`: a worker to take it, the end of its backoff, or the `jobtick exec` that has claimed it.
 ObstacleKind = Wait | Literal["queue", "retry", "caller"]
 
@@ -25,10 +25,10 @@ class Outline(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class LimitStatus:
     """Where a lock, a rate or a queue stands. Times are in ms."""
 
-    kind: LineKind
+    kind: LimitKind
     name: str
     size: int  # a lock's permits, a rate's starts in each `span`, or a queue's worker processes
     taken: int  # permits that are held or on offer, or starts that are promised
@@ -46,40 +46,40 @@ class Obstacle:
     queue: str | None = None
     workers: int | None = None
     at: int | None = None
-    limit: Standing | None = None
+    limit: LimitStatus | None = None
     ahead: int | None = None
     behind: Outline | None = None
 
 
 class Limits(NamedTuple):
-    listed: list[Standing]  # the longest lines first
+    listed: list[LimitStatus]  # the longest wait queues first
     total: int  # at least
 
 
-class Line(NamedTuple):
+class WaitQueue(NamedTuple):
     now: int
-    standing: Standing
+    status: LimitStatus
     runs: list[Run]
 
 
-def limits(most: int) -> Operation[dict[LineKind, Limits]]:
+def limits(most: int) -> Operation[dict[LimitKind, Limits]]:
     answer = yield Call("queue/list_limits", {"most": _LOOKED_AT})
-    found: dict[LineKind, Limits] = {}
+    found: dict[LimitKind, Limits] = {}
     for kind in ("lock", "rate"):
-        waiting, listed = answer[kind]["waiting"], list[Standing]()
+        waiting, listed = answer[kind]["waiting"], list[LimitStatus]()
         names = sorted(waiting, key=lambda name: (-waiting[name], name))[:most]
         for offset in range(0, len(names), _BATCH):
             read = yield Call("queue/read_status", {"kind": kind, "names": names[offset : offset + _BATCH]})
-            listed += map(_standing, read["standings"])
+            listed += map(_status, read["found"])
         found[kind] = Limits(listed, max(answer[kind]["known"], len(waiting)))
     return found
 
 
-def line(kind: LineKind, name: str, offset: int, count: int) -> Operation[Line]:
+def wait_queue(kind: LimitKind, name: str, offset: int, count: int) -> Operation[WaitQueue]:
     request = {"kind": kind, "names": [name], "offset": offset, "count": count, "holders": _MOST_HOLDERS}
     answer = yield Call("queue/read_status", request)
     runs = yield from read_runs(list(answer["ids"]), RunState.QUEUED)
-    return Line(answer["now"], _standing(answer["standings"][0]), runs)
+    return WaitQueue(answer["now"], _status(answer["found"][0]), runs)
 
 
 def obstacles(run_ids: Sequence[str]) -> Operation[dict[str, Obstacle]]:
@@ -88,16 +88,16 @@ def obstacles(run_ids: Sequence[str]) -> Operation[dict[str, Obstacle]]:
     for offset in range(0, len(run_ids), _BATCH):
         answer = yield Call("queue/read_obstacles", {"ids": run_ids[offset : offset + _BATCH]})
         for id, each in answer["found"].items():
-            each["limit"] = _standing(each["limit"]) if "limit" in each else None
+            each["limit"] = _status(each["limit"]) if "limit" in each else None
             each["behind"] = _outline(each["behind"]) if "behind" in each else None
             found[id] = Obstacle(**each)
     return found
 
 
-def _standing(found: dict[str, Any]) -> Standing:
+def _status(found: dict[str, Any]) -> LimitStatus:
     found.update({name: [*map(_outline, found[name])] for name in ("holders", "first")})
-    return Standing(**found)
+    return LimitStatus(**found)
 
 
 def _outline(found: dict[str, str]) -> Outline:
-    return Outline(found["id"], public_id(found["schedule"]), RunState(found["state"]))
+    return Outline(found["id"], found["name"], RunState(found["state"]))

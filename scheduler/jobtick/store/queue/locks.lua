@@ -1,27 +1,25 @@
--- Who has a lock's permits. A permit belongs to a running attempt, or is on offer to a run in its RQ queue.
--- `aside` names runs that had reached the head of the lock's line, and left it to wait for their rate. They hold
--- nothing. While they stand for the others under that rate, those stay in the lock's line: else a long backlog
--- under both limits would move from one line to the other and back, all the time.
---@include staging
---@include records
+-- Who has a lock's permits. A permit belongs to a running attempt, or is reserved for a run in its RQ queue.
+-- `aside` names runs that had reached the head of the lock's wait queue, and left it to wait for their rate. They hold
+-- nothing. While they stand for the others under that rate, those go on waiting for the lock: else a long backlog
+-- under both limits would move from one wait queue to the other and back, all the time.
+local staging, records = require('core/staging'), require('core/records')
+local locks, loaded = {}, {}
 
-local locks = {}
-
-local function load_lock(name)
-  if not locks[name] then
+function locks.load(name)
+  if not loaded[name] then
     local lock = { name = name, holders = {}, aside = {} }
-    for mark, id in string.gmatch(read_field('locks', name) or '', '(~?)(%S+)') do
+    for mark, id in string.gmatch(staging.get('locks', name) or '', '(~?)(%S+)') do
       table.insert(mark == '' and lock.holders or lock.aside, id)
     end
-    locks[name] = lock
+    loaded[name] = lock
   end
-  return locks[name]
+  return loaded[name]
 end
 
-local function save_lock(lock)
+local function save(lock)
   local text = table.concat(lock.holders, ' ')
   if lock.aside[1] then text = text .. ' ~' .. table.concat(lock.aside, ' ~') end
-  stage('locks', lock.name, text ~= '' and text)
+  staging.set('locks', lock.name, text ~= '' and text)
 end
 
 local function place_among(ids, id)
@@ -30,50 +28,56 @@ local function place_among(ids, id)
   end
 end
 
-local function take_permit(run)
-  local lock = load_lock(policy(run).lock)
-  if place_among(lock.holders, run.id) then return end
+function locks.has_permit(run)
+  return place_among(locks.load(policy(run).lock).holders, run.id)
+end
+
+function locks.take_permit(run)
+  if locks.has_permit(run) then return end
+  local lock = locks.load(policy(run).lock)
   table.insert(lock.holders, run.id)
-  save_lock(lock)
+  save(lock)
 end
 
 -- Answers whether the lock had the run, as a holder or aside.
-local function leave_lock(name, id)
-  local lock = load_lock(name)
+function locks.leave(name, id)
+  local lock = locks.load(name)
   for _, ids in ipairs({ lock.holders, lock.aside }) do
     local place = place_among(ids, id)
     if place then
       table.remove(ids, place)
-      save_lock(lock)
+      save(lock)
       return true
     end
   end
 end
 
 -- A holder whose record is lost comes to be the oldest in time, so only that one need be checked.
-local function has_free_permit(run)
-  local lock = load_lock(policy(run).lock)
+function locks.has_free_permit(run)
+  local lock = locks.load(policy(run).lock)
   while #lock.holders >= (policy(run).lock_size or DEFAULT.lock_size) do
-    local oldest = load_run(lock.holders[1])
-    if oldest and (oldest.state == STATE.running or (oldest.state == STATE.queued and not oldest.wait)) then return false end
-    leave_lock(lock.name, lock.holders[1])
+    local oldest = records.run(lock.holders[1])
+    if oldest and (oldest.state == 'running' or (oldest.state == 'queued' and not oldest.wait)) then return false end
+    locks.leave(lock.name, lock.holders[1])
   end
   return true
 end
 
-local function step_aside(run)
-  local lock = load_lock(policy(run).lock)
+function locks.step_aside(run)
+  local lock = locks.load(policy(run).lock)
   table.insert(lock.aside, run.id)
-  save_lock(lock)
+  save(lock)
 end
 
 -- Whether as many runs under this one's rate are aside as could take the lock at once.
-local function is_stood_for(run)
-  local lock = load_lock(policy(run).lock)
+function locks.is_stood_for(run)
+  local lock = locks.load(policy(run).lock)
   while #lock.aside >= (policy(run).lock_size or DEFAULT.lock_size) do
-    local latest = load_run(lock.aside[#lock.aside])
+    local latest = records.run(lock.aside[#lock.aside])
     if latest and latest.wait == 'rate' then return policy(latest).rate_key == policy(run).rate_key end
-    leave_lock(lock.name, lock.aside[#lock.aside])
+    locks.leave(lock.name, lock.aside[#lock.aside])
   end
   return false
 end
+
+return locks

@@ -1,26 +1,77 @@
--- Where an enqueued run goes: on a timer until its time, then to a line or its RQ queue.
---@include gathering
---@include staging
---@include records
---@include lines
---@include rq
+-- Where a run waits. Its record says so: `state` is queued or retrying, and `wait` is what keeps a queued run out of
+-- its RQ queue. `place_of` turns that into a sorted set, for placing the run, withdrawing it and repairing it.
+local staging, records = require('core/staging'), require('core/records')
+local placement = {}
 
-local function place_run(run)
-  if run.slot > now then
-    set_wait(run, 'time')
-    write('ZADD', P .. 'timers', run.slot, run.id)
-    wake_for(run.slot)
-  else
-    if run.expires then call('ZADD', P .. 'timers', run.expires + 1, run.id) end
-    queue_run(run)
+-- The set in which a run waits, its score there, and whether that is a time at which a ticker moves it on.
+-- A run that waits for the one that it replaces has no set, and neither has an external run that is ready.
+local function place_of(run)
+  if run.state == 'retrying' then return 'retrying', run.retry_at or now, true end
+  if run.state ~= 'queued' then return nil end
+  local wait = run.wait
+  if not wait then return not run.caller and 'queued:' .. (policy(run).queue or prefix), now end
+  if wait == 'time' then return 'timers', run.due or run.slot, true end
+  if wait == 'turn' then return 'waiting:' .. run.schedule, run.slot end
+  if wait == 'lock' then return 'waiters:lock:' .. policy(run).lock, run.position end
+  if wait == 'rate' then return 'waiters:rate:' .. policy(run).rate_key, run.position end
+end
+placement.place_of = place_of
+
+-- A schedule's turns are bounded and shown in its history, so they are not counted.
+local function count(run, change)
+  if run.wait == 'turn' or run.caller then return end
+  local field = run.wait .. ' ' .. (policy(run).queue or prefix)
+  local total = (tonumber(staging.get('waits', field)) or 0) + change
+  staging.set('waits', field, total > 0 and total)
+end
+
+-- Takes a run out of its place. It has no state until the caller gives it one. With `taken`, a worker has its RQ job.
+function placement.leave(run, taken)
+  local key = place_of(run)
+  if key then staging.write('ZREM', P .. key, run.id) end
+  if run.wait then
+    count(run, -1)
+  elseif key and run.state == 'queued' then
+    if run.crowd then call('ZREM', P .. 'isolated:' .. (policy(run).queue or prefix), run.id) end
+    if not taken then require('queue/rq').remove(run) end
+  end
+  run.state, run.wait, run.retry_at = nil, nil, nil
+end
+
+-- Puts a run that has no place into one. With no `wait`, a queued run goes to its RQ queue.
+function placement.enter(run, state, wait, to_front)
+  run.state, run.wait = state, wait
+  records.save_run(run)
+  local key, score, timed = place_of(run)
+  if key then staging.write('ZADD', P .. key, score, run.id) end
+  if timed then require('queue/timers').wake_for(score) end
+  if wait then
+    count(run, 1)
+  elseif key and state == 'queued' then
+    require('queue/rq').push(run, to_front)
   end
 end
 
--- Takes a run that no worker holds out of its queue or line, and off its timer.
-local function withdraw(run)
-  if run.state == STATE.queued and not (run.wait or run.caller) then remove_from_queue(run) end
-  if run.wait == 'time' then call('ZREM', P .. 'timers', run.id) end
-  give_up_limits(run)
-  if run.wait and run.wait ~= 'turn' then set_wait(run, nil) end
-  run.ticket, run.since = nil, nil
+-- Sends a run on from wherever it waited. One whose only limit is a single permit finds out about that when a worker
+-- takes it. Others with limits wait for those first, so that they never enter the RQ queue only to be turned away.
+function placement.send(run, to_front)
+  if run.state then placement.leave(run) end
+  if policy(run).lock_size or policy(run).rate_key then return require('queue/limits').send(run) end
+  placement.enter(run, 'queued', nil, to_front)
 end
+
+-- The same, once its time has come.
+function placement.send_when_due(run)
+  if (run.due or run.slot) <= now then return placement.send(run) end
+  placement.leave(run)
+  placement.enter(run, 'queued', 'time')
+end
+
+-- Takes a waiting run out of its place, with all that has been reserved for it.
+function placement.withdraw(run)
+  if policy(run).lock or policy(run).rate_key then require('queue/limits').release(run) end
+  placement.leave(run)
+  run.position, run.since = nil, nil
+end
+
+return placement

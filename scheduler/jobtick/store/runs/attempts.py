@@ -14,7 +14,6 @@ from jobtick.model.run import CurrentRun, Progress, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.work import Work
 from jobtick.store import definitions
-from jobtick.store.records import public_id
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -223,7 +222,7 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         return PlainJob(work["lane"], work["queue"], work["job"])
     if "notice" in work:
         return _notice(work["lane"], work["notice"])
-    definition, damage = _definition(public_id(work["schedule"]), work["definition"])
+    definition, damage = _definition(work["name"], work["definition"])
     run = CurrentRun(
         id=work["run"],
         schedule_id=definition.id,

@@ -1,34 +1,29 @@
--- Moves an external run on for its caller. It fires the run's own timers too, so that it needs no ticker.
---@include staging
---@include records
---@include attempts
---@include callers
---@include endings
---@include leases
---@include lines
+-- An external run never enters an RQ queue: its caller, a `jobtick exec`, asks until it may start. During an attempt
+-- the caller is a holder like any other. Before and between attempts the run has a lease of its own, 'exec RUN'.
+-- The caller fires the run's own timers too, so that it needs no ticker.
+local records, leases, limits = require('core/records'), require('runs/leases'), require('queue/limits')
+local external = {}
 
 local function start_if_ready(run)
-  if run.state == STATE.retrying and (run.retry_at or now) <= now then
-    call('ZREM', P .. 'timers', run.id)
-    end_backoff(run)
-  end
-  if run.state ~= STATE.queued then return end
-  if run.expires and now > run.expires then return miss_deadline(run) end
-  if run.wait == 'rate' then stir('rate', policy(run).rate_key) end
-  move_lines()
-  if not run.wait then start_attempt(run, run.caller, 0, request.lease) end
+  if run.state == 'retrying' and (run.retry_at or now) <= now then require('runs/retries').end_backoff(run) end
+  if run.state ~= 'queued' then return end
+  if run.expires and now > run.expires then return require('runs/cancelling').miss_deadline(run) end
+  if run.wait == 'rate' then limits.recheck('rate', policy(run).rate_key) end
+  limits.move_on()
+  if not run.wait then require('runs/attempts').start(run, run.caller, 0, request.lease) end
 end
 
--- Answers where the run stands.
-local function attend(run)
+-- Moves the run on, and answers where it stands.
+function external.attend(run)
   start_if_ready(run)
-  if run.state == STATE.running then
-    extend_lease(run.caller, request.lease)
-    end_lease(waiting_lease(run))
+  if run.state == 'running' then
+    leases.extend(run.caller, request.lease)
+    leases.give_up('exec ' .. run.id)
   else
-    if is_active(run) then extend_lease(waiting_lease(run), request.lease) end
-    end_lease(run.caller)
+    if SHARED.ACTIVE[run.state] then leases.extend('exec ' .. run.id, request.lease) end
+    leases.give_up(run.caller)
   end
-  keep_receipt()
-  return { run = run, last_success = state_of(run).success }
+  return { run = run, last_success = records.owner(run).success }
 end
+
+return external

@@ -37,7 +37,7 @@ class Lapsed(NamedTuple):
     slot: int
 
 
-class Standing(NamedTuple):
+class Attendance(NamedTuple):
     run: Run | None  # it may have left the history as it ended
     attempt: CurrentRun | None = None  # that the caller is to make now
     retry_in: int | None = None  # ms
@@ -46,7 +46,7 @@ class Standing(NamedTuple):
 
 def claim(
     session: Session, id: str, holder: Holder, slot: int | None = None, reap: bool = False
-) -> Operation[Standing | Passed | Early | Lapsed]:
+) -> Operation[Attendance | Passed | Early | Lapsed]:
     """With no `slot`, the one that a call at this moment stands for."""
     for _ in range(changes.TRIES):
         found = yield from require_stored(session, id)
@@ -69,7 +69,7 @@ def claim(
         request = {**_plan(found, timing, slot), "holder": holder.name, "lease": holder.lease}
         answer = yield Call("runs/claim", request | present(reap=reap or None))
         if answer["status"] == "claimed":
-            return _standing(answer)
+            return _attendance(answer)
         if answer["status"] == "lapsed":
             return Lapsed(slot)
         if answer["status"] == "taken":
@@ -118,7 +118,7 @@ def _out_of_time(found: Stored, timing: planner.Timing) -> StateError:
 
 def attend(
     holder: Holder, run: str, report: Report | None = None, leaving: str | None = None
-) -> Operation[Standing]:
+) -> Operation[Attendance]:
     texts: list[str] = []
     request = present(
         run=run,
@@ -127,16 +127,16 @@ def attend(
         report=report and encode_report(report, texts),
         leaving=leaving,
     )
-    return _standing((yield Call("runs/attend", request, tuple(texts))))
+    return _attendance((yield Call("runs/attend", request, tuple(texts))))
 
 
-def _standing(answer: dict[str, Any]) -> Standing:
+def _attendance(answer: dict[str, Any]) -> Attendance:
     if "run" not in answer:
-        return Standing(None)
+        return Attendance(None)
     record, now = answer["run"], answer["now"]
     run = definitions.decode_run(record)
     if record["state"] != "running":
-        return Standing(
+        return Attendance(
             run, None, record["retry_at"] - now if "retry_at" in record else None, "refused" in answer
         )
     attempt = CurrentRun(
@@ -148,4 +148,4 @@ def _standing(answer: dict[str, Any]) -> Standing:
         last_success=definitions.time_or_none(answer.get("last_success")),
         nominal=run.scheduled_for,
     )
-    return Standing(run, attempt)
+    return Attendance(run, attempt)

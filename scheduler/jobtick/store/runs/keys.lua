@@ -1,45 +1,59 @@
 -- The keys of enqueued runs. `keys` names the run that holds each. If the history drops that run first, its outline
 -- stands there in its place.
---@include staging
---@include records
+local staging, records = require('core/staging'), require('core/records')
+local keys = {}
 
-local function key_field(id, key)
-  return id .. SHARED.TASK_MARK .. key
+-- A task's name cannot hold a tab.
+local function field_of(task, key)
+  return task .. '\t' .. key
 end
 
-local function read_key(field)
-  local text = read_field('keys', field)
-  return text and (string.sub(text, 1, 1) == '{' and parse(text) or load_run(text))
+local function read(field)
+  local text = staging.get('keys', field)
+  return text and (string.sub(text, 1, 1) == '{' and parse(text) or records.run(text))
 end
 
-local function key_holder(id, state, key)
-  local run = read_key(key_field(id, key))
-  if not run or is_active(run) then return run end
-  return (run.kept_until or 0) > now and (not run.drop_mark or run.drop_mark == state.drop_mark) and run
+-- Until when a run that has ended holds its key.
+local function held_until(run)
+  if not run.rev then return run.held_until end
+  local span = policy(run).keep_for or SHARED.DAY
+  return run.ended + (run.unresolved and math.max(span, SHARED.UNRESOLVED_FOR) or span)
 end
 
-local function take_key(run)
-  stage('keys', key_field(run.schedule, run.key), run.id)
+function keys.holder(task, key)
+  local run = read(field_of(task.task, key))
+  if not run or SHARED.ACTIVE[run.state] then return run end
+  return held_until(run) > now and (not run.drop_mark or run.drop_mark == task.drop_mark) and run
 end
 
-local function holds_key(run)
-  return run.key and read_field('keys', key_field(run.schedule, run.key)) == run.id
+function keys.take(run)
+  staging.set('keys', field_of(run.task, run.key), run.id)
 end
 
-local function free_key(run)
-  if holds_key(run) then stage('keys', key_field(run.schedule, run.key), false) end
+function keys.is_held_by(run)
+  return run.key and staging.get('keys', field_of(run.task, run.key)) == run.id
+end
+
+function keys.clear(task, key)
+  staging.set('keys', field_of(task, key), false)
+end
+
+function keys.free(run)
+  if keys.is_held_by(run) then keys.clear(run.task, run.key) end
 end
 
 -- For a run that is being deleted.
-local function leave_outline(run, state)
-  if (run.kept_until or 0) <= now or not holds_key(run) then return free_key(run) end
-  local field = key_field(run.schedule, run.key)
-  stage('keys', field, encode({ id = run.id, schedule = run.schedule, slot = run.slot, state = run.state, key = run.key,
-    origin = run.origin, kept_until = run.kept_until, drop_mark = run.unresolved and state.drop_mark }))
-  call('ZADD', P .. 'expiring', run.kept_until, 'key ' .. field)
+function keys.leave_outline(run, task)
+  local field, time = field_of(run.task, run.key), held_until(run)
+  if time <= now or not keys.is_held_by(run) then return keys.free(run) end
+  staging.set('keys', field, encode({ id = run.id, task = run.task, slot = run.slot, state = run.state, key = run.key,
+    held_until = time, drop_mark = run.unresolved and task.drop_mark }))
+  call('ZADD', P .. 'expiring', time, 'key ' .. field)
 end
 
-local function forget_outline(field)
-  local run = read_key(field)
-  if run and not run.rev and run.kept_until <= now then stage('keys', field, false) end
+function keys.forget_outline(field)
+  local run = read(field)
+  if run and not run.rev and run.held_until <= now then staging.set('keys', field, false) end
 end
+
+return keys

@@ -1,23 +1,38 @@
 -- What a worker process has yet to do for a run that has ended elsewhere.
---@include staging
---@include records
---@include definitions
---@include stats
+local staging = require('core/staging')
+local notices = {}
 
-local function leave_notice(queue, notice)
+-- For each queue.
+local MOST_NOTICES = 10000
+
+function notices.leave(queue, notice)
   local key = P .. 'notices:' .. queue
-  if call('LLEN', key) >= SHARED.MOST_NOTICES then
-    after_commit('LPOP', key)
-    add_to_stats('dropped:notices', 1)
+  if call('LLEN', key) >= MOST_NOTICES then
+    staging.after_commit('LPOP', key)
+    require('monitoring/stats').add('dropped:notices', 1)
   end
-  after_commit('RPUSH', key, encode(notice))
-  after_commit('EXPIRE', key, 86400)
+  staging.after_commit('RPUSH', key, encode(notice))
+  staging.after_commit('EXPIRE', key, 86400)
 end
 
 -- A monitor that has heard of a run's start waits for its end.
-local function leave_ping(run, state)
-  local work = parse(string.match(definition_of(run, state), '\n(.*)'))
+function notices.leave_ping(run, owner)
+  local work = parse(string.match(require('schedules/definitions').of(run, owner), '\n(.*)'))
   run.ping_url = work and work.ping_url
-  if run.ping_url then leave_notice(queue_of(run), run) end
+  if run.ping_url then notices.leave(policy(run).queue or prefix, run) end
   run.ping_url = nil
 end
+
+-- Answers a queue's oldest notice, as work for a lane. With `pings_only`, only if it is nothing but a ping.
+function notices.take(queue, lane, pings_only)
+  local key = P .. 'notices:' .. queue
+  if pings_only and not (parse(call('LINDEX', key, 0)) or NONE).ping_url then return nil end
+  local text = call('LPOP', key)
+  local notice = parse(text)
+  if not notice then return nil end
+  staging.on_failure('LPUSH', key, text)
+  if notice.job then return { lane = lane, queue = queue, job = notice.job, died = notice.died } end
+  return { lane = lane, notice = require('runs/results').describe(notice) }
+end
+
+return notices

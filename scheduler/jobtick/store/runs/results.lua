@@ -1,41 +1,57 @@
 -- What tasks have returned, and what those who wait for a run are told.
---@include staging
---@include records
---@include definitions
+local staging, records = require('core/staging'), require('core/records')
+local results = {}
 
-local function last_result_field(id)
-  return 'last ' .. id
+local function last_field(owner)
+  return owner.task and 'task:last ' .. owner.task or 'last ' .. owner.schedule
 end
 
-local function upstream_field(run_id)
-  return 'upstream ' .. run_id
+-- The result of an owner's latest success, or false.
+function results.last(owner)
+  return staging.get('results', last_field(owner))
 end
 
--- For a success, before its schedule's `success` moves. With no text it has no result.
-local function save_result(run, state, text)
+function results.set_last(owner, text)
+  staging.set('results', last_field(owner), text or false)
+  owner.has_result = text and true or nil
+end
+
+-- For a success, before its owner's `success` moves. With no text it has no result.
+function results.save(run, owner, text)
   if text then
     run.result = #text
-    stage('results', run.id, text)
+    staging.set('results', run.id, text)
   end
-  if run.slot >= (state.success or 0) and not state.removed then
-    stage('results', last_result_field(run.schedule), text or false)
-    state.has_result = text and true
-  end
+  if run.slot >= (owner.success or 0) and not owner.removed then results.set_last(owner, text) end
+end
+
+-- `texts` has a result, or false, for each schedule that the run follows.
+function results.give_upstream(run, texts)
+  if not run.rev then return end
+  run.upstream = true
+  staging.set('results', 'upstream ' .. run.id, encode(texts))
+end
+
+function results.upstream(run)
+  return run.upstream and staging.get('results', 'upstream ' .. run.id) or nil
+end
+
+function results.delete(run)
+  if run.result then staging.set('results', run.id, false) end
+  if run.upstream then staging.set('results', 'upstream ' .. run.id, false) end
 end
 
 -- A run with all that a client shows of it.
-local function described(run)
-  return { run = run, definition = run.rev and definition_of(run, state_of(run)),
-    result = run.result and read_field('results', run.id) or nil }
-end
-
-local function ending_key(id)
-  return P .. 'ended:' .. id
+function results.describe(run)
+  return { run = run, definition = run.rev and require('schedules/definitions').of(run, records.owner(run)),
+    result = run.result and staging.get('results', run.id) or nil }
 end
 
 -- Clients block on this list. It has a copy, since the history may keep none.
-local function tell_waiters(run)
+function results.tell_waiters(run)
   run.awaited = nil
-  after_commit('LPUSH', ending_key(run.id), encode(described(run)))
-  after_commit('EXPIRE', ending_key(run.id), 60)
+  staging.after_commit('LPUSH', P .. 'ended:' .. run.id, encode(results.describe(run)))
+  staging.after_commit('EXPIRE', P .. 'ended:' .. run.id, 60)
 end
+
+return results

@@ -12,7 +12,7 @@ from jobtick.model.tracing import Trace
 from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
 from jobtick.store.history.reading import read_runs
-from jobtick.store.records import RunRecord, StateRecord, public_id
+from jobtick.store.records import RunRecord, StateRecord
 from jobtick.store.scripts import Call, Operation, present, reporting_stored
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import to_ms
@@ -73,7 +73,7 @@ def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator
     now, queued = answer["now"], RunState.QUEUED
     for run, order in zip(answer["runs"], requests, strict=True):
         if type(run) is str:
-            run = {"id": run, "schedule": order["task"], "slot": now, "state": queued, "origin": "enqueue"}
+            run = {"id": run, "task": order["task"], "slot": now, "state": queued}
         yield run
 
 
@@ -122,7 +122,7 @@ def page_of_tasks(offset: int, count: int) -> Operation[tuple[list[StoredTask], 
 def _task(found: dict[str, Any], now: int) -> StoredTask:
     state: StateRecord = found["state"]
     return StoredTask(
-        name=public_id(found["id"]),
+        name=state["task"],
         active=found["active"],
         failures=state.get("failures", 0) + state.get("dropped", 0),
         dropped=state.get("dropped", 0),

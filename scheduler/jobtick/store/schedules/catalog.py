@@ -9,7 +9,7 @@ from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import check_name
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
-from jobtick.store.records import StateRecord, public_id
+from jobtick.store.records import StateRecord
 from jobtick.store.scripts import Call, Operation, present
 
 PAGE = 500
@@ -112,7 +112,7 @@ def all_ids(
     cursor = "0"
     while True:
         answer = yield Call("schedules/scan", {**request, "cursor": cursor})
-        ids.update(map(public_id, answer["ids"]))
+        ids.update(answer["ids"])
         if (cursor := answer["cursor"]) == "0" or (most is not None and len(ids) >= most):
             return sorted(ids)
 
@@ -120,7 +120,7 @@ def all_ids(
 def page_ids(view: View, offset: int, count: int, tag: str | None = None) -> Operation[tuple[list[str], int]]:
     """Some ids of a view, by next slot or newest failure, and how many it has in all."""
     answer = yield Call("schedules/page", present(view=view, offset=offset, count=count, tag=tag))
-    return [public_id(id) for id in answer["ids"]], answer["total"]
+    return list(answer["ids"]), answer["total"]
 
 
 class Sample(NamedTuple):
@@ -137,7 +137,7 @@ def search(
     cursor = "0"
     while True:
         answer = yield Call("schedules/search", present(view=view, text=text, cursor=cursor, tag=tag))
-        found.update(zip(map(public_id, answer["ids"]), answer["views"], strict=True))
+        found.update(zip(answer["ids"], answer["views"], strict=True))
         if (cursor := answer["cursor"]) == "0" or len(found) > most:
             return dict(sorted(found.items())[:most]), len(found) <= most
 

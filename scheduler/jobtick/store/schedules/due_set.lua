@@ -1,46 +1,49 @@
 -- A schedule's place in the due set, and in the set of those watched for being overdue.
---@include gathering
---@include staging
---@include records
---@include queues
+local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
+local due_queues = require('schedules/due_queues')
+local due_set = {}
 
 -- Counts the schedules that feed each queue, so that a queue with no worker is noticed before its first run.
-local function count_on_queue(id, state, change)
-  local queue = state.next and not policy(state).external and queue_of(state)
-  if not queue then return end
-  local count = (tonumber(read_field('queues', queue)) or 0) + change
-  stage('queues', queue, count)
-  if change < 0 then place_on_queue(id, queue, nil) end
-  if count <= 0 then review_queue(queue) end
+function due_set.count_on_queue(state, change)
+  if not state.next or policy(state).external then return end
+  local queue = policy(state).queue or prefix
+  local count = (tonumber(staging.get('queues', queue)) or 0) + change
+  staging.set('queues', queue, count)
+  if change < 0 then due_queues.place(state.schedule, queue, nil) end
+  -- The next sweep drops it from `queues`, unless runs are queued.
+  if count <= 0 then staging.write('ZADD', P .. 'busy_queues', now, queue) end
 end
 
-local function place_in_due_set(id, state)
-  local due = state.due or state.next
-  write('ZADD', P .. 'due', due or state.paused and PAUSED or is_following(state) and SHARED.FOLLOWING or FINISHED, id)
+function due_set.place(state)
+  local due, queue = state.due or state.next, policy(state).queue or prefix
+  local score = due or state.paused and SHARED.PAUSED or owners.is_following(state) and SHARED.FOLLOWING or SHARED.FINISHED
+  staging.write('ZADD', P .. 'due', score, state.schedule)
   if not due then return end
-  wake_for(due)
-  local queue = queue_of(state)
-  if not policy(state).external and needs_due_set(queue) then place_on_queue(id, queue, due) end
+  require('queue/timers').wake_for(due)
+  if not policy(state).external and due_queues.is_needed(queue) then due_queues.place(state.schedule, queue, due) end
 end
 
+-- `slot` has `at`, `due` and any `nominal`, or is empty if none is left.
 -- At its limit a schedule keeps its next slot as a spare: it is wanted if a counted run is missed after all.
-local function set_next(id, state, at, due, nominal)
+function due_set.set_next(state, slot)
+  local at, had_none = slot.at, not state.next
   state.spare = nil
-  if at and at_limit(state) then state.spare, at = { at = at, due = due, nominal = nominal }, nil end
-  if not at then count_on_queue(id, state, -1) end
-  local had_none = not state.next
-  state.next, state.due, state.nominal = at, at and due ~= at and due or nil, at and nominal
-  if had_none then count_on_queue(id, state, 1) end
-  save_state(id, state)
-  place_in_due_set(id, state)
+  if at and owners.at_limit(state) then state.spare, at = { at = at, due = slot.due, nominal = slot.nominal }, nil end
+  if not at then due_set.count_on_queue(state, -1) end
+  state.next, state.due, state.nominal = at, at and slot.due ~= at and slot.due or nil, at and slot.nominal
+  if had_none then due_set.count_on_queue(state, 1) end
+  records.save_owner(state)
+  due_set.place(state)
 end
 
 -- Starts the wait for a success afresh. With no `alert_after`, the next slot starts it.
-local function watch_afresh(id, state)
+function due_set.watch_afresh(state)
   local after = policy(state).alert_after
-  if after and (state.next or is_following(state)) then
-    write('ZADD', P .. 'watched', (state.fresh or state.created) + after, id)
+  if after and (state.next or owners.is_following(state)) then
+    staging.write('ZADD', P .. 'watched', (state.fresh or state.created) + after, state.schedule)
   else
-    write('ZREM', P .. 'watched', id)
+    staging.write('ZREM', P .. 'watched', state.schedule)
   end
 end
+
+return due_set

@@ -1,39 +1,36 @@
 -- A pause that has an end is in `timers` as 'resume ID'.
---@include gathering
---@include staging
---@include records
---@include audit
---@include due_set
---@include turns
+local pauses = {}
 
-local function end_of_pause(state)
+function pauses.end_of(state)
   return state.pause and state.pause.ends
 end
 
-local function time_pause(id, state)
-  if not end_of_pause(state) then return end
-  write('ZADD', P .. 'timers', state.pause.ends, 'resume ' .. id)
-  wake_for(state.pause.ends)
+function pauses.set_timer(state)
+  if pauses.end_of(state) then require('queue/timers').set('resume ' .. state.schedule, state.pause.ends) end
 end
 
-local function set_pause(id, state, pause)
-  if end_of_pause(state) and not pause.ends then after_commit('ZREM', P .. 'timers', 'resume ' .. id) end
+function pauses.set(state, pause)
+  if pauses.end_of(state) and not pause.ends then
+    require('core/staging').after_commit('ZREM', P .. 'timers', 'resume ' .. state.schedule)
+  end
   state.pause = next(pause) and pause or nil
-  time_pause(id, state)
+  pauses.set_timer(state)
 end
 
 -- Its slots go on from the end of the pause, however late this comes. Answers whether it was resumed.
-local function end_pause(id)
-  local state = load_schedule(id)
-  if not (state and end_of_pause(state)) then return false end
+function pauses.resume_if_due(id)
+  local state, due_set = require('core/records').schedule(id), require('schedules/due_set')
+  if not (state and pauses.end_of(state)) then return false end
   local pause = state.pause
-  if pause.ends > now then return time_pause(id, state) end
+  if pause.ends > now then return pauses.set_timer(state) end
   state.paused, state.pause, state.fresh = nil, nil, now
   if policy(state).external then state.claimed = pause.ends - 1 end
-  set_next(id, state, pause.at, pause.due, pause.nominal)
-  watch_afresh(id, state)
-  review_schedule(id, state)
-  audit('resumed', id, nil, nil, { actor = 'ticker', call = string.format('%d', pause.ends),
+  due_set.set_next(state, pause)
+  due_set.watch_afresh(state)
+  require('runs/turns').review(state)
+  require('monitoring/audit').add('resumed', state, nil, nil, { actor = 'ticker', call = string.format('%d', pause.ends),
     reason = 'the pause has ended' .. (pause.reason and ': ' .. pause.reason or '') })
   return true
 end
+
+return pauses

@@ -98,7 +98,7 @@ def apply_plans(
             "overdue_at": str(plan.overdue_at),  # Lua only passes it on, and is slow to print a number
         }
         if plan.next:
-            request |= present(next=plan.next.at, due=plan.next.due, nominal=plan.next.nominal)
+            request["next"] = present(**plan.next._asdict())
         if plan.gap:
             request["gap"] = plan.gap._asdict()
         requests.append(request)

@@ -1,24 +1,29 @@
 -- Syncs that prune one group take turns, or each would remove what the other has just created. Those that want the
--- same schedules share a turn. A sync is named 'DIGEST TOKEN', and loses its place after SYNC_TURN ms of silence.
+-- same schedules share a turn. A sync is named 'DIGEST TOKEN'.
+local sync_turns = {}
 
-local function syncs_of(group)
+-- For how many ms of silence a sync keeps its place.
+local PATIENCE = 10000
+
+function sync_turns.key(group)
   return P .. 'syncing:' .. group
 end
 
-local function join_sync_turn(group, sync)
-  call('ZADD', syncs_of(group), now + SHARED.SYNC_TURN, sync)
-  call('PEXPIRE', syncs_of(group), SHARED.SYNC_TURN)
+function sync_turns.join(group, sync)
+  call('ZADD', sync_turns.key(group), now + PATIENCE, sync)
+  call('PEXPIRE', sync_turns.key(group), PATIENCE)
 end
 
 -- Answers whether this sync has had its place without a break.
-local function keep_sync_turn(group, sync)
-  if not call('ZSCORE', syncs_of(group), sync) then return false end
-  join_sync_turn(group, sync)
+function sync_turns.keep(group, sync)
+  if not call('ZSCORE', sync_turns.key(group), sync) then return false end
+  sync_turns.join(group, sync)
   return true
 end
 
--- Whether a sync of the request's group has had a higher generation than the request. With none, it never is.
-local function is_outdated()
-  return request.generation ~= nil
-    and (tonumber(call('HGET', P .. 'generations', request.group)) or 0) > tonumber(request.generation)
+-- Whether a sync of the request's group has had a higher generation than the request.
+function sync_turns.is_outdated()
+  return (tonumber(call('HGET', P .. 'generations', request.group)) or 0) > tonumber(request.generation)
 end
+
+return sync_turns

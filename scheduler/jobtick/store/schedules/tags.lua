@@ -1,26 +1,19 @@
 -- A tag's set may have ids too many, since whoever selects by it reads the records. It must have none too few.
---@include gathering
---@include staging
---@include records
+local staging = require('core/staging')
+local tags = {}
 
-local function index_tags(id, state)
-  for _, tag in ipairs(state.tags or NO_POLICY) do write('SADD', P .. 'tag:' .. tag, id) end
+function tags.index(state)
+  for _, tag in ipairs(state.tags or NONE) do staging.write('SADD', P .. 'tag:' .. tag, state.schedule) end
 end
 
-local function set_tags(id, state, tags)
+function tags.set(state, names)
   local stays = {}
-  for _, tag in ipairs(tags or NO_POLICY) do stays[tag] = true end
-  for _, tag in ipairs(state.tags or NO_POLICY) do
-    if not stays[tag] then after_commit('SREM', P .. 'tag:' .. tag, id) end
+  for _, tag in ipairs(names or NONE) do stays[tag] = true end
+  for _, tag in ipairs(state.tags or NONE) do
+    if not stays[tag] then staging.after_commit('SREM', P .. 'tag:' .. tag, state.schedule) end
   end
-  state.tags = tags
-  index_tags(id, state)
+  state.tags = names
+  tags.index(state)
 end
 
--- With no tag, any state will do.
-local function has_tag(state, tag)
-  for _, each in ipairs(state.tags or NO_POLICY) do
-    if each == tag then return true end
-  end
-  return not tag
-end
+return tags

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from jobtick.store.records import Process, public_id
+from jobtick.store.records import Process
 from jobtick.store.scripts import Call, Operation, present
 
 
@@ -38,8 +38,5 @@ def replan(changes: list[dict[str, Any]], checked: str | None) -> Operation[Chor
 
 def _chores(call: Call) -> Operation[Chores]:
     answer = yield call
-    done = [
-        Chore(each["what"], public_id(each.get("schedule", "")) or None, each.get("run"))
-        for each in answer["chores"]
-    ]
+    done = [Chore(each["what"], each.get("name"), each.get("run")) for each in answer["chores"]]
     return Chores(done, answer["more"], answer.get("stepped", ""), answer.get("checked", ""))

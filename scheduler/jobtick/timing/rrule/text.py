@@ -137,12 +137,6 @@ def with_part(text: str, part: str) -> str:
     return "\n".join(f"{line.rstrip(';')};{part}" if "FREQ=" in line else line for line in text.split("\n"))
 
 
-def from_stored(text: str) -> str:
-    """In Redis, week numbers with no day mean the whole week, as they always have."""
-    whole_weeks = "BYWEEKNO" in text and read_rule(text).has_weeks_alone
-    return with_part(text, f"BYDAY={','.join(WEEKDAYS)}") if whole_weeks else text
-
-
 def _zone_name(text: str, written: str) -> str:
     name = written.strip(' "')
     try:

@@ -28,7 +28,6 @@ class RunList(TypedDict):
     runs: list[DatedRun]  # the latest to end, unless the state asked for is an active one
     more: bool
     cursor: str | None  # to ask for older ones with
-    complete: bool  # false if the search reached its bound, so that some may be missing
     whole_since: str | None  # before this, runs are known to have left their histories
     active: list[DatedRun]  # a few, when no state, end or cursor is given
     more_active: bool
@@ -47,23 +46,22 @@ def run_list(jobs: AdminClient, query: Query, most: int) -> RunList:
     ends = [each for each in (query.cursor,) if each]
     if query.until is not None:
         ends.append((back_from(now, query.until), ""))
-    active, cursor = RunPage([], False, True), None
+    active, cursor = RunPage([], False), None
     if wanted.state and wanted.state.active:
         found = jobs.runs_under_way(wanted, most)
     else:
         if not (wanted.state or ends):
             active = jobs.runs_under_way(wanted, ACTIVE_SHOWN)
         found = jobs.ended_runs(wanted, since, min(ends, default=None), most)
-        cursor = f"{found.runs[-1].at}.{found.runs[-1].run.id}" if found.more else None
+        cursor = "{}.{}".format(*found.last) if found.last else None
     return {
         "now": format_time(from_ms(now)),
         "runs": _dated(jobs, found),
         "more": found.more,
         "cursor": cursor,
-        "complete": found.complete,
         "whole_since": time_of(found.whole_since) if found.whole_since > since else None,
         "active": _dated(jobs, active),
-        "more_active": active.more or not active.complete,
+        "more_active": active.more,
     }
 
 

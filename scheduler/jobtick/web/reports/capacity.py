@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from jobtick.client.admin import AdminClient, LineKind
+from jobtick.client.admin import AdminClient, LimitKind
 from jobtick.client.listing import Paging
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.run_reports import RunReport, run_reports
@@ -35,12 +35,12 @@ def limits(jobs: AdminClient) -> Limits:
     }
 
 
-def wait_queue(jobs: AdminClient, kind: LineKind, name: str, paging: Paging) -> WaitQueue:
+def wait_queue(jobs: AdminClient, kind: LimitKind, name: str, paging: Paging) -> WaitQueue:
     found = jobs.wait_queue(kind, name, paging)
     return {
-        **limit_report(found.standing),
+        **limit_report(found.status),
         "now": format_time(from_ms(found.now)),
         "page": paging.page,
-        "more": found.standing.waiting > paging.offset + paging.size,
+        "more": found.status.waiting > paging.offset + paging.size,
         "runs": run_reports(jobs, found.runs),
     }

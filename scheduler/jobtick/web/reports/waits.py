@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from jobtick.client.admin import LineKind, Obstacle, ObstacleKind, Outline, Standing
+from jobtick.client.admin import LimitKind, LimitStatus, Obstacle, ObstacleKind, Outline
 from jobtick.model.run import RunState
 from jobtick.runtime.masking import Masker
 from jobtick.timing.instants import format_time, from_ms
@@ -15,9 +15,9 @@ class RunName(TypedDict):
 
 
 class LimitReport(TypedDict):
-    """`Standing` explains the keys."""
+    """`LimitStatus` explains the keys."""
 
-    kind: LineKind
+    kind: LimitKind
     name: str
     masked: bool  # a secret in the name was, so no link can lead to it
     size: int
@@ -44,7 +44,7 @@ def time_of(ms: int | None) -> str | None:
     return format_time(from_ms(ms)) if ms else None
 
 
-def limit_report(found: Standing) -> LimitReport:
+def limit_report(found: LimitStatus) -> LimitReport:
     name = found.name if found.kind == "queue" else Masker().text(found.name)
     return {
         "kind": found.kind,

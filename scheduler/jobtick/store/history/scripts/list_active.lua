@@ -1,86 +1,68 @@
--- Finds some active runs, with a bounded amount of work, by looking in each place where one can be.
--- Takes:   most; any `state`, `tag`, and stored `ids` of the schedules and tasks that are meant
--- Answers: ids; `cut` if it did not look everywhere
---@include records
---@include tags
+-- One step through the runs that are running, retrying or queued.
+-- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, and a `tag`;
+--          `due_by`, to leave out runs that are delayed beyond that
+-- Answers: ids, and a `cursor` if there may be more
+local staging, records = require('core/staging'), require('core/records')
 
-local MOST_WORK = 800
-local found, seen, owners, room, cut = {}, {}, nil, MOST_WORK, false
-local with_queued = (request.state or STATE.queued) == STATE.queued
+local STEP = 300
+local reply, cursor, named = { ids = {} }, request.cursor, {}
+for _, name in ipairs(request.names or NONE) do named[name] = true end
 
-local function has_room()
-  room = room - 1
-  cut = cut or room < 0 or #found >= request.most
-  return not cut
+local function is_wanted(of)
+  if request.names and not named[of.schedule or of.task] then return false end
+  return not request.tag or (of.schedule and call('SISMEMBER', P .. 'tag:' .. request.tag, of.schedule) == 1)
 end
 
-local function each_in(key, visit)
-  if seen[key] or not has_room() then return end
-  seen[key] = true
-  for _, member in ipairs(call('ZRANGE', key, 0, room)) do
-    if not has_room() then return end
-    visit(member)
+local function add(ids)
+  staging.prefetch('runs', ids)
+  for _, id in ipairs(ids) do
+    local run = records.run(id)
+    if run and run.state == request.state and is_wanted(run) then table.insert(reply.ids, id) end
   end
 end
 
-local function each_field(hash, visit)
-  local cursor = '0'
-  repeat
-    local step = call('HSCAN', P .. hash, cursor, 'COUNT', 100)
-    for index = 1, #step[2], 2 do
-      if not has_room() then return end
-      visit(step[2][index], step[2][index + 1])
+-- The owners that may have queued runs, numbered from 0.
+local function owner_at(place)
+  if request.names then
+    local name = request.names[math.floor(place / 2) + 1]
+    return name and { [place % 2 == 0 and 'schedule' or 'task'] = name }
+  end
+  local schedule = call('ZRANGE', P .. 'busy', place, place)[1]
+  if schedule then return { schedule = schedule } end
+  place = place - call('ZCARD', P .. 'busy')
+  local task = call('ZRANGE', P .. 'tasks', place, place)[1]
+  return task and { task = task }
+end
+
+local function add_queued(place, first)
+  local room = STEP
+  while room > 0 and #reply.ids < request.most do
+    local owner, size, full = owner_at(place), math.min(room, request.most), false
+    if not owner then return nil end
+    for _, set in ipairs(is_wanted(owner) and { 'active', 'waiting' } or NONE) do
+      local key = P .. records.name(owner, set)
+      local last = math.min(first + size, call('ZCOUNT', key, '-inf', request.due_by or '+inf')) - 1
+      local ids = last >= first and call('ZRANGE', key, first, last) or NONE
+      add(ids)
+      room, full = room - #ids, full or #ids == size
     end
-    cursor = step[1]
-  until cursor == '0' or not has_room()
-end
-
--- A member is a run's id, or words such as 'rate KEY'. Runs that wait behind this one are in no other place.
-local function consider(member)
-  local kind, name = string.match(member, '^(%S+) (.*)$')
-  if (kind == 'lock' or kind == 'rate') and with_queued then return each_in(line_of(kind, name), consider) end
-  local id = kind == 'exec' and name or not kind and member
-  if not id or seen[id] then return end
-  local text = call('HGET', P .. 'runs', id)
-  local run = parse_run(id, text)
-  seen[id], room = true, room - math.floor(#(text or '') / 2000)
-  if not (run and is_active(run)) or (owners and not owners[run.schedule]) then return end
-  if request.tag and not has_tag(state_of(run), request.tag) then return end
-  if run.state == (request.state or run.state) then found[#found + 1] = id end
-  if not with_queued then return end
-  if run.successor then consider(run.successor) end
-  if not is_task(run.schedule) then each_in(P .. 'waiting:' .. run.schedule, consider) end
-end
-
-local function look_at_running()
-  each_field('held', function(_, work) consider(work) end)
-end
-
-local function look_everywhere()
-  if (request.state or STATE.running) == STATE.running then look_at_running() end
-  if request.state == STATE.running then return end
-  if with_queued then
-    each_in(P .. 'busy_queues', function(queue) each_in(P .. 'queued:' .. queue, consider) end)
-    each_field('locks', function(name) consider('lock ' .. name) end)
-    each_in(P .. 'offers', consider)
-    each_in(P .. 'leases', function(name) if string.sub(name, 1, 5) == 'exec ' then consider(name) end end)
+    room = room - 1
+    if full then first = first + size else place, first = place + 1, 0 end
   end
-  each_in(P .. 'timers', consider)
-  if request.state == STATE.queued then look_at_running() end
+  return { place, first }
 end
 
-if request.ids then
-  owners = {}
-  for _, id in ipairs(request.ids) do owners[id] = true end
-  if not request.state then
-    look_at_running()
-    room, cut = MOST_WORK, false
-  end
-  for _, id in ipairs(request.ids) do
-    if call('EXISTS', P .. 'active:' .. id) == 1 then each_in(P .. 'active:' .. id, consider) end
-  end
-  if not cut or with_queued then return encode({ ids = found, cut = cut }) end
-  room, cut = MOST_WORK, false -- a long backlog hides the few that run or retry
+if request.state == 'running' then
+  local found, ids = call('HSCAN', P .. 'held', cursor or 0, 'COUNT', STEP), {}
+  for index = 2, #found[2], 2 do ids[#ids + 1] = found[2][index] end
+  add(ids)
+  reply.cursor = found[1] ~= '0' and found[1] or nil
+elseif request.state == 'retrying' then
+  local first = cursor or 0
+  local ids = call('ZRANGE', P .. 'retrying', first, first + STEP / 3 - 1) -- their records have tracebacks
+  add(ids)
+  reply.cursor = #ids == STEP / 3 and first + #ids or nil
+else
+  reply.cursor = add_queued(unpack(cursor or { 0, 0 }))
 end
-look_everywhere()
-return encode({ ids = found, cut = cut })
+return encode(reply)

@@ -1,20 +1,17 @@
 -- The newest entries of several histories, for as long as the records read stay small.
 -- Takes:   ids, of schedules or of enqueued tasks; count
 -- Answers: for each id, its entries, newest first, and the id of its latest failed run
---@include records
---@include failures
---@include listing
---@include packs
+local history, listing = require('history/history'), require('history/listing')
 
 local histories, bytes = {}, 0
 
--- The next readable record of a list of run ids, which is kept as the list's head.
+-- The next readable run in a list of ids, which is kept as the list's head.
 local function advance(list)
   list.head = nil
   while not list.head and list.at < #list.ids do
     list.at = list.at + 1
     local text = call('HGET', P .. 'runs', list.ids[list.at])
-    local run = parse(text) or find_packed(list.ids[list.at])
+    local run = parse(text) or require('history/unpacking').find(list.ids[list.at])
     bytes = bytes + 200 + (text and #text or 0)
     if run and type(run.last or run.slot) == 'number' then
       list.head = { id = run.id, state = run.state, at = run.last or run.slot, slots = run.slots or 1 }
@@ -24,9 +21,9 @@ local function advance(list)
 end
 
 for index, name in ipairs(request.ids) do
-  local id, last = call('HEXISTS', P .. 'definitions', name) == 1 and name or enqueued(name), request.count - 1
+  local owner = { [call('HEXISTS', P .. 'definitions', name) == 1 and 'schedule' or 'task'] = name }
   local lists, entries = {}, {}
-  for place, ids in ipairs((id_lists(id, 0, last))) do lists[place] = advance({ at = 0, ids = ids }) end
+  for place, ids in ipairs(listing.of_owner(owner, 0, request.count - 1)) do lists[place] = advance({ at = 0, ids = ids }) end
   while #entries < request.count do
     local newest
     for _, list in ipairs(lists) do
@@ -36,8 +33,8 @@ for index, name in ipairs(request.ids) do
     entries[#entries + 1] = newest.head
     advance(newest)
   end
-  local failed = call('LINDEX', P .. STATE.failed .. ':' .. id, 0) or call('ZREVRANGE', failures_of(id), 0, 0)[1]
-  histories[index] = { entries = entries, failed = failed or false }
+  local failures = owner.task and require('runs/failures').key(owner) or history.key(owner, 'counted', 'failed')
+  histories[index] = { entries = entries, failed = call('ZRANGE', failures, -1, -1)[1] or false }
   if bytes > 150000 then break end
 end
 return encode({ histories = histories })

@@ -1,22 +1,20 @@
 -- Reads runs by id, for as long as the answer stays small.
 -- Takes:   ids; state, to read only runs in it
 -- Answers: for each, its record as it is stored and its result, or false; their definitions, by revision
---@include records
---@include definitions
---@include packs
+local records = require('core/records')
 
 local found, definitions, bytes = {}, {}, 0
 for index, text in ipairs(call('HMGET', P .. 'runs', unpack(request.ids))) do
-  local run = parse_run(request.ids[index], text)
+  local run = records.parse_run(request.ids[index], text)
   if not run then
-    run = find_packed(request.ids[index])
+    run = require('history/unpacking').find(request.ids[index])
     text = run and encode(run)
   end
   found[index] = false
   if run and run.state == (request.state or run.state) then
     local result, rev = run.result and call('HGET', P .. 'results', run.id) or nil, tostring(run.rev)
     if run.rev and not definitions[rev] then
-      definitions[rev] = definition_of(run, state_of(run))
+      definitions[rev] = require('schedules/definitions').of(run, records.owner(run))
       bytes = bytes + #definitions[rev]
     end
     found[index], bytes = { record = text, result = result }, bytes + #text + #(result or '')

@@ -1,9 +1,9 @@
--- As read.lua, but newest first, and it passes quickly over the parts that are not wanted.
+-- As read_audit.lua, but newest first, and it passes quickly over the parts that are not wanted.
 -- Takes:   log; `from`, the number of the newest part wanted, by default the last; most, of the parts to answer with;
 --          id, to have only the parts that name it; `counted`, a call whose parts are not wanted
--- Answers: parts, as read.lua has them but with their `number`; `next`, which is 0 at the end; the header of the `oldest`
+-- Answers: parts, as read_audit.lua has them but with their `number`; `next`, which is 0 at the end; the header of the `oldest`
 --          part, if older ones have been dropped
---@include audit
+local audit = require('monitoring/audit')
 
 local first, last = string.match(call('HGET', P .. 'audit', request.log) or '1 0', '^(%d+) (%d+)')
 first, last = tonumber(first) or 1, tonumber(last) or 0
@@ -30,7 +30,7 @@ while number >= first and work < 1500000 and #parts < request.most do
   local text = text_at(number)
   work = work + 1000 + #text
   if is_wanted(text) then
-    parts[#parts + 1] = read_part(text, request.id)
+    parts[#parts + 1] = audit.read_part(text, request.id)
     parts[#parts].number, work = number, work + 6 * #text
   end
   number = number - 1

@@ -2,13 +2,17 @@
 -- Takes:   keys, and `whole` to have each one's output too; or else `hash` and `cursor`
 -- Answers: `found`: each key, with its incident if one is open, and its schedule's tags, group and end of silence as
 --          they are now; after a scan, the cursor to go on from, which is '0' at the end
---@include records
+local records, reply = require('core/records'), { found = {} }
 
-local reply, OF_A_SCHEDULE = { found = {} }, SHARED.OF_A_SCHEDULE
+-- A key is as `records.name` makes it. Some kinds have a queue in place of an owner, or nothing.
+local function owner_under(key)
+  local kind, name = string.match(key, '^([^:]*):(.*)$')
+  if kind == 'task' then return records.task(string.match(name, ':(.*)')) end
+  return require('alert_kinds').OF_OWNERS[kind or ''] and records.schedule(name)
+end
 
 local function add(key, text)
-  local kind, id = string.match(key, '^([^:]*):(.*)$')
-  local incident, state = parse(text), OF_A_SCHEDULE[kind or ''] and load_schedule(id)
+  local incident, state = parse(text), owner_under(key)
   if incident and not request.whole then incident.log_tail = nil end
   reply.found[#reply.found + 1] = { key = key, incident = incident,
     schedule = state and { tags = state.tags, group = state.group, silenced = state.silence and state.silence.ends } or nil }

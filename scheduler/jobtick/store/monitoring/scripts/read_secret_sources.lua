@@ -2,18 +2,16 @@
 -- it reads stays small.
 -- Takes:   subjects, each with a `schedule`, a `run` or a `task`
 -- Answers: `texts`: for each, its definition if that sets `env`, or a task's parameters, or else false
---@include records
---@include definitions
---@include packs
+local records = require('core/records')
 
 local texts, bytes = {}, 0
 for index, subject in ipairs(request.subjects) do
   local definition = ''
   if subject.run then
     local text = call('HGET', P .. 'runs', subject.run)
-    local run = parse_run(subject.run, text) or find_packed(subject.run)
+    local run = records.parse_run(subject.run, text) or require('history/unpacking').find(subject.run)
     bytes = bytes + (text and #text or 0)
-    if run and run.rev then definition = definition_of(run, state_of(run)) end
+    if run and run.rev then definition = require('schedules/definitions').of(run, records.owner(run)) end
   elseif subject.schedule then
     definition = call('HGET', P .. 'definitions', subject.schedule) or ''
   end

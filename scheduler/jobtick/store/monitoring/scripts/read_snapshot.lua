@@ -2,13 +2,10 @@
 -- does not grow with the number of schedules: each list of troubles stops at `most`.
 -- Takes:   most; queue, one to report on even if no schedule feeds it
 -- Answers: counts, live processes, queues, troubles and statistics
---@include staging
---@include records
---@include rq
---@include rq_workers
---@include stats
---@include troubles
+local records, rq_workers = require('core/records'), require('queue/rq_workers')
 
+-- Up to this many queues, it reads the length of each, and so sees plain RQ jobs too.
+local FEW_QUEUES = 100
 local most = request.most
 
 local function fields(list)
@@ -29,13 +26,14 @@ end
 
 -- Up to `most` of the first `count` members of a sorted set. So that a storm hides no other trouble, it looks at
 -- both ends, and first takes a few of each family: the ids that start with the same word.
-local function choose(key, count)
-  if count <= most then return count > 0 and call('ZRANGE', P .. key, 0, count - 1) or {} end
-  local ids, edge = call('ZRANGE', P .. key, math.max(count - 5 * most, 0), count - 1), math.min(5 * most, count - 5 * most)
-  for _, id in ipairs(edge > 0 and call('ZRANGE', P .. key, 0, edge - 1) or {}) do ids[#ids + 1] = id end
+local function choose(key, count, labels)
+  if count <= most then return count > 0 and call('ZRANGE', key, 0, count - 1) or {} end
+  local ids, edge = call('ZRANGE', key, math.max(count - 5 * most, 0), count - 1), math.min(5 * most, count - 5 * most)
+  for _, id in ipairs(edge > 0 and call('ZRANGE', key, 0, edge - 1) or {}) do ids[#ids + 1] = id end
   local chosen, rest, sizes = {}, {}, {}
   for index = #ids, 1, -1 do
-    local family = string.match(ids[index], '%a+') or ''
+    local skip = labels and string.find(ids[index], ':', 1, true)
+    local family = string.match(ids[index], '%a+', skip) or ''
     sizes[family] = (sizes[family] or 0) + 1
     table.insert(sizes[family] <= 5 and chosen or rest, ids[index])
   end
@@ -46,10 +44,11 @@ end
 local function some_incidents(count)
   if count <= most then return some('incidents') end
   local map, found = {}, 0
-  for _, id in ipairs(choose('failing', call('ZCARD', P .. 'failing'))) do
-    for _, kind in ipairs(SHARED.FAILING_KINDS) do
-      map[kind .. ':' .. id] = call('HGET', P .. 'incidents', kind .. ':' .. id) or nil
-      found = found + (map[kind .. ':' .. id] and 1 or 0)
+  for _, label in ipairs(choose(P .. 'failing', call('ZCARD', P .. 'failing'), true)) do
+    for kind in pairs(require('alert_kinds').FAILING) do
+      local key = records.name(require('core/owners').labelled(label), kind)
+      map[key] = call('HGET', P .. 'incidents', key) or nil
+      found = found + (map[key] and 1 or 0)
     end
   end
   for key, text in pairs(found < most and some('incidents') or {}) do map[key] = text end
@@ -57,19 +56,19 @@ local function some_incidents(count)
 end
 
 local reply = {
-  rq = RQ, refusal = refusal_to_write(),
+  rq = RQ, refusal = require('core/commands').refusal_to_write(),
   born = tonumber(call('HGET', P .. 'meta', 'born')),
   stepped = call('HGET', P .. 'meta', 'stepped'), unfounded = some('unfounded'),
   schedules = call('ZCARD', P .. 'due'),
-  paused = call('ZCOUNT', P .. 'due', PAUSED, PAUSED),
-  finished = call('ZCOUNT', P .. 'due', FINISHED, FINISHED),
+  paused = call('ZCOUNT', P .. 'due', SHARED.PAUSED, SHARED.PAUSED),
+  finished = call('ZCOUNT', P .. 'due', SHARED.FINISHED, SHARED.FINISHED),
   failing = call('ZCARD', P .. 'failing'),
   running = call('HLEN', P .. 'held'),
-  timers = call('ZCARD', P .. 'timers'),
+  timers = call('ZCARD', P .. 'timers') + call('ZCARD', P .. 'retrying'),
   waits = fields(call('HGETALL', P .. 'waits')),
-  stats = read_stats(),
+  stats = call('HGETALL', P .. 'stats'),
   incident_count = call('HLEN', P .. 'incidents'),
-  emptied = call('HGET', P .. 'conditions', KIND.emptied .. ':'),
+  emptied = call('HGET', P .. 'conditions', 'emptied:'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
   unannounced = call('LLEN', P .. 'unannounced'),
   processes = {}, queues = {}, stock_workers = {}, counts = {},
@@ -92,19 +91,19 @@ reply.schedules_on = queues
 -- Of many queues, only those where runs are queued are looked into.
 local wanted = {}
 for queue in pairs(queues) do wanted[#wanted + 1] = queue end
-if #wanted > SHARED.FEW_QUEUES then
-  wanted, reply.stock_workers = call('ZRANGE', P .. 'busy_queues', 0, -1), count_stock_workers()
+if #wanted > FEW_QUEUES then
+  wanted, reply.stock_workers = call('ZRANGE', P .. 'busy_queues', 0, -1), rq_workers.count_stock()
   wanted[#wanted + 1] = request.queue
 end
 for _, queue in ipairs(wanted) do
-  reply.queues[queue] = { depth = call('LLEN', queue_key(queue)), stock_workers = (count_workers(queue)),
+  local workers, ours = rq_workers.count(queue)
+  reply.queues[queue] = { depth = call('LLEN', require('queue/jobs').queue_key(queue)), stock_workers = workers - ours,
     oldest = tonumber(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES')[2]) }
 end
 
-for name, list in pairs(trouble_lists()) do
-  local key, last, entry = unpack(list)
-  reply[name], reply.counts[name] = {}, call('ZCOUNT', P .. key, '-inf', last)
-  for index, id in ipairs(choose(key, reply.counts[name])) do reply[name][index] = entry(id) end
+for name, list in pairs(require('monitoring/troubles')) do
+  reply[name], reply.counts[name] = {}, call('ZCOUNT', list.key, '-inf', list.up_to)
+  for index, id in ipairs(choose(list.key, reply.counts[name])) do reply[name][index] = list.read(id) end
 end
 
 return answer(reply)

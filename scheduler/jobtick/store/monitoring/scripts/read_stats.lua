@@ -1,4 +1,2 @@
--- Answers: `stats`, every counter
---@include stats
-
-return answer({ stats = read_stats() })
+-- Answers: `stats`, each counter's name and then its value
+return answer({ stats = call('HGETALL', P .. 'stats') })

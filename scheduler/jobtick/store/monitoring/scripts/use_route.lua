@@ -3,15 +3,15 @@
 --          to store: `set` (fields and texts) and `delete` (fields) for its account, its `progress`, and its `edition`;
 --          `cursor`, to read a part of its account
 -- Answers: `taken` if another watchdog has the route; else its edition, and with `cursor` its progress and that part
---@include staging
+local commands = require('core/commands')
 
 local key, account = P .. 'route:' .. request.route, P .. 'told:' .. request.route
 local route = call('HMGET', key, 'watchdog', 'until', 'edition')
 if route[1] and route[1] ~= request.watchdog and tonumber(route[2]) > now then return encode({ taken = true }) end
 
 call('HSET', key, 'watchdog', request.watchdog, 'until', now + request.keep_for, 'edition', request.edition or route[3] or '')
-write_in_batches('HSET', account, request.set or {})
-write_in_batches('HDEL', account, request.delete or {})
+commands.in_batches('HSET', account, request.set or {})
+commands.in_batches('HDEL', account, request.delete or {})
 if request.progress then call('HSET', key, 'progress', request.progress) end
 call('EXPIRE', key, 30 * 86400)
 call('EXPIRE', account, 30 * 86400)

@@ -1,15 +1,14 @@
--- Names some locks and rates that are in use. Those that tickers are watching, which have lines, are looked for first.
+-- Names some locks and rates that are in use. Those that tickers are watching, which have waiters, are looked for first.
 -- Takes:   most, of each place that names some
 -- Answers: for 'lock' and 'rate': `waiting`, how many runs wait for each name; `known`, how many names are on record
---@include records
-
+local limits = require('queue/limits')
 local reply = { lock = { waiting = {} }, rate = { waiting = {} } }
 
 local function note(kind, name)
-  if reply[kind] then reply[kind].waiting[name] = call('ZCARD', line_of(kind, name)) end
+  if reply[kind] then reply[kind].waiting[name] = call('ZCARD', limits.waiters_key(kind, name)) end
 end
 
-for _, key in ipairs({ 'offers', 'timers' }) do
+for _, key in ipairs({ 'reservations', 'timers' }) do
   for _, member in ipairs(call('ZRANGE', P .. key, 0, request.most - 1)) do note(string.match(member, '^(%a+) (.*)$')) end
 end
 for kind, hash in pairs({ lock = 'locks', rate = 'rates' }) do

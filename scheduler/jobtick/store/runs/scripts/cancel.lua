@@ -3,62 +3,57 @@
 -- Takes:   by; id, of a run, or else a name; key, to cancel only the task's run that holds it, and to free it;
 --          `only`, 'schedule' or 'task'
 -- Answers: `found`; the ids of the runs concerned; whether there are more
---@include transaction
---@include staging
---@include records
---@include audit
---@include endings
---@include keys
---@include turns
+local records, audit = require('core/records'), require('monitoring/audit')
+local cancelling, turns = require('runs/cancelling'), require('runs/turns')
 
 local REASON = 'cancelled on request'
 local reply = { ids = {} }
 
 local function cancel_run(run)
-  if not (run and is_active(run)) then return end
+  if not (run and SHARED.ACTIVE[run.state]) then return end
   table.insert(reply.ids, run.id)
-  audit('cancelled', run.schedule, nil, run.id)
-  if run.state == STATE.running then
+  audit.add('cancelled', run, nil, run.id)
+  if run.state == 'running' then
     run.stop = REASON
-    return save_run(run)
+    return records.save_run(run)
   end
-  local state = state_of(run)
-  end_waiting_run(run, state, STATE.cancelled, REASON)
-  review_schedule(run.schedule, state)
+  local owner = records.owner(run)
+  cancelling.end_waiting(run, owner, 'cancelled', REASON)
+  turns.review(owner)
 end
 
-local function cancel_by_key(id)
-  local state = load_state(id)
-  local holder = state and key_holder(id, state, request.key)
-  reply.found = true
-  if holder and is_active(holder) then
-    if holder.wait == 'key' then cancel_run(load_run(holder.predecessor)) end
+local function cancel_by_key(task)
+  local keys = require('runs/keys')
+  local holder = task and keys.holder(task, request.key)
+  if holder and SHARED.ACTIVE[holder.state] then
+    if holder.wait == 'key' then cancel_run(records.run(holder.predecessor)) end
     cancel_run(holder)
   elseif holder then
-    stage('keys', key_field(id, request.key), false)
+    keys.clear(task.task, request.key)
   end
 end
 
-local function cancel_all(id)
-  local state = load_state(id)
-  if not state or reply.more then return end
-  local more, ids = cancel_runs(id, state, REASON, 'stop')
-  if not more then review_schedule(id, state) end
+local function cancel_all(owner)
+  if not owner or reply.more then return end
+  local more, ids = cancelling.cancel_all(owner, REASON, 'stop')
+  if not more then turns.review(owner) end
   reply.found, reply.more = true, more
-  if ids[1] then audit('cancelled', id, nil, not ids[2] and ids[1] or nil) end
-  for _, each in ipairs(ids) do table.insert(reply.ids, each) end
+  if ids[1] then audit.add('cancelled', owner, nil, not ids[2] and ids[1] or nil) end
+  for _, id in ipairs(ids) do table.insert(reply.ids, id) end
 end
 
-return transact(function()
-  go_on_when_full()
+return require('core/transaction')(function()
+  require('core/staging').go_on_when_full()
+  local run = not (request.key or request.only) and require('history/history').find(request.id)
   if request.key then
-    cancel_by_key(enqueued(request.id))
-  elseif not request.only and load_run(request.id) then
     reply.found = true
-    cancel_run(load_run(request.id))
+    cancel_by_key(records.task(request.id))
+  elseif run then
+    reply.found = true
+    cancel_run(run)
   else
-    if request.only ~= 'task' then cancel_all(request.id) end
-    if request.only ~= 'schedule' then cancel_all(enqueued(request.id)) end
+    if request.only ~= 'task' then cancel_all(records.state(request.id)) end
+    if request.only ~= 'schedule' then cancel_all(records.task(request.id)) end
   end
   return reply
 end)

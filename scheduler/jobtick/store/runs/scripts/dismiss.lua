@@ -1,66 +1,60 @@
 -- A person says that failures need no more attention: one run's, some enqueued runs', or all under a name.
 -- Takes:   by; id, of a run, or else of a schedule, an enqueued task or both; or `ids`, of enqueued runs
 -- Answers: `found`; how many were dismissed; whether there are more
---@include transaction
---@include staging
---@include records
---@include audit
---@include enqueued
---@include failures
---@include incidents
---@include shelves
+local records, failures = require('core/records'), require('runs/failures')
+local audit, incidents = require('monitoring/audit'), require('monitoring/incidents')
 
 -- With a run, only the trouble that it is the latest cause of.
-local function dismiss_schedule(id, state, run)
+local function dismiss_schedule(state, run)
   local count = 0
-  for _, kind in ipairs(SHARED.RUN_KINDS) do
+  for _, kind in ipairs(require('alert_kinds').OF_RUNS) do
     if state.open and state.open[kind]
-      and (not run or (run.state == kind and (run.last or run.slot) >= troubled_at(state, kind))) then
-      close_incident(id, state, kind)
-      save_state(id, state)
+      and (not run or (run.state == kind and (run.last or run.slot) >= incidents.troubled_at(state, kind))) then
+      incidents.close(state, kind)
+      records.save_owner(state)
       count = 1
     end
   end
   return count
 end
 
-local function dismiss_run(run, state)
-  if not is_task(run.schedule) then return dismiss_schedule(run.schedule, state, run) end
+local function dismiss_run(run)
+  local owner = records.owner(run)
+  if run.schedule then return dismiss_schedule(owner, run) end
   if not run.unresolved then return 0 end
-  resolve_failure(run, state, 'dismissed')
-  review_failures(run.schedule, state)
-  trim_shelves(run.schedule, state)
+  failures.resolve(run, owner, 'dismissed')
+  failures.review(owner)
   return 1
 end
 
 local function dismiss_runs(ids)
   local count = 0
   for _, id in ipairs(ids) do
-    local run = load_run(id)
+    local run = records.run(id)
     if run and run.unresolved then
-      count = count + dismiss_run(run, state_of(run))
-      audit('dismissed', run.schedule)
+      count = count + dismiss_run(run)
+      audit.add('dismissed', run)
     end
   end
   return { count = count }
 end
 
-return transact(function()
-  go_on_when_full()
+return require('core/transaction')(function()
+  require('core/staging').go_on_when_full()
   if request.ids then return dismiss_runs(request.ids) end
-  local id, run = request.id, load_run(request.id)
+  local run = require('history/history').find(request.id)
   if run then
-    local count = dismiss_run(run, state_of(run))
-    if count > 0 then audit('dismissed', run.schedule, nil, id) end
+    local count = dismiss_run(run)
+    if count > 0 then audit.add('dismissed', run, nil, run.id) end
     return { found = true, count = count }
   end
 
-  local schedule, task, count, more = load_schedule(id), load_state(enqueued(id)), 0, false
+  local schedule, task, count, more = records.schedule(request.id), records.task(request.id), 0, false
   if task then
-    count, more = dismiss_failures(enqueued(id), task)
-    close_incident(enqueued(id), task, KIND.late)
+    count, more = failures.dismiss_some(task)
+    incidents.close(task, 'late')
   end
-  if schedule then count = count + dismiss_schedule(id, schedule) end
-  if count > 0 then audit('dismissed', id) end
+  if schedule then count = count + dismiss_schedule(schedule) end
+  if count > 0 then audit.add('dismissed', schedule or task) end
   return { found = (schedule or task) and true, count = count, more = more }
 end)

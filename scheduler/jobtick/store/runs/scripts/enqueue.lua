@@ -3,85 +3,65 @@
 --          and `parameters`
 -- Answers: for each, its run, or only the id of one that has no key and is in its RQ queue as of now;
 --          `earlier` has the places, from 1, of those that held the key and were left as they are
---@include transaction
---@include gathering
---@include staging
---@include records
---@include definitions
---@include endings
---@include history
---@include keys
---@include parameters
---@include placing
---@include run_ids
+local staging, records = require('core/staging'), require('core/records')
+local definitions, placement = require('schedules/definitions'), require('queue/placement')
 
-local function fill(run, order, definition)
+-- `behind` says that it waits for the attempt of the run that it replaces.
+local function place(run, order, definition, behind)
   run.policy, run.weight, run.slot = order.policy, #definition, order.at or now + (order.delay or 0)
-  run.due = run.slot < now and now or nil
-  run.trace = request.trace
-  retire(run.rev, definition)
-  write('ZADD', P .. 'active:' .. run.schedule, run.slot, run.id)
-  save_run(run)
+  run.due, run.trace = run.slot < now and now or nil, request.trace
+  definitions.retire(run.rev, definition)
+  staging.write('ZADD', P .. 'task:active:' .. run.task, run.slot, run.id)
+  if behind then placement.enter(run, 'queued', 'key') else placement.send_when_due(run) end
 end
 
-local function rewrite(run, order, definition)
-  local behind = run.wait == 'key'
-  withdraw(run)
-  fill(run, order, definition)
-  if behind then set_wait(run, 'key') else place_run(run) end
-end
-
--- A run that has had an attempt keeps its arguments, and has no further attempt.
-local function succeed(earlier, run, state)
-  run.predecessor = earlier.rev and earlier.state ~= STATE.succeeded and earlier.id or nil
-  if earlier.state == STATE.running then
+-- A run that has had an attempt keeps its arguments, and has no further attempt. Answers whether it is still running.
+local function succeed(earlier, run, task)
+  run.predecessor = earlier.rev and earlier.state ~= 'succeeded' and earlier.id or nil
+  if earlier.state == 'running' then
     earlier.successor = run.id
-    save_run(earlier)
-    return set_wait(run, 'key')
-  elseif is_active(earlier) then
-    local reason = 'run ' .. run.id .. ' has replaced it'
-    if earlier.failures or earlier.unresolved then
-      end_waiting_run(earlier, state, STATE.failed, 'not retried, because ' .. reason)
-    else
-      end_waiting_run(earlier, state, STATE.cancelled, reason)
-    end
+    records.save_run(earlier)
+    return true
+  elseif SHARED.ACTIVE[earlier.state] then
+    local reason, failed = 'run ' .. run.id .. ' has replaced it', earlier.failures or earlier.unresolved
+    require('runs/cancelling').end_waiting(earlier, task, failed and 'failed' or 'cancelled',
+      failed and 'not retried, because ' .. reason or reason)
   end
-  place_run(run)
 end
 
 local stems = {}
-local function task_state(id)
-  local state = load_state(id) or { rev = 0, created = now }
-  if not stems[id] then
-    stems[id] = run_id(id, now .. '-', 22)
-    call('ZADD', P .. 'tasks', 'NX', 0, id)
+
+local function enqueue(order, definition, rev)
+  local task = records.owner(order)
+  local holder = order.key and require('runs/keys').holder(task, order.key)
+  if holder and not order.replace then return holder, true end
+  if holder and SHARED.ACTIVE[holder.state] and not holder.tries then
+    local behind = holder.wait == 'key'
+    placement.withdraw(holder)
+    place(holder, order, definition, behind)
+    return holder
   end
-  return state
+
+  records.save_owner(task)
+  if not stems[order.task] then
+    stems[order.task] = require('core/run_ids').make(order.task, now .. '-', 22)
+    call('ZADD', P .. 'tasks', 'NX', 0, order.task)
+  end
+  -- Ids sort in the order of their making, which decides among runs of one millisecond.
+  local run = { id = string.format('%s%09x', stems[order.task], rev), task = order.task, rev = rev, key = order.key }
+  if run.key then require('runs/keys').take(run) end
+  place(run, order, definition, holder and succeed(holder, run, task))
+  task.last, task.last_at = run.state, run.slot
+  return run
 end
 
-return transact(function()
-  local made, earlier, first = {}, {}, new_revision(#request.orders)
-  if request.parameters then record_parameters() end
-  if request.orders[2] then gather_writes() end
-  for place, order in ipairs(request.orders) do
-    local id, rev = enqueued(order.task), first + place - 1
-    local state = task_state(id)
-    local holder = order.key and key_holder(id, state, order.key)
-    local run = holder
-    if holder and not order.replace then
-      earlier[#earlier + 1] = place
-    elseif holder and is_active(holder) and not holder.tries then
-      rewrite(run, order, raw_text(place))
-    else
-      -- Ids sort in the order of their making, which decides among runs of one millisecond.
-      run = { id = string.format('%s%09x', stems[id], rev), schedule = id, rev = rev, origin = 'enqueue', key = order.key }
-      fill(run, order, raw_text(place))
-      if run.key then take_key(run) end
-      if holder then succeed(holder, run, state) else place_run(run) end
-      note_latest(run, state)
-    end
-    made[place] = (run.key or run.wait or run.slot ~= now) and run or run.id
+return require('core/transaction')(function()
+  local made, earlier, first = {}, {}, definitions.new_revision(#request.orders)
+  if request.parameters then require('monitoring/parameters')(request.parameters) end
+  for index, order in ipairs(request.orders) do
+    local run, is_earlier = enqueue(order, raw_text(index), first + index - 1)
+    if is_earlier then earlier[#earlier + 1] = index end
+    made[index] = (run.key or run.wait or run.slot ~= now) and run or run.id
   end
-  keep_receipt()
   return { runs = made, earlier = earlier }
 end)

@@ -1,13 +1,11 @@
 -- Reads where tasks with enqueued runs stand.
 -- Takes:   names; or else offset and count, for a page of all, in order of name
--- Answers: tasks (id, state, and how many runs are active); `total`
---@include records
+-- Answers: tasks (its state, and how many runs are active); `total`
+local records = require('core/records')
 
-local ids, tasks = {}, {}
-for index, name in ipairs(request.names or ids) do ids[index] = enqueued(name) end
-if not request.names then ids = call('ZRANGE', P .. 'tasks', request.offset, request.offset + request.count - 1) end
-for _, id in ipairs(ids) do
-  local state = load_state(id)
-  if state then tasks[#tasks + 1] = { id = id, state = state, active = call('ZCARD', P .. 'active:' .. id) } end
+local tasks = {}
+for _, name in ipairs(request.names or call('ZRANGE', P .. 'tasks', request.offset, request.offset + request.count - 1)) do
+  local task = records.task(name)
+  if task then tasks[#tasks + 1] = { state = task, active = call('ZCARD', P .. records.name(task, 'active')) } end
 end
 return answer({ tasks = tasks, total = call('ZCARD', P .. 'tasks') })

@@ -4,12 +4,7 @@
 --          any `parameters`
 -- Answers: by their places in `held`, from 0: `lost`, the attempts that are not in their lane, and `stops`, the
 --          reasons of those that are to be stopped; and `isolated`, how many runs are isolated
---@include staging
---@include parameters
---@include processes
---@include rq_workers
-
-go_on_when_full()
+require('core/staging').go_on_when_full()
 local renewals = {}
 for _, member in ipairs(request.members) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, member.name end
 for _, name in ipairs(request.departed) do renewals[#renewals + 1], renewals[#renewals + 2] = now + request.lease, name end
@@ -35,10 +30,10 @@ if request.held[1] then
   end
 end
 
-if request.parameters then record_parameters() end
+if request.parameters then require('monitoring/parameters')(request.parameters) end
 if request.process then
-  report_alive(request.process)
-  for _, member in ipairs(request.members) do register_worker(member, request.process) end
+  require('upkeep/processes').report_alive(request.process)
+  for _, member in ipairs(request.members) do require('queue/rq_workers').register(member, request.process) end
 end
-for _, queue in ipairs(request.isolated) do reply.isolated = reply.isolated + call('ZCARD', P .. 'apart:' .. queue) end
+for _, queue in ipairs(request.isolated) do reply.isolated = reply.isolated + call('ZCARD', P .. 'isolated:' .. queue) end
 return answer(reply)

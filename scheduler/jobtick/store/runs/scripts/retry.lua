@@ -1,82 +1,70 @@
 -- Gives ended runs that did not succeed their attempts afresh, or ends a backoff early.
 -- Takes:   ids, by; `latest`, to give them their schedule's present definition; `failures`, to take only failed runs
 --          that are still a problem, and to answer with a count alone
--- Answers: `count`. For a single run, that as `described` has it, and `status`: 'retried'; 'crowded' if too many of
---          its schedule's runs wait; 'replaced' if the run `holder` has its key; 'unscheduled' if it has no schedule
+-- Answers: `count`. For a single run, that as `results.describe` has it, and `status`: 'retried'; 'crowded' if too many
+--          of its schedule's runs wait; 'replaced' if the run `holder` has its key; 'unscheduled' if it has no schedule
 --          to take a definition from; 'external'; or 'refused'.
 --          `outdated` if its schedule now does other work
---@include transaction
---@include records
---@include audit
---@include definitions
---@include history
---@include keys
---@include lines
---@include placing
---@include results
---@include turns
+local history, turns, keys = require('history/history'), require('runs/turns'), require('runs/keys')
+local definitions, placement = require('schedules/definitions'), require('queue/placement')
 
 local reply = { count = 0 }
 
+-- Attempts keep the definition that they had.
 local function take_present_definition(run, state)
   if run.rev == state.rev then return end
-  -- Attempts keep the definition that they had.
   local last = run.tries and run.tries[#run.tries]
-  if last and not last.rev then last.rev = run.rev else release_definition(run, state) end
-  run.rev, run.policy, state.users = state.rev, state.policy, plus(state.users, 1)
+  if last and not last.rev then last.rev = run.rev else definitions.release(run, state) end
+  run.rev, run.policy, state.users = state.rev, state.policy, (state.users or 0) + 1
 end
 
-local function retry(run, state)
-  local enqueued_run, waiting = run.origin == 'enqueue', run.state == STATE.retrying
-  if run.caller or policy(state).external then return 'external' end
-  if request.latest and enqueued_run then return 'unscheduled' end
-  if not waiting and (is_active(run) or not run.rev or run.state == STATE.succeeded) then return 'refused' end
-  if not waiting and not enqueued_run and room_to_wait(run.schedule, state) <= 0 then return 'crowded' end
-  local holder = run.key and key_holder(run.schedule, state, run.key)
+local function start_afresh(run, owner)
+  history.add_to_totals(owner, run.state, -1)
+  require('history/deletion').take_out(run, owner)
+  if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
+  run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
+  run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
+  if run.schedule then return turns.line_up(run, owner) end
+  if run.key then keys.take(run) end
+  run.slot = math.min(run.slot, now)
+  turns.let_in(run)
+end
+
+local function retry(run, owner)
+  local waiting = run.state == 'retrying'
+  if run.caller or policy(owner).external then return 'external' end
+  if request.latest and run.task then return 'unscheduled' end
+  if not waiting and (SHARED.ACTIVE[run.state] or not run.rev or run.state == 'succeeded') then return 'refused' end
+  if not waiting and run.schedule and turns.room(owner) <= 0 then return 'crowded' end
+  local holder = run.key and keys.holder(owner, run.key)
   if holder and holder ~= run then
     reply.holder = holder.id
     return 'replaced'
   end
 
-  if request.latest then take_present_definition(run, state) end
-  if waiting then
-    call('ZREM', P .. 'timers', run.id)
-    run.retry_at = nil
-    queue_run(run)
-  else
-    take_from_history(run, state)
-    if run.state == STATE.missed and not run.origin then run.origin = 'backfill' end
-    run.failures, run.reason, run.crowd, run.turned_out, run.due = nil, nil, nil, nil, now
-    run.put_off, run.resolved, run.successor, run.retried = nil, nil, nil, true
-    if enqueued_run then
-      if run.key then take_key(run) end
-      run.slot = math.min(run.slot, now)
-      call('ZADD', P .. 'active:' .. run.schedule, run.slot, run.id)
-      place_run(run)
-    else
-      enqueue_in_turn(run, state)
-    end
-  end
-  note_latest(run, state)
+  if request.latest then take_present_definition(run, owner) end
+  if waiting then placement.send(run) else start_afresh(run, owner) end
+  turns.note_latest(run, owner)
   reply.count = reply.count + 1
-  audit('retried', run.schedule, nil, not request.failures and run.id or nil)
+  require('monitoring/audit').add('retried', run, nil, not request.failures and run.id or nil)
   return 'retried'
 end
 
 local function work_of(definition)
-  return string.match(definition or '', '\n.*')
+  return string.match(definition, '\n.*')
 end
 
-return transact(function()
+return require('core/transaction')(function()
   for _, id in ipairs(request.ids) do
-    local run = load_run(id)
-    local state = run and load_schedule(run.schedule)
-    if state and not request.failures then
-      reply.status, reply.found = retry(run, state), described(run)
-      reply.outdated = run.rev and not is_task(run.schedule)
-        and work_of(reply.found.definition) ~= work_of(definition_of({ rev = state.rev, schedule = run.schedule }, state))
-    elseif state and not is_active(run) and (run.unresolved or (run.state == STATE.failed and not is_task(run.schedule))) then
-      retry(run, state)
+    local run = history.find(id)
+    local owner = run and require('core/owners').find(run)
+    if not owner or owner.removed then
+      -- There is nothing to retry.
+    elseif not request.failures then
+      reply.status, reply.found = retry(run, owner), require('runs/results').describe(run)
+      reply.outdated = run.rev and run.schedule and work_of(reply.found.definition) ~= work_of(definitions.of(owner, owner))
+    elseif not SHARED.ACTIVE[run.state] and (run.unresolved or (run.state == 'failed' and run.schedule)) then
+      retry(run, owner)
     end
   end
   return reply

@@ -2,29 +2,25 @@
 -- Takes:   outputs (holder, lane, run, attempt; progress; `whole`, if it replaces what was sent before), each with a
 --          raw text, which may be empty
 -- Answers: nothing
---@include transaction
---@include staging
---@include records
---@include leases
---@include output
+local records, leases, output = require('core/records'), require('runs/leases'), require('runs/output')
 
-return transact(function()
-  look_for_room(0)
-  go_on_when_full()
+return require('core/transaction')(function()
+  output.look_for_room(0)
+  require('core/staging').go_on_when_full()
   for place, each in ipairs(request.outputs) do
-    local run = work_in(each.holder, each.lane)
+    local _, run = leases.work_in(each.holder, each.lane)
     if run and run.id == each.run and #run.tries == each.attempt then
       local text = raw_text(place)
-      if no_room then
+      if output.no_room then
         -- Its last report has the whole of it.
       elseif each.whole then
-        save_output(run, text)
+        output.save(run, text)
       elseif text ~= '' and run.logged then
-        add_output(run, text)
+        output.append(run, text)
       end
       if each.progress then
         run.progress = each.progress
-        save_run(run)
+        records.save_run(run)
       end
     end
   end

@@ -1,76 +1,62 @@
 -- Applies updates, pauses and resumes that the client planned from a state it read.
--- Takes:   by; changes, each with id, `seen` (rev, next, paused, ends) and any of: definition, policy, tags and follow; paused;
---          pause (empty for none); `action` and `diff`, for the audit; `move` (the new next and due; empty for no slot); `gap` (overdue slots to record as skipped);
---          `alarm` (why that is also a miss);
---          `afresh` (start the wait for a success again).
+-- Takes:   by; changes, each with id, `seen` (rev, next, paused, ends) and any of: definition, policy, tags and follow;
+--          paused; pause (empty for none); `action` and `diff`, for the audit; `move` (the new next slot; empty for none);
+--          `gap` (overdue slots to record as skipped); `alarm` (why that is also a miss); `afresh` (start the wait for a
+--          success again).
 --          `defer_tickers` keeps tickers off a schedule that moves faster than this client's round trip.
 --          A sync may give its group and generation, and is then answered `stale` if that is outdated.
 -- Answers: for each, 'changed', the next slot and whether it has `more` runs to cancel; or 'conflict' if the state is
 --          no longer the one seen. It leaves the last ones out if the first had many runs to cancel
---@include transaction
---@include staging
---@include records
---@include audit
---@include definitions
---@include due_set
---@include endings
---@include followers
---@include history
---@include incidents
---@include pauses
---@include sync_turns
---@include tags
---@include turns
+local staging, records, incidents = require('core/staging'), require('core/records'), require('monitoring/incidents')
+local definitions, due_set, pauses = require('schedules/definitions'), require('schedules/due_set'), require('schedules/pauses')
 
 local cancelled = 0
 
-local function replace_definition(id, state, change)
-  retire_current(id, state)
-  stage('definitions', id, change.definition)
-  stage('broken', id, false)
-  count_on_queue(id, state, -1)
-  state.rev, state.policy = new_revision(), change.policy
+local function replace_definition(state, change)
+  definitions.retire_current(state)
+  staging.set('definitions', change.id, change.definition)
+  staging.set('broken', change.id, false)
+  due_set.count_on_queue(state, -1)
+  state.rev, state.policy = definitions.new_revision(1), change.policy
   state.claimed = policy(state).external and (state.claimed or state.last_at) or nil
-  count_on_queue(id, state, 1)
-  set_tags(id, state, change.tags)
-  if state.follow or change.follow then set_follow(id, state, change.follow) end
+  due_set.count_on_queue(state, 1)
+  require('schedules/tags').set(state, change.tags)
+  if state.follow or change.follow then require('schedules/followers').set_follow(state, change.follow) end
 end
 
-local function apply(id, state, change)
+local function apply(state, change)
   local alert_after = policy(state).alert_after
-  if state.next and state.last == STATE.succeeded and not is_failing(state) then state.succeeded_last = true end
-  if change.definition then replace_definition(id, state, change) end
-  local entry = change.gap and record_gap(id, state, STATE.skipped, change.gap)
-  if entry and change.alarm then open_trouble(id, state, KIND.missed, entry.slot, { run = entry.id, reason = change.alarm, slots = 1 }) end
+  if state.next and state.last == 'succeeded' and not incidents.is_failing(state) then state.succeeded_last = true end
+  if change.definition then replace_definition(state, change) end
+  local entry = change.gap and require('history/gaps').record(state, 'skipped', change.gap)
+  if entry and change.alarm then incidents.open_trouble(state, 'missed', entry.slot, { run = entry.id, reason = change.alarm, slots = 1 }) end
   if change.paused ~= nil then state.paused = change.paused or nil end
   if change.paused == false and policy(state).external then state.claimed = now end
-  if change.pause then set_pause(id, state, change.pause) end
-  if change.action then audit(change.action, id, change.diff) end
+  if change.pause then pauses.set(state, change.pause) end
+  if change.action then require('monitoring/audit').add(change.action, state, change.diff) end
   if change.move and not state.next then state.fresh = now end
-  local slot = change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal }
-  set_next(id, state, slot.at, slot.due, slot.nominal)
-  if change.afresh or alert_after ~= policy(state).alert_after then watch_afresh(id, state) end
-  call('ZREM', P .. 'forget', id)
-  local more, ids = false, NO_POLICY
-  if change.paused then more, ids = cancel_runs(id, state, 'the schedule was paused', 'final') end
+  due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })
+  if change.afresh or alert_after ~= policy(state).alert_after then due_set.watch_afresh(state) end
+  call('ZREM', P .. 'forget', change.id)
+  local more, ids = false, NONE
+  if change.paused then more, ids = require('runs/cancelling').cancel_all(state, 'the schedule was paused', 'final') end
   cancelled = cancelled + #ids
-  review_schedule(id, state)
+  require('runs/turns').review(state)
   return { status = 'changed', next = state.next, more = more }
 end
 
-return transact(function()
-  if request.generation and is_outdated() then return { stale = true } end
-  local results, first = {}, request.changes[1]
-  if not first.definition then go_on_when_full() end
+return require('core/transaction')(function()
+  if request.generation and require('schedules/sync_turns').is_outdated() then return { stale = true } end
+  if not request.changes[1].definition then staging.go_on_when_full() end
+  local results = {}
   for index, change in ipairs(request.changes) do
     if cancelled >= 100 then break end
-    local id, seen = change.id, change.seen
-    local state = load_schedule(id)
-    if state and state.rev == seen.rev and state.paused == seen.paused and end_of_pause(state) == seen.ends
+    local state, seen = records.schedule(change.id), change.seen
+    if state and state.rev == seen.rev and state.paused == seen.paused and pauses.end_of(state) == seen.ends
       and (not change.move or state.next == seen.next) then
-      results[index] = apply(id, state, change)
+      results[index] = apply(state, change)
     else
-      if state and state.next and request.defer_tickers then call('ZADD', P .. 'due', 'GT', now + 2000, id) end
+      if state and state.next and request.defer_tickers then call('ZADD', P .. 'due', 'GT', now + 2000, change.id) end
       results[index] = { status = 'conflict' }
     end
   end

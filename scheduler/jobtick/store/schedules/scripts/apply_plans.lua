@@ -1,91 +1,81 @@
 -- Turns due slots into runs and advances their schedules, in one step.
 -- A plan is applied only while its schedule still has the revision and next slot that it was made from, so a
 -- stale one changes nothing, and tickers need no leader.
--- Takes:   plans (seen, runs (at, due, nominal), next, due, nominal, overdue_at, gap), each with the ids and revs of the schedules that
---          have it; broken (id, reason, and the `state` that was read)
+-- Takes:   plans (seen; runs and `next`, which are slots; overdue_at; gap), each with the ids and revs of the schedules
+--          that have it; broken (id, reason, and the `state` that was read)
 -- Answers: `entries`: for each run made and each skip or miss recorded, its schedule and its id, and unless it is
 --          plainly queued, its state, reason and slots; `damaged`, the ids of schedules whose states are
---@include transaction
---@include gathering
---@include staging
---@include records
---@include admission
---@include due_set
---@include history
---@include run_ids
---@include turns
---@include unfollowed
+local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
+local admission, turns, due_set = require('runs/admission'), require('runs/turns'), require('schedules/due_set')
 
 local entries, damaged = {}, {}
 local function tell(run)
-  entries[#entries + 1] = run.state == STATE.queued and { run.schedule, run.id }
+  entries[#entries + 1] = run.state == 'queued' and { run.schedule, run.id }
     or { run.schedule, run.id, run.state, run.reason, run.slots }
 end
 
-local function apply(id, state, plan, first_name)
-  local overlap = overlap_of(state)
+local function apply(state, plan, first_id)
+  local overlap = turns.overlap(state)
   if policy(state).missed == 'all' and overlap ~= 'allow' then overlap = 'all' end
-  if plan.gap then tell(record_missed(id, state, plan.gap)) end
+  if plan.gap then tell(require('history/gaps').record_missed(state, plan.gap)) end
   for place, slot in ipairs(plan.runs) do
-    if at_limit(state) then return set_next(id, state, slot.at, slot.due, slot.nominal) end
-    local name = place == 1 and first_name or run_id(id, slot.nominal or slot.at)
+    if require('core/owners').at_limit(state) then return due_set.set_next(state, slot) end
+    local id = place == 1 and first_id or run_ids.make(state.schedule, slot.nominal or slot.at)
     -- A slot that has run where other days off had put it does not run again.
-    local earlier = (slot.nominal and load_run or load_record)(name)
+    local earlier = (slot.nominal and require('history/history').find or records.run)(id)
     if not earlier or earlier.slot == slot.at then
-      tell(admit(id, state, name, slot.at, slot.due, overlap, nil, slot.nominal and { nominal = slot.nominal }))
+      tell(admission.admit({ id = id, slot = slot.at, due = slot.due, nominal = slot.nominal }, state, overlap))
     end
   end
-  if state.spent and (plan.next or math.huge) >= state.spent[2] then state.spent = nil end
-  set_next(id, state, plan.next, plan.due, plan.nominal)
-  if not state.next then review_schedule(id, state) end
+  local following = plan.next or NONE
+  if state.spent and (following.at or math.huge) >= state.spent[2] then state.spent = nil end
+  due_set.set_next(state, following)
+  if not state.next then turns.review(state) end
 end
 
 -- It is looked at again each minute: a ticker with a newer tzdata may be able to read it.
 local function mark_broken(id, reason)
   if not call('ZSCORE', P .. 'due', id) then return false end
-  stage('broken', id, reason)
+  staging.set('broken', id, reason)
   call('ZADD', P .. 'due', now + 60000, id)
   return true
 end
 
-return transact(function()
+return require('core/transaction')(function()
+  require('queue/timers').woken = true -- the ticker that sent this reads the due set next
   local ids = {}
   for _, plan in ipairs(request.plans) do
     for _, id in ipairs(plan.ids) do ids[#ids + 1] = id end
   end
-  if ids[2] then gather_writes() end
-  fetch('states', ids)
+  staging.prefetch('states', ids)
 
-  local current, plans, names, watch = {}, {}, {}, {}
+  local current, plans, first_ids, watch = {}, {}, {}, {}
   for _, plan in ipairs(request.plans) do
     local slot = plan.runs[1] and string.format('%d', plan.runs[1].nominal or plan.runs[1].at) or ''
     for place, id in ipairs(plan.ids) do
-      local state = load_schedule(id)
+      local state = records.schedule(id)
       if state and state.rev == plan.revs[place] and state.next == plan.seen then
         local count = #current + 1
-        current[count], plans[count], names[count] = id, plan, run_id(id, slot)
+        current[count], plans[count], first_ids[count] = state, plan, run_ids.make(id, slot)
         if plan.overdue_at ~= '0' and not policy(state).alert_after then watch[#watch + 1], watch[#watch + 2] = plan.overdue_at, id end
-      elseif not load_state(id) and mark_broken(id, 'its state is damaged') then
+      elseif not records.state(id) and mark_broken(id, 'its state is damaged') then
         damaged[#damaged + 1] = id
       end
     end
   end
   if watch[1] then call('ZADD', P .. 'watched', 'NX', unpack(watch)) end
-  fetch('runs', names)
-  find_idle(current)
+  staging.prefetch('runs', first_ids)
 
   local any_broken = call('EXISTS', P .. 'broken') == 1
-  for place, id in ipairs(current) do
-    if any_broken then stage('broken', id, false) end
-    apply(id, states[id], plans[place], names[place])
+  for place, state in ipairs(current) do
+    if any_broken then staging.set('broken', state.schedule, false) end
+    apply(state, plans[place], first_ids[place])
   end
 
   for _, broken in ipairs(request.broken) do
-    if read_field('states', broken.id) == broken.state or not load_state(broken.id) then
+    if staging.get('states', broken.id) == broken.state or not records.state(broken.id) then
       mark_broken(broken.id, broken.reason)
     end
   end
-
-  wake = false -- the ticker that sent this reads the due set next
   return { entries = entries, damaged = damaged }
 end)

@@ -14,11 +14,13 @@ local function tagged(ids)
 end
 
 if view == 'failing' then
-  return encode({ total = call('ZCARD', P .. 'failing'), ids = tagged(call('ZREVRANGE', P .. 'failing', offset, offset + request.count - 1)) })
+  local names = call('ZREVRANGE', P .. 'failing', offset, offset + request.count - 1)
+  for index, label in ipairs(names) do names[index] = string.match(label, ':(.*)') end
+  return encode({ total = call('ZCARD', P .. 'failing'), ids = tagged(names) })
 end
 
 local all = call('ZCARD', P .. 'due')
-local active, unfinished = call('ZCOUNT', P .. 'due', '-inf', '(' .. PAUSED), call('ZCOUNT', P .. 'due', '-inf', PAUSED)
+local active, unfinished = call('ZCOUNT', P .. 'due', '-inf', '(' .. SHARED.PAUSED), call('ZCOUNT', P .. 'due', '-inf', SHARED.PAUSED)
 local first, beyond = unpack(({ all = { 0, all }, active = { 0, active }, paused = { active, unfinished }, finished = { unfinished, all } })[view])
 local from, to = first + offset, math.min(first + offset + request.count, beyond) - 1
 return encode({ total = beyond - first, ids = from <= to and tagged(call('ZRANGE', P .. 'due', from, to)) or {} })

@@ -4,15 +4,16 @@
 -- Takes:   ticker (its name), most
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
 --          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due
---@include queues
 
 local function earliest(key)
   return tonumber(call('ZRANGE', P .. key, 0, 0, 'WITHSCORES')[2])
 end
 
-local reply = { slot_at = earliest('due'), timer_at = earliest('timers') }
-local forget_at = earliest('forget')
-if forget_at then reply.timer_at = math.min(forget_at, reply.timer_at or forget_at) end
+local reply = { slot_at = earliest('due') }
+for _, key in ipairs({ 'timers', 'retrying', 'forget' }) do
+  local time = earliest(key)
+  if time then reply.timer_at = math.min(time, reply.timer_at or time) end
+end
 if not reply.slot_at or reply.slot_at > now then return answer(reply) end
 
 local turn = call('HMGET', P .. 'meta', 'turn', 'turn_until')
@@ -31,15 +32,15 @@ local function in_turn(oldest)
   if not queues[1] then return oldest end
   for _, id in ipairs(oldest) do is_due[id] = true end
   for _, queue in ipairs(queues) do
-    local found, count = due_in(due_set_of(queue), math.ceil(request.most / 10 / #queues)), #ids
+    local found, count = due_in(P .. 'due:' .. queue, math.ceil(request.most / 10 / #queues)), #ids
     for _, id in ipairs(found) do
       if not chosen[id] and (is_due[id] or (tonumber(call('ZSCORE', P .. 'due', id)) or math.huge) <= now) then
         ids[#ids + 1], chosen[id] = id, true
       else
-        call('ZREM', due_set_of(queue), id)
+        call('ZREM', P .. 'due:' .. queue, id)
       end
     end
-    if #ids - count < math.max(#found, 1) then note_earliest(queue) end
+    if #ids - count < math.max(#found, 1) then require('schedules/due_queues').note_earliest(queue) end
   end
   for _, id in ipairs(oldest) do
     if not chosen[id] and #ids < request.most then ids[#ids + 1] = id end

@@ -3,54 +3,44 @@
 -- Takes:   id, by; group and `sync` (its place in the group's turn), to remove it only if it belongs there;
 --          `going_on`, 'schedule' or 'task', after an answer of `more`
 -- Answers: whether it existed; `more`, to send as `going_on`; or `out_of_turn`; or `stale`, if it is given an outdated generation
---@include transaction
---@include staging
---@include records
---@include audit
---@include enqueued
---@include history
---@include incidents
---@include removal
---@include results
---@include sync_turns
---@include turns
+local staging, records, audit = require('core/staging'), require('core/records'), require('monitoring/audit')
+local removal, sync_turns = require('schedules/removal'), require('schedules/sync_turns')
 
-local function clear_task(id)
-  local state = load_state(id)
-  if not state then return {} end
-  local idle = not is_busy(id)
-  local reply = { existed = idle or state.totals ~= nil }
-  if reply.existed then audit('removed', id) end
-  reply.more = (select(2, dismiss_failures(id, state)) or clear_history(id, state, idle)) and 'task'
+local function clear_task(task)
+  if not task then return {} end
+  local idle = not require('runs/turns').is_busy(task)
+  local reply = { existed = idle or task.totals ~= nil }
+  if reply.existed then audit.add('removed', task) end
+  reply.more = (select(2, require('runs/failures').dismiss_some(task)) or require('history/clearing').clear(task, idle)) and 'task'
   if reply.more then return reply end
-  close_all_incidents(id, state)
-  state.totals = nil
+  require('monitoring/incidents').close_all(task)
+  task.totals, task.gone = nil, nil
   if idle then
-    stage('results', last_result_field(id), false)
-    after_commit('ZREM', P .. 'tasks', id)
-    delete_state(id)
+    require('runs/results').set_last(task, nil)
+    staging.after_commit('ZREM', P .. 'tasks', task.task)
+    require('core/owners').delete(task)
   end
   return reply
 end
 
-return transact(function()
-  go_on_when_full()
+return require('core/transaction')(function()
+  staging.go_on_when_full()
   local id, group = request.id, request.group
-  if request.going_on == 'task' then return clear_task(enqueued(id)) end
-  local state = load_state(id)
+  if request.going_on == 'task' then return clear_task(records.task(id)) end
+  local state = records.state(id)
   local exists = call('HEXISTS', P .. 'definitions', id) == 1 or call('ZSCORE', P .. 'due', id) ~= false
   if request.going_on then
     -- If it exists, it has been made again.
-    return { more = state and not exists and remove_schedule(id, true) and 'schedule' }
+    return { more = state and not exists and removal.remove(id, true) and 'schedule' }
   end
   if group then
-    if is_outdated() then return { stale = true } end
-    if not keep_sync_turn(group, request.sync) then return { out_of_turn = true } end
+    if request.generation and sync_turns.is_outdated() then return { stale = true } end
+    if not sync_turns.keep(group, request.sync) then return { out_of_turn = true } end
     if call('SISMEMBER', P .. 'group:' .. group, id) == 0 then return {} end
-    after_commit('SREM', P .. 'group:' .. group, id)
+    staging.after_commit('SREM', P .. 'group:' .. group, id)
     if state and state.group ~= group then return {} end
   end
-  if exists then audit('removed', id) end
-  if exists or state then return { existed = exists, more = remove_schedule(id, true) and 'schedule' } end
-  return group and {} or clear_task(enqueued(id))
+  if exists then audit.add('removed', { schedule = id }) end
+  if exists or state then return { existed = exists, more = removal.remove(id, true) and 'schedule' } end
+  return group and {} or clear_task(records.task(id))
 end)

@@ -7,6 +7,7 @@ if request.set then command, key, step = 'SSCAN', P .. request.set, 1 end
 local found = call(command, key, request.cursor, 'COUNT', SHARED.SCAN_STEP)
 local ids = {}
 for index = 1, #found[2], step do
-  if not request.due_by or tonumber(found[2][index + 1]) <= request.due_by then ids[#ids + 1] = found[2][index] end
+  local id = request.failing and string.match(found[2][index], ':(.*)') or found[2][index]
+  if not request.due_by or tonumber(found[2][index + 1]) <= request.due_by then ids[#ids + 1] = id end
 end
 return encode({ cursor = found[1], ids = ids })

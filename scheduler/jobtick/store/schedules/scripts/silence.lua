@@ -1,26 +1,22 @@
 -- Silences the alerts under some names: the schedule's, and the enqueued task's.
 -- Takes:   ids, by; `ends`, left out to lift the silence; `diff`, for the audit
 -- Answers: `found`, the names that are known
---@include transaction
---@include staging
---@include records
---@include audit
+local records = require('core/records')
 
-local function silence(id)
-  local state = load_schedule(id)
-  if state and (request.ends or (state.silence and state.silence.ends > now)) then
-    state.silence = { ends = request.ends or now, reason = request.ends and request.by.reason }
-    save_state(id, state)
-    audit(request.ends and 'silenced' or 'unsilenced', id, request.diff)
+local function silence(owner)
+  if owner and (request.ends or (owner.silence and owner.silence.ends > now)) then
+    owner.silence = { ends = request.ends or now, reason = request.ends and request.by.reason }
+    records.save_owner(owner)
+    require('monitoring/audit').add(request.ends and 'silenced' or 'unsilenced', owner, request.diff)
   end
-  return state
+  return owner
 end
 
-return transact(function()
-  go_on_when_full()
+return require('core/transaction')(function()
+  require('core/staging').go_on_when_full()
   local found = {}
   for _, id in ipairs(request.ids) do
-    local schedule, task = silence(id), silence(enqueued(id))
+    local schedule, task = silence(records.schedule(id)), silence(records.task(id))
     if schedule or task then found[#found + 1] = id end
   end
   return { found = found }

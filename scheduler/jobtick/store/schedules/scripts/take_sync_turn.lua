@@ -1,24 +1,23 @@
 -- Takes, keeps or gives up a place in a group's turn to sync. Or checks a generation, and records it as the highest.
 -- Takes:   group, sync; `step`: 'take', 'keep' or 'leave'. Or group, generation; `step`: 'check' or 'record'
 -- Answers: `held`, whether the sync has its place; or `stale`
---@include staging
---@include sync_turns
+local sync_turns = require('schedules/sync_turns')
 
-go_on_when_full()
+require('core/staging').go_on_when_full()
 local group, sync = request.group, request.sync
 if request.generation then
-  if is_outdated() then return answer({ stale = true }) end
+  if sync_turns.is_outdated() then return answer({ stale = true }) end
   if request.step == 'record' then call('HSET', P .. 'generations', group, request.generation) end
   return answer({})
 end
 if request.step == 'leave' then
-  call('ZREM', syncs_of(group), sync)
+  call('ZREM', sync_turns.key(group), sync)
   return answer({})
 end
-if request.step == 'keep' then return answer({ held = keep_sync_turn(group, sync) }) end
+if request.step == 'keep' then return answer({ held = sync_turns.keep(group, sync) }) end
 
-for _, silent in ipairs(call('ZRANGEBYSCORE', syncs_of(group), '-inf', now)) do call('ZREM', syncs_of(group), silent) end
-local other = call('ZRANGE', syncs_of(group), 0, 0)[1]
+for _, silent in ipairs(call('ZRANGEBYSCORE', sync_turns.key(group), '-inf', now)) do call('ZREM', sync_turns.key(group), silent) end
+local other = call('ZRANGE', sync_turns.key(group), 0, 0)[1]
 if other and string.match(other, '^%S+') ~= string.match(sync, '^%S+') then return answer({}) end
-join_sync_turn(group, sync)
+sync_turns.join(group, sync)
 return answer({ held = true })

@@ -1,64 +1,49 @@
 -- Creates the schedules that are absent and compares the rest.
 -- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal); by; group, with any
---          generation and `adopt`; `created`, the client's estimate of
---          the time, from which it worked out the first slots; `slack`, how far behind that may be; any `parameters`
+--          generation and `adopt`; `created`, the client's estimate of the time, from which it worked out the first
+--          slots; `slack`, how far behind that may be; any `parameters`
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
 --          'clock' (the estimate is off; plan again from `now`). Or `stale`
---@include transaction
---@include gathering
---@include staging
---@include records
---@include audit
---@include definitions
---@include due_set
---@include followers
---@include parameters
---@include sync_turns
---@include tags
--- What the creation of one plain schedule calls:
---@eager answer write stage read_field fetch at_commit wake_for write_staged transact locate commit finish write_stats
---@eager parse parse_state load_state save_state stage_records policy queue_of at_limit is_task new_revision
---@eager audit write_audit write_part count_on_queue needs_due_set place_in_due_set set_next create
+local staging, records = require('core/staging'), require('core/records')
 
 local function create(new, rev, had_definition)
-  local id, earlier = new.id, load_state(new.id)
-  if earlier then count_on_queue(id, earlier, -1) end
-  if earlier or had_definition then stage('broken', id, false) end
-  local state = { rev = rev, created = request.created, policy = new.policy, paused = new.paused,
-    group = request.group, open = earlier and earlier.open, shelves = earlier and earlier.shelves }
-  stage('definitions', id, new.definition)
-  if request.group then after_commit('SADD', P .. 'group:' .. request.group, id) end
-  if new.tags then set_tags(id, state, new.tags) end
-  audit('created', id)
-  if new.follow then set_follow(id, state, new.follow) end
-  set_next(id, state, new.next, new.due, new.nominal)
-  if read_field('followers', id) then note_followed(id) end
-  if policy(state).alert_after then watch_afresh(id, state) end
+  local id, earlier, due_set = new.id, records.state(new.id), require('schedules/due_set')
+  if earlier then due_set.count_on_queue(earlier, -1) end
+  if earlier or had_definition then staging.set('broken', id, false) end
+  local state = { schedule = id, rev = rev, created = request.created, policy = new.policy, paused = new.paused,
+    group = request.group, open = earlier and earlier.open }
+  staging.set('definitions', id, new.definition)
+  if request.group then staging.after_commit('SADD', P .. 'group:' .. request.group, id) end
+  if new.tags then require('schedules/tags').set(state, new.tags) end
+  require('monitoring/audit').add('created', state)
+  if new.follow then require('schedules/followers').set_follow(state, new.follow) end
+  due_set.set_next(state, { at = new.next, due = new.due, nominal = new.nominal })
+  if staging.get('followers', id) then require('schedules/followers').review(id) end
+  if policy(state).alert_after then due_set.watch_afresh(state) end
 end
 
-local function adopt(id, state)
-  if state.group then after_commit('SREM', P .. 'group:' .. state.group, id) end
-  after_commit('SADD', P .. 'group:' .. request.group, id)
-  audit('changed', id, encode({ group = { state.group or cjson.null, request.group } }))
+local function adopt(state)
+  if state.group then staging.after_commit('SREM', P .. 'group:' .. state.group, state.schedule) end
+  staging.after_commit('SADD', P .. 'group:' .. request.group, state.schedule)
+  require('monitoring/audit').add('changed', state, encode({ group = { state.group or cjson.null, request.group } }))
   state.group = request.group
-  save_state(id, state)
+  records.save_owner(state)
 end
 
-return transact(function()
-  if request.generation and is_outdated() then return { stale = true } end
-  if request.parameters then record_parameters() end
+return require('core/transaction')(function()
+  if request.generation and require('schedules/sync_turns').is_outdated() then return { stale = true } end
+  if request.parameters then require('monitoring/parameters')(request.parameters) end
   local timely = request.created <= now and now - request.created <= request.slack
   local results, ids, created, first_revision = {}, {}, { status = 'created' }, nil
 
   for index, new in ipairs(request.schedules) do ids[index] = new.id end
   local definitions = call('HMGET', P .. 'definitions', unpack(ids))
-  fetch('states', ids)
-  if ids[2] then gather_writes() end
+  staging.prefetch('states', ids)
 
   for index, new in ipairs(request.schedules) do
     local definition = definitions[index]
-    local state = definition and load_schedule(new.id)
-    if request.adopt and state and state.group ~= request.group then adopt(new.id, state) end
+    local state = definition and records.schedule(new.id)
+    if request.adopt and state and state.group ~= request.group then adopt(state) end
     if state and definition == new.definition then
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
@@ -66,8 +51,8 @@ return transact(function()
     elseif not timely then
       results[index] = { status = 'clock' }
     else
-      if not first_revision then fetch('followers', ids) end
-      first_revision = first_revision or new_revision(#ids)
+      if not first_revision then staging.prefetch('followers', ids) end
+      first_revision = first_revision or require('schedules/definitions').new_revision(#ids)
       create(new, first_revision + index - 1, definition)
       results[index] = created
     end

@@ -1,6 +1,4 @@
 -- Says that a process has stopped on purpose.
 -- Takes:   name
---@include processes
-
-report_gone(request.name)
+require('upkeep/processes').report_gone(request.name)
 return '{}'

@@ -1,237 +1,152 @@
 -- What a ticker does when time has run out for something, in bounded amounts.
 -- Takes:   process (the ticker, to report it alive); `timers_only`, between the whole sweeps
--- Answers: a chore (what, schedule, run) for each thing done, and whether there is more to do
---@include transaction
---@include gathering
---@include staging
---@include records
---@include attempts
---@include endings
---@include history
---@include keys
---@include leases
---@include lines
---@include locks
---@include pauses
---@include placing
---@include processes
---@include rates
---@include removal
---@include rq
---@include rq_workers
---@include shelves
---@include stats
---@include turns
+-- Answers: a chore (what, name, run) for each thing done, and whether there is more to do
+local staging, records = require('core/staging'), require('core/records')
 
-local MOST = 100
-local chores, more, stepped, checked = {}, false, nil, nil
+local MOST = SHARED.BATCH
+local reply = { chores = {}, more = false }
 
-local function tell(what, schedule, run)
-  chores[#chores + 1] = { what = what, schedule = schedule, run = run }
+-- `about` is a run or an owner.
+local function tell(what, about)
+  table.insert(reply.chores, { what = what, name = about.schedule or about.task, run = about.id })
 end
 
 local function ripe(key)
-  local ids = call('ZRANGEBYSCORE', P .. key, '-inf', now, 'LIMIT', 0, MOST)
-  more = more or #ids == MOST
-  return ids
+  local members = call('ZRANGEBYSCORE', P .. key, '-inf', now, 'LIMIT', 0, MOST)
+  reply.more = reply.more or #members == MOST
+  return members
+end
+
+-- Takes each ripe member out of a set and hands it to the function for its first word, or to `run` if it has only one.
+local function fire(key, handlers)
+  for _, member in ipairs(ripe(key)) do
+    staging.on_failure('ZADD', P .. key, 'NX', now, member)
+    call('ZREM', P .. key, member)
+    local kind, name = string.match(member, '^(%a+) (.*)$')
+    local handle = handlers[kind or 'run']
+    if handle then handle(name or member, member) end
+  end
+end
+
+local function advance_limit(_, limit)
+  require('queue/limits').advance(limit)
 end
 
 local function fire_timers()
-  for _, id in ipairs(ripe('timers')) do
-    local run = not string.find(id, ' ', 1, true) and load_run(id)
-    undo[#undo + 1] = { 'ZADD', P .. 'timers', 'NX', now, id }
-    call('ZREM', P .. 'timers', id)
-    if string.sub(id, 1, 7) == 'resume ' then
-      if end_pause(string.sub(id, 8)) then tell('resumed', string.sub(id, 8)) end
-    elseif string.find(id, ' ', 1, true) then
-      advance_line(id)
-    elseif run and run.wait == 'time' then
-      place_run(run)
-      tell('due', run.schedule, id)
-    elseif run and run.state == STATE.retrying then
-      end_backoff(run)
-      tell('requeued', run.schedule, id)
-    elseif run and run.expires then
-      miss_deadline(run)
-      tell('missed', run.schedule, id)
-    end
-  end
+  fire('timers', {
+    lock = advance_limit,
+    rate = advance_limit,
+    resume = function(id)
+      if require('schedules/pauses').resume_if_due(id) then tell('resumed', { schedule = id }) end
+    end,
+    deadline = function(id)
+      local run = records.run(id)
+      if not (run and run.expires) then return end
+      require('runs/cancelling').miss_deadline(run)
+      tell('missed', run)
+    end,
+    run = function(id)
+      local run = records.run(id)
+      if not (run and run.wait == 'time') then return end
+      require('queue/placement').send_when_due(run)
+      tell('due', run)
+    end,
+  })
+  fire('retrying', {
+    run = function(id)
+      local run = records.run(id)
+      if not (run and run.state == 'retrying') then return end
+      require('runs/retries').end_backoff(run)
+      tell('requeued', run)
+    end,
+  })
+end
+
+local function expire()
+  fire('expiring', {
+    rate = function(key) require('queue/rates').forget(key) end,
+    key = function(field) require('runs/keys').forget_outline(field) end,
+    history = function(words)
+      local ending, label = string.match(words, '^(%a+) (.*)$')
+      local owner = require('core/owners').labelled(label)
+      require('history/aging').expire(records.owner(owner), ending)
+    end,
+  })
+  reply.more = reply.more or call('ZCOUNT', P .. 'expiring', '-inf', now) > 0
 end
 
 -- A pause in the sweeps may be an outage of Redis, during which no worker could renew its lease. `back` is
 -- when the last long pause ended; `blink` counts brief ones too, which only a short lease would not survive.
-local function end_leases()
+local function note_pause()
   local meta = call('HMGET', P .. 'meta', 'swept', 'back', 'blink', 'stepped', 'checked')
-  local pause, back, blink = now - (tonumber(meta[1]) or 0), meta[2], meta[3]
-  stepped, checked = meta[4] or nil, meta[5] or nil
+  local pause = now - (tonumber(meta[1]) or 0)
+  reply.stepped, reply.checked = meta[4] or nil, meta[5] or nil
   if pause < -SHARED.CLOCK_STEP then
-    stepped, pause = string.format('%d %d', now, -pause), math.huge
-    stage('meta', 'stepped', stepped)
-    tell('clock-step')
+    reply.stepped, pause = string.format('%d %d', now, -pause), math.huge
+    staging.set('meta', 'stepped', reply.stepped)
+    tell('clock-step', NONE)
   end
-  back, blink = pause > 3000 and now or tonumber(back) or now, pause > 1500 and now or tonumber(blink) or now
-  stage('meta', 'swept', now)
-  stage('meta', 'back', back)
-  stage('meta', 'blink', blink)
+  local back, blink = pause > 3000 and now or tonumber(meta[2]) or now, pause > 1500 and now or tonumber(meta[3]) or now
+  staging.set('meta', 'swept', now)
+  staging.set('meta', 'back', back)
+  staging.set('meta', 'blink', blink)
+  return back, blink
+end
 
+local function end_leases(back, blink)
   local room, died = MOST, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }
   local left = { result = 'interrupted', error = 'Stopped because its worker was shutting down.' }
   for _, holder in ipairs(ripe('leases')) do
-    local lease = (parse(read_field('lanes', holder)) or work_in(holder, 0) or NO_POLICY).lease or SHARED.LEASE
+    local leases = require('runs/leases')
+    local lease = (parse(staging.get('lanes', holder)) or select(2, leases.work_in(holder, 0)) or NONE).lease or SHARED.LEASE
     local grace = (lease < 6000 and blink or back) + lease
     if grace > now then
-      extend_lease(holder, grace - now)
+      leases.extend(holder, grace - now)
     else
-      local lost, all = abandon(holder, call('EXISTS', P .. 'leaving:' .. holder) == 1 and left or died, room)
-      for _, run in ipairs(lost) do tell('lost', run.schedule, run.id) end
+      local lost, all = require('runs/orphans').abandon(holder, call('EXISTS', P .. 'leaving:' .. holder) == 1 and left or died, room)
+      for _, run in ipairs(lost) do tell('lost', run) end
       room = room - #lost
-      if not all then more = true; return end
-    end
-  end
-end
-
--- Whether a run on another queue waits in this line, or may: only the start of a long one is read.
-local function others_wait(kind, name, queue)
-  local line = call('ZRANGE', line_of(kind, name), 0, MOST)
-  for _, id in ipairs(line) do
-    local run = load_run(id)
-    if run and (run.caller or queue_of(run) ~= queue) then return true end
-  end
-  return #line > MOST
-end
-
--- Some of the queued runs that have been offered a lock's permit or promised a start.
-local function heirs_to(kind, name)
-  local heirs = {}
-  local ids = kind == 'lock' and load_lock(name).holders or call('ZRANGE', promises_of(name), 0, MOST - 1)
-  for place = #ids, math.max(#ids - MOST, 0) + 1, -1 do
-    local run = load_run(ids[place])
-    if run and run.state == STATE.queued and not run.wait then
-      heirs[#heirs + 1] = run
-    elseif kind == 'rate' then
-      call('ZREM', promises_of(name), ids[place])
-    end
-  end
-  return heirs, #ids
-end
-
--- An offer to a run whose queue has no worker passes on. That run stays in its queue.
-local function check_offers()
-  local room, served = 10 * MOST, {}
-  for _, limit in ipairs(ripe('offers')) do
-    local kind, name = string.match(limit, '^(%a+) (.*)$')
-    local heirs, count = heirs_to(kind, name)
-    local blocking, unserved = {}, nil
-    for _, heir in ipairs(heirs) do
-      local queue = queue_of(heir)
-      if served[queue] == nil then
-        local stock, ours = count_workers(queue)
-        served[queue], room = stock + ours > 0, room - stock - ours
-      end
-      if not served[queue] and blocking[queue] == nil then
-        blocking[queue], room = others_wait(kind, name, queue), room - MOST
-      end
-      if blocking[queue] and not heir.caller then
-        tell('passed-over', heir.schedule, heir.id)
-        give_up_limits(heir)
-        unserved = queue
-      end
-    end
-    advance_line(limit, unserved, true)
-    local open = heirs_to(kind, name)[1] or (kind == 'lock' and load_lock(name).aside[1])
-    if open then call('ZADD', P .. 'offers', now + 1000, limit) else call('ZREM', P .. 'offers', limit) end
-    room = room - count
-    if room <= 0 then return end
-  end
-end
-
--- `expiring` has the ids of runs, and words such as 'rate KEY' for all else.
-local function expire()
-  for _, member in ipairs(ripe('expiring')) do
-    local kind, name = string.match(member, '^(%a+) (.*)$')
-    local run = not kind and load_run(member)
-    undo[#undo + 1] = { 'ZADD', P .. 'expiring', 'NX', now, member }
-    call('ZREM', P .. 'expiring', member)
-    if run and run.shelf then
-      if run.kept_until <= now then drop_shelved(run, state_of(run)) else index_shelved(run) end
-    elseif kind == 'rate' then
-      forget_rate(name)
-    elseif kind == 'key' then
-      forget_outline(name)
-    elseif kind == 'shelves' and load_state(name) then
-      trim_shelves(name, load_state(name))
+      if not all then reply.more = true; return end
     end
   end
 end
 
 local function forget_schedules()
   for _, id in ipairs(ripe('forget')) do
-    local state = load_state(id)
+    local state = records.state(id)
     call('ZREM', P .. 'forget', id)
-    if state and (state.removed or (state.succeeded_last and not state.next and not is_busy(id))) then
-      if not state.removed then tell('forgotten', id) end
-      if remove_schedule(id, false) then more = true; return end
+    if state and (state.removed or (state.succeeded_last and not state.next and not require('runs/turns').is_busy(state))) then
+      if not state.removed then tell('forgotten', state) end
+      if require('schedules/removal').remove(id, false) then reply.more = true; return end
     end
   end
 end
 
--- Only our workers look among the runs that are set apart.
-local function is_apart(run)
-  local queue = queue_of(run)
-  return run.crowd and call('ZSCORE', P .. 'apart:' .. queue, run.id) and select(2, count_workers(queue)) > 0
-end
-
--- Queues are first in, first out, so if the oldest run is still in its queue the others can wait for a look.
--- Answers true if there is more to do.
-local function refill_queue(queue)
-  local key = P .. 'queued:' .. queue
-  for _ = 1, MOST do
-    local id = call('ZRANGEBYSCORE', key, '-inf', now - 5000, 'LIMIT', 0, 1)[1]
-    if not id then return end
-    local run = load_run(id)
-    if not run or run.state ~= STATE.queued or run.wait then
-      call('ZREM', key, id)
-    elseif still_queued(run) or is_apart(run) then
-      return
-    else
-      push_again(run)
-      tell('recovered', run.schedule, id)
-    end
-  end
-  return true
-end
-
-local function check_queues()
-  for _, queue in ipairs(ripe('busy_queues')) do
-    local unfinished = refill_queue(queue)
-    if call('EXISTS', P .. 'queued:' .. queue) == 1 then
-      call('ZADD', P .. 'busy_queues', unfinished and now or now + 900, queue)
-    else
-      after_commit('ZREM', P .. 'busy_queues', queue)
-      if (tonumber(read_field('queues', queue)) or 1) <= 0 then stage('queues', queue, false) end
-    end
-    more = more or unfinished or false
+local function check_reservations()
+  local room = 10 * MOST
+  for _, limit in ipairs(ripe('reservations')) do
+    room = room - require('upkeep/queues').check_reservations(limit, tell)
+    if room <= 0 then return end
   end
 end
 
-return transact(function()
-  go_on_when_full()
-  gather_writes()
+return require('core/transaction')(function()
+  staging.go_on_when_full()
   if request.timers_only then
     fire_timers()
     forget_schedules()
-    return { chores = chores, more = more }
+    return reply
   end
-  if request.process then report_alive(request.process) end
-  for _, name in ipairs(ripe('alive')) do report_gone(name) end
-  check_offers()
+  local processes = require('upkeep/processes')
+  if request.process then processes.report_alive(request.process) end
+  for _, name in ipairs(ripe('alive')) do processes.report_gone(name) end
+  check_reservations()
   fire_timers()
-  end_leases()
+  end_leases(note_pause())
   forget_schedules()
   expire()
-  move_lines() -- before any queue is found to be empty
-  check_queues()
-  drop_old_receipts()
-  add_up_stats()
-  return { chores = chores, more = more, stepped = stepped, checked = checked }
+  require('queue/limits').move_on() -- before any queue is found to be empty
+  for _, queue in ipairs(ripe('busy_queues')) do reply.more = require('upkeep/queues').check(queue, tell) or reply.more end
+  require('core/receipts').drop_old()
+  return reply
 end)

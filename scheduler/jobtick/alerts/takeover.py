@@ -1,4 +1,4 @@
-"""Takes over a route from format 1, which kept only its position in the announcements."""
+"""Takes over a route of which only its position in the announcements is on record."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,0 +1,198 @@
+-- From format 2 to format 3. It converts the records, and upkeep/repair.lua builds the new indexes from them.
+-- In format 2 a task was kept as a schedule whose id was a tab and its name. A history was a list for each ending,
+-- and a sorted set, a shelf, for each pool of runs that were kept by age.
+local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
+local history, format_1 = require('history/history'), require('migrations/format_1')
+local format_2 = {}
+
+local function task_in(id)
+  return string.match(id, '^\t(.*)$')
+end
+
+-- For the JSON text of a run or an incident. Quotes inside JSON text are escaped, so no user's text can match.
+function format_2.with_owner(text)
+  return (string.gsub(text, '"schedule":"\\t', '"task":"'))
+end
+
+-- Format 1 counted endings with no hour, so earlier hours than its upgrade have no counts.
+local function count_totals_in_hour_0(stats)
+  local first, older = math.floor(now / 3600000), false
+  for field, count in pairs(stats) do
+    first = math.min(first, tonumber(string.match(field, '^runs:%a+:(%d+)$')) or first)
+    if string.find(field, '^runs:%a+$') then
+      older = true
+      staging.set('stats', field, false)
+      staging.set('stats', field .. ':0', count + (stats[field .. ':0'] or 0))
+    end
+  end
+  if older then staging.set('stats', 'first_hour', first) end
+end
+
+-- Workers' additions to the statistics waited in a list.
+function format_2.convert_counters()
+  local stored, stats = call('HGETALL', P .. 'stats'), {}
+  for index = 1, #stored, 2 do stats[stored[index]] = tonumber(stored[index + 1]) end
+  for _, entry in ipairs(call('LRANGE', P .. 'unsummed', 0, -1)) do
+    for field, amount in string.gmatch(entry, '(%S+) (%S+)') do
+      stats[field] = (stats[field] or 0) + amount
+      staging.set('stats', field, string.format('%d', stats[field]))
+    end
+  end
+  count_totals_in_hour_0(stats)
+  staging.after_commit('DEL', P .. 'unsummed')
+  staging.set('meta', 'positions', staging.get('meta', 'tickets'))
+  staging.set('meta', 'tickets', false)
+  call('DEL', P .. 'offers', P .. 'failing', P .. 'tasks')
+  for _, ending in ipairs(SHARED.ENDINGS) do call('DEL', P .. 'latest:' .. ending) end
+end
+
+-- Some spellings of a timing had another meaning.
+function format_2.ask_of_definition(_, text)
+  local timing = string.match(text, '^[^\n]*')
+  if string.find(timing, '"days_off":', 1, true) or string.find(timing, 'BYWEEKNO', 1, true) then return timing end
+end
+
+function format_2.set_definition(hash)
+  return function(field, text, timing)
+    if timing then staging.set(hash, field, timing .. (string.match(text, '\n.*') or '')) end
+  end
+end
+
+local function delete_history(id, state)
+  for _, ending in ipairs(SHARED.ENDINGS) do call('DEL', P .. ending .. ':' .. id) end
+  for shelf in pairs(state.shelves or NONE) do call('DEL', P .. 'shelf:' .. shelf .. ':' .. id) end
+  if state.shelves then call('ZREM', P .. 'expiring', 'shelves ' .. id) end
+  state.shelves = nil
+end
+
+local function move_field(hash, old, new, convert)
+  local text = staging.get(hash, old)
+  staging.set(hash, old, false)
+  if text then staging.set(hash, new, convert and convert(text) or text) end
+end
+
+function format_2.move_task(id, text)
+  local name = task_in(id)
+  if not name then return end
+  local task = parse(text) or { rev = 0, created = now }
+  task.task, task.removed, task.policy, task.fresh, task.succeeded_last = name, nil, nil, nil, nil
+  delete_history(id, task)
+  call('DEL', P .. 'active:' .. id, P .. 'failures:' .. id, P .. 'printed:' .. id)
+  call('ZREM', P .. 'forget', id)
+  call('ZADD', P .. 'tasks', 0, name)
+  for _, kind in ipairs(require('alert_kinds').OF_RUNS) do
+    move_field('incidents', kind .. ':' .. id, records.name(task, kind), format_2.with_owner)
+  end
+  move_field('results', 'last ' .. id, 'task:last ' .. name)
+  staging.set('states', id, false)
+  records.save_owner(task)
+end
+
+-- A line had no lateness. That needs the slot's jitter, which is worked out from the schedule's definition.
+function format_2.ask_of_pack(_, text)
+  local id = string.match(text, '^[^\n]*')
+  local timing, slots = string.match(staging.get('definitions', id) or '', '^[^\n]*'), {}
+  if not (string.find(timing, '"jitter":', 1, true) and records.schedule(id)) then return nil end
+  for slot in string.gmatch(text, '\n(%d+) ') do slots[#slots + 1] = slot end
+  return { id = id, timing = timing, created = records.schedule(id).created, slots = slots }
+end
+
+-- Lines that only named a record go.
+function format_2.convert_pack(digest, text, delays)
+  local id, lines = string.match(text, '^[^\n]*'), {}
+  for line in string.gmatch(text, '\n(%d[^\n]*)') do
+    local head, slot, waited, rest = string.match(line, '^((%d+) %d+ (%-?%d+) %-?%d+) (%d+ [0-] %S*)$')
+    lines[#lines + 1] = head and string.format('%s %d %s', head, waited - ((delays or NONE)[slot] or 0), rest) or line
+  end
+  staging.set('packs', digest, lines[1] and id .. '\n' .. table.concat(lines, '\n') or false)
+  if lines[1] then call('ZADD', P .. 'packed', require('history/packs').read(lines[1]), id) end
+end
+
+local function index_active(run)
+  local limits, queue = require('queue/limits'), policy(run).queue or prefix
+  call('ZREM', P .. 'timers', run.id)
+  for _, kind in ipairs({ 'lock', 'rate' }) do
+    local name = limits.name_of(run, kind)
+    if name then
+      call('ZREM', P .. 'line:' .. kind .. ':' .. name, run.id)
+      limits.check_soon(kind, name)
+    end
+  end
+  local isolated = run.crowd and call('ZSCORE', P .. 'apart:' .. queue, run.id)
+  if isolated then
+    call('ZADD', P .. 'isolated:' .. queue, isolated, run.id)
+    call('ZREM', P .. 'apart:' .. queue, run.id)
+  end
+  if run.state == 'queued' and not (run.wait or run.caller) then require('queue/rq').watch(queue) end
+  if run.wait == 'lock' and not run.position then run.position = 0 end
+  require('upkeep/repair').index_active(run)
+end
+
+function format_2.convert_run(id, _, _, place)
+  local run = records.run(id)
+  if not run or run.task then return end
+  local first, last = (run.tries or NONE)[1], run.tries and run.tries[#run.tries]
+  run.task = task_in(run.schedule)
+  if run.task then run.schedule, run.origin = nil, nil end
+  if first then run.lateness = first.started - (run.due and run.due <= first.started and run.due or run.slot) end
+  run.position, run.evictions = run.position or run.ticket, run.evictions or run.turned_out
+  run.ticket, run.turned_out, run.shelf = nil, nil, nil
+  run.ended = not SHARED.ACTIVE[run.state] and (run.ended or last and last.finished or run.last or run.slot) or nil
+  if place.from == '1' then format_1.convert_run(run) end
+  records.save_run(run)
+
+  if run.unresolved then call('ZADD', require('runs/failures').key(run), run.ended or last and last.started or now, id) end
+  if not run.ended then return index_active(run) end
+  call('ZREM', P .. 'expiring', id)
+  require('upkeep/repair').index_ended(run)
+end
+
+function format_2.convert_key(field, text)
+  local new = task_in(field)
+  if not new then return end
+  local outline = string.sub(text, 1, 1) == '{' and parse(format_2.with_owner(text))
+  if outline then
+    outline.held_until, outline.kept_until, outline.origin = outline.kept_until, nil, nil
+    call('ZADD', P .. 'expiring', outline.held_until, 'key ' .. new)
+  end
+  call('ZREM', P .. 'expiring', 'key ' .. field)
+  staging.set('keys', field, false)
+  staging.set('keys', new, outline and encode(outline) or text)
+end
+
+-- Nothing said how far back a history was whole. If it has lost runs, that is to the oldest that it has.
+local function note_gone(owner, ending, total)
+  local key, packed = history.key(owner, 'history', ending), NONE
+  if owner.schedule and ending == 'succeeded' then packed = require('history/unpacking').entries(owner.schedule) end
+  local kept = call('ZCARD', key) + #packed
+  local has_gaps = owner.schedule and (ending == 'skipped' or ending == 'missed') -- their totals count slots
+  if total <= kept or (has_gaps and kept < DEFAULT.keep_failed) then return end
+  local oldest = tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or now
+  history.note_gone(owner, ending, math.min(oldest, packed[1] and packed[#packed][1] or now) - 1)
+end
+
+local function finish(owner)
+  for ending, total in pairs(owner.totals or NONE) do note_gone(owner, ending, total) end
+  for kind in pairs(require('alert_kinds').FAILING) do
+    local incident = (owner.open or NONE)[kind] and parse(staging.get('incidents', records.name(owner, kind)))
+    if incident then call('ZADD', P .. 'failing', 'GT', incident.since, owners.label(owner)) end
+  end
+  records.save_owner(owner)
+end
+
+function format_2.finish_schedule(id, text)
+  local used = string.find(text, '"totals":', 1, true) or string.find(text, '"open":', 1, true) or string.find(text, '"shelves":', 1, true)
+  local state = used and records.state(id)
+  if not state then return end
+  delete_history(id, state)
+  finish(state)
+end
+
+function format_2.finish_task(name, _, _, place)
+  local task = records.task(name)
+  if not task then return end
+  if place.from == '1' then format_1.finish_task(task) end
+  finish(task)
+end
+
+return format_2

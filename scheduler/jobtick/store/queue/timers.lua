@@ -1,0 +1,23 @@
+-- What a ticker has to look at when its time comes. Beside delayed runs, `timers` has 'deadline RUN', 'resume ID',
+-- and 'lock NAME' or 'rate KEY' for a wait queue that can then move.
+local staging = require('core/staging')
+local timers = { woken = false }
+
+-- A ticker sleeps for a second at most, so it need not hear of anything much later than that.
+-- A user who may not publish loses only promptness.
+function timers.wake_for(time)
+  if timers.woken or time >= now + 1500 then return end
+  timers.woken = true
+  staging.after_commit(pcall, call, 'PUBLISH', P .. 'wake', '')
+end
+
+function timers.set(name, time)
+  staging.write('ZADD', P .. 'timers', time, name)
+  timers.wake_for(time)
+end
+
+function timers.clear(name)
+  staging.write('ZREM', P .. 'timers', name)
+end
+
+return timers

@@ -1,0 +1,64 @@
+-- What follows an attempt that has left its work undone.
+local placement, end_run = require('queue/placement'), require('runs/endings')
+local retries = {}
+
+-- How often a run may raise `RetryAfter` at no cost.
+local MOST_PUT_OFF = 100
+
+local function backoff(run, chance)
+  local rules = policy(run)
+  local wait = (rules.backoff or DEFAULT.backoff) * 2 ^ (run.failures - 1)
+  return math.floor(math.min(wait, rules.backoff_max or DEFAULT.backoff_max) * (1 + chance / 10))
+end
+
+-- The outcome's result, unless the run has used up the patience that it would get.
+local function result_of(run, outcome)
+  if outcome.evicted and run.crowd == 1 then return 'lost' end -- it was alone, with nobody else to blame
+  if outcome.result ~= 'later' then return outcome.result end
+  if policy(run).rate_key then require('queue/rates').hold_back(policy(run).rate_key, now + outcome.wait) end
+  run.put_off = (run.put_off or 0) + 1
+  if run.put_off <= MOST_PUT_OFF then return 'later' end
+  run.tries[#run.tries].error = outcome.error .. ' It has done so over ' .. MOST_PUT_OFF .. ' times, so this counts as a failure.'
+  return 'failed'
+end
+
+-- Answers true if the run will have another attempt.
+function retries.retry_or_give_up(run, owner, outcome)
+  local result = result_of(run, outcome)
+  local blameless = result == 'interrupted' or result == 'later'
+  local final = run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
+  run.position = result == 'later' and (run.position or 0) or nil -- it was ahead of those that wait
+  if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
+  if outcome.evicted then
+    run.evictions = (run.evictions or 0) + 1
+    if run.evictions >= 2 then run.crowd = 1 end
+  end
+  if not blameless then run.failures = (run.failures or 0) + 1 end
+
+  if run.stop or (final and blameless) then
+    end_run(run, owner, 'cancelled', run.stop or final)
+  elseif result == 'permanent' then
+    end_run(run, owner, 'failed', 'the error is permanent')
+  elseif (run.failures or 0) >= (policy(run).attempts or DEFAULT.attempts) then
+    end_run(run, owner, 'failed', run.failures == 1 and 'its only attempt failed' or run.failures .. ' attempts failed')
+  elseif final then
+    end_run(run, owner, 'failed', 'not retried, because ' .. final)
+  else
+    local wait = result == 'failed' and backoff(run, outcome.chance) or outcome.wait or 0
+    if wait == 0 then
+      placement.send(run, result ~= 'failed' and result ~= 'later')
+    else
+      run.retry_at = now + wait
+      placement.enter(run, 'retrying')
+    end
+    require('runs/turns').note_latest(run, owner)
+    return true
+  end
+end
+
+function retries.end_backoff(run)
+  placement.send(run)
+  require('runs/turns').note_latest(run, require('core/records').owner(run))
+end
+
+return retries

@@ -1,0 +1,173 @@
+-- Makes the indexes agree with the records, so that every active run has a holder, a place or a timer, and every
+-- ended one is in its history.
+local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
+local placement, limits, turns = require('queue/placement'), require('queue/limits'), require('runs/turns')
+local history = require('history/history')
+local repair = {}
+
+local repaired = false
+
+-- Adds a member that a sorted set lacks.
+local function ensure(key, score, member)
+  if call('ZADD', key, 'NX', score, member) == 1 then repaired = true end
+end
+
+local function ensure_if(wanted, key, score, member)
+  if wanted then ensure(key, score, member) else call('ZREM', key, member) end
+end
+
+local function ensure_holder(run)
+  local holder = run.tries[#run.tries].worker
+  if select(2, require('runs/leases').work_in(holder, run.lane or 0)) == run then
+    ensure(P .. 'leases', now + (run.lease or SHARED.LEASE), holder)
+    if policy(run).max_duration then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
+  else
+    require('runs/orphans').finish_attempt(run, { result = 'lost', error = 'No worker held the attempt: its end was not recorded.' })
+    repaired = true
+  end
+end
+
+-- A run that is in `queued:` is the sweep's concern, unless a script that failed may have popped it.
+local function ensure_job(run, key, suspect)
+  local rq, jobs = require('queue/rq'), require('queue/jobs')
+  rq.watch(rq.queue_of(run))
+  if not call('ZSCORE', key, run.id) or (suspect and not (call('EXISTS', jobs.key(jobs.of(run))) == 1 and rq.nearest_end(run))) then
+    require('upkeep/queues').push_again(run, true)
+    repaired = true
+  end
+end
+
+-- A backoff that began while Redis's clock was fast starts again.
+local function restart_backoff(run)
+  local try = run.tries[#run.tries]
+  if not (run.retry_at and (try.finished or 0) > now + SHARED.CLOCK_STEP) then return end
+  run.retry_at, try.finished = now + run.retry_at - try.finished, now
+  call('ZREM', P .. 'retrying', run.id)
+  records.save_run(run)
+end
+
+-- Puts an active run into each index that lacks it, but for its RQ queue.
+function repair.index_active(run)
+  if run.wait ~= 'turn' then ensure(P .. records.name(run, 'active'), run.slot, run.id) end
+  if run.schedule then ensure(P .. 'busy', run.slot, run.schedule) end
+  if run.expires then ensure(P .. 'timers', run.expires + 1, 'deadline ' .. run.id) end
+  if run.caller and run.state ~= 'running' then ensure(P .. 'leases', now + SHARED.LEASE, 'exec ' .. run.id) end
+  local key, score = placement.place_of(run)
+  if key and (run.wait or run.state == 'retrying') then ensure(P .. key, score, run.id) end
+end
+
+-- Also moves the run on, if what it waits for is gone. Answers whether anything was wrong.
+function repair.active_run(run, suspect)
+  repaired = false
+  if run.state == 'retrying' then restart_backoff(run) end
+  repair.index_active(run)
+  if run.state == 'running' then
+    ensure_holder(run)
+  elseif run.wait == 'lock' or run.wait == 'rate' then
+    limits.recheck(run.wait, limits.name_of(run, run.wait))
+  elseif run.wait == 'key' and not SHARED.ACTIVE[(records.run(run.predecessor) or NONE).state or ''] then
+    require('runs/enqueued').release_successor(run)
+    repaired = true
+  elseif run.wait == 'turn' then
+    call('ZREM', P .. records.name(run, 'active'), run.id)
+    turns.give_next(records.owner(run))
+    repaired = repaired or run.wait ~= 'turn'
+  elseif run.state == 'queued' and not (run.wait or run.caller) then
+    ensure_job(run, P .. placement.place_of(run), suspect)
+  end
+  return repaired
+end
+
+function repair.index_ended(run)
+  history.index(run)
+  if run.kept_until then
+    call('ZADD', history.key(run, 'expiry', run.state), run.kept_until, run.id)
+    require('history/aging').look_at(run, run.state, run.kept_until)
+  else
+    ensure(history.key(run, 'counted', run.state), run.ended, run.id)
+  end
+  if run.printed then require('history/room').note_output(run) end
+end
+
+local function remove_from_history(run, outline)
+  local id = outline.id
+  for _, ending in ipairs(SHARED.ENDINGS) do
+    local own = run.state == ending
+    call('ZREM', history.key(outline, 'history', ending), id)
+    call('ZREM', history.key(outline, 'expiry', ending), id)
+    call('ZREM', P .. 'timeline:' .. ending, id)
+    if not own or run.kept_until then call('ZREM', history.key(outline, 'counted', ending), id) end
+  end
+  if not outline.task then return end
+  call('ZREM', require('history/room').printed_key(outline), id)
+  ensure_if(run.unresolved, require('runs/failures').key(outline), run.ended or now, id)
+end
+
+-- Takes a run out of every place where it could be, but for the one that its record gives it.
+local function remove_from_places(run, outline)
+  local id, own = outline.id, placement.place_of(run)
+  local has_job = (run.state == 'queued' and not run.wait) or run.state == 'running'
+  local places = { { state = 'retrying' }, {}, { wait = 'time' } }
+  if outline.schedule then table.insert(places, { wait = 'turn' }) end
+  for _, kind in ipairs({ 'lock', 'rate' }) do
+    local name = limits.name_of(outline, kind)
+    if name then
+      table.insert(places, { wait = kind })
+      if kind == 'rate' and not (has_job and run.state == 'queued') then call('ZREM', require('queue/rates').reserved_key(name), id) end
+      limits.check_soon(kind, name)
+      limits.recheck(kind, name)
+    end
+  end
+  for _, place in ipairs(places) do
+    place.state, place.schedule, place.policy = place.state or 'queued', outline.schedule, outline.policy
+    local key = placement.place_of(place)
+    if key ~= own then call('ZREM', P .. key, id) end
+  end
+  if not SHARED.ACTIVE[run.state or ''] then call('ZREM', P .. records.name(outline, 'active'), id) end
+  if not run.expires then call('ZREM', P .. 'timers', 'deadline ' .. id) end
+  if run.state ~= 'running' then call('ZREM', P .. 'limited', id) end
+  if outline.pushes and not (has_job and run.pushes == outline.pushes) then require('queue/rq').remove(outline) end
+end
+
+-- For a run that a failed script was working on. `outline` is the run as that script had it, and `run` its record, if
+-- it has one. Answers whether it is active and was out of place.
+function repair.suspect_run(run, outline)
+  remove_from_places(run or NONE, outline)
+  remove_from_history(run or NONE, outline)
+  if not run then return false end
+  if SHARED.ACTIVE[run.state] then return repair.active_run(run, true) end
+  if owners.find(run) or (run.schedule and staging.get('definitions', run.schedule)) then
+    repair.index_ended(run)
+  else
+    call('ZREM', history.key(run, 'counted', run.state), run.id)
+    require('history/deletion').delete(run, records.owner(run))
+  end
+end
+
+local function repair_schedule(id, state)
+  local due_set, newest = require('schedules/due_set'), require('history/unpacking').entries(id)[1]
+  if newest then call('ZADD', P .. 'packed', newest[1], id) else call('ZREM', P .. 'packed', id) end
+  if not state then call('ZREM', P .. 'busy', id) end
+  if not staging.get('definitions', id) then
+    if not state or state.removed then
+      call('ZREM', P .. 'due', id)
+      call('ZREM', P .. 'watched', id)
+    end
+    if state and state.removed then ensure(P .. 'forget', now, id) end
+  elseif state then
+    due_set.place(state)
+    require('schedules/tags').index(state)
+    require('schedules/pauses').set_timer(state)
+    if state.group then call('SADD', P .. 'group:' .. state.group, id) end
+    if policy(state).alert_after then due_set.watch_afresh(state) end
+  end
+  if state then turns.review(state) end
+end
+
+function repair.owner(of)
+  local owner = owners.find(of)
+  ensure_if(owner and require('monitoring/incidents').is_failing(owner), P .. 'failing', now, owners.label(of))
+  if of.task then ensure_if(owner, P .. 'tasks', 0, of.task) else repair_schedule(of.schedule, owner) end
+end
+
+return repair
