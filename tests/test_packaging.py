@@ -60,7 +60,7 @@ def build_wheel(source):
     assert {
         "jobtick/py.typed",
         "jobtick_workers/py.typed",
-        "jobtick/store/lua/slots/apply_plans.lua",
+        "jobtick/store/schedules/scripts/apply_plans.lua",
     } <= expected
     assert any(name.startswith("jobtick/web/templates/") for name in expected)
     assert {name.split("/")[0].partition("-")[0] for name in packaged} == {"jobtick", "jobtick_workers"}

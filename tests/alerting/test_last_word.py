@@ -138,11 +138,15 @@ def test_an_alert_that_is_always_refused_holds_up_only_those_on_the_same_schedul
     assert ops.story()[2:] == [("resolved", "a"), ("firing", "a")]
 
 
-def test_a_route_that_format_1_kept_goes_on_with_no_repeat_and_no_loose_end(rig, redis, ops):
+def test_a_route_that_has_only_its_position_goes_on_with_no_repeat_and_no_loose_end(rig, redis, ops):
     register(rig, "open", "repaired", "new")
     end(rig, "failed", "open", "repaired")
     position = redis.xrevrange("jobs:alerts", count=1)[0][0].decode()
-    redis.hset("jobs:route:general", "progress", json.dumps({"position": position, "pending": []}))
+    redis.hset(
+        "jobs:route:general",
+        "progress",
+        json.dumps({"position": position, "pending": [], "position_only": True}),
+    )
     end(rig, "succeeded", "repaired")
     end(rig, "failed", "new")
     watchdog = HandWatchdog(rig, ops)

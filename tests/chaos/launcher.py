@@ -35,15 +35,13 @@ def skew_clocks(seconds):
 
 def break_compare_and_set():
     """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
-    from jobtick.store import assembly
+    from jobtick.store import loader
 
-    if COMPARISON.encode() not in assembly.script("schedules/apply_plans").source:
+    sound = loader.source_of
+    if COMPARISON not in sound("schedules/scripts/apply_plans"):
         sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
-    sound = assembly._joined
-    assembly.script.cache_clear()
-    assembly._joined = lambda lines, eager: sound(
-        [line._replace(text=line.text.replace(COMPARISON, "")) for line in lines], eager
-    )
+    loader.script.cache_clear()
+    loader.source_of = lambda module: sound(module).replace(COMPARISON, "")
 
 
 def host_a_runner(lease):

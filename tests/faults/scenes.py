@@ -323,7 +323,7 @@ def packing_a_batch_and_taking_past_a_missed_run(rig):
 
 
 @scene("runs/report_and_take")
-def taking_what_is_set_apart(rig):
+def taking_isolated_runs(rig):
     for _ in range(3):
         rig.jobs.enqueue("t")
     for hand in rig.take_many(3):
@@ -378,7 +378,7 @@ def passing_over_an_heir(rig):
 @scene("upkeep/repair")
 def repairing(rig):
     hand = busy(rig)
-    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:line:lock:db")
+    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:waiters:lock:db")
     rig.link.client.hset("jobs:suspects", f"run:{hand.run.id}", "")
     return lambda: [rig.link.run(recovery.repair()) for _ in range(2)]
 
@@ -416,7 +416,7 @@ def limited(rig):
 
 
 @scene("runs/enqueue")
-def enqueuing_into_lines_and_timers(rig):
+def enqueuing_into_wait_queues_and_timers(rig):
     limited(rig)
     return lambda: rig.jobs.enqueue_many(["t", "u"], lock="db", lock_size=2, rate="3/m")
 
@@ -441,7 +441,7 @@ def replacing_a_retrying_run(rig):
 
 
 @scene("runs/report_and_take")
-def moving_lines_and_releasing_a_successor(rig):
+def moving_wait_queues_and_releasing_a_successor(rig):
     hand, _ = limited(rig)
     rig.jobs.enqueue("t", key="0", replace=True)
     return lambda: hand.finish("failed", output="text", then_take=["jobs"]).ended

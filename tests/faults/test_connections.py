@@ -48,7 +48,8 @@ def denied(redis):
 
 
 def test_the_documented_acl_has_the_commands_of_the_scripts_and_the_connections(redis):
-    scripts = "".join(file.read_text() for file in (ROOT / "scheduler/jobtick/store/lua").rglob("*.lua"))
+    files = (ROOT / "scheduler/jobtick/store").rglob("*.lua")
+    scripts = "".join(file.read_text() for file in files if "migrations" not in file.parts)
     words = {word.lower() for word in re.findall("'([A-Z]+)'", scripts)}
     used = words & redis.command().keys()
     direct = {"eval", "evalsha", "info", "select", "subscribe", "blmove"}

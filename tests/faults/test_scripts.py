@@ -17,35 +17,45 @@ from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
 from jobtick.store.connection import link
-from jobtick.store.loader import script, script_names
+from jobtick.store.loader import script, script_names, source_of
 from support import invariants
 from support.rig import Rig
 
-LUA = Path(jobtick.__file__).parent / "store" / "lua"
+STORE = Path(jobtick.__file__).parent / "store"
 
 
 def test_every_script_that_writes_has_a_scene(redis):
+    """A script writes if it has the frame of a transaction, or else if its own file has a command that writes."""
     writes = {name.upper() for name, command in redis.command().items() if "write" in command["flags"]}
-    writers = {
-        name
-        for name in script_names()
-        if writes & set(re.findall("'([A-Z]+)'", script(name).source.decode()))
-    }
-    writers.remove("monitoring/read_snapshot")  # it only asks whether a write would be taken
+    writers = {"upkeep/leave"}
+    for name in script_names():
+        words = re.findall("'([A-Z]+)'", source_of(name.replace("/", "/scripts/")))
+        if script(name).has_receipts or writes & set(words):
+            writers.add(name)
     assert writers == {name for name, _ in SCENES.values()}
 
 
-def test_each_file_includes_those_whose_functions_it_calls():
-    homes = {
-        function: file.stem
-        for file in (LUA / "includes").iterdir()
-        for function in re.findall(r"^local function (\w+)", file.read_text(), re.MULTILINE)
+def test_every_module_is_required_and_every_function_that_is_called_exists():
+    """Redis would find a misspelt name only on the path that has it, which may be a rare one."""
+    texts = {
+        str(file.relative_to(STORE).with_suffix("")): re.sub("--.*", "", file.read_text())
+        for file in STORE.rglob("*.lua")
     }
-    for file in LUA.rglob("*.lua"):
-        text = file.read_text()
-        called = set(re.findall(r"(?<![.\w])(\w+)\(", re.sub("--.*", "", text)))
-        needed = {homes[name] for name in called & homes.keys() if f"function {name}(" not in text}
-        assert needed - {"prelude"} <= set(re.findall(r"--@include (\w+)", text)), file
+    required, used = {"core/prelude"}, set()
+    for text in texts.values():
+        required.update(re.findall(r"require\('([\w/]+)'\)", text))
+        used.update(re.findall(r"require\('([\w/]+)'\)\.(\w+)", text))
+        for names, values in re.findall(r"local ([\w, ]+) = (.*require.*)", text):
+            for name, value in zip(names.split(", "), values.split(", "), strict=False):
+                if module := re.fullmatch(r"require\('([\w/]+)'\)", value):
+                    used.update((module[1], each) for each in re.findall(rf"(?<![.\w]){name}\.(\w+)", text))
+    assert required - {"alert_kinds"} == {name for name in texts if "/scripts/" not in name}
+    missing = [
+        (module, name)
+        for module, name in used
+        if not re.search(rf"function \w+\.{name}\(|\b{name}\W*=|\.{name},", source_of(module))
+    ]
+    assert len(used) > 150 and missing == []
 
 
 def data(url):
@@ -57,8 +67,11 @@ def data(url):
         del meta[name]
     if "jobs:alerts" in keys:
         keys["jobs:alerts"] = list(keys["jobs:alerts"]["stream"].values())
-    if "jobs:states" in keys:  # Lua writes an object's keys in no fixed order
-        keys["jobs:states"] = {id: json.loads(text) for id, text in keys["jobs:states"]["hash"].items()}
+    for key in keys.keys() & {
+        "jobs:states",
+        "jobs:task:states",
+    }:  # Lua writes an object's keys in no fixed order
+        keys[key] = {id: json.loads(text) for id, text in keys[key]["hash"].items()}
     return keys
 
 
@@ -70,7 +83,7 @@ def stage(redis, proxy, monkeypatch):
         def stage(name):
             rig = Rig(jobs)
             step, saved, then = SCENES[name][1](rig), contents(redis), rig.now
-            for module in ("runs", "audit"):
+            for module in ("runs.actions", "monitoring.audit"):
                 fixed = type("Fixed", (), {"token_hex": lambda size: "00"})
                 monkeypatch.setattr(f"jobtick.store.{module}.secrets", fixed)
             monkeypatch.setattr("jobtick.store.runs.attempts._chance", lambda: 0.5)
@@ -154,15 +167,17 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
             pass
         assert invariants.faults(redis) == [], f"after command {number}"
         assert drain(rig) == [], f"after command {number}"
-        assert not redis.exists("jobs:locks", "jobs:line:lock:db", "jobs:suspects")
+        assert not redis.exists("jobs:locks", "jobs:waiters:lock:db", "jobs:suspects")
         assert not any(id.endswith(b"x") for id in redis.hkeys("jobs:runs")), "a slot became two runs"
     assert number > 3
 
 
 def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
-    def named_line(error):
-        file, number = re.search(r"(\w+/\w+\.lua):(\d+)", str(error.value)).groups()
-        return file, (LUA / file).read_text().splitlines()[int(number) - 1]
+    def named_lines(error, wanted):
+        places = re.findall(r"(\w+/\w+\.lua):(\d+)", str(error.value))
+        return [
+            (STORE / file).read_text().splitlines()[int(line) - 1] for file, line in places if file == wanted
+        ]
 
     redis.set("rq:queues", "not a set")
     with pytest.raises(StoreError, match="WRONGTYPE") as writing:
@@ -176,9 +191,6 @@ def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
     with pytest.raises(StoreError, match="arithmetic") as computing:
         rig.ticker.tick()
 
-    assert [
-        (file, word in line)
-        for (file, line), word in zip(
-            map(named_line, (writing, reading, computing)), ("SADD", "'stats'", ".deadline"), strict=True
-        )
-    ] == [("includes/rq.lua", True), ("includes/stats.lua", True), ("includes/admission.lua", True)]
+    assert "SADD" in named_lines(writing, "queue/rq.lua")[0]
+    assert "'stats'" in named_lines(reading, "monitoring/stats.lua")[0]
+    assert ".deadline" in named_lines(computing, "runs/admission.lua")[0]

@@ -38,7 +38,19 @@ def test_a_run_ends_while_its_alert_is_refused_and_the_alert_follows(jobs, redis
 
 
 @pytest.mark.parametrize(
-    "lost", ["held", "leases", "timers", "line:lock:db", "active:a", "waiting:a", "queued:other", "queues"]
+    "lost",
+    [
+        "held",
+        "leases",
+        "retrying",
+        "timers",
+        "busy",
+        "waiters:lock:db",
+        "active:a",
+        "waiting:a",
+        "queued:other",
+        "queues",
+    ],
 )
 def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, redis, rig, lost):
     jobs.upsert_schedule("a", every="1h", lock="db", overlap="queue")
@@ -50,6 +62,7 @@ def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, 
     jobs.enqueue("locked-out", lock="db")
     assert rig.take() is None
     jobs.enqueue("queued", queue="other")
+    jobs.enqueue("delayed", delay="1h")
     assert invariants.faults(redis) == []
     assert redis.delete(f"jobs:{lost}", *["rq:queue:other"] * (lost in ("queued:other", "queues")))
     assert invariants.faults(redis) != []
@@ -61,9 +74,9 @@ def test_the_search_for_stuck_runs_reaches_every_record(jobs, redis, rig):
     jobs.enqueue_many(["t"] * 1500, backoff="1h")
     while hands := rig.take_many(100):
         finish_together(rig, hands, "failed")
-    redis.delete("jobs:timers")
+    redis.delete("jobs:retrying")
     rig.tick("1s", times=10)
-    assert redis.zcard("jobs:timers") == 1500
+    assert redis.zcard("jobs:retrying") == 1500
 
 
 def test_removing_a_schedule_twice_spares_the_enqueued_runs_of_that_name(jobs, rig):

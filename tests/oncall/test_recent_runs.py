@@ -33,6 +33,24 @@ def test_last_nights_failures_cost_the_same_among_any_number_of_schedules(rig, j
     assert commands(redis, listing) == few
 
 
+def test_removed_schedules_and_tasks_leave_the_listing(rig, jobs, redis):
+    jobs.upsert_schedule("a", every="1m", attempts=1)
+    rig.tick()
+    rig.work("failed")
+    rig.tick("1m")
+    jobs.enqueue("t")
+    rig.work()
+    rig.tick("3m")
+    rig.work()
+    assert {(run.schedule_id, run.state) for run in jobs.runs(since="1h")} == {
+        *(("a", state) for state in ("failed", "succeeded", "missed")),
+        ("t", "succeeded"),
+    }
+    jobs.remove_schedule("a")
+    jobs.remove_schedule("t")
+    assert jobs.runs(since="1h") == redis.keys("jobs:timeline:*") == redis.keys("jobs:packed") == []
+
+
 def test_a_run_counts_by_when_it_ended(rig, jobs):
     register(rig, "long", "running")
     end(rig, "failed", "long", after="13h")
@@ -80,7 +98,7 @@ def test_the_command_says_how_far_back_the_record_is_whole(rig, cli):
         end(rig, "failed", "poll", "other", after="1h")
     cut = cli("runs", "--since", "2027-01-04", "--state", "failed", "--tag", "db")
     assert [line.split()[0] for line in cut.stdout.splitlines()] == ["ID", "poll", "poll"]
-    assert "whole back to Mon 2027-01-04 02:00:00 UTC. Before that" in cut.stderr
+    assert "whole back to Mon 2027-01-04 01:00:01 UTC. Before that" in cut.stderr
     assert "as asked" in cli("runs", "other", "--since", "2027-01-04").stderr
     assert "as asked" in cli("runs", "--since", "2027-01-04T02:30").stderr
     assert cli("runs", "--since", "yesterday").returncode == 2

@@ -23,7 +23,7 @@ def per_process():
 
 
 def idle(redis, task):
-    return not redis.exists(f"jobs:active:\t{task}")
+    return not redis.exists(f"jobs:task:active:{task}")
 
 
 def test_three_thousand_failures_are_one_alert_and_one_command_retries_them(

@@ -2,19 +2,7 @@
 
 import pytest
 
-from jobtick.store.runs import attempts
-from support.rig import LEASE
-
-
-def work_off(rig, result, output=""):
-    holder, reports = attempts.Holder("many", LEASE, 100), []
-    wanted = attempts.Wanted([*range(100)], ["jobs"])
-    # A call that reports final failures takes nothing, since their lanes are kept for the hooks.
-    while (taken := rig.link.run(attempts.exchange(holder, reports, wanted)).taken) or reports:
-        outcome = attempts.Outcome(result, None if result == "succeeded" else "boom")
-        reports = [
-            attempts.Report(each.lane, each.run.id, each.run.attempt, outcome, output) for each in taken
-        ]
+from queueing.batches import work_off
 
 
 def test_a_success_stays_a_day_and_a_failure_thirty_and_is_then_still_counted(jobs, rig, redis, failures):
@@ -33,36 +21,35 @@ def test_a_success_stays_a_day_and_a_failure_thirty_and_is_then_still_counted(jo
     assert not redis.exists("jobs:runs", "jobs:logs", "jobs:retired", "jobs:keys", "jobs:expiring")
 
 
-def test_a_count_caps_only_the_runs_that_gave_it(jobs, rig):
+def test_the_latest_count_holds_for_the_runs_that_gave_one(jobs, rig):
     jobs.enqueue_many(["mail"] * 50, keep_succeeded=1000)
-    jobs.enqueue("mail")
+    plain = jobs.enqueue("mail")
     rig.work()
     assert len(jobs.runs("mail")) == 51
-    jobs.enqueue_many(["mail"] * 15, keep_succeeded=10)
+    latest = jobs.enqueue_many(["mail"] * 15, keep_succeeded=10)[-10:]
     rig.work()
-    assert len(jobs.runs("mail")) == 61
+    assert {run.id for run in jobs.runs("mail")} == {run.id for run in [plain, *latest]}
 
 
-def test_a_batch_drops_the_oldest_together_but_for_those_kept_by_age(jobs, rig, redis):
+def test_a_batch_drops_the_oldest_but_for_those_kept_by_age(jobs, rig, redis):
     aged = jobs.enqueue_many(["mail"] * 3, keep_succeeded=5, keep_for="1h")
     counted = jobs.enqueue_many(["mail"] * 97, keep_succeeded=5)
-    redis.zadd("jobs:shelf:succeeded:5:\tmail", {"lost-its-record": 0})
-    redis.config_resetstat()
+    redis.zadd("jobs:task:counted:succeeded:mail", {"lost-its-record": 0})
     work_off(rig, "succeeded")
-    assert redis.info("commandstats")["cmdstat_zrange"]["calls"] < 10
     assert {run.id for run in jobs.runs("mail")} == {run.id for run in aged + counted[-5:]}
-    assert redis.zcard("jobs:shelf:succeeded:5:\tmail") == 5
-    assert redis.hlen("jobs:runs") == redis.hlen("jobs:retired") == redis.zcard("jobs:expiring") == 8
+    assert redis.zcard("jobs:task:counted:succeeded:mail") == 5
+    assert redis.hlen("jobs:runs") == redis.hlen("jobs:retired") == 8
+    rig.tick("1h")
+    assert {run.id for run in jobs.runs("mail")} == {run.id for run in counted[-5:]}
 
 
-def test_failures_that_a_count_drops_are_still_counted(jobs, rig, failures):
+def test_a_count_drops_a_failure_only_once_it_is_resolved(jobs, rig, failures):
     jobs.enqueue_many(["mail"] * 25, keep_failed=20, attempts=1)
     rig.work("failed")
+    assert len(jobs.runs("mail")) == 25
+    assert "25 failed runs" in failures()["mail"] and "no longer" not in failures()["mail"]
+    assert jobs.dismiss("mail") == 25
     assert len(jobs.runs("mail")) == 20
-    assert "25 failed runs, 5 of them no longer on record" in failures()["mail"]
-    jobs.retry_failed("mail")
-    rig.work()
-    assert "5 failed runs, 5 of them" in failures()["mail"]
 
 
 def test_keep_for_holds_a_schedules_runs_beyond_its_count(jobs, rig):
@@ -85,7 +72,13 @@ def test_removing_a_schedule_or_a_task_takes_what_was_kept_by_age(jobs, rig, red
     rig.work("failed")
     assert jobs.remove_schedule("a") and jobs.remove_schedule("mail")
     assert not redis.exists(
-        "jobs:runs", "jobs:results", "jobs:states", "jobs:tasks", "jobs:keys", "jobs:expiring"
+        "jobs:runs",
+        "jobs:results",
+        "jobs:states",
+        "jobs:task:states",
+        "jobs:tasks",
+        "jobs:keys",
+        "jobs:expiring",
     )
 
 

@@ -162,7 +162,7 @@ def test_idle_keys_cost_no_command_and_leave_nothing(jobs, rig, redis):
     rig.tick("1m")
     assert redis.keys("*tenant*") == []
     assert not redis.exists(
-        "jobs:locks", "jobs:rates", "jobs:expiring", "jobs:offers", "jobs:timers", "jobs:waits"
+        "jobs:locks", "jobs:rates", "jobs:expiring", "jobs:reservations", "jobs:timers", "jobs:waits"
     )
 
 
@@ -208,7 +208,7 @@ def test_runs_under_both_limits_keep_to_each_and_all_end(jobs, rig, redis, seed)
             hands.pop().finish()
         rig.tick("500ms")
         take()
-        if not redis.exists("jobs:active:\tt"):
+        if not redis.exists("jobs:task:active:t"):
             break
     assert [run.id for run in jobs.runs("t") if run.state.active] == []
     assert not redis.exists("jobs:locks", "jobs:waits")

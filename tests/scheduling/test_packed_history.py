@@ -55,7 +55,7 @@ def test_successes_of_any_shape_read_back_as_they_ended_until_their_count_is_pas
         assert invariants.faults(redis) == []
     assert not any(map(jobs.get_run, dropped))
     jobs.remove_schedule("a b")
-    assert not redis.exists("jobs:packs", "jobs:logs", "jobs:runs", "jobs:retired", "jobs:latest:succeeded")
+    assert not redis.exists("jobs:packs", "jobs:logs", "jobs:runs", "jobs:retired", "jobs:packed")
 
 
 def test_ten_plain_successes_take_no_key_or_record_of_their_own(jobs, rig, redis):
@@ -65,7 +65,7 @@ def test_ten_plain_successes_take_no_key_or_record_of_their_own(jobs, rig, redis
         rig.take().finish(output="text")
         rig.sleep("1m")
     assert len(jobs.runs("a")) == 10
-    assert not redis.exists("jobs:runs", "jobs:succeeded:a")
+    assert not redis.exists("jobs:runs", "jobs:history:succeeded:a", "jobs:timeline:succeeded")
     assert (redis.hlen("jobs:packs"), redis.hvals("jobs:logs")) == (1, [b"text" * 10])
 
 
@@ -92,7 +92,7 @@ def test_a_slot_that_comes_again_does_not_take_a_packed_runs_id(jobs, rig):
     assert len({run.id for run in jobs.runs("a", state="succeeded")}) == 2
 
 
-@pytest.mark.parametrize("damage", ["", "a", "a\n\n\n", "a\n=\n1 2 3\n\xff", "b\n1 1 1 1 99 - w"])
+@pytest.mark.parametrize("damage", ["", "a", "a\n\n\n", "a\nx\n1 2 3\n\xff", "b\n1 1 1 1 1 99 - w"])
 def test_a_damaged_pack_loses_only_its_own_entries(jobs, rig, redis, damage):
     jobs.upsert_schedule("a", every="1m", keep_succeeded=2)
     rig.tick()
@@ -103,26 +103,3 @@ def test_a_damaged_pack_loses_only_its_own_entries(jobs, rig, redis, damage):
         rig.take().finish(output=f"run {count}")
         assert jobs.logs(jobs.runs("a")[0].id) == f"run {count}"
     assert rig.states("a") == ["succeeded"] * 2
-
-
-def test_each_kind_of_ending_lists_the_schedules_and_tasks_that_last_had_it(jobs, rig, redis):
-    def latest(state):
-        found = redis.zrange(f"jobs:latest:{state}", 0, -1, withscores=True)
-        return {id.decode(): time / 1000 - MONDAY.timestamp() for id, time in found}
-
-    jobs.upsert_schedule("a", every="1m", attempts=1)
-    rig.tick()
-    rig.work("failed")
-    rig.tick("1m")
-    jobs.enqueue("t")
-    rig.work()
-    rig.tick("3m")
-    rig.work()
-    assert [latest(state) for state in ("failed", "succeeded", "missed")] == [
-        {"a": 0},
-        {"\tt": 60, "a": 240},
-        {"a": 240},
-    ]
-    jobs.remove_schedule("a")
-    jobs.remove_schedule("t")
-    assert redis.keys("jobs:latest:*") == []

@@ -215,7 +215,7 @@ def test_prefixes_keep_schedules_apart(url, pytestconfig):
     assert Scheduler(url, prefix="two").get_schedule("a") is None
     home, start = one._link.client, b"{one}:" if pytestconfig.getoption("cluster") else b"one:"
     assert all(key.startswith(start) for key in home.scan_iter())
-    assert home.hget(start + b"meta", "format") == b"2"
+    assert home.hget(start + b"meta", "format") == b"3"
 
 
 @pytest.mark.parametrize(

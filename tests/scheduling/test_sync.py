@@ -143,7 +143,7 @@ def test_a_dry_run_and_a_refused_sync_record_no_generation(jobs):
     assert jobs.sync(hourly("a"), group="api", generation=1).created == ["a"]
 
 
-@pytest.mark.parametrize("script", ["schedules/upsert", "changes/apply", "changes/remove"])
+@pytest.mark.parametrize("script", ["schedules/upsert", "schedules/apply", "schedules/remove"])
 def test_each_batch_checks_the_generation(jobs, script):
     jobs.sync(hourly("kept", "newer"), group="api")
     wanted = [Schedule("kept", every="9h")] if script == "schedules/apply" else hourly("kept")

@@ -73,9 +73,7 @@ def faults(redis):
             sets == ["waiting" if wait == "turn" else "active"], f"{id} waits for {wait}, and is in {sets}"
         )
         require("task" in run or run["schedule"] in members("busy"), f"no listing will find {id}")
-        require(
-            (run["state"] == "retrying") == (id in members("retrying")), f"{id} has a wrong backoff"
-        )
+        require((run["state"] == "retrying") == (id in members("retrying")), f"{id} has a wrong backoff")
         require((wait == "time") == (id in members("timers")), f"{id} is wrong about its timer")
         require(
             "expires" not in run or f"deadline {id}" in members("timers"), f"{id}'s deadline has no timer"

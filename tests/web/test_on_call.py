@@ -103,7 +103,17 @@ def test_the_few_that_fail_in_a_large_tag_are_all_found(web, rig):
         ["user:2099", "user:7"],
         True,
     )
-    assert "some may be missing" in visible(web, "/?tag=users")
+    assert "More than 2,000 match" in visible(web, "/?tag=users")
+
+
+def test_a_view_is_filtered_exactly_when_both_it_and_the_tag_are_large(web, rig, jobs, monkeypatch):
+    monkeypatch.setattr("jobtick.client.listing.MOST_SORTED", 5)
+    register(rig, *numbered(10), tags=["users"])
+    for id in numbered(10, "site:"):
+        jobs.upsert_schedule(id, every="1d", paused=True)
+    jobs.pause("user:9")
+    paused = web.get("/api/schedules?tag=users&state=paused").json
+    assert ([row["id"] for row in paused["schedules"]], paused["complete"]) == (["user:9"], True)
 
 
 @pytest.mark.parametrize("id", [None, "a"])

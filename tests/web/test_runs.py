@@ -6,7 +6,10 @@ from datetime import timedelta
 import pytest
 
 from alerting.outcomes import end, numbered, register
+from jobtick import Schedule
+from jobtick.store.history import timeline
 from jobtick.store.monitoring.snapshot import take_snapshot
+from queueing.batches import work_off
 from support.rig import after
 
 
@@ -15,16 +18,16 @@ def walk(web, **query):
     found, cursor = [], None
     while True:
         page = web.get("/api/runs", query_string={**query, "cursor": cursor}).json
-        assert page["complete"]
         found += (run["id"] for run in page["runs"])
         if not (cursor := page["cursor"]):
             return found
 
 
-@pytest.mark.parametrize("few_tagged", [1000, 1], ids=["a small tag", "a large tag"])
-def test_pages_of_runs_agree_with_the_histories(web, rig, jobs, monkeypatch, few_tagged):
-    monkeypatch.setattr("jobtick.store.history.timeline._FEW_TAGGED", few_tagged)
-    dice, ids = random.Random(few_tagged), numbered(6)
+@pytest.mark.parametrize("step", [1000, 2], ids=["in one step", "in many"])
+def test_pages_of_runs_agree_with_the_histories(web, rig, jobs, monkeypatch, step):
+    for name in ("_ENTRIES", "_OWNERS"):
+        monkeypatch.setattr(timeline, name, step)
+    dice, ids = random.Random(step), numbered(6)
     for place, id in enumerate(ids):
         register(
             rig,
@@ -57,14 +60,47 @@ def test_pages_of_runs_agree_with_the_histories(web, rig, jobs, monkeypatch, few
         assert walk(web, **query, limit=7) == expected
 
 
-def test_a_search_that_stops_says_so(web, rig, monkeypatch):
-    register(rig, *numbered(30))
+def test_successes_are_all_found_after_their_schedules_have_succeeded_again(web, rig, jobs):
+    jobs.upsert_schedules(Schedule(id, every="1h") for id in numbered(450))
     for _ in range(2):
-        end(rig, "succeeded", *numbered(30), after="1h")
-    assert "may be missing" not in web.get("/runs?until=30m").text
-    monkeypatch.setattr("jobtick.store.history.timeline.MOST_READ", 20)
-    assert web.get("/api/runs?until=30m&limit=5").json["complete"] is False
-    assert "Some may be missing" in web.get("/runs?until=30m").text
+        rig.tick()
+        work_off(rig, "succeeded")
+        rig.sleep("1h")
+    earlier = walk(web, until=after("30m").isoformat(), limit=200)
+    assert len(set(earlier)) == len(earlier) == 450
+
+
+def fail_twice(rig, ids):
+    """Gives the ids of the first night's runs, and a time between the nights."""
+    rig.jobs.upsert_schedules(Schedule(id, every="1d", immediately=True, attempts=1) for id in ids)
+    rig.tick()
+    first = work_off(rig, "failed")
+    rig.sleep("12h")
+    between = rig.now
+    rig.tick("12h")
+    assert len(work_off(rig, "failed")) == len(first) == len(ids)
+    return first, between
+
+
+def commands_for_a_page(web, redis, **query):
+    redis.config_resetstat()
+    assert len(web.get("/api/runs", query_string=query).json["runs"]) == 100
+    return sum(each["calls"] for each in redis.info("commandstats").values())
+
+
+@pytest.mark.parametrize("count", [150, pytest.param(6000, marks=pytest.mark.slow)])
+def test_last_nights_failures_are_listed_exactly_and_at_one_cost_among_ten_times_the_schedules(
+    web, rig, redis, count
+):
+    costs = []
+    for size in (count, 10 * count):
+        redis.flushall()
+        earlier, between = fail_twice(rig, [f"s{number}" for number in range(size)])
+        query = {"state": "failed", "until": between.isoformat(), "limit": 100}
+        if size == count:
+            assert sorted(walk(web, **query)) == sorted(earlier)
+        costs.append(commands_for_a_page(web, redis, **query))
+    assert costs[0] == costs[1]
 
 
 def test_only_runs_that_have_left_a_history_are_said_to_be_gone(web, rig, jobs):
@@ -74,7 +110,7 @@ def test_only_runs_that_have_left_a_history_are_said_to_be_gone(web, rig, jobs):
         rig.work("failed")
         end(rig, "failed", "poll", after="1h")
     assert web.get("/api/runs?id=mail&until=90m").json["whole_since"] is None
-    assert web.get("/api/runs?state=failed").json["whole_since"].startswith("2027-01-04T02:00")
+    assert web.get("/api/runs?state=failed").json["whole_since"].startswith("2027-01-04T01:00:01")
 
 
 def test_active_runs_are_found_wherever_they_wait(web, rig, jobs):
@@ -93,7 +129,7 @@ def test_active_runs_are_found_wherever_they_wait(web, rig, jobs):
 
     def ids(query, key="runs"):
         page = web.get(f"/api/runs?{query}").json
-        assert page["complete"] and not page["more"]
+        assert not page["more"]
         return {run["id"] for run in page[key]}
 
     for state, runs in {"running": running, "queued": queued, "retrying": retrying}.items():
@@ -109,7 +145,7 @@ def test_a_long_backlog_hides_none_of_a_tasks_running_runs(web, rig, jobs):
     run = jobs.enqueue("t")
     rig.take()
     page = web.get("/api/runs?id=t&since=1h&state=running").json
-    assert ([each["id"] for each in page["runs"]], page["complete"]) == ([run.id], True)
+    assert [each["id"] for each in page["runs"]] == [run.id]
 
 
 def test_each_hour_counts_runs_that_no_history_keeps(web, rig, jobs, redis):
@@ -129,9 +165,11 @@ def test_each_hour_counts_runs_that_no_history_keeps(web, rig, jobs, redis):
     assert len([name for name in redis.hkeys("jobs:stats") if name.startswith(b"runs:failed")]) == 31
 
 
-def test_after_an_upgrade_the_picture_says_when_its_counts_began(web, rig, redis):
+def test_the_picture_says_when_its_counts_began_if_earlier_runs_had_no_hour(web, rig, redis):
     register(rig, "a")
-    redis.hset("jobs:stats", "runs:succeeded", 500)  # as format 1 has it
+    redis.hset(
+        "jobs:stats", mapping={"runs:succeeded:0": 500, "first_hour": int(after("1h").timestamp() / 3600)}
+    )
     end(rig, "succeeded", "a", after="90m")
     rig.sleep("2h")
     assert web.get("/api/hours").json["counted_since"] == "2027-01-04T01:00:00Z"

@@ -101,11 +101,11 @@ def _search(wanted: View, text: str, tag: str | None) -> Operation[dict[View, tu
         view: ([id for id, own in found.items() if view in ("all", own)], complete) for view in get_args(View)
     }
     for view in get_args(View):
-        if view != "all" and not (text or complete):
-            # To go through a large tag would take ever longer, so the start of the view is sifted instead.
+        large_tag = view != "all" and not (text or complete)
+        if large_tag:  # a small view is quicker to go through than the tag
             ids, total = yield from catalog.page_ids(view, 0, MOST_SORTED, tag)
             matches[view] = ids, total <= MOST_SORTED
-        elif view == "failing" or (view == wanted != "all" and not complete):
+        if (view == "failing" and not large_tag) or (view == wanted != "all" and not matches[view][1]):
             found, whole = yield from catalog.search(view, text, MOST_SORTED, tag)
             matches[view] = list(found), whole
     return matches

@@ -265,8 +265,8 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["progress"] = (
         Progress(progress["done"], progress.get("total"), progress.get("message")) if progress else None
     )
-    own["_lateness"] = record.get("lateness")
     own["_masked_result"] = masked_result(result) if result else None
+    own["_lateness"] = record.get("lateness")
     return run
 
 

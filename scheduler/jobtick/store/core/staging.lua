@@ -32,7 +32,7 @@ function staging.send(key)
 end
 
 -- For a command that takes any number of words, or of pairs, and whose answer is not wanted. A batch's writes to one
--- key go out as one command, at the commit or before any `call` on that key.
+-- key go out as one command, at the commit or before any `call` on that key. See transaction.lua.
 function staging.write(command, key, word, second)
   local words = gathered[key]
   if words and words[1] == command and not words[2000] then
@@ -42,11 +42,6 @@ function staging.write(command, key, word, second)
     if words then staging.send(key) end
     gathered[key] = { command, key, word, second }
   end
-end
-
-call = function(command, key, ...)
-  if gathered[key] then staging.send(key) end
-  return redis_call(command, key, ...)
 end
 
 -- For work that is best done once, when the script has made its other changes.

@@ -7,7 +7,13 @@
 -- A client whose reply is lost sends its request again. So each connection numbers its requests, and the answer
 -- to its latest change is kept as a receipt: 'NUMBER TIME ANSWER'.
 local staging, records = require('core/staging'), require('core/records')
-local committing = false
+local committing, gathered, redis_call = false, staging.gathered, call
+
+-- From here on, every module's commands come after the writes that `staging.write` has gathered for their key.
+call = function(command, key, ...)
+  if gathered[key] then staging.send(key) end
+  return redis_call(command, key, ...)
+end
 
 local function write_records()
   for hash, fields in pairs(staging.changes) do
@@ -15,13 +21,13 @@ local function write_records()
       if text then staging.write('HSET', P .. hash, field, text) end
     end
   end
-  for key in pairs(staging.gathered) do staging.send(key) end
+  for key in pairs(gathered) do staging.send(key) end
   for hash, fields in pairs(staging.changes) do
     for field, text in pairs(fields) do
       if not text then staging.write('HDEL', P .. hash, field) end
     end
   end
-  for key in pairs(staging.gathered) do staging.send(key) end
+  for key in pairs(gathered) do staging.send(key) end
 end
 
 local function commit(reply)
@@ -29,7 +35,7 @@ local function commit(reply)
     staging.before[step] = nil
     step()
   end
-  for key in pairs(staging.gathered) do staging.send(key) end
+  for key in pairs(gathered) do staging.send(key) end
   records.stage()
   local text = answer(reply)
   if next(staging.changes) or staging.after[1] or staging.undo[1] then

@@ -38,7 +38,7 @@ function aging.drop_first(owner, ending, most, may_go)
   return ids[1]
 end
 
--- `crowded` says that the set may have too many runs that gave no `keep_for`.
+-- `crowded` says that the set may have too many runs that gave no `keep_for`. Answers the size that it had.
 function aging.trim(owner, ending, crowded)
   local key = history.key(owner, 'expiry', ending)
   local size = call('ZCARD', key)
@@ -49,13 +49,13 @@ function aging.trim(owner, ending, crowded)
     if excess > 0 then aging.drop_first(owner, ending, excess, by_default) end
   end
   if (owner.bytes or 0) > SHARED.MOST_TASK_BYTES then require('history/room').make(owner) end
+  return size
 end
 
 local function trim_each()
   for key, set in pairs(added) do
     added[key] = nil
-    aging.look_at(set.owner, set.ending, set.first)
-    aging.trim(set.owner, set.ending, set.crowded)
+    if aging.trim(set.owner, set.ending, set.crowded) > 0 then aging.look_at(set.owner, set.ending, set.first) end
   end
 end
 

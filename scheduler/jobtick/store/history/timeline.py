@@ -129,9 +129,9 @@ class _Search:
         found = {run.id: run for run in (yield from read_runs([id for _, id in entries]))}
         dated = [Dated(at, found[id]) for at, id in entries if id in found and not found[id].state.active]
         oldest = entries[-1][0] if more else self._since
-        return RunPage(
-            dated, more, entries[-1] if more else None, self._gone + 1 if self._gone >= oldest else 0
-        )
+        next_second = self._gone - self._gone % 1000 + 1000
+        whole_since = next_second if self._gone >= max(oldest, 1) else 0
+        return RunPage(dated, more, entries[-1] if more else None, whole_since)
 
     def _read(self, request: dict[str, Any]) -> Operation[dict[str, Any]]:
         request = present(states=self._states, since=self._since, before=self._before) | request
