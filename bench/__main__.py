@@ -12,7 +12,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bench import aging, baseline, comparison, machine, no_ops, redis_time, scale, waiting
+from bench import aging, alone, comparison, machine, no_ops, redis_time, release, scale, waiting
 from bench.chart import chart
 from bench.metrics import figure
 from bench.report import Report
@@ -30,8 +30,9 @@ GROUPS: dict[str, Sequence[Workload[Any]]] = {
         *comparison.WORKLOADS,
     ),
     "scale": scale.WORKLOADS,
-    "worker": (waiting.CROWD, baseline.WORKLOAD, comparison.STOCK_RQ),
+    "worker": (waiting.CROWD, alone.WORKLOAD, comparison.STOCK_RQ),
 }
+GROUPS["release"] = [*map(release.beside_baseline, (*GROUPS["compare"], alone.WORKLOAD))]
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
 SYSTEMS = list(dict.fromkeys(system.name for workload in WORKLOADS.values() for system in workload.systems))
 
@@ -82,7 +83,7 @@ def main() -> int:
 
     print(report.to_text())
     charted = [result for result in report.results.values() if result.metric.charted]
-    stem = options.out / "-".join(options.workloads)
+    stem = options.out / "-".join(options.workloads).replace(".", "-")
     options.out.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".json").write_text(report.to_json(), encoding="utf-8")
     stem.with_suffix(".svg").write_text(chart(charted), encoding="utf-8")
@@ -112,7 +113,7 @@ def _interleave(
 
 def _options() -> argparse.Namespace:
     listing = "\n".join(
-        f"{group}:\n" + "".join(f"  {workload.name:9}{workload.summary}\n" for workload in workloads)
+        f"{group}:\n" + "".join(f"  {workload.name:17}{workload.summary}\n" for workload in workloads)
         for group, workloads in GROUPS.items()
     )
     parser = argparse.ArgumentParser(
@@ -127,7 +128,7 @@ def _options() -> argparse.Namespace:
     add(
         "--repeats",
         type=_positive,
-        help="trials of each kind (3, but 1 for days, sizes and Docket in async and many, and 5 for baseline)",
+        help="trials of each kind (3, but 1 for days, sizes and Docket in async and many)",
     )
     add("--count", type=_positive, default=5000, help="schedules in each comparison (%(default)s)")
     add("--slots", type=_positive, default=7, help="slots in a trial of delay (%(default)s)")

@@ -1,20 +1,20 @@
-"""The processor time that a run costs Redis, beside an earlier revision."""
+"""The processor time that a run costs Redis."""
 
 import time
 from collections.abc import Iterator
 
 from bench import procfs
 from bench.burst import burst
-from bench.metrics import Beats, Metric, Sample
-from bench.systems import BASELINE, JOBTICK, Jobtick
+from bench.metrics import Metric, Sample
+from bench.systems import JOBTICK, Jobtick
 from bench.workload import Settings, Workload
 
-RUN = Metric("redis", "Redis's processor time, from a full queue", "µs a run", Beats(2, BASELINE.name))
+RUN = Metric("redis", "Redis's processor time, from a full queue", "µs a run")
 WHOLE = Metric("redis-whole", "Redis's processor time, with the enqueueing", "µs a run")
 
 
 def redis_time(system: Jobtick, settings: Settings) -> Iterator[Sample]:
-    """Redis's processor time for async no-ops in batches, beside the revision --baseline."""
+    """Redis's processor time for async no-ops in batches."""
     with burst(system, settings.count, settings.server_options, workers=False, task="no_op") as trial:
         server = trial.rig.redis.info("server")["process_id"]
         time.sleep(max(0, trial.order.due - time.time() - 0.15))
@@ -29,4 +29,4 @@ def redis_time(system: Jobtick, settings: Settings) -> Iterator[Sample]:
     yield Sample(WHOLE, system.name, (ended - at_rest) / settings.count * 1e6)
 
 
-WORKLOAD = Workload("redis", redis_time, (JOBTICK, BASELINE))
+WORKLOAD = Workload("redis", redis_time, (JOBTICK,))

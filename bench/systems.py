@@ -122,7 +122,7 @@ class Jobtick(TaskQueue):
 class JobtickAt(Jobtick):
     """jobtick as it was at a revision: its client, its ticker and its worker."""
 
-    revision: str = "a5682a9"
+    revision: str = "0575e20"
 
     def prepare(self) -> str:
         folder = peers.jobtick_at(self.revision)
@@ -246,7 +246,7 @@ class ApScheduler(System):
 
 
 JOBTICK = Jobtick("jobtick", best=Shape(2, 100))
-BASELINE = JobtickAt("baseline", best=Shape(2, 1))
+BASELINE = JobtickAt("baseline", best=JOBTICK.best)
 JOBTICK_3_TICKERS = replace(JOBTICK, name="jobtick-3-tickers", tickers=3)
 JOBTICK_4_PROCESSES = replace(JOBTICK, name="jobtick-4-processes", processes=4)
 BULLMQ = BullMq("bullmq", best=Shape(1, 250))

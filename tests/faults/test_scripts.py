@@ -18,6 +18,7 @@ from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
 from jobtick.store.connection import link
 from jobtick.store.loader import script, script_names, source_of
+from jobtick.store.migrations import migration
 from support import invariants
 from support.rig import Rig
 
@@ -105,11 +106,12 @@ def stage(redis, proxy, monkeypatch):
 def test_a_script_whose_reply_is_lost_gives_the_same_answer_and_leaves_the_same_data(stage, proxy, url, name):
     _, step, go_back = stage(name)
     before = data(url)
-    expected = step(), data(url)
-    assert expected[1] != before
+    answer, stored = step(), data(url)
+    assert stored != before
     go_back()
     proxy.drop_reply(script(SCENES[name][0]).digest)
-    assert (step(), data(url)) == expected
+    assert step() == answer
+    assert data(url) == stored
     assert proxy.replies_dropped == 1
 
 
@@ -163,6 +165,7 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
         if again:
             with suppress(jobtick.StateError):  # it had taken effect
                 step()
+        rig.link.run(migration.migrate(rig.link))  # as a ticker does when it starts
         while rig.ticker.sweep():
             pass
         assert invariants.faults(redis) == [], f"after command {number}"
@@ -174,7 +177,7 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
 
 def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
     def named_lines(error, wanted):
-        places = re.findall(r"(\w+/\w+\.lua):(\d+)", str(error.value))
+        places = re.findall(r"([\w/]+\.lua):(\d+)", str(error.value))
         return [
             (STORE / file).read_text().splitlines()[int(line) - 1] for file, line in places if file == wanted
         ]
@@ -192,5 +195,5 @@ def test_an_error_in_a_script_names_its_file_and_line(jobs, redis, rig):
         rig.ticker.tick()
 
     assert "SADD" in named_lines(writing, "queue/rq.lua")[0]
-    assert "'stats'" in named_lines(reading, "monitoring/stats.lua")[0]
+    assert "'stats'" in named_lines(reading, "monitoring/scripts/read_snapshot.lua")[0]
     assert ".deadline" in named_lines(computing, "runs/admission.lua")[0]

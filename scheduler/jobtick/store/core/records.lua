@@ -4,7 +4,7 @@
 local staging = require('core/staging')
 
 local runs, schedules, tasks, changed_runs, changed_owners = {}, {}, {}, {}, {}
-local records = { loaded = { run = runs, schedule = schedules, task = tasks } }
+local records = { loaded = { run = runs, schedule = schedules, task = tasks }, deleted = {} }
 
 -- A record that would make a script fail halfway counts as absent.
 local function load_owner(loaded, hash, kind, name)
@@ -66,12 +66,13 @@ function records.run(id)
   return runs[id] or nil
 end
 
+-- A new run is saved before it enters any index, so that a script which fails has it among its suspects.
 function records.save_run(run)
   runs[run.id], changed_runs[run.id] = run, run
 end
 
 function records.delete_run(run)
-  runs[run.id], changed_runs[run.id] = false, false
+  runs[run.id], changed_runs[run.id], records.deleted[run.id] = false, false, run
 end
 
 -- Reads a batch's runs ahead, and their schedules' states.

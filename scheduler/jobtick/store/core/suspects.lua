@@ -13,7 +13,8 @@ local function name_suspects()
   local fields = {}
   for kind, loaded in pairs(records.loaded) do
     for name, record in pairs(loaded) do
-      fields[#fields + 1], fields[#fields + 2] = kind .. ':' .. name, kind == 'run' and record and outline(record) or ''
+      local run = kind == 'run' and (record or records.deleted[name])
+      fields[#fields + 1], fields[#fields + 2] = kind .. ':' .. name, run and outline(run) or ''
     end
   end
   commands.in_batches('HSET', P .. 'suspects', fields)

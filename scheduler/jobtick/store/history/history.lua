@@ -36,9 +36,9 @@ function history.add_to_totals(owner, ending, slots)
 end
 
 function history.index(run)
+  records.save_run(run)
   staging.write('ZADD', history.key(run, 'history', run.state), run.ended, run.id)
   staging.write('ZADD', P .. 'timeline:' .. run.state, run.ended, run.id)
-  records.save_run(run)
 end
 
 -- Notes that the history no longer has all that ended so by this time, so that a listing can say how far it is whole.

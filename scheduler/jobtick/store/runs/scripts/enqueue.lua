@@ -10,6 +10,7 @@ local definitions, placement = require('schedules/definitions'), require('queue/
 local function place(run, order, definition, behind)
   run.policy, run.weight, run.slot = order.policy, #definition, order.at or now + (order.delay or 0)
   run.due, run.trace = run.slot < now and now or nil, request.trace
+  records.save_run(run)
   definitions.retire(run.rev, definition)
   staging.write('ZADD', P .. 'task:active:' .. run.task, run.slot, run.id)
   if behind then placement.enter(run, 'queued', 'key') else placement.send_when_due(run) end

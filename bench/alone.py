@@ -1,27 +1,25 @@
-"""The working tree beside an earlier revision, with one attempt to a process."""
+"""What a run costs with one attempt to a process."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from bench import procfs
 from bench.burst import Burst, burst
-from bench.metrics import Beats, Metric, Sample
+from bench.metrics import Metric, Sample
 from bench.rig import BenchError
-from bench.systems import BASELINE, JOBTICK, Jobtick
+from bench.systems import JOBTICK, Jobtick
 from bench.workload import Settings, Workload
 
 
-def baseline(system: Jobtick, settings: Settings) -> Iterator[Sample]:
-    """Plain no-op tasks from a full queue, on one process and on two, beside the revision --baseline."""
+def alone(system: Jobtick, settings: Settings) -> Iterator[Sample]:
+    """Plain no-op tasks from a full queue, on one process and on two."""
     for processes in (1, 2):
-        key, title = f"baseline-{processes}", f"At --concurrency {processes}"
+        key, title = f"alone-{processes}", f"At --concurrency {processes}"
         with burst(system, settings.count, settings.server_options, workers=False) as trial:
             trial.seconds_until_enqueued()
             replace(system, processes=processes).start_workers(trial.rig)
             rate, redis, worker = _drain(trial)
-        runs = Metric(
-            key, f"{title}, runs from a full queue", "a second", Beats(1, BASELINE.name), more_is_better=True
-        )
+        runs = Metric(key, f"{title}, runs from a full queue", "a second", more_is_better=True)
         yield Sample(runs, system.name, rate)
         yield Sample(
             Metric(f"{key}-redis", f"{title}, Redis's processor time", "µs a run"), system.name, redis
@@ -50,4 +48,4 @@ def _drain(trial: Burst) -> tuple[float, float, float]:
     return (left - 1) / (times[-1] - times[0]), redis, worker
 
 
-WORKLOAD = Workload("baseline", baseline, (JOBTICK, BASELINE), repeats=5)
+WORKLOAD = Workload("alone", alone, (JOBTICK,))
