@@ -3,14 +3,14 @@
 import json
 from datetime import timedelta
 from functools import cache
-from typing import get_origin, get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
 from jobtick.model.alert_kinds import AlertKind, Source
 from jobtick.model.field import Reader
 from jobtick.model.planner import DAY, MAX_BACKLOG
 from jobtick.model.run import RunState
 from jobtick.model.schedule import FIELDS
-from jobtick.store.records import StateRecord
+from jobtick.store.records import StateRecord, Wait
 from jobtick.timing.durations import to_millis
 
 FORMAT = "3"
@@ -75,6 +75,7 @@ def for_prelude() -> str:
         "MOST_WAITING": MAX_BACKLOG,
         "SCAN_STEP": SCAN_STEP,
         "UNRESOLVED_FOR": 30 * DAY,  # how long an unresolved failure is kept at least
+        "WAITS": get_args(Wait),
         # Scores in the due set for schedules that have no next slot. No real time comes near them.
         "FOLLOWING": "500000000000000",
         "PAUSED": "1000000000000000",

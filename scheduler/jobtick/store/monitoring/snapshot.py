@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 from jobtick.model import planner
 from jobtick.model.alert_kinds import AlertKind
@@ -18,7 +18,7 @@ HOUR = 3_600_000
 # The longest list of any one kind of trouble.
 MOST = 500
 # What runs are counted as waiting for. A schedule's turns are bounded, and shown in its history.
-WAITS: tuple[Wait, ...] = ("lock", "rate", "time", "key")
+WAITS: tuple[Wait, ...] = tuple(each for each in get_args(Wait) if each != "turn")
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ local function place_of(run)
   local wait = run.wait
   if not wait then return not run.caller and 'queued:' .. (policy(run).queue or prefix), now end
   if wait == 'time' then return 'timers', run.due or run.slot, true end
-  if wait == 'turn' then return 'waiting:' .. run.schedule, run.slot end
-  if wait == 'lock' then return 'waiters:lock:' .. policy(run).lock, run.position end
-  if wait == 'rate' then return 'waiters:rate:' .. policy(run).rate_key, run.position end
+  if wait == 'turn' then return records.name(run, 'waiting'), run.slot end
+  if wait == 'lock' then return 'waiters:lock:' .. (policy(run).lock or ''), run.position end
+  if wait == 'rate' then return 'waiters:rate:' .. (policy(run).rate_key or ''), run.position end
 end
 placement.place_of = place_of
 

@@ -107,21 +107,20 @@ end
 local function remove_from_places(run, outline)
   local id, own = outline.id, placement.place_of(run)
   local has_job = (run.state == 'queued' and not run.wait) or run.state == 'running'
-  local places = { { state = 'retrying' }, {}, { wait = 'time' } }
-  if outline.schedule then table.insert(places, { wait = 'turn' }) end
   for _, kind in ipairs({ 'lock', 'rate' }) do
     local name = limits.name_of(outline, kind)
     if name then
-      table.insert(places, { wait = kind })
       if kind == 'rate' and not (has_job and run.state == 'queued') then call('ZREM', require('queue/rates').reserved_key(name), id) end
       limits.check_soon(kind, name)
       limits.recheck(kind, name)
     end
   end
+  local places = { { state = 'retrying' }, { state = 'queued' } }
+  for _, wait in ipairs(SHARED.WAITS) do table.insert(places, { state = 'queued', wait = wait }) end
   for _, place in ipairs(places) do
-    place.state, place.schedule, place.policy = place.state or 'queued', outline.schedule, outline.policy
+    place.schedule, place.task, place.policy = outline.schedule, outline.task, outline.policy
     local key = placement.place_of(place)
-    if key ~= own then call('ZREM', P .. key, id) end
+    if key and key ~= own then call('ZREM', P .. key, id) end
   end
   if not SHARED.ACTIVE[run.state or ''] then call('ZREM', P .. records.name(outline, 'active'), id) end
   if not run.expires then call('ZREM', P .. 'timers', 'deadline ' .. id) end
