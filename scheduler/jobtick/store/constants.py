@@ -59,6 +59,7 @@ def for_prelude() -> str:
         "BATCH": BATCH,
         "BATCH_BYTES": BATCH_BYTES,
         "BUCKETS": BUCKETS,
+        "BUCKET_NAMES": [*map(str, BUCKETS)],
         "CLOCK_STEP": CLOCK_STEP,
         "COUNTED_HOURS": COUNTED_HOURS,
         "DAY": DAY,

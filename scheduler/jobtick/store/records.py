@@ -151,7 +151,7 @@ class _Attempted(TypedDict, total=False):
     tries: list[AttemptRecord]
     lateness: int  # from when it was due to its first start
     failures: int  # attempts that count against `attempts`
-    lease: int  # the length of the running attempt's lease
+    lease: int  # the length of the running attempt's lease, unless it is the default
     lane: int  # the running attempt's place in a process that has several. Left out for lane 0
     crowd: int  # the most attempts that its process may have, after a crash or a kill that it may have caused
     evictions: int  # how often it has lost its process on another run's account

@@ -49,6 +49,11 @@ function records.name(of, kind)
   return kind .. ':' .. of.schedule
 end
 
+function records.key(of, kind)
+  if of.task then return P .. 'task:' .. kind .. ':' .. of.task end
+  return P .. kind .. ':' .. of.schedule
+end
+
 function records.parse_run(id, text)
   local run = parse(text)
   local sound = run and run.id == id and type(run.schedule or run.task) == 'string' and type(run.slot) == 'number'
@@ -75,13 +80,14 @@ function records.delete_run(run)
   runs[run.id], changed_runs[run.id], records.deleted[run.id] = false, false, run
 end
 
--- Reads a batch's runs ahead, and their schedules' states.
+-- Reads a batch's runs ahead, and their schedules' states. Answers those schedules' ids.
 function records.prefetch(ids)
-  if not ids[2] then return end
+  if not ids[2] then return NONE end
   staging.prefetch('runs', ids)
   local owners = {}
   for _, id in ipairs(ids) do owners[#owners + 1] = (records.run(id) or NONE).schedule end
   staging.prefetch('states', owners)
+  return owners
 end
 
 function records.stage()

@@ -27,15 +27,24 @@ end
 
 function staging.send(key)
   local words = gathered[key]
-  gathered[key] = nil
+  gathered[key] = false
   redis_call(unpack(words))
 end
 
--- For a command that takes any number of words, or of pairs, and whose answer is not wanted. A batch's writes to one
--- key go out as one command, at the commit or before any `call` on that key. See transaction.lua.
+function staging.send_all()
+  for key, words in pairs(gathered) do
+    if words then staging.send(key) end
+  end
+end
+
+-- For a command that takes any number of words, or of pairs, and whose answer is not wanted. The first write to a key
+-- goes out at once. A batch's further ones go out as one command, at the commit or before any `call` on that key.
 function staging.write(command, key, word, second)
   local words = gathered[key]
-  if words and words[1] == command and not words[2000] then
+  if words == nil then
+    gathered[key] = false
+    if second then redis_call(command, key, word, second) else redis_call(command, key, word) end
+  elseif words and words[1] == command and not words[2000] then
     local size = #words
     words[size + 1], words[size + 2] = word, second
   else

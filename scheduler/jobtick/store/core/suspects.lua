@@ -21,7 +21,9 @@ local function name_suspects()
 end
 
 function suspects.fail(fault, committed)
-  for key in pairs(staging.gathered) do pcall(staging.send, key) end
+  for key, words in pairs(staging.gathered) do
+    if words then pcall(staging.send, key) end
+  end
   for index = committed and 0 or #staging.undo, 1, -1 do pcall(call, unpack(staging.undo[index])) end
   pcall(name_suspects)
   local text = commands.error_text(fault)

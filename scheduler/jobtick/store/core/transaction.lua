@@ -15,19 +15,23 @@ call = function(command, key, ...)
   return redis_call(command, key, ...)
 end
 
+-- Deletions come last, so that a record is never lost before the one that takes its place is stored.
 local function write_records()
+  local deletions = {}
   for hash, fields in pairs(staging.changes) do
+    local words, size, gone = { 'HSET', P .. hash, false, false }, 2, nil
     for field, text in pairs(fields) do
-      if text then staging.write('HSET', P .. hash, field, text) end
+      if text then
+        words[size + 1], words[size + 2], size = field, text, size + 2
+        if size > 2000 then redis_call(unpack(words, 1, size)); size = 2 end
+      else
+        if not gone or gone[2000] then gone = { 'HDEL', words[2] }; deletions[#deletions + 1] = gone end
+        gone[#gone + 1] = field
+      end
     end
+    if size > 2 then redis_call(unpack(words, 1, size)) end
   end
-  for key in pairs(gathered) do staging.send(key) end
-  for hash, fields in pairs(staging.changes) do
-    for field, text in pairs(fields) do
-      if not text then staging.write('HDEL', P .. hash, field) end
-    end
-  end
-  for key in pairs(gathered) do staging.send(key) end
+  for _, words in ipairs(deletions) do redis_call(unpack(words)) end
 end
 
 local function commit(reply)
@@ -35,7 +39,7 @@ local function commit(reply)
     staging.before[step] = nil
     step()
   end
-  for key in pairs(gathered) do staging.send(key) end
+  staging.send_all()
   records.stage()
   local text = answer(reply)
   if next(staging.changes) or staging.after[1] or staging.undo[1] then

@@ -37,7 +37,7 @@ end
 
 -- Deletes a run of an owner that has been removed. What became of the last 100 can be read for a day.
 function deletion.leave_trace(run, owner)
-  local key = P .. records.name(run, 'removed')
+  local key = records.key(run, 'removed')
   if call('LPUSH', key, encode(run)) > 100 then call('RPOP', key) end
   call('EXPIRE', key, 86400)
   deletion.delete(run, owner)

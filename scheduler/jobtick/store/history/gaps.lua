@@ -22,7 +22,7 @@ function gaps.record(state, ending, gap, origin)
     }
     history.add(entry, state)
   end
-  require('runs/turns').note_latest(entry, state)
+  require('runs/activity').note_latest(entry, state)
   if ending == 'missed' then
     require('monitoring/incidents').open_trouble(state, 'missed', gap.last, { run = entry.id, reason = gap.reason, slots = gap.slots })
   end

@@ -8,7 +8,7 @@ local staging, records, stats = require('core/staging'), require('core/records')
 local history = {}
 
 function history.key(of, index, ending)
-  return P .. records.name(of, index .. ':' .. ending)
+  return records.key(of, index .. ':' .. ending)
 end
 
 -- The count and the age for a run. A schedule's are those of its present definition, and an enqueued run has its own.

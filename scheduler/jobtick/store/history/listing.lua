@@ -7,7 +7,7 @@ local listing = {}
 function listing.of_owner(owner, first, last, wanted)
   local lists = {}
   for _, set in ipairs((not wanted or SHARED.ACTIVE[wanted]) and { 'active', 'waiting' } or NONE) do
-    lists[#lists + 1] = call('ZREVRANGE', P .. records.name(owner, set), first, last)
+    lists[#lists + 1] = call('ZREVRANGE', records.key(owner, set), first, last)
   end
   for _, ending in ipairs(SHARED.ENDINGS) do
     if ending == (wanted or ending) then lists[#lists + 1] = call('ZREVRANGE', history.key(owner, 'history', ending), first, last) end

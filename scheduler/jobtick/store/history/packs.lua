@@ -39,8 +39,9 @@ end
 
 -- The count is for packed and recorded successes together. Answers how many lines stay.
 local function lines_to_keep(owner, lines, count)
-  local kept, key = #lines, require('history/history').key(owner, 'counted', 'succeeded')
-  local recorded = owner.totals.succeeded > kept + 1 and call('ZCARD', key) or 0
+  local kept = #lines
+  local key = owner.totals.succeeded > kept + 1 and require('history/history').key(owner, 'counted', 'succeeded')
+  local recorded = key and call('ZCARD', key) or 0
   local excess = math.min(kept + recorded - count, 100)
   local oldest, place = excess > 0 and recorded > 0 and call('ZRANGE', key, 0, excess - 1, 'WITHSCORES') or NONE, 2
   for _ = 1, excess do

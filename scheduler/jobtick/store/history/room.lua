@@ -7,7 +7,7 @@ local room = {}
 local steps_left = 2 * SHARED.BATCH
 
 function room.printed_key(task)
-  return P .. records.name(task, 'printed')
+  return records.key(task, 'printed')
 end
 
 function room.note_output(run)

@@ -20,9 +20,9 @@ function stats.add(field, amount)
 end
 
 function stats.observe(histogram, value)
-  local bounds, place = SHARED.BUCKETS, 1
+  local bounds, names, place = SHARED.BUCKETS, SHARED.BUCKET_NAMES, 1
   while bounds[place] and value > bounds[place] do place = place + 1 end
-  stats.add(bounds[place] and string.format('%s:%d', histogram, bounds[place]) or histogram .. ':inf', 1)
+  stats.add(histogram .. ':' .. (names[place] or 'inf'), 1)
   if value > 0 then stats.add(histogram .. ':sum', value) end
 end
 

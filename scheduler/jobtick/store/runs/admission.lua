@@ -1,5 +1,6 @@
 -- How a schedule's run begins: it is made, and the overlap policy lets it in, has it wait or skips it.
 local records, turns = require('core/records'), require('runs/turns')
+local activity = require('runs/activity')
 local admission = {}
 
 -- `run` has its id and slot, and any more fields that it is to have.
@@ -37,7 +38,7 @@ end
 
 -- Answers the new run, or the entry that records the skip. `overlap` may also be 'all': wait, never skip.
 function admission.admit(run, state, overlap)
-  local crowded = overlap ~= 'allow' and turns.is_busy(state)
+  local crowded = overlap ~= 'allow' and activity.is_busy(state)
   local other = crowded and in_the_way(state, overlap)
   if other then
     local reason = 'run ' .. other.id .. ' was still ' .. (other.wait and 'waiting' or other.state)
@@ -61,7 +62,7 @@ function admission.admit(run, state, overlap)
   else
     turns.let_in(run)
   end
-  turns.note_latest(run, state)
+  activity.note_latest(run, state)
   return run
 end
 

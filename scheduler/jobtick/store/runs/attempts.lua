@@ -1,7 +1,7 @@
 -- How an attempt starts and ends. What only a failure needs is in retries.lua.
 local records, leases, jobs = require('core/records'), require('runs/leases'), require('queue/jobs')
-local stats, turns = require('monitoring/stats'), require('runs/turns')
-local attempts = {}
+local stats, activity = require('monitoring/stats'), require('runs/activity')
+local placement, attempts = require('queue/placement'), {}
 
 -- Answers true if the attempt has started; false if the run is past its deadline or must wait for a limit.
 -- The caller extends the lease.
@@ -15,7 +15,7 @@ function attempts.start(run, holder, lane, lease)
     if job then call('DEL', job) end
     return false
   end
-  require('queue/placement').leave(run, true)
+  placement.leave(run, true)
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   local owner = records.owner(run)
   if not run.tries then
@@ -24,13 +24,13 @@ function attempts.start(run, holder, lane, lease)
     if run.lateness > SHARED.LATE or owner.open then require('monitoring/durations').judge_start(run, owner, holder) end
   end
   run.state, run.reason, run.expires, run.progress = 'running', nil, nil, nil
-  run.lease, run.lane = lease, lane > 0 and lane or nil
+  run.lease, run.lane = lease ~= SHARED.LEASE and lease or nil, lane > 0 and lane or nil
   run.tries[#run.tries + 1] = { worker = holder, started = now }
   if rules.max_duration then require('monitoring/durations').time_attempt(run) end
   if job then call('HSET', job, 'status', 'started') end
   leases.fill(holder, lane, run.id)
   records.save_run(run)
-  turns.note_latest(run, owner)
+  activity.note_latest(run, owner)
   return true
 end
 
@@ -58,7 +58,7 @@ function attempts.finish(run, outcome, output)
   elseif require('runs/retries').retry_or_give_up(run, owner, outcome) then
     return
   end
-  turns.review(owner)
+  activity.review(owner)
 end
 
 -- A report has its lane, and either an outcome with the run and attempt that it is of and the place of its `output`;

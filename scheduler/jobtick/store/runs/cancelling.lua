@@ -11,7 +11,7 @@ end
 function cancelling.miss_deadline(run)
   local state = records.owner(run)
   cancelling.end_waiting(run, state, 'missed', 'it did not start before its deadline')
-  require('runs/turns').review(state)
+  require('runs/activity').review(state)
 end
 
 -- Cancels an owner's runs that wait, and sets `mark` on those that run: 'stop' has the worker stop the attempt,
@@ -20,7 +20,7 @@ end
 function cancelling.cancel_all(owner, reason, mark)
   local room, ids = 200, {}
   for _, set in ipairs({ 'waiting', 'active' }) do
-    local key, passed = P .. records.name(owner, set), 0
+    local key, passed = records.key(owner, set), 0
     repeat
       local batch = call('ZRANGE', key, passed, passed + 99)
       for _, id in ipairs(batch) do

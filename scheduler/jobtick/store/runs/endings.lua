@@ -1,5 +1,6 @@
 -- Ends a run that is running or has been withdrawn, and does what that means for its owner.
 local staging, records, history = require('core/staging'), require('core/records'), require('history/history')
+local activity = require('runs/activity')
 
 local function note_success(run, state)
   if state.open then require('runs/setbacks').make_good(run, state) end
@@ -13,7 +14,7 @@ local function note_success(run, state)
 end
 
 return function(run, owner, ending, reason)
-  staging.write('ZREM', P .. records.name(run, 'active'), run.id)
+  staging.write('ZREM', records.key(run, 'active'), run.id)
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   local stopped, cut_short = run.stop, run.pinged and (ending == 'cancelled' or run.state ~= 'running')
   run.state, run.reason = ending, reason
@@ -23,7 +24,7 @@ return function(run, owner, ending, reason)
   local kept = policy(run.task and run or owner)[ending == 'succeeded' and 'keep_succeeded' or 'keep_failed']
   if run.awaited or kept == 0 or (kept and (run.origin or run.task)) then require('runs/results').tell_waiters(run) end
   if ending == 'succeeded' and not owner.removed then owner.success = math.max(owner.success or 0, run.slot) end
-  require('runs/turns').note_latest(run, owner)
+  activity.note_latest(run, owner)
 
   if run.task then
     if ending == 'succeeded' then run.trace = nil end -- any other run may be retried

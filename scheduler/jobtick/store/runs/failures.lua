@@ -4,7 +4,7 @@ local staging, records, owners = require('core/staging'), require('core/records'
 local failures = {}
 
 function failures.key(task)
-  return P .. records.name(task, 'failures')
+  return records.key(task, 'failures')
 end
 
 -- Brings the incident up to date. It tells of `latest`, if that is given, and else of some run that is unresolved.

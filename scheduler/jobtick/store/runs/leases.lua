@@ -2,10 +2,12 @@
 -- is in each lane, and `leases` until when. An outcome counts only from the holder and lane that `held` names.
 -- A holder with more than one lane also has a record in `lanes`.
 local staging, records = require('core/staging'), require('core/records')
-local leases = {}
+local leases, suffixes = {}, { [0] = '' }
 
+-- Numbers are slow to print.
 local function lane_name(holder, lane)
-  return lane > 0 and string.format('%s/%d', holder, lane) or holder
+  suffixes[lane] = suffixes[lane] or string.format('/%d', lane)
+  return holder .. suffixes[lane]
 end
 
 function leases.extend(holder, length)

@@ -29,7 +29,7 @@ function orphans.fail_unattended(run, why)
   local state, reason = records.owner(run), (run.tries and 'not retried, because ' or 'not started, because ') .. why
   run.tries = run.tries or { { worker = run.caller, started = now, finished = now, error = 'The command was never started.' } }
   require('runs/cancelling').end_waiting(run, state, 'failed', reason)
-  require('runs/turns').review(state)
+  require('runs/activity').review(state)
 end
 
 -- The run that a member of `leases` stands for, if it is 'exec RUN'. See external.lua.

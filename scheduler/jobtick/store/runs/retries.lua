@@ -51,14 +51,14 @@ function retries.retry_or_give_up(run, owner, outcome)
       run.retry_at = now + wait
       placement.enter(run, 'retrying')
     end
-    require('runs/turns').note_latest(run, owner)
+    require('runs/activity').note_latest(run, owner)
     return true
   end
 end
 
 function retries.end_backoff(run)
   placement.send(run)
-  require('runs/turns').note_latest(run, require('core/records').owner(run))
+  require('runs/activity').note_latest(run, require('core/records').owner(run))
 end
 
 return retries

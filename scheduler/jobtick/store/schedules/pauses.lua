@@ -27,7 +27,7 @@ function pauses.resume_if_due(id)
   if policy(state).external then state.claimed = pause.ends - 1 end
   due_set.set_next(state, pause)
   due_set.watch_afresh(state)
-  require('runs/turns').review(state)
+  require('runs/activity').review(state)
   require('monitoring/audit').add('resumed', state, nil, nil, { actor = 'ticker', call = string.format('%d', pause.ends),
     reason = 'the pause has ended' .. (pause.reason and ': ' .. pause.reason or '') })
   return true

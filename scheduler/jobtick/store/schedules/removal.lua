@@ -50,7 +50,7 @@ function removal.remove(id, with_trace)
     return true
   end
   call('ZREM', P .. 'forget', id)
-  require('runs/turns').review(state)
+  require('runs/activity').review(state)
   return false
 end
 

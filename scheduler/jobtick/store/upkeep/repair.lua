@@ -2,6 +2,7 @@
 -- ended one is in its history.
 local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
 local placement, limits, turns = require('queue/placement'), require('queue/limits'), require('runs/turns')
+local activity = require('runs/activity')
 local history = require('history/history')
 local repair = {}
 
@@ -48,7 +49,7 @@ end
 
 -- Puts an active run into each index that lacks it, but for its RQ queue.
 function repair.index_active(run)
-  if run.wait ~= 'turn' then ensure(P .. records.name(run, 'active'), run.slot, run.id) end
+  if run.wait ~= 'turn' then ensure(records.key(run, 'active'), run.slot, run.id) end
   if run.schedule then ensure(P .. 'busy', run.slot, run.schedule) end
   if run.expires then ensure(P .. 'timers', run.expires + 1, 'deadline ' .. run.id) end
   if run.caller and run.state ~= 'running' then ensure(P .. 'leases', now + SHARED.LEASE, 'exec ' .. run.id) end
@@ -69,7 +70,7 @@ function repair.active_run(run, suspect)
     require('runs/enqueued').release_successor(run)
     repaired = true
   elseif run.wait == 'turn' then
-    call('ZREM', P .. records.name(run, 'active'), run.id)
+    call('ZREM', records.key(run, 'active'), run.id)
     turns.give_next(records.owner(run))
     repaired = repaired or run.wait ~= 'turn'
   elseif run.state == 'queued' and not (run.wait or run.caller) then
@@ -122,7 +123,7 @@ local function remove_from_places(run, outline)
     local key = placement.place_of(place)
     if key and key ~= own then call('ZREM', P .. key, id) end
   end
-  if not SHARED.ACTIVE[run.state or ''] then call('ZREM', P .. records.name(outline, 'active'), id) end
+  if not SHARED.ACTIVE[run.state or ''] then call('ZREM', records.key(outline, 'active'), id) end
   if not run.expires then call('ZREM', P .. 'timers', 'deadline ' .. id) end
   if run.state ~= 'running' then call('ZREM', P .. 'limited', id) end
   if outline.pushes and not (has_job and run.pushes == outline.pushes) then require('queue/rq').remove(outline) end
@@ -160,7 +161,7 @@ local function repair_schedule(id, state)
     if state.group then call('SADD', P .. 'group:' .. state.group, id) end
     if policy(state).alert_after then due_set.watch_afresh(state) end
   end
-  if state then turns.review(state) end
+  if state then activity.review(state) end
 end
 
 function repair.owner(of)

@@ -40,7 +40,7 @@ local function add_queued(place, first)
     local owner, size, full = owner_at(place), math.min(room, request.most), false
     if not owner then return nil end
     for _, set in ipairs(is_wanted(owner) and { 'active', 'waiting' } or NONE) do
-      local key = P .. records.name(owner, set)
+      local key = records.key(owner, set)
       local last = math.min(first + size, call('ZCOUNT', key, '-inf', request.due_by or '+inf')) - 1
       local ids = last >= first and call('ZRANGE', key, first, last) or NONE
       add(ids)

@@ -14,7 +14,7 @@ for _, kind in ipairs(request.only and { request.only } or { 'schedule', 'task' 
   local stored = call('HEXISTS', P .. (owner.task and 'task:states' or 'states'), request.id) == 1
   if stored then add(lists, listing.of_owner(owner, request.first, request.last, request.state)) end
   if not (owner.task and stored or owner.schedule and records.schedule(request.id)) then
-    add(removed, call('LRANGE', P .. records.name(owner, 'removed'), request.first, request.last))
+    add(removed, call('LRANGE', records.key(owner, 'removed'), request.first, request.last))
   end
   known = known or stored or #removed > 0
 end

@@ -21,7 +21,7 @@ local function obstacle_of(run)
   elseif kind == 'key' then
     found.behind = status.outlines({ run.predecessor }, 1)[1]
   elseif kind == 'turn' then
-    found.behind = status.outlines(call('ZRANGE', P .. records.name(run, 'active'), 0, 0), 1)[1]
+    found.behind = status.outlines(call('ZRANGE', records.key(run, 'active'), 0, 0), 1)[1]
   end
   return found
 end

@@ -3,6 +3,7 @@
 --          deal with now; `diff`, for the audit
 -- Answers: the runs made; or `room` and `wanted` if they do not fit; nothing if the schedule has changed or is gone
 local history, deletion, turns = require('history/history'), require('history/deletion'), require('runs/turns')
+local activity = require('runs/activity')
 
 -- A slot that was missed or cancelled before its first attempt has not run.
 local function lacks_run(id)
@@ -20,7 +21,7 @@ local function make(id, slot, state)
   local run = { id = id, slot = slot.at, nominal = slot.nominal, due = now, origin = 'backfill' }
   require('runs/admission').make(run, state)
   turns.line_up(run, state)
-  turns.note_latest(run, state)
+  activity.note_latest(run, state)
   return run
 end
 

@@ -4,7 +4,7 @@
 --          `only`, 'schedule' or 'task'
 -- Answers: `found`; the ids of the runs concerned; whether there are more
 local records, audit = require('core/records'), require('monitoring/audit')
-local cancelling, turns = require('runs/cancelling'), require('runs/turns')
+local cancelling, activity = require('runs/cancelling'), require('runs/activity')
 
 local REASON = 'cancelled on request'
 local reply = { ids = {} }
@@ -19,7 +19,7 @@ local function cancel_run(run)
   end
   local owner = records.owner(run)
   cancelling.end_waiting(run, owner, 'cancelled', REASON)
-  turns.review(owner)
+  activity.review(owner)
 end
 
 local function cancel_by_key(task)
@@ -36,7 +36,7 @@ end
 local function cancel_all(owner)
   if not owner or reply.more then return end
   local more, ids = cancelling.cancel_all(owner, REASON, 'stop')
-  if not more then turns.review(owner) end
+  if not more then activity.review(owner) end
   reply.found, reply.more = true, more
   if ids[1] then audit.add('cancelled', owner, nil, not ids[2] and ids[1] or nil) end
   for _, id in ipairs(ids) do table.insert(reply.ids, id) end

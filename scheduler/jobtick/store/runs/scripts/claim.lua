@@ -4,6 +4,7 @@
 -- Answers: status. With 'claimed', as `external.attend` does, the run or the entry that records its skip. With 'taken',
 --          any run on record. 'stale' if the schedule has changed, or the slot is not open by this clock. 'lapsed', see below
 local due_set, turns, orphans = require('schedules/due_set'), require('runs/turns'), require('runs/orphans')
+local activity = require('runs/activity')
 
 -- With no ticker, the run of a dead caller would keep all later ones out. But a lease also runs out while Redis is
 -- down, so the client first gives the living time to renew theirs, and then asks again with `reap`.
@@ -25,7 +26,7 @@ local function advance(state)
   state.claimed = request.slot
   if request.slot < (state.next or 0) then return due_set.set_next(state, { at = state.next, due = state.due }) end
   due_set.set_next(state, request.following or NONE)
-  if not state.next then turns.review(state) end
+  if not state.next then activity.review(state) end
 end
 
 return require('core/transaction')(function()
@@ -37,7 +38,7 @@ return require('core/transaction')(function()
   local earlier = require('history/history').find(id)
   if earlier or is_taken(state, slot) then return { status = 'taken', run = earlier } end
   if state.next ~= request.seen or require('core/owners').at_limit(state) then return { status = 'stale' } end
-  for _, lapsed in ipairs((turns.is_busy(state) or policy(state).lock) and lapsed_callers() or NONE) do
+  for _, lapsed in ipairs((activity.is_busy(state) or policy(state).lock) and lapsed_callers() or NONE) do
     if not request.reap then return { status = 'lapsed' } end
     orphans.abandon(lapsed, { result = 'lost' }, 1)
   end

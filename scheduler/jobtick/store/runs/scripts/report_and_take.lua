@@ -15,8 +15,8 @@ local holder, reply = request.holder, { ended = {}, taken = {} }
 local taken, in_use, steps, bytes, needs_lease = reply.taken, {}, 0, 0, false
 
 local function report(each)
-  local _, run = leases.work_in(holder, each.lane)
-  local hooks = run and each.result ~= 'succeeded' and require('runs/results').describe(run) -- its end may delete its definition
+  local run = each.result ~= 'succeeded' and select(2, leases.work_in(holder, each.lane))
+  local hooks = run and require('runs/results').describe(run) -- its end may delete its definition
   local ended = attempts.take_report(holder, each, attempts.finish, each.job and require('queue/rq').reject)
   if ended.state == 'stale' then
     -- The holder may have sent this report before, and not had the answer.
@@ -134,7 +134,7 @@ local function fill_lanes()
   if request.free[2] and queues[1] then
     local ids = call('LRANGE', jobs.queue_key(request.queues[1]), 0, #request.free - 1)
     for index, job in ipairs(ids) do ids[index] = jobs.run_id(job) end
-    records.prefetch(ids)
+    staging.prefetch('definitions', records.prefetch(ids))
   end
   for _, lane in ipairs(request.free) do
     if bytes > SHARED.BATCH_BYTES then return true end
@@ -147,8 +147,9 @@ local function fill_lanes()
 end
 
 local function read_ahead()
-  local lanes, ids = { unpack(request.free) }, {}
-  for _, each in ipairs(request.reports) do lanes[#lanes + 1], ids[#ids + 1] = each.lane, each.run end
+  local lanes, ids, reported = {}, {}, {}
+  for index, each in ipairs(request.reports) do lanes[index], ids[#ids + 1], reported[each.lane] = each.lane, each.run, true end
+  for _, lane in ipairs(request.free) do lanes[#lanes + 1] = not reported[lane] and lane or nil end
   leases.prefetch(holder, lanes)
   records.prefetch(ids)
 end

@@ -6,6 +6,7 @@
 --          to take a definition from; 'external'; or 'refused'.
 --          `outdated` if its schedule now does other work
 local history, turns, keys = require('history/history'), require('runs/turns'), require('runs/keys')
+local activity = require('runs/activity')
 local definitions, placement = require('schedules/definitions'), require('queue/placement')
 
 local reply = { count = 0 }
@@ -44,7 +45,7 @@ local function retry(run, owner)
 
   if request.latest then take_present_definition(run, owner) end
   if waiting then placement.send(run) else start_afresh(run, owner) end
-  turns.note_latest(run, owner)
+  activity.note_latest(run, owner)
   reply.count = reply.count + 1
   require('monitoring/audit').add('retried', run, nil, not request.failures and run.id or nil)
   return 'retried'

@@ -41,7 +41,7 @@ local function apply(state, change)
   local more, ids = false, NONE
   if change.paused then more, ids = require('runs/cancelling').cancel_all(state, 'the schedule was paused', 'final') end
   cancelled = cancelled + #ids
-  require('runs/turns').review(state)
+  require('runs/activity').review(state)
   return { status = 'changed', next = state.next, more = more }
 end
 

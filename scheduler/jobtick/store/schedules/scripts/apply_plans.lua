@@ -7,6 +7,7 @@
 --          plainly queued, its state, reason and slots; `damaged`, the ids of schedules whose states are
 local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
 local admission, turns, due_set = require('runs/admission'), require('runs/turns'), require('schedules/due_set')
+local activity = require('runs/activity')
 
 local entries, damaged = {}, {}
 local function tell(run)
@@ -30,7 +31,7 @@ local function apply(state, plan, first_id)
   local following = plan.next or NONE
   if state.spent and (following.at or math.huge) >= state.spent[2] then state.spent = nil end
   due_set.set_next(state, following)
-  if not state.next then turns.review(state) end
+  if not state.next then activity.review(state) end
 end
 
 -- It is looked at again each minute: a ticker with a newer tzdata may be able to read it.

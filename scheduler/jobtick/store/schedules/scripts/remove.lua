@@ -8,7 +8,7 @@ local removal, sync_turns = require('schedules/removal'), require('schedules/syn
 
 local function clear_task(task)
   if not task then return {} end
-  local idle = not require('runs/turns').is_busy(task)
+  local idle = not require('runs/activity').is_busy(task)
   local reply = { existed = idle or task.totals ~= nil }
   if reply.existed then audit.add('removed', task) end
   reply.more = (select(2, require('runs/failures').dismiss_some(task)) or require('history/clearing').clear(task, idle)) and 'task'

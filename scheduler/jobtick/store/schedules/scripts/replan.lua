@@ -19,7 +19,7 @@ return require('core/transaction')(function()
       state.spent, state.created = change.spent or state.spent, change.created or state.created
       due_set.set_next(state, change)
       if change.rewound then forget_the_future(state) end
-      if not state.next then require('runs/turns').review(state) end
+      if not state.next then require('runs/activity').review(state) end
       chores[#chores + 1] = { what = 'replanned', name = change.id }
     end
   end

@@ -115,7 +115,7 @@ local function forget_schedules()
   for _, id in ipairs(ripe('forget')) do
     local state = records.state(id)
     call('ZREM', P .. 'forget', id)
-    if state and (state.removed or (state.succeeded_last and not state.next and not require('runs/turns').is_busy(state))) then
+    if state and (state.removed or (state.succeeded_last and not state.next and not require('runs/activity').is_busy(state))) then
       if not state.removed then tell('forgotten', state) end
       if require('schedules/removal').remove(id, false) then reply.more = true; return end
     end
