@@ -27,7 +27,7 @@ local function open_failure(task)
 end
 
 -- Any success used to resolve a task's incident, so what failed before the open one began stays resolved.
--- A task's runs were kept by a count, and now start to age.
+-- A task's runs were kept by a count. Those that gave none of their own now start to age.
 local function convert_enqueued(run, task)
   local incident = open_failure(task)
   local unresolved = incident and (run.state == 'failed' and run.ended >= incident.since
@@ -38,14 +38,15 @@ local function convert_enqueued(run, task)
   for number = 1, run.logged and #run.tries or 0 do
     run.printed = (run.printed or 0) + #(staging.get('logs', run.id .. ':' .. number) or '')
   end
-  run.kept_until = now + (run.unresolved and SHARED.UNRESOLVED_FOR or SHARED.DAY)
+  local count, age = require('history/history').rule(run, task)
+  if count == 0 then run.kept_until = now + age end
   require('history/aging').weigh(run, task)
 end
 
 -- A schedule's incident did not say which slot a success has to reach.
 function format_1.convert_run(run)
   local owner = require('core/owners').find(run)
-  if not owner or run.kept_until then return end
+  if not owner or run.size then return end -- the release before has converted it
   if run.task then
     convert_enqueued(run, owner)
   elseif owner.open and owner.open[run.state] then

@@ -39,10 +39,12 @@ function format_2.convert_counters()
     end
   end
   count_totals_in_hour_0(stats)
-  staging.after_commit('DEL', P .. 'unsummed')
   staging.set('meta', 'positions', staging.get('meta', 'tickets'))
   staging.set('meta', 'tickets', false)
-  call('DEL', P .. 'offers', P .. 'failing', P .. 'tasks')
+end
+
+function format_2.delete_shared_keys()
+  call('DEL', P .. 'unsummed', P .. 'offers', P .. 'failing', P .. 'tasks')
   for _, ending in ipairs(SHARED.ENDINGS) do call('DEL', P .. 'latest:' .. ending) end
 end
 
@@ -88,22 +90,27 @@ function format_2.move_task(id, text)
   records.save_owner(task)
 end
 
--- A line had no lateness. That needs the slot's jitter, which is worked out from the schedule's definition.
+-- A line had no lateness. That needs the slot's jitter, which is worked out from the definition that it ran with.
 function format_2.ask_of_pack(_, text)
-  local id = string.match(text, '^[^\n]*')
-  local timing, slots = string.match(staging.get('definitions', id) or '', '^[^\n]*'), {}
-  if not (string.find(timing, '"jitter":', 1, true) and records.schedule(id)) then return nil end
-  for slot in string.gmatch(text, '\n(%d+) ') do slots[#slots + 1] = slot end
-  return { id = id, timing = timing, created = records.schedule(id).created, slots = slots }
+  local state, timings, revs = records.schedule(string.match(text, '^[^\n]*')), {}, {}
+  for slot, rev in string.gmatch(state and text or '', '\n(%d+) (%d+)') do
+    timings[rev] = timings[rev] or string.match(require('schedules/definitions').of({ rev = tonumber(rev) }, state), '^[^\n]*')
+    if string.find(timings[rev], '"jitter":', 1, true) then revs[slot] = rev end
+  end
+  return next(revs) and { id = state.schedule, created = state.created, timings = timings, revs = revs }
+end
+
+-- A scan can give a field twice, so the line may have it already.
+local function with_lateness(line, delays)
+  local head, slot, waited, rest = string.match(line, '^((%d+) %d+ (%-?%d+) %-?%d+) (%d+ [0-] .*)$')
+  if not head or string.find(rest, '^%d+ 0 [0-] ') then return line end
+  return string.format('%s %d %s', head, waited - (delays[slot] or 0), rest)
 end
 
 -- Lines that only named a record go.
 function format_2.convert_pack(digest, text, delays)
   local id, lines = string.match(text, '^[^\n]*'), {}
-  for line in string.gmatch(text, '\n(%d[^\n]*)') do
-    local head, slot, waited, rest = string.match(line, '^((%d+) %d+ (%-?%d+) %-?%d+) (%d+ [0-] %S*)$')
-    lines[#lines + 1] = head and string.format('%s %d %s', head, waited - ((delays or NONE)[slot] or 0), rest) or line
-  end
+  for line in string.gmatch(text, '\n(%d[^\n]*)') do lines[#lines + 1] = with_lateness(line, delays or NONE) end
   staging.set('packs', digest, lines[1] and id .. '\n' .. table.concat(lines, '\n') or false)
   if lines[1] then call('ZADD', P .. 'packed', require('history/packs').read(lines[1]), id) end
 end
@@ -133,7 +140,10 @@ function format_2.convert_run(id, _, _, place)
   if not run or run.task then return end
   local first, last = (run.tries or NONE)[1], run.tries and run.tries[#run.tries]
   run.task = task_in(run.schedule)
-  if run.task then run.schedule, run.origin = nil, nil end
+  if run.task then
+    run.schedule, run.origin = nil, nil
+    if run.rev then staging.set('retired', run.rev .. ':users', false) end -- format 1 counted its one user
+  end
   if first then run.lateness = first.started - (run.due and run.due <= first.started and run.due or run.slot) end
   run.position, run.evictions = run.position or run.ticket, run.evictions or run.turned_out
   run.ticket, run.turned_out, run.shelf = nil, nil, nil
@@ -173,19 +183,20 @@ end
 
 local function finish(owner)
   for ending, total in pairs(owner.totals or NONE) do note_gone(owner, ending, total) end
-  for kind in pairs(require('alert_kinds').FAILING) do
-    local incident = (owner.open or NONE)[kind] and parse(staging.get('incidents', records.name(owner, kind)))
-    if incident then call('ZADD', P .. 'failing', 'GT', incident.since, owners.label(owner)) end
+  for kind in pairs(owner.open or NONE) do
+    if require('alert_kinds').FAILING[kind] then
+      local incident = parse(staging.get('incidents', records.name(owner, kind))) or NONE
+      call('ZADD', P .. 'failing', 'GT', incident.since or now, owners.label(owner))
+    end
   end
   records.save_owner(owner)
 end
 
-function format_2.finish_schedule(id, text)
-  local used = string.find(text, '"totals":', 1, true) or string.find(text, '"open":', 1, true) or string.find(text, '"shelves":', 1, true)
-  local state = used and records.state(id)
-  if not state then return end
-  delete_history(id, state)
-  finish(state)
+function format_2.finish_schedule(id)
+  local state = records.state(id)
+  if state and not (state.totals or state.open or state.removed) then return end
+  delete_history(id, state or {})
+  if state then finish(state) end
 end
 
 function format_2.finish_task(name, _, _, place)

@@ -35,7 +35,7 @@ def migrate(session: Session, on_progress: Callable[[int], object] = lambda done
         if questions := answer.get("questions"):
             from jobtick.store.migrations import timings
 
-            request = {"page": answer["page"], "answers": timings.answers(answer["hash"], questions)}
+            request = {"hash": answer["hash"], "answers": timings.answers(answer["hash"], questions)}
         on_progress(answer["done"])
 
 
@@ -63,7 +63,7 @@ def _obstacle(answer: dict[str, Any]) -> str | None:
 def _what_to_stop(answer: dict[str, Any]) -> str:
     older = sorted(map(Process.from_record, answer["older"]), key=lambda each: (each.role, each.name))
     if not older:
-        return f"Stop the `rq worker` processes that still hold {answer['leases']:,} of its runs."
+        return f"Stop the `rq worker` and `jobtick exec` processes that still hold {answer['leases']:,} of its runs."
     named = [f"the {each.role} with pid {each.pid} on {printable(each.host)}" for each in older[:_MOST_NAMED]]
     others = f", and {len(older) - _MOST_NAMED:,} more" * (len(older) > _MOST_NAMED)
     return f"Stop {', '.join(named)}{others}."

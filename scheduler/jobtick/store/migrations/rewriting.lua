@@ -3,6 +3,13 @@
 local staging, with_owner = require('core/staging'), require('migrations/format_2').with_owner
 local rewriting = {}
 
+-- A key of another type is not the one that is meant. It may be under a longer prefix, such as `jobs:notices`.
+local function read(command, key, ...)
+  local ok, found = pcall(call, command, key, ...)
+  if ok then return found end
+  if not string.find(require('core/commands').error_text(found), 'WRONGTYPE', 1, true) then error(found, 0) end
+end
+
 local function plan(place, commands)
   if not commands[1] then return end
   place.planned = place.planned + 1
@@ -11,7 +18,7 @@ end
 
 local function rewrite_list(key, new_key, convert, seconds)
   local commands, changed = { { 'DEL', key, new_key } }, key ~= new_key
-  for _, item in ipairs(call('LRANGE', key, 0, -1)) do
+  for _, item in ipairs(read('LRANGE', key, 0, -1) or NONE) do
     local new = convert(item)
     commands[#commands + 1], changed = { 'RPUSH', new_key, new }, changed or new ~= item
   end
@@ -27,7 +34,7 @@ local function announcement_with_owner(text)
 end
 
 local function rewrite_alert_keys(key)
-  local commands, fields = {}, call('HGETALL', key)
+  local commands, fields = {}, read('HGETALL', key) or NONE
   for index = 1, #fields, 2 do
     local kind, name = string.match(fields[index], '^([%a-]+):\t(.*)$')
     if kind then
@@ -40,7 +47,7 @@ end
 
 -- Format 1 kept no record of what a route was sent, and format 2 marked that it did with `words`.
 local function rewrite_progress(key)
-  local progress = call('HGET', key, 'progress')
+  local progress = read('HGET', key, 'progress')
   if not progress then return NONE end
   progress = string.gsub(progress, '"key": "([%a-]+):\\t', '"key": "task:%1:')
   local marked, count = string.gsub(progress, ', "words": true}$', '}')
@@ -71,7 +78,7 @@ end
 -- Entries keep their ids, which routes have as their positions.
 function rewriting.plan_stream(place)
   local key, first = P .. 'alerts', place.cursor == '0'
-  local entries, commands = call('XRANGE', key, first and '-' or '(' .. place.cursor, '+', 'COUNT', 200), {}
+  local entries, commands = read('XRANGE', key, first and '-' or '(' .. place.cursor, '+', 'COUNT', 200) or NONE, {}
   if first and entries[1] then commands[1] = { 'DEL', key } end
   for _, entry in ipairs(entries) do
     local words = entry[2]

@@ -12,8 +12,9 @@ from jobtick.timing.rrule.text import read_rule, with_part
 
 
 def answers(hash: str, questions: dict[str, Any]) -> dict[str, Any]:
-    """A damaged definition gets no answer, and stays as it is."""
-    answer, found = _delays if hash == "packs" else _respelled, {}
+    """A damaged definition is answered with `False`, and stays as it is."""
+    answer = _delays if hash == "packs" else _respelled
+    found: dict[str, Any] = dict.fromkeys(questions, False)
     for field, question in questions.items():
         with suppress(*definitions.DAMAGE):
             found[field] = answer(question)
@@ -34,7 +35,8 @@ def _respelled(timing: str) -> str:
 
 def _delays(pack: dict[str, Any]) -> dict[str, int]:
     """The jitter of each slot in a pack."""
-    timing = definitions.timing_of(pack["timing"], pack["created"])
+    timings = {rev: definitions.timing_of(text, pack["created"]) for rev, text in pack["timings"].items()}
     return {
-        slot: planner.with_jitter(pack["id"], timing, int(slot)).due - int(slot) for slot in pack["slots"]
+        slot: planner.with_jitter(pack["id"], timings[rev], int(slot)).due - int(slot)
+        for slot, rev in pack["revs"].items()
     }

@@ -1,10 +1,10 @@
 -- Takes the migration a step further. Its place is kept in Redis, so any process can go on with it, and a step that
 -- fails is taken again. Meanwhile the format is 'to-3', which every other script, old or new, refuses.
--- Takes:   migrating (always true, for the prelude); `look`, to change nothing; `answers`, by field, and the `page`
---          whose questions they are for
+-- Takes:   migrating (always true, for the prelude); `look`, to change nothing; `answers`, by field, and the `hash`
+--          that they are about
 -- Answers: the `format` that the data had; what is in the way: `older` tickers and workers, other holders' `leases`, or
 --          the `refusal` of SCAN; how many of `total` records are `done`; whether there is `more`; or `questions` that
---          only Python can answer, about this `page` of the `hash`
+--          only Python can answer, about a page of the `hash`
 local staging, format_1, format_2 = require('core/staging'), require('migrations/format_1'), require('migrations/format_2')
 local rewriting = require('migrations/rewriting')
 
@@ -17,6 +17,7 @@ local OLDER = { ['1'] = '1', ['1-to-2'] = '1', ['2'] = '2' }
 local STEPS = {
   { hash = 'locks', convert = format_1.give_tickets, only = '1' },
   { run = format_2.convert_counters },
+  { run = format_2.delete_shared_keys },
   { hash = 'definitions', ask = format_2.ask_of_definition, convert = format_2.set_definition('definitions') },
   { hash = 'retired', ask = format_2.ask_of_definition, convert = format_2.set_definition('retired') },
   { hash = 'states', convert = format_2.move_task },
@@ -30,33 +31,37 @@ local STEPS = {
   { run = rewriting.carry_out },
 }
 
-local function questions_about(step, fields)
-  local questions = {}
-  for index = 1, step.ask and #fields or 0, 2 do questions[fields[index]] = step.ask(fields[index], fields[index + 1]) end
-  return next(questions) and questions
+-- A cursor need not give the same fields twice, so a page is converted only if each of its questions has an answer.
+local function open_questions(step, fields, answers)
+  local questions, open = {}, false
+  for index = 1, step.ask and #fields or 0, 2 do
+    local field = fields[index]
+    questions[field] = step.ask(field, fields[index + 1])
+    open = open or (questions[field] and answers[field] == nil)
+  end
+  return open and questions or nil
 end
 
 -- Answers true while the step has more to do.
 local function go_through(step, place, reply)
   local cursor, fields = unpack(call('HSCAN', P .. step.hash, place.cursor, 'COUNT', PAGE))
-  local page, again = place.step .. ' ' .. place.cursor, false
-  local questions = request.page ~= page and questions_about(step, fields)
-  if questions then
-    reply.questions, reply.page, reply.hash = questions, page, step.hash
-    return true
-  end
+  local answers, again = request.hash == step.hash and request.answers or NONE, false
+  reply.hash, reply.questions = step.hash, open_questions(step, fields, answers)
+  if reply.questions then return true end
   for index = 1, #fields, 2 do
-    local answer = request.page == page and request.answers[fields[index]] or nil
-    again = step.convert(fields[index], fields[index + 1], answer, place) or again
+    again = step.convert(fields[index], fields[index + 1], answers[fields[index]], place) or again
   end
   if not again then place.cursor, place.done = cursor, place.done + #fields / 2 end
   return again or cursor ~= '0'
 end
 
+local function is_wanted(step, place)
+  return (step.only or place.from) == place.from
+end
+
 local function advance(place, reply)
   local step = STEPS[place.step]
-  local wanted = (step.only or place.from) == place.from
-  if not (wanted and (step.run and step.run(place) or step.hash and go_through(step, place, reply))) then
+  if not (is_wanted(step, place) and (step.run and step.run(place) or step.hash and go_through(step, place, reply))) then
     place.step, place.cursor = place.step + 1, '0'
   end
   reply.more = STEPS[place.step] ~= nil
@@ -77,7 +82,7 @@ end
 local function first_place()
   local place = { from = OLDER[format], step = 1, cursor = '0', done = 0, total = 0, planned = 0 }
   for _, step in ipairs(STEPS) do
-    if step.hash then place.total = place.total + call('HLEN', P .. step.hash) end
+    if step.hash and is_wanted(step, place) then place.total = place.total + call('HLEN', P .. step.hash) end
   end
   return place
 end
