@@ -1,27 +1,102 @@
 """Data that an earlier release wrote stays usable, and data from a later one is left alone."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from faults.observing import contents
 from fixtures.keyspace import restore
-from jobtick import StoreError
+from jobtick import Runner, StoreError
 from jobtick.store.loader import script_names
+from jobtick.store.migrations.migration import migrate
 from jobtick.store.monitoring import alerts
 from jobtick.store.scripts import Call
+from support import invariants
 from support.rig import after
 
 TESTS = Path(__file__).parents[1]
 
 
+each_sample = pytest.mark.parametrize("number", [1, 2])
+
+
+def call(script):
+    yield Call(script, {})
+
+
 @pytest.fixture
-def sample(redis, rig):
-    restore(redis, json.loads((TESTS / "fixtures" / "format-1.json").read_text()))
+def number():
+    """That of the sample's format."""
+    return 1
+
+
+@pytest.fixture
+def old(redis, rig, number):
+    restore(redis, json.loads((TESTS / "fixtures" / f"format-{number}.json").read_text()))
     redis.delete("jobs:alive")  # its processes have been stopped
     redis.zadd("jobs:leases", dict.fromkeys(redis.zrange("jobs:leases", 0, -1), 0))
     rig.set(after("3m1s"))
+
+
+@pytest.fixture
+def sample(old, rig):
+    rig.link.run(migrate(rig.link))
+
+
+@each_sample
+def test_a_client_refuses_older_data_and_says_what_to_run(jobs, redis, old, number):
+    before = contents(redis)
+    for use in (jobs.check, lambda: jobs.enqueue("task"), lambda: jobs.upsert_schedule("a", every="1h")):
+        with pytest.raises(StoreError, match=f"is in format {number}.*run `jobtick migrate`"):
+            use()
+    assert contents(redis) == before
+
+
+def test_only_the_migration_takes_older_data(redis, rig, old):
+    before = contents(redis)
+    for script in {*script_names()} - {"migrations/advance"}:
+        with pytest.raises(StoreError, match="run `jobtick migrate`"):
+            rig.link.run(call(script))
+    assert contents(redis) == before
+
+
+@each_sample
+def test_the_command_migrates(cli, redis, old, number):
+    assert re.fullmatch(rf"migrated \d+ records from format {number}\n", cli("migrate").stdout)
+    assert invariants.faults(redis) == []
+    assert json.loads(cli("migrate", "--json").stdout)["status"] == "current"
+
+
+def test_a_runner_migrates(jobs, url, old):
+    with Runner(url, queues="unused"):
+        assert jobs.get_schedule("cron").tz == "Asia/Tashkent"
+
+
+@each_sample
+def test_a_lease_that_is_held_keeps_the_data_as_it_is(redis, rig, old):
+    redis.zadd("jobs:leases", {"stock-worker": rig.link.clock() + 1000})
+    before = contents(redis)
+    with pytest.raises(StoreError, match=r"Stop the `rq worker`.* 1 of its runs"):
+        rig.link.run(migrate(rig.link))
+    assert contents(redis) == before
+
+
+@pytest.mark.parametrize("number", [2])
+def test_the_second_sample_is_read_and_worked(jobs, rig, redis, sample):
+    assert list(jobs.get_schedule("cron").days_off) == ["GB-national"]
+    assert jobs.logs(jobs.runs("packed")[0].id) == "all done\n"
+    assert rig.states("cleared") == ["cancelled"]
+    assert jobs.enqueue("outlined", key="k").state == "succeeded"
+    assert {each.schedule for each in jobs.check() if each.kind == "failed"} == {"failed", "unresolved"}
+    active = ["retrying", "running", "locked-out", "delayed", "queued"]
+    for _ in range(8):
+        rig.tick("2s", times=5)
+        while hand := rig.take(active):
+            hand.finish()
+    assert [rig.states(id) for id in active] == [["succeeded"]] * 5
+    assert invariants.faults(redis) == []
 
 
 def test_the_samples_schedules_are_read(jobs, sample):
@@ -61,10 +136,9 @@ def test_the_samples_history_and_alerts_are_read(jobs, rig, sample):
     assert [each.incident.kind for each in news] == ["failed", "missed", "no-worker"]
 
 
-def test_the_samples_endings_are_indexed(jobs, redis, sample):
-    jobs.check()
+def test_the_samples_endings_are_listed_by_time(jobs, sample):
     for state in ("succeeded", "failed", "missed", "cancelled"):
-        assert state.encode() in redis.zrange(f"jobs:latest:{state}", 0, -1)
+        assert [run.schedule_id for run in jobs.runs(since="1h", state=state)] == [state]
 
 
 def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
@@ -85,22 +159,19 @@ def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
 
 
 def test_every_script_refuses_a_newer_format(redis, rig, sample):
-    def call(script):
-        yield Call(script, {})
-
-    redis.hset("jobs:meta", "format", 3)
+    redis.hset("jobs:meta", "format", 4)
     before, scripts = contents(redis), script_names()
     assert "schedules/apply_plans" in scripts
     for script in scripts:
-        with pytest.raises(StoreError, match="is in format 3"):
+        with pytest.raises(StoreError, match="is in format 4"):
             rig.link.run(call(script))
     assert contents(redis) == before
 
 
 def test_no_process_starts_on_a_newer_format(redis, sample, cli):
-    redis.hset("jobs:meta", "format", 3)
+    redis.hset("jobs:meta", "format", 4)
     before = contents(redis)
-    for command in (["ticker"], ["worker", "queued"], ["upsert", "a", "--every", "1h"]):
+    for command in (["migrate"], ["ticker"], ["worker", "queued"], ["upsert", "a", "--every", "1h"]):
         result = cli(*command)
         assert result.returncode == 1
         assert "Upgrade jobtick" in result.stderr
@@ -111,7 +182,7 @@ def test_running_processes_stop_writing_when_the_format_moves_on(jobs, redis, ti
     members = [ticker(), worker()]
     jobs.upsert_schedule("a", every="100ms", task="record")
     ledger.wait()
-    redis.hset("jobs:meta", "format", 3)
+    redis.hset("jobs:meta", "format", 4)
     before = {key: value for key, value in contents(redis).items() if key.startswith(b"jobs:")}
     for process in members:
         process.wait_for_output("Upgrade jobtick")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from releases.release import SECOND
+
 APP = """
 import functools
 from datetime import date
@@ -23,13 +25,18 @@ IMPORTS = (
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("commit", ["0575e20"])
-def test_a_stored_call_is_still_converted_and_a_stored_result_is_still_json(released, present, tmp_path):
+@pytest.mark.parametrize("commit", [SECOND])
+def test_a_stored_call_is_still_converted_and_a_stored_result_is_still_json(
+    released, present, allow_scan, redis, tmp_path
+):
     (tmp_path / "app.py").write_text(APP)
     released.api(
         IMPORTS, f"jobs.upsert_schedule('a', cron='@yearly', task={CALL})", "jobs.trigger('a'); drain(jobs)"
     )
     (tmp_path / "jobs.toml").write_text(released.cli("export"))
+    redis.delete("jobs:alive")  # the ticker in `drain` does not say that it has gone
+    allow_scan()
+    present.cli("migrate")
     assert "1 unchanged" in present.cli("sync", "jobs.toml")
     seen = present.api(
         IMPORTS, "jobs.trigger('a'); [run] = drain(jobs); print(run.result[0], run.result[1][2:])"

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 FILES = {
     "my.crontab": r"""
 30 3 * * * cd /srv && ./manage.py clearsessions >> log 2>&1  # nightly
@@ -33,6 +35,7 @@ spec: {schedule: "@daily", jobTemplate: {spec: {template: {spec: {containers: [{
 }
 
 
+@pytest.mark.long
 def test_every_entry_keeps_the_id_that_the_released_importer_gave_it(released, present, tmp_path):
     for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

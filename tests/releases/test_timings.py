@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from releases.release import SECOND
+
 TIMINGS = {
     "country": {"cron": "0 18 L * *", "days_off": ["sat", "sun", "GB"], "on_day_off": "previous"},
     "end": {"cron": "0 9 * * *", "start": "2088-08-01", "end": "2088-08-03"},
@@ -23,21 +25,24 @@ print(json.dumps(slots, default=str))
 
 @pytest.fixture
 def commit():
-    return "0575e20"
+    return SECOND
 
 
 @pytest.mark.long
-def test_stored_and_exported_timings_keep_their_slots(released, present, redis, tmp_path):
+def test_stored_and_exported_timings_keep_their_slots(released, present, allow_scan, redis, tmp_path):
     released.api(f"for id, fields in {TIMINGS}.items(): jobs.upsert_schedule(id, **fields)")
     before = json.loads(released.api(PRINT_SLOTS))
     assert "2093-08-31 18:00:00+00:00" in before["country"] and len(before["end"]) == 2
+    old_file = released.cli("export")
+    allow_scan()
+    present.cli("migrate")
     assert json.loads(present.api(PRINT_SLOTS)) == before
 
-    old_file, new_file = (release.cli("export") for release in (released, present))
+    (tmp_path / "jobs.toml").write_text(present.cli("export"))
+    assert f"{len(TIMINGS)} unchanged" in present.cli("sync", "jobs.toml")
     redis.flushall()
-    (tmp_path / "jobs.toml").write_text(new_file)
     present.cli("sync", "jobs.toml")
-    assert json.loads(released.api(PRINT_SLOTS)) == before
+    assert json.loads(present.api(PRINT_SLOTS)) == before
 
     redis.flushall()
     (tmp_path / "jobs.toml").write_text(old_file)

@@ -1,7 +1,4 @@
-"""From the released code to the present code, as docs/upgrading.md says, under the ACL of the released docs.
-
-The `jobs` fixture would migrate the data, so it is used only once the present code has.
-"""
+"""From the released code to the present code, as docs/upgrading.md says, under the ACL of the released docs."""
 
 import json
 import signal
@@ -10,20 +7,23 @@ from pathlib import Path
 import pytest
 
 from faults.observing import contents
+from releases.release import FIRST, SECOND
 from releases.view import narrowed
 from support import invariants
 from support.waiting import wait_for
 
+pytestmark = [pytest.mark.long, pytest.mark.parametrize("commit", [FIRST, SECOND])]
+
 JOBS_TOML = Path(__file__).with_name("jobs.toml")
 PULSE = "every='200ms', task='job', missed='all', keep_succeeded=1000"
-WAITERS = 1200
-# The real command, which dies as its fourth request leaves for Redis.
+WAITERS = 600  # more than one step takes
+# The real command, which dies as the request with this number leaves for Redis.
 KILLED_HALFWAY = """
 import itertools, os, redis, jobtick.cli
 send, steps = redis.connection.AbstractConnection.send_packed_command, itertools.count(1)
 def send_and_die(connection, command, *args, **kwargs):
     send(connection, command, *args, **kwargs)
-    if b"EVALSHA" in bytes(command[0]) and next(steps) == 4:
+    if b"EVALSHA" in bytes(command[0]) and next(steps) == {}:
         os.kill(os.getpid(), 9)
 redis.connection.AbstractConnection.send_packed_command = send_and_die
 jobtick.cli.main(["migrate"])
@@ -43,7 +43,12 @@ def starts(ledger, id):
 
 
 def wait_until_idle(redis, task):
-    wait_for(lambda: not redis.exists(f"jobs:active:\t{task}"), f"the runs of {task} to end")
+    sets = f"jobs:active:\t{task}", f"jobs:task:active:{task}"
+    wait_for(lambda: not redis.exists(*sets), f"the runs of {task} to end")
+
+
+def count_waiters(redis):
+    return redis.llen("jobs:lock:db") + redis.zcard("jobs:line:lock:db")
 
 
 def wait_until_gone(redis):
@@ -53,7 +58,15 @@ def wait_until_gone(redis):
     wait_for(lambda: not any(redis.zcount(key, now(), "+inf") for key in ("jobs:alive", "jobs:leases")))
 
 
-def leave_runs_in_every_state(release, redis, ledger):
+def watch(release, webhook):
+    return release.start("watch", "--notify", webhook.url, "--interval", "200ms")
+
+
+def told(webhook):
+    return sorted((each["schedule"], each["state"]) for each in webhook.alerts("failed"))
+
+
+def leave_runs_in_every_state(release, redis, ledger, webhook):
     ticker, worker = release.ticker(), release.worker()
     release.cli("sync", JOBS_TOML)
     release.api(
@@ -65,11 +78,13 @@ def leave_runs_in_every_state(release, redis, ledger):
     )
     wait_for_latest(redis, report="succeeded", broken="failed", holder="running")
     wait_for(lambda: starts(ledger, "holder") and len(starts(ledger, "pulse")) > 2, "the runs to start")
-    # The success resolves the first failure, and the last two are the open incident.
+    # In format 1 the success resolves the first failure.
     for says, failures in (("resolved", 1), ("fine", 0), ("open", 1), ("also open", 1)):
         release.api(f"jobs.enqueue('job', kwargs=dict(says={says!r}, failures={failures}), attempts=1)")
         wait_until_idle(redis, "job")
-    assert ticker.stop() == 0
+    watchdog = watch(release, webhook)
+    wait_for(lambda: told(webhook) == [("broken", "firing"), ("job", "firing")], "the alerts")
+    assert (ticker.stop(), watchdog.stop()) == (0, 0)
 
     # With no ticker, even a short backoff lasts.
     release.api(
@@ -80,26 +95,30 @@ def leave_runs_in_every_state(release, redis, ledger):
         f"for n in range({WAITERS}): jobs.enqueue('builtins:abs', args=[n], lock='db')",
     )
     wait_for_latest(redis, flaky="retrying", pulse="succeeded")
-    wait_for(lambda: redis.llen("jobs:lock:db") == WAITERS + 1, "the runs to wait for their lock")
+    wait_for(lambda: count_waiters(redis) == WAITERS + 1, "the runs to wait for their lock")
     worker.kill()
     release.api("jobs.enqueue('job', kwargs={'says': 'from the queue'})")
 
 
-@pytest.mark.long
 def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
-    released, present, jobs, redis, ledger
+    commit, released, present, allow_scan, jobs, redis, ledger, webhook
 ):
-    leave_runs_in_every_state(released, redis, ledger)
-    view = released.view("job")
+    leave_runs_in_every_state(released, redis, ledger, webhook)
     wait_until_gone(redis)
+    view = released.view("job")
     before = contents(redis)
+    assert "ACL SETUSER NAME +scan" in present.cli("migrate", status=1)
+    redis.acl_log_reset()
+    allow_scan()
     assert "would migrate" in present.cli("migrate", "--dry-run")
     assert contents(redis) == before
 
-    killed = present.start("-c", KILLED_HALFWAY)
-    assert killed.wait(60) == -signal.SIGKILL
-    assert 0 < redis.llen("jobs:lock:db") < WAITERS
-    assert redis.hget("jobs:meta", "format") == b"1-to-2"
+    places = set()
+    for request in (4, 10, 4):
+        assert present.start("-c", KILLED_HALFWAY.format(request)).wait(60) == -signal.SIGKILL
+        assert redis.hget("jobs:meta", "format") == b"to-3"
+        places.add(redis.hget("jobs:meta", "migration"))
+    assert len(places) == 3
     assert "Upgrade jobtick" in released.cli("list", status=1)
 
     assert "migrated" in present.cli("migrate")
@@ -110,12 +129,12 @@ def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
         "open",
         "resolved",
     ]
-    assert "Upgrade jobtick" in released.cli("list", status=1)
 
     present.ticker()
     present.worker()
-    present.cli("retry", "broken")
-    assert present.cli("retry", "job", "--all") == "retried 2 failures of job\n"
+    watch(present, webhook).wait_for_output("started")
+    jobs.retry("broken")
+    assert jobs.retry_failed("job") == (2 if commit == FIRST else 3)
     wait_for_latest(redis, **dict.fromkeys(["broken", "waiter", "flaky"], "succeeded"))
     wait_for(lambda: jobs.runs("holder")[0].state == "succeeded", "the line to end", 90)
     wait_until_idle(redis, "job")
@@ -133,28 +152,34 @@ def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
     }
     assert "from the queue" in [entry["says"] for entry in starts(ledger, "job")]
     assert [problem.message for problem in jobs.check() if problem.kind == "failed"] == []
+    wait_for(lambda: len(told(webhook)) >= 4, "the recoveries")
+    assert told(webhook) == [(id, state) for id in ("broken", "job") for state in ("firing", "resolved")]
     assert [entry for entry in redis.acl_log() if entry["object"].split("|")[0] != "client"] == []
 
 
-def test_nothing_is_migrated_while_an_older_process_is_alive(released, present, redis):
+def test_nothing_is_migrated_while_an_older_process_is_alive(released, present, allow_scan, cli, redis):
     released.cli("sync", JOBS_TOML)
+    allow_scan()
     ticker = released.ticker()
     wait_for(lambda: redis.zcard("jobs:alive"))
-    for command in (["migrate"], ["migrate", "--dry-run"], ["ticker"], ["worker"], ["enqueue", "job"]):
-        assert f"Stop the ticker with pid {ticker.pid}" in present.cli(*command, status=1)
-    assert redis.hget("jobs:meta", "format") == b"1"
+    stored = redis.hget("jobs:meta", "format")
+    for command in (["migrate"], ["migrate", "--dry-run"], ["ticker"], ["worker"]):
+        refused = cli(*command)
+        assert refused.returncode == 1 and f"Stop the ticker with pid {ticker.pid}" in refused.stderr
+    assert redis.hget("jobs:meta", "format") == stored
     assert ticker.stop() == 0
-    present.worker().wait_for_output("started")
-    assert redis.hget("jobs:meta", "format") == b"2"
-    assert present.cli("migrate") == "Nothing to migrate.\n"
+    for process in (present.worker(), present.ticker()):
+        process.wait_for_output("started")
+    assert cli("migrate").stdout == "Nothing to migrate.\n"
 
 
-def test_jobs_toml_and_exports_go_both_ways(released, present, redis, tmp_path):
+def test_jobs_toml_and_exports_go_both_ways(released, cli, redis, tmp_path):
     """An export that uses no new field can be synced by the older release, on the way back."""
     released.cli("sync", JOBS_TOML)
     (tmp_path / "old.toml").write_text(released.cli("export", "--group", "shop"), encoding="utf-8")
+    assert cli("migrate").returncode == 0
     for file in ("old.toml", JOBS_TOML):
-        assert "5 unchanged" in present.cli("sync", file, "--group", "shop", "--prune")
-    (tmp_path / "new.toml").write_text(present.cli("export", "--group", "shop"), encoding="utf-8")
+        assert "5 unchanged" in cli("sync", file, "--group", "shop", "--prune").stdout
+    (tmp_path / "new.toml").write_text(cli("export", "--group", "shop").stdout, encoding="utf-8")
     redis.flushall()
     assert "5 created" in released.cli("sync", "new.toml")
