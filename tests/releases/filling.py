@@ -221,6 +221,16 @@ class Format2Filler(Filler):
         for id, fields in {"external": {}, "external-waiter": {"lock": "db"}}.items():
             jobs.upsert_schedule(id, every="1d", start=rig.now, external=True, **fields)
             rig.call(id)
+        self.unannounced()
+
+    def unannounced(self):
+        """The stream refuses this failure's announcement."""
+        redis = self.rig.link.client
+        redis.rename("jobs:alerts", "aside")
+        redis.set("jobs:alerts", "no stream")
+        self.enqueue("unannounced", "failed")
+        redis.rename("aside", "jobs:alerts")
+        assert redis.llen("jobs:unannounced") == 1
 
     def awaited(self):
         """All that is left of this run is the copy for its waiters."""

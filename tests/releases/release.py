@@ -16,7 +16,7 @@ FIRST, SECOND = "a5682a9", "0575e20"
 
 
 def unpack(commit, folder):
-    """The two packages that installing the commit gives, and its tests' `support`. They run on the present dependencies."""
+    """The commit's two packages and its tests' `support`. They run on the present dependencies."""
     if not shutil.which("git"):
         pytest.skip("git is not on PATH")
     if subprocess.run(["git", "cat-file", "-e", f"{commit}^{{commit}}"], cwd=ROOT).returncode:

@@ -64,6 +64,7 @@ def test_100_000_schedules_are_migrated_with_a_progress_bar(
 ):
     released.api(FILL, timeout=600)
     before, memory = released.answer(*PRINT_SOME), redis.info()["used_memory"]
+    announced = redis.xrange("jobs:alerts")
     allow_scan()
     redis.config_set("slowlog-log-slower-than", 1000)
     redis.config_set("slowlog-max-len", 10_000)
@@ -81,6 +82,7 @@ def test_100_000_schedules_are_migrated_with_a_progress_bar(
     assert re.search(r"migrated [\d,]+ records from format", shown)
     assert redis.hlen("jobs:states") == redis.zcard("jobs:due") == SCHEDULES
     assert narrowed(present.answer(*PRINT_SOME), like=before) == before
+    assert len(announced) > 400 and redis.xrange("jobs:alerts") == announced
     assert redis.zcard("jobs:task:active:app:mail") == ENQUEUED
     failed, succeeded = (jobs.runs(state=state, limit=100_000) for state in ("failed", "succeeded"))
     assert (len(failed), len(succeeded)) == (0.3 * WITH_HISTORY, 2.7 * WITH_HISTORY)

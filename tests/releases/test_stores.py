@@ -15,9 +15,12 @@ from redis import Redis
 from faults.observing import contents
 from jobtick import Scheduler, StoreError
 from jobtick.runtime.embedded import EmbeddedServer
+from jobtick.store.history import timeline
 from jobtick.store.migrations import timings
 from jobtick.store.migrations.migration import migrate
+from jobtick.store.monitoring.snapshot import hourly_endings
 from jobtick.store.runs.attempts import Holder, Wanted, exchange
+from jobtick.timing.instants import from_ms, to_ms
 from releases.release import FIRST, SECOND, Release
 from releases.view import narrowed, view
 from support import invariants
@@ -53,7 +56,7 @@ NAMES = [
         "refused",
         "removed",
     ),
-    *("replaced", "retried", "sum", "unheard", "waiter"),
+    *("replaced", "retried", "sum", "unannounced", "unheard", "waiter"),
 ]
 # For each store: the release that fills it, how many runs wait for one lock, and how many steps of its own migration
 # the second release then takes.
@@ -195,6 +198,17 @@ def test_a_listing_by_time_finds_the_old_runs(jobs, store):
 
 
 @every_store
+def test_listings_and_hourly_counts_say_how_far_back_they_are_whole(jobs, rig, store, name):
+    def whole_since(id):
+        return from_ms(rig.link.run(timeline.runs_since([id], MONDAY, None, 100)).whole_since)
+
+    assert whole_since("plain") == jobs.runs("plain")[-1].attempts[0].finished_at
+    assert whole_since("wordy") == whole_since("missed") == MONDAY
+    hours, hour = rig.link.run(hourly_endings()), to_ms(MONDAY) // 3_600_000
+    assert (hours.first, [*hours.endings]) == ((0, [hour]) if name == "format 2" else (hour, []))
+
+
+@every_store
 def test_every_run_that_was_under_way_ends_and_none_twice(jobs, rig, redis, store, name):
     done = work_off(rig, redis)
     waiters = [("waiter", 1, number) for number in range(STORES[name][1])]
@@ -234,7 +248,8 @@ def test_no_alert_is_sent_twice_and_none_is_lost(jobs, rig, store, name):
     ops, down = Listener("ops"), Listener("down")
     watchdog = HandWatchdog(rig, ops, down)
     watchdog.round(2)
-    unheard = [("firing", "unheard"), ("firing", "retried"), *[("firing", "noticed")] * (name == "format 2")]
+    names = ["unheard", "retried", *["noticed", "unannounced"] * (name == "format 2")]
+    unheard = [("firing", each) for each in names]
     assert (sorted(ops.story()), ops.story("missed")) == (sorted(unheard), [])
     assert (sorted(down.story()), down.story("missed")) == (sorted([("firing", "refused"), *unheard]), [])
     ops.heard.clear()
@@ -264,7 +279,7 @@ def test_histories_go_on_under_their_counts_and_ages(jobs, rig, redis, store, na
     assert [run.state for run in jobs.runs("mail")] == ["failed"] * (3 if name == "format 2" else 2)
     assert len(slots("counted")) == (0 if name == "format 2" else 3)  # as that release would have it
     rig.tick("31d")
-    assert slots("mail") == []
+    assert [len(slots(id)) for id in ("mail", "aged")] == [0, 1 if name == "format 2" else 0]
     assert invariants.faults(redis) == []
 
 
@@ -341,6 +356,21 @@ def test_two_that_take_turns_migrate_it_once(jobs, rig, redis, url, put_back):
 
         rig.link.run(migrate(rig.link, let_the_other_go_on))
     assert len(answers) > 5
+    assert_whole(jobs, redis, store)
+
+
+@each_format
+def test_it_goes_on_once_a_full_server_has_room(jobs, rig, redis, put_back):
+    store, steps, refusals = put_back(), itertools.count(1), 0
+    while redis.hget("jobs:meta", "format") != b"3":
+        redis.config_set("maxmemory", 0)
+        try:
+            rig.link.run(migrate(rig.link, lambda done: next(steps) % 2 or redis.config_set("maxmemory", 1)))
+        except StoreError as error:
+            assert "maxmemory" in str(error)
+            refusals += 1
+    redis.config_set("maxmemory", 0)
+    assert refusals > 2
     assert_whole(jobs, redis, store)
 
 

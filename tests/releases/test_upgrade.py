@@ -12,7 +12,8 @@ from releases.view import narrowed
 from support import invariants
 from support.waiting import wait_for
 
-pytestmark = [pytest.mark.long, pytest.mark.parametrize("commit", [FIRST, SECOND])]
+pytestmark = pytest.mark.long
+each_release = pytest.mark.parametrize("commit", [FIRST, SECOND])
 
 JOBS_TOML = Path(__file__).with_name("jobs.toml")
 PULSE = "every='200ms', task='job', missed='all', keep_succeeded=1000"
@@ -100,6 +101,7 @@ def leave_runs_in_every_state(release, redis, ledger, webhook):
     release.api("jobs.enqueue('job', kwargs={'says': 'from the queue'})")
 
 
+@pytest.mark.parametrize("commit", [pytest.param(FIRST, marks=pytest.mark.slow), SECOND])
 def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
     commit, released, present, allow_scan, jobs, redis, ledger, webhook
 ):
@@ -157,6 +159,7 @@ def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
     assert [entry for entry in redis.acl_log() if entry["object"].split("|")[0] != "client"] == []
 
 
+@each_release
 def test_nothing_is_migrated_while_an_older_process_is_alive(released, present, allow_scan, cli, redis):
     released.cli("sync", JOBS_TOML)
     allow_scan()
@@ -173,6 +176,7 @@ def test_nothing_is_migrated_while_an_older_process_is_alive(released, present, 
     assert cli("migrate").stdout == "Nothing to migrate.\n"
 
 
+@each_release
 def test_jobs_toml_and_exports_go_both_ways(released, cli, redis, tmp_path):
     """An export that uses no new field can be synced by the older release, on the way back."""
     released.cli("sync", JOBS_TOML)
