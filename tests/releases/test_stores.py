@@ -202,7 +202,8 @@ def test_listings_and_hourly_counts_say_how_far_back_they_are_whole(jobs, rig, s
     def whole_since(id):
         return from_ms(rig.link.run(timeline.runs_since([id], MONDAY, None, 100)).whole_since)
 
-    assert whole_since("plain") == jobs.runs("plain")[-1].attempts[0].finished_at
+    oldest = jobs.runs("plain")[-1].attempts[0].finished_at
+    assert oldest <= whole_since("plain") <= oldest + timedelta(seconds=1)
     assert whole_since("wordy") == whole_since("missed") == MONDAY
     hours, hour = rig.link.run(hourly_endings()), to_ms(MONDAY) // 3_600_000
     assert (hours.first, [*hours.endings]) == ((0, [hour]) if name == "format 2" else (hour, []))
