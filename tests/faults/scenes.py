@@ -592,10 +592,17 @@ def losing_callers(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
-@scene("migrations/advance")
-def migrating(rig):
-    restore(
-        rig.link.client, json.loads((Path(__file__).parents[1] / "fixtures" / "format-1.json").read_text())
-    )
+def migrate_sample(rig, name):
+    restore(rig.link.client, json.loads((Path(__file__).parents[1] / "fixtures" / name).read_text()))
     rig.set(after("10m"))
     return lambda: rig.link.run(migration.migrate(rig.link))
+
+
+@scene("migrations/advance")
+def migrating_format_1(rig):
+    return migrate_sample(rig, "format-1.json")
+
+
+@scene("migrations/advance")
+def migrating_format_2(rig):
+    return migrate_sample(rig, "format-2.json")

@@ -70,6 +70,19 @@ def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, 
     assert invariants.faults(redis) == []
 
 
+@pytest.mark.parametrize("damage", ["damaged", "[]", "{}"])
+def test_damaged_records_of_an_incident_and_a_process_hide_no_failure(jobs, redis, rig, damage):
+    jobs.enqueue("t", attempts=1)
+    rig.work("failed")
+    redis.hset("jobs:incidents", "task:failed:t", damage)
+    redis.hset("jobs:processes", "p", damage)
+    redis.zadd("jobs:alive", {"p": rig.link.clock() + 60_000})
+    assert [each.schedule for each in jobs.check() if each.kind == "failed"] == ["t"]
+    assert dashboard_client(redis).get("/api/workers").status_code == 200
+    assert jobs.dismiss("t") == 1
+    assert "failed" not in {each.kind for each in jobs.check()}
+
+
 def test_the_search_for_stuck_runs_reaches_every_record(jobs, redis, rig):
     jobs.enqueue_many(["t"] * 1500, backoff="1h")
     while hands := rig.take_many(100):

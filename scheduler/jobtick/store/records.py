@@ -3,6 +3,9 @@
 A field that does not apply is left out, never null or false. Times are in ms, by Redis's clock.
 """
 
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Required, Self, TypedDict
 
@@ -214,6 +217,15 @@ class LanesRecord(TypedDict):
 
 
 class _Tolerant:
+    @classmethod
+    def readable(cls, texts: Iterable[str | None]) -> list[Self]:
+        """Leaves out those that are absent or damaged."""
+        found = []
+        for text in filter(None, texts):
+            with suppress(ValueError, TypeError, AttributeError):
+                found.append(cls.from_record(json.loads(text)))
+        return found
+
     @classmethod
     def from_record(cls, record: dict[str, object]) -> Self:
         """Fields from a later release are passed over."""

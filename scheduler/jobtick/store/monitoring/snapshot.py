@@ -1,11 +1,11 @@
 """One look at the whole system, for health checks, metrics and the dashboard."""
 
-import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, cast, get_args
 
+from jobtick.errors import shown
 from jobtick.model import planner
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.stored import Broken
@@ -102,11 +102,20 @@ class Snapshot:
     duration: Histogram
 
 
+def _incident(key: str, text: str, now: int) -> Incident:
+    """One whose record is damaged is still a problem, and its key says whose."""
+    if found := Incident.readable([text]):
+        return found[0]
+    kind, _, name = key.removeprefix("task:").partition(":")
+    message = f"The record of an open `{kind}` incident{f' of {shown(name)}' * bool(name)} is damaged."
+    return Incident(id=f"{kind}-0-{now}", kind=kind, since=now, schedule=name or None, message=message)
+
+
 def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
     answer = yield Call("monitoring/read_snapshot", present(most=MOST, queue=queue))
     now, stats = answer["now"], _stats(answer)
     processes = sorted(
-        (Process.from_record(json.loads(text)) for text in answer["processes"] if text),
+        Process.readable(answer["processes"]),
         key=lambda process: (process.role, process.name),
     )
     ours: Counter[str] = Counter()
@@ -133,7 +142,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
     if left["overdue"] or left["unticked"]:
         unlisted[AlertKind.OVERDUE] = left["overdue"]
     incidents = sorted(
-        (Incident.from_record(json.loads(text)) for text in answer["incidents"].values()),
+        (_incident(key, text, now) for key, text in answer["incidents"].items()),
         key=lambda each: -each.since,
     )
     dangling: dict[str, list[str]] = {}
@@ -157,7 +166,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         queues=tuple(queues),
         troubles=_troubles(answer),
         unlisted=unlisted,
-        emptied=Incident.from_record(json.loads(answer["emptied"])) if answer["emptied"] else None,
+        emptied=_incident("emptied:", answer["emptied"], now) if answer["emptied"] else None,
         incidents=tuple(incidents),
         incident_count=answer["incident_count"],
         unannounced=answer["unannounced"],

@@ -1,6 +1,5 @@
 """Lists the live processes, with what each runs."""
 
-import json
 from collections import defaultdict
 
 from jobtick.model.on_call import Worker
@@ -21,7 +20,7 @@ def live_workers() -> Operation[list[Worker]]:
             held[each["supervisor"] or each["holder"]].add(each["work"])
         if (cursor := answer["cursor"]) == "0":
             break
-    processes = [Process.from_record(json.loads(text)) for text in answer["processes"] if text]
+    processes = Process.readable(answer["processes"])
     for name in held.keys() - {each.name for each in processes}:
         host, pid = host_and_pid(name)
         processes.append(Process(role="worker", name=name, host=host, pid=pid, patience=0))
