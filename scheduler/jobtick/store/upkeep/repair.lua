@@ -135,8 +135,14 @@ function repair.suspect_run(run, outline)
   remove_from_places(run or NONE, outline)
   remove_from_history(run or NONE, outline)
   if not run then return false end
+  local defined = run.schedule and staging.get('definitions', run.schedule)
+  if run.schedule and not defined and (run.state == 'queued' or run.state == 'retrying') then
+    -- The removal of its schedule could not find it.
+    require('runs/cancelling').end_waiting(run, records.owner(run), 'cancelled', 'the schedule was removed')
+    return true
+  end
   if SHARED.ACTIVE[run.state] then return repair.active_run(run, true) end
-  if owners.find(run) or (run.schedule and staging.get('definitions', run.schedule)) then
+  if defined or owners.find(run) then
     repair.index_ended(run)
   else
     call('ZREM', history.key(run, 'counted', run.state), run.id)
