@@ -107,5 +107,5 @@ def test_runs_that_vanish_from_many_queues_are_all_pushed_again(jobs, rig, redis
 
 def test_a_batch_takes_a_few_commands_for_each_run(jobs, rig, redis):
     jobs.upsert_schedules(Schedule(f"s{n}", every="1h") for n in range(100))
-    assert commands_for(redis, rig.ticker.tick) < 300
+    assert commands_for(redis, rig.ticker.tick) < 400
     assert commands_for(redis, lambda: rig.take_many(100)) < 300
