@@ -49,7 +49,9 @@ def answers(address):
         return False
 
 
-def test_honcho_runs_the_procfile_and_the_compose_health_checks_pass(url, cli, services, processes, tmp_path):
+def test_honcho_runs_the_procfile_and_the_compose_health_checks_pass(
+    url, jobs, cli, services, processes, tmp_path
+):
     (tmp_path / "tasks.py").write_text("import jobtick\n\njobtick.task('greet')(lambda: None)\n")
     # honcho adds 100 to the port for each line of the Procfile before the dashboard's.
     port = free_port()
@@ -59,11 +61,7 @@ def test_honcho_runs_the_procfile_and_the_compose_health_checks_pass(url, cli, s
         cwd=tmp_path,
     )
     assert cli("upsert", "greet", "--every", "1s").returncode == 0
-
-    def states():
-        return [run["state"] for run in json.loads(cli("runs", "greet", "--json").stdout)]
-
-    wait_for(lambda: "succeeded" in states(), "a run to succeed", timeout=60)
+    wait_for(lambda: "succeeded" in [run.state for run in jobs.runs("greet")], "a run to succeed", timeout=60)
     wait_for(lambda: answers(f"http://127.0.0.1:{port}/healthz"), "the dashboard")
     for role in ("ticker", "worker", "watchdog"):
         check = services[role]["healthcheck"]["test"][2:]

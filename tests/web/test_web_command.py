@@ -44,7 +44,9 @@ def test_with_no_token_it_makes_one_and_logs_an_address_that_signs_in(jobs, serv
 
     page = open_page(web.address, http_credentials=None)
     page.wait_for_url(front)
-    page.goto(other.address)  # its cookie must not replace the first one's
+    # After a visit, Chromium might still fetch one server's icon under the other's policy, and report that.
+    page.request.get(other.address)
+    assert len(page.context.cookies()) == 2  # its cookie has not replaced the first one's
     page.goto(front)
     page.get_by_role("link", name="report").click()
     page.get_by_role("button", name="Pause").click()
