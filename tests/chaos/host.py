@@ -14,7 +14,7 @@ ID = "external"
 
 
 def serve(offset, *options):
-    for name in ("schedules/upsert", "runs/claim", "external/attend", "leases/renew"):
+    for name in ("schedules/upsert", "runs/claim", "runs/attend", "runs/renew"):
         script(name)
     print("host started", flush=True)
     schedule = None
