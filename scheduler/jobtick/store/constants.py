@@ -39,8 +39,7 @@ MOST_AUDIT_BYTES = 8 * 1024 * 1024
 
 @cache
 def for_prelude() -> str:
-    """Lua source for the tables SHARED and DEFAULT."""
-    lua_types = {int: "number", str: "string", bool: "boolean"}
+    """Lua source for the tables SHARED and DEFAULT, and for `has_state_types`."""
     defaults = {
         name: field.default
         for name, field in FIELDS.items()
@@ -52,10 +51,6 @@ def for_prelude() -> str:
         "ENDINGS": sorted(
             (each for each in RunState if not each.active), key=lambda each: each is RunState.FAILED
         ),
-        "STATE_TYPES": {
-            name: lua_types.get(get_origin(hint) or hint, "table")
-            for name, hint in get_type_hints(StateRecord).items()
-        },
         "BATCH": BATCH,
         "BATCH_BYTES": BATCH_BYTES,
         "BUCKETS": BUCKETS,
@@ -82,7 +77,17 @@ def for_prelude() -> str:
         "PAUSED": "1000000000000000",
         "FINISHED": "2000000000000000",
     }
-    return f"local SHARED = {_lua(shared)}\nlocal DEFAULT = {_lua(defaults)}\n"
+    return f"local SHARED = {_lua(shared)}\nlocal DEFAULT = {_lua(defaults)}\n{_type_check()}"
+
+
+def _type_check() -> str:
+    """A table of the types would be built on every call."""
+    lua_types = {int: "number", str: "string", bool: "boolean"}
+    checks = (
+        f"(state.{name} == nil or type(state.{name}) == '{lua_types.get(get_origin(hint) or hint, 'table')}')"
+        for name, hint in get_type_hints(StateRecord).items()
+    )
+    return f"local function has_state_types(state) local type = type return {' and '.join(checks)} end\n"
 
 
 def as_module(name: str) -> str | None:

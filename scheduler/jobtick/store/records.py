@@ -75,7 +75,7 @@ class StateRecord(TypedDict, total=False):
     spare: SlotRecord  # the next slot but for `limit`, in case a counted run is missed after all
     count: int  # runs that count towards `limit`
     users: int  # runs on record that were made from this revision
-    last: str  # the state of the run that changed last
+    last: str  # the state of the run that changed last. A schedule's stays `queued` while that run runs
     last_at: int  # that run's slot
     # The run that ended last succeeded or raised `Skip`, as `forget_after` requires. To save room, `last` stands in for
     # this while there is a next slot.

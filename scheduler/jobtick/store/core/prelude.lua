@@ -1,5 +1,5 @@
--- Opens every script, and holds the only names that all modules share. loader.py adds `require`, and the tables
--- SHARED and DEFAULT from constants.py. records.py explains each record.
+-- Opens every script, and holds the only names that all modules share. loader.py adds `require`, and from
+-- constants.py the tables SHARED and DEFAULT and `has_state_types`. records.py explains each record.
 -- KEYS: the key of `meta`, and in a cluster one more (see connection/keys.py). All others start as that one does.
 -- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; the field of the sender's
 -- receipt and the request's number (see transaction.lua); RQ's key prefix; then raw texts.

@@ -8,11 +8,8 @@ local records = { loaded = { run = runs, schedule = schedules, task = tasks }, d
 
 -- A record that would make a script fail halfway counts as absent.
 local function load_owner(loaded, hash, kind, name)
-  local owner, types, type = parse(staging.get(hash, name)), SHARED.STATE_TYPES, type
-  for field, value in next, owner or NONE do
-    if type(value) ~= types[field] and types[field] then owner = nil end
-  end
-  if owner and owner.rev and owner.created then owner[kind] = name else owner = false end
+  local owner = parse(staging.get(hash, name))
+  if owner and owner.rev and owner.created and has_state_types(owner) then owner[kind] = name else owner = false end
   loaded[name] = owner
 end
 
@@ -78,16 +75,6 @@ end
 
 function records.delete_run(run)
   runs[run.id], changed_runs[run.id], records.deleted[run.id] = false, false, run
-end
-
--- Reads a batch's runs ahead, and their schedules' states. Answers those schedules' ids.
-function records.prefetch(ids)
-  if not ids[2] then return NONE end
-  staging.prefetch('runs', ids)
-  local owners = {}
-  for _, id in ipairs(ids) do owners[#owners + 1] = (records.run(id) or NONE).schedule end
-  staging.prefetch('states', owners)
-  return owners
 end
 
 function records.stage()

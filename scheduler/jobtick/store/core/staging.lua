@@ -1,7 +1,7 @@
 -- How a script writes. Records are fields of hashes, which are named without the prefix. `set` stages a change to one,
 -- so that a script which fails has made none. Indexes are written at once, with `call` or `write`.
-local staging = { changes = {}, before = {}, after = {}, undo = {}, gathered = {} }
-local changes, gathered, known, redis_call = staging.changes, staging.gathered, {}, call
+local staging = { changes = {}, before = {}, after = {}, undo = {}, gathered = {}, known = {} }
+local changes, gathered, known, redis_call = staging.changes, staging.gathered, staging.known, call
 
 -- Sets a field, or deletes it if the text is false.
 function staging.set(hash, field, text)
@@ -15,14 +15,6 @@ function staging.get(hash, field)
   if text == nil then text = known[hash] and known[hash][field] end
   if text == nil then return call('HGET', P .. hash, field) end
   return text
-end
-
--- Reads many fields with one command, for `get` to give out.
-function staging.prefetch(hash, fields)
-  if not fields[2] then return end
-  local found, texts = known[hash] or {}, call('HMGET', P .. hash, unpack(fields))
-  for index = 1, #fields do found[fields[index]] = texts[index] end
-  known[hash] = found
 end
 
 function staging.send(key)

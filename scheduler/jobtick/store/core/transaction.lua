@@ -34,7 +34,7 @@ local function write_records()
   for _, words in ipairs(deletions) do redis_call(unpack(words)) end
 end
 
-local function commit(reply)
+local function commit(reply, repeatable)
   for _, step in ipairs(staging.before) do
     staging.before[step] = nil
     step()
@@ -42,7 +42,7 @@ local function commit(reply)
   staging.send_all()
   records.stage()
   local text = answer(reply)
-  if next(staging.changes) or staging.after[1] or staging.undo[1] then
+  if not repeatable and (next(staging.changes) or staging.after[1] or staging.undo[1]) then
     if not receipt then require('core/receipts').drop_old() end
     staging.set('meta', ARGV[4], ARGV[5] .. ' ' .. now .. ' ' .. text)
   end
@@ -72,7 +72,7 @@ local function locate(fault)
   return text
 end
 
--- `change` answers the reply.
+-- `change` answers the reply, and true if it needs no receipt because it would give the same one again.
 return function(change)
   if receipt then
     local number, start = string.match(receipt, '^(%d+) %d+ ()')

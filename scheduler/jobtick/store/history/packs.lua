@@ -76,6 +76,7 @@ function packs.add(run, owner, count, age)
   if line then
     table.insert(lines, 1, line)
     if run.logged then staging.set('logs', run.id .. ':1', false) end
+    run.packed = true
     records.delete_run(run)
     staging.write('ZADD', P .. 'packed', now, run.schedule)
   elseif not lines[1] then

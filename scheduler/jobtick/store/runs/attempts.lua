@@ -21,7 +21,10 @@ function attempts.start(run, holder, lane, lease)
   if not run.tries then
     run.tries, run.lateness = {}, now - (run.due or run.slot)
     stats.observe('lateness', run.lateness)
-    if run.lateness > SHARED.LATE or owner.open then require('monitoring/durations').judge_start(run, owner, holder) end
+    if run.lateness > SHARED.LATE or owner.open then
+      require('monitoring/durations').judge_start(run, owner, holder)
+      records.save_owner(owner)
+    end
   end
   run.state, run.reason, run.expires, run.progress = 'running', nil, nil, nil
   run.lease, run.lane = lease ~= SHARED.LEASE and lease or nil, lane > 0 and lane or nil
@@ -30,7 +33,8 @@ function attempts.start(run, holder, lane, lease)
   if job then call('HSET', job, 'status', 'started') end
   leases.fill(holder, lane, run.id)
   records.save_run(run)
-  activity.note_latest(run, owner)
+  -- A schedule's state that names this run as queued is not written again. See schedules/scripts/read.lua.
+  if run.task or owner.last ~= 'queued' or owner.last_at ~= run.slot then activity.note_latest(run, owner) end
   return true
 end
 

@@ -9,6 +9,7 @@ local function lane_name(holder, lane)
   suffixes[lane] = suffixes[lane] or string.format('/%d', lane)
   return holder .. suffixes[lane]
 end
+leases.lane_name = lane_name
 
 function leases.extend(holder, length)
   call('ZADD', P .. 'leases', now + length, holder)
@@ -21,13 +22,6 @@ end
 -- `work` is a run's id, or the queue and id of a plain RQ job with a space between them. False frees the lane.
 function leases.fill(holder, lane, work)
   staging.set('held', lane_name(holder, lane), work)
-end
-
--- Reads a batch's lanes ahead.
-function leases.prefetch(holder, lanes)
-  local names = {}
-  for index, lane in ipairs(lanes) do names[index] = lane_name(holder, lane) end
-  staging.prefetch('held', names)
 end
 
 -- Answers what a lane holds; then the run, if that is still its attempt, or else the queue and id of a plain RQ job.

@@ -49,7 +49,7 @@ function orphans.abandon(holder, outcome, most)
   for first = 0, count - 1, 1000 do
     local lanes = {}
     for lane = first, math.min(first + 1000, count) - 1 do lanes[#lanes + 1] = lane end
-    leases.prefetch(holder, lanes)
+    require('core/prefetch').lanes(holder, lanes)
     for _, lane in ipairs(lanes) do
       local work, run, queue, job = leases.work_in(holder, lane)
       if work then

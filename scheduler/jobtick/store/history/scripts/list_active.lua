@@ -2,7 +2,7 @@
 -- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, and a `tag`;
 --          `due_by`, to leave out runs that are delayed beyond that
 -- Answers: ids, and a `cursor` if there may be more
-local staging, records = require('core/staging'), require('core/records')
+local records = require('core/records')
 
 local STEP = 300
 local reply, cursor, named = { ids = {} }, request.cursor, {}
@@ -14,7 +14,7 @@ local function is_wanted(of)
 end
 
 local function add(ids)
-  staging.prefetch('runs', ids)
+  require('core/prefetch').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     if run and run.state == request.state and is_wanted(run) then table.insert(reply.ids, id) end

@@ -14,6 +14,9 @@ local MOST_STEPS = 2 * SHARED.BATCH
 local holder, reply = request.holder, { ended = {}, taken = {} }
 local taken, in_use, steps, bytes, needs_lease = reply.taken, {}, 0, 0, false
 
+-- With one lane, the records themselves can tell again what a success and the next attempt were answered.
+local repeatable = not request.lanes
+
 local function report(each)
   local run = each.result ~= 'succeeded' and select(2, leases.work_in(holder, each.lane))
   local hooks = run and require('runs/results').describe(run) -- its end may delete its definition
@@ -26,6 +29,8 @@ local function report(each)
     ended.state, hooks = again and known.state or 'stale', again and not run and require('runs/results').describe(known)
   end
   if ended.state == 'failed' and hooks then ended.notice, in_use[each.lane] = hooks, true end
+  local deleted = records.deleted[each.run or '']
+  repeatable = repeatable and ended.state == 'succeeded' and (not deleted or deleted.packed)
   return ended
 end
 
@@ -131,11 +136,7 @@ end
 local function fill_lanes()
   local notices, queues = all_queues(request.notices and not request.isolated), all_queues(not request.isolated)
   local isolated = all_queues(request.isolated or (request.notices and not request.lanes))
-  if request.free[2] and queues[1] then
-    local ids = call('LRANGE', jobs.queue_key(request.queues[1]), 0, #request.free - 1)
-    for index, job in ipairs(ids) do ids[index] = jobs.run_id(job) end
-    staging.prefetch('definitions', records.prefetch(ids))
-  end
+  if request.free[2] and queues[1] then require('core/prefetch').queue(request.queues[1], #request.free) end
   for _, lane in ipairs(request.free) do
     if bytes > SHARED.BATCH_BYTES then return true end
     if not (in_use[lane] or take_with(take_notice, lane, notices) or take_with(take_isolated, lane, isolated)
@@ -146,18 +147,10 @@ local function fill_lanes()
   return steps >= MOST_STEPS or nil
 end
 
-local function read_ahead()
-  local lanes, ids, reported = {}, {}, {}
-  for index, each in ipairs(request.reports) do lanes[index], ids[#ids + 1], reported[each.lane] = each.lane, each.run, true end
-  for _, lane in ipairs(request.free) do lanes[#lanes + 1] = not reported[lane] and lane or nil end
-  leases.prefetch(holder, lanes)
-  records.prefetch(ids)
-end
-
 return require('core/transaction')(function()
   if ARGV[7] then require('runs/output').look_for_room(#request.reports) end
   staging.go_on_when_full()
-  if request.lanes then read_ahead() end
+  if request.lanes then require('core/prefetch').exchange(holder, request.reports, request.free) end
   for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
   move_limits()
 
@@ -181,5 +174,5 @@ return require('core/transaction')(function()
     reply.backlog = 0
     for _, queue in ipairs(request.queues) do reply.backlog = reply.backlog + call('LLEN', jobs.queue_key(queue)) end
   end
-  return reply
+  return reply, repeatable and not staging.undo[1]
 end)

@@ -48,7 +48,7 @@ return require('core/transaction')(function()
   for _, plan in ipairs(request.plans) do
     for _, id in ipairs(plan.ids) do ids[#ids + 1] = id end
   end
-  staging.prefetch('states', ids)
+  require('core/prefetch').fields('states', ids)
 
   local current, plans, first_ids, watch = {}, {}, {}, {}
   for _, plan in ipairs(request.plans) do
@@ -65,7 +65,7 @@ return require('core/transaction')(function()
     end
   end
   if watch[1] then call('ZADD', P .. 'watched', 'NX', unpack(watch)) end
-  staging.prefetch('runs', first_ids)
+  require('core/prefetch').fields('runs', first_ids)
 
   local any_broken = call('EXISTS', P .. 'broken') == 1
   for place, state in ipairs(current) do

@@ -38,7 +38,7 @@ return require('core/transaction')(function()
 
   for index, new in ipairs(request.schedules) do ids[index] = new.id end
   local definitions = call('HMGET', P .. 'definitions', unpack(ids))
-  staging.prefetch('states', ids)
+  if ids[2] then require('core/prefetch').fields('states', ids) end
 
   for index, new in ipairs(request.schedules) do
     local definition = definitions[index]
@@ -51,7 +51,7 @@ return require('core/transaction')(function()
     elseif not timely then
       results[index] = { status = 'clock' }
     else
-      if not first_revision then staging.prefetch('followers', ids) end
+      if ids[2] and not first_revision then require('core/prefetch').fields('followers', ids) end
       first_revision = first_revision or require('schedules/definitions').new_revision(#ids)
       create(new, first_revision + index - 1, definition)
       results[index] = created

@@ -1,0 +1,45 @@
+-- Reads ahead for a batch: many fields with one command, which `staging.get` then gives out.
+local staging, records = require('core/staging'), require('core/records')
+local prefetch = {}
+
+function prefetch.fields(hash, fields)
+  if not fields[2] then return end
+  local found, texts = staging.known[hash] or {}, call('HMGET', P .. hash, unpack(fields))
+  for index = 1, #fields do found[fields[index]] = texts[index] end
+  staging.known[hash] = found
+end
+
+-- Runs, and their schedules' states. Answers those schedules' ids.
+function prefetch.runs(ids)
+  if not ids[2] then return NONE end
+  prefetch.fields('runs', ids)
+  local schedules = {}
+  for _, id in ipairs(ids) do schedules[#schedules + 1] = (records.run(id) or NONE).schedule end
+  prefetch.fields('states', schedules)
+  return schedules
+end
+
+function prefetch.lanes(holder, lanes)
+  local names, lane_name = {}, require('runs/leases').lane_name
+  for index, lane in ipairs(lanes) do names[index] = lane_name(holder, lane) end
+  prefetch.fields('held', names)
+end
+
+-- The runs at the head of an RQ queue, with their definitions.
+function prefetch.queue(queue, count)
+  local jobs = require('queue/jobs')
+  local ids = call('LRANGE', jobs.queue_key(queue), 0, count - 1)
+  for index, job in ipairs(ids) do ids[index] = jobs.run_id(job) end
+  prefetch.fields('definitions', prefetch.runs(ids))
+end
+
+-- What a holder's reports and free lanes concern.
+function prefetch.exchange(holder, reports, free)
+  local lanes, ids, reported = {}, {}, {}
+  for index, each in ipairs(reports) do lanes[index], ids[#ids + 1], reported[each.lane] = each.lane, each.run, true end
+  for _, lane in ipairs(free) do lanes[#lanes + 1] = not reported[lane] and lane or nil end
+  prefetch.lanes(holder, lanes)
+  prefetch.runs(ids)
+end
+
+return prefetch
