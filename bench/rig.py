@@ -15,7 +15,7 @@ from redis import Redis
 
 from bench import procfs
 from jobtick.runtime.embedded import EmbeddedServer
-from jobtick.store.loader import script, script_names
+from jobtick.store.loader import file_of, script_names
 
 APPS = Path(__file__).parent / "apps"
 Command = Sequence[str | Path]
@@ -140,7 +140,7 @@ class Rig:
             return 0, "none over 1 ms"
         worst = max(entries, key=lambda entry: entry["duration"])
         command = worst["command"]
-        scripts = (name for name in script_names() if script(name).digest in command)
+        scripts = (name for name in script_names() if file_of(name) in command)
         return worst["duration"] / 1000, next(scripts, command.split()[0].decode().upper())
 
     def _used_bytes(self) -> int:

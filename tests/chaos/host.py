@@ -7,15 +7,14 @@ from contextlib import suppress
 
 from jobtick import Scheduler, StoreError
 from jobtick.cli import main as jobtick
-from jobtick.store.loader import script
+from jobtick.store.loader import bundle
 from jobtick_workers.external import caller  # noqa: F401 - loaded once, so that a call costs only a fork
 
 ID = "external"
 
 
 def serve(offset, *options):
-    for name in ("schedules/upsert", "runs/claim", "runs/attend", "runs/renew"):
-        script(name)
+    bundle()
     print("host started", flush=True)
     schedule = None
     while schedule is None:

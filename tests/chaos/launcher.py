@@ -37,11 +37,11 @@ def break_compare_and_set():
     """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
     from jobtick.store import loader
 
-    sound = loader.source_of
-    if COMPARISON not in sound("schedules/scripts/apply_plans"):
+    texts, name = loader.sources(), "schedules/scripts/apply_plans"
+    if COMPARISON not in texts[name]:
         sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
-    loader.script.cache_clear()
-    loader.source_of = lambda module: sound(module).replace(COMPARISON, "")
+    texts[name] = texts[name].replace(COMPARISON, "")
+    loader.bundle.cache_clear()
 
 
 def host_a_runner(lease):

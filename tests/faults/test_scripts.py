@@ -17,7 +17,7 @@ from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
 from jobtick.store.connection import link
-from jobtick.store.loader import script, script_names, source_of
+from jobtick.store.loader import bundle, file_of, has_receipts, script_names, sources
 from jobtick.store.migrations import migration
 from support import invariants
 from support.rig import Rig
@@ -30,8 +30,8 @@ def test_every_script_that_writes_has_a_scene(redis):
     writes = {name.upper() for name, command in redis.command().items() if "write" in command["flags"]}
     writers = {"upkeep/leave"}
     for name in script_names():
-        words = re.findall("'([A-Z]+)'", source_of(name.replace("/", "/scripts/")))
-        if script(name).has_receipts or writes & set(words):
+        words = re.findall("'([A-Z]+)'", sources()[file_of(name).decode()])
+        if has_receipts(name) or writes & set(words):
             writers.add(name)
     assert writers == {name for name, _ in SCENES.values()}
 
@@ -54,7 +54,7 @@ def test_every_module_is_required_and_every_function_that_is_called_exists():
     missing = [
         (module, name)
         for module, name in used
-        if not re.search(rf"function \w+\.{name}\(|\b{name}\W*=|\.{name},", source_of(module))
+        if not re.search(rf"function \w+\.{name}\(|\b{name}\W*=|\.{name},", sources()[module])
     ]
     assert len(used) > 150 and missing == []
 
@@ -109,7 +109,7 @@ def test_a_script_whose_reply_is_lost_gives_the_same_answer_and_leaves_the_same_
     answer, stored = step(), data(url)
     assert stored != before
     go_back()
-    proxy.drop_reply(script(SCENES[name][0]).digest)
+    proxy.drop_reply(b"\r\n%b\r\n" % file_of(SCENES[name][0]))
     assert step() == answer
     assert data(url) == stored
     assert proxy.replies_dropped == 1
@@ -117,16 +117,16 @@ def test_a_script_whose_reply_is_lost_gives_the_same_answer_and_leaves_the_same_
 
 # The command that fails is given a wrong key, so the error is Redis's own. `jobs:fuse` counts down to it.
 FUSE = b"""local call = function(command, ...)
-  if redis.call('DECR', 'jobs:fuse') == 0 then return redis.call('INCR', 'jobs:fuse', command) end
+  if ARGV[7] == '%b' and redis.call('DECR', 'jobs:fuse') == 0 then return redis.call('INCR', 'jobs:fuse', command) end
   return redis.call(command, ...)
 end local encode, decode = cjson.encode, cjson.decode"""
 PLAIN = b"local call, encode, decode = redis.call, cjson.encode, cjson.decode"
 
 
-def fused(name):
-    assert PLAIN in script(name).source
-    source = script(name).source.replace(PLAIN, FUSE.replace(b"\n", b" "))
-    return replace(script(name), source=source, digest=sha1(source).hexdigest().encode())
+def fused(script):
+    assert PLAIN in bundle().source
+    source = bundle().source.replace(PLAIN, FUSE.replace(b"\n", b" ") % file_of(script))
+    return replace(bundle(), source=source, digest=sha1(source).hexdigest().encode())
 
 
 def drain(rig):
@@ -153,12 +153,12 @@ def drain(rig):
 @pytest.mark.parametrize("name", SCENES)
 def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redis, monkeypatch, name, again):
     rig, step, go_back = stage(name)
-    target, faulty = SCENES[name][0], fused(SCENES[name][0])
+    faulty = fused(SCENES[name][0])
     for number in itertools.count(1):
         go_back()
         redis.set("jobs:fuse", number)
         with monkeypatch.context() as patch, suppress(StoreError):
-            patch.setattr(link, "script", lambda each: faulty if each == target else script(each))
+            patch.setattr(link, "bundle", lambda: faulty)
             step()
         if int(redis.get("jobs:fuse")) > 0:
             break

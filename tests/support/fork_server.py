@@ -46,10 +46,9 @@ def load():
     gc.disable()
     for name in LOADED:
         importlib.import_module(name)
-    from jobtick.store.loader import script, script_names
+    from jobtick.store.loader import bundle
 
-    for name in script_names():
-        script(name)
+    bundle()
     gc.freeze()  # or each fork's collections would copy all of this memory
     gc.enable()
 

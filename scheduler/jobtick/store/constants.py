@@ -90,10 +90,8 @@ def _type_check() -> str:
     return f"local function has_state_types(state) local type = type return {' and '.join(checks)} end\n"
 
 
-def as_module(name: str) -> str | None:
+def alert_kinds() -> str:
     """Lua source for the one module that has no file."""
-    if name != "alert_kinds":
-        return None
     kinds = {
         "OF_RUNS": [kind for kind in AlertKind if kind.source is Source.RUN],
         "FAILING": {kind: True for kind in AlertKind if kind.fails},

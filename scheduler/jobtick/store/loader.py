@@ -1,7 +1,10 @@
-"""Puts a script together: the prelude, each module that it can `require`, and its own file, all as they are written.
+"""Pastes all the Lua files, as they are written, into the one text that Redis is sent. An argument names the script.
 
-Redis builds a script's functions anew on every call. So a module's source runs only when it is first required, and the
+Redis builds a text's functions anew on every call. So a file's source runs only when it is first required, and the
 path of a success requires little. A module that only some calls need is required where it is used.
+
+Redis also collects garbage every 50 calls, over all the code that it holds. A text for each script, with its own copy
+of the modules, would cost a lone run a quarter more.
 """
 
 import re
@@ -9,34 +12,36 @@ from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
+from itertools import groupby
 
 from jobtick.store import constants
 
-_REQUIRE = re.compile(r"\brequire\('([\w/]+)'\)")
+_PRELUDE = "core/prelude"
 _PLACE = re.compile(r"@?user_script: ?(\d+)")
 
-_BEFORE_MODULES = """\
+# A file is found by the length of its name first, which takes a fifth of the comparisons.
+_BEFORE_FILES = """\
 local loaded, require = {}, nil
-local function load_module(name)
-if not name then
+local function run_file(name)
+local size = #name
 """
-_AFTER_MODULES = """\
-end
+_AFTER_FILES = """\
+error('no file ' .. name)
 end
 require = function(name)
-  local module = loaded[name] or load_module(name)
+  local module = loaded[name] or run_file(name)
   loaded[name] = module
   return module
 end
+return run_file(ARGV[7])
 """
 
 
 @dataclass(frozen=True)
-class Script:
+class Bundle:
     source: bytes
     digest: bytes
     parts: tuple[tuple[str | None, int], ...]  # each file that the source has, and how many lines that takes
-    has_receipts: bool  # see core/transaction.lua
 
     def with_places(self, error: str) -> str:
         """One of Redis's errors, with each line of the source that it names turned into a file and line."""
@@ -45,43 +50,50 @@ class Script:
     def _place(self, line: int) -> str:
         for file, size in self.parts:
             if line <= size:
-                return f"{file}:{line}" if file else "loader.py"
+                return f"{file}.lua:{line}" if file else "loader.py"
             line -= size
         return "loader.py"
 
 
 @cache
-def script(name: str) -> Script:
-    """`runs/enqueue` is runs/scripts/enqueue.lua."""
-    own = name.replace("/", "/scripts/")
-    modules = [own]
-    for module in modules:
-        modules += (each for each in _required_by(module) if each not in modules)
+def bundle() -> Bundle:
+    texts = sources().copy()
     parts: list[tuple[str | None, str]] = [(None, constants.for_prelude())]
-    parts += [("core/prelude.lua", source_of("core/prelude")), (None, _BEFORE_MODULES)]
-    for module in modules[1:]:
-        parts += [(None, f"elseif name == '{module}' then\n"), (f"{module}.lua", source_of(module))]
-    parts += [(None, _AFTER_MODULES), (f"{own}.lua", source_of(own))]
+    parts += [(_PRELUDE, texts.pop(_PRELUDE)), (None, _BEFORE_FILES)]
+    for size, names in groupby(sorted(sorted(texts), key=len), len):
+        parts.append((None, f"if size == {size} then\n"))
+        for name in names:
+            parts += [(None, f"if name == '{name}' then\n"), (name, texts[name]), (None, "end\n")]
+        parts.append((None, "end\n"))
+    parts.append((None, _AFTER_FILES))
     source = "".join(text for _, text in parts).encode()
     digest = sha1(source, usedforsecurity=False).hexdigest().encode()
-    sizes = tuple((file, text.count("\n")) for file, text in parts)
-    return Script(source, digest, sizes, "core/transaction" in modules)
+    return Bundle(source, digest, tuple((file, text.count("\n")) for file, text in parts))
 
 
 @cache
-def source_of(module: str) -> str:
-    return constants.as_module(module) or (files(__package__) / f"{module}.lua").read_text("utf-8")
+def sources() -> dict[str, str]:
+    """Each file's text, by its path with no ending."""
+    texts, folders = {"alert_kinds": constants.alert_kinds()}, [("", files(__package__))]
+    for path, folder in folders:
+        for each in folder.iterdir():
+            if each.name.endswith(".lua"):
+                texts[path + each.name.removesuffix(".lua")] = each.read_text("utf-8")
+            elif "." not in each.name and each.name != "__pycache__" and each.is_dir():
+                folders.append((f"{path}{each.name}/", each))
+    return texts
 
 
 @cache
-def _required_by(module: str) -> list[str]:
-    return _REQUIRE.findall(source_of(module))
+def file_of(script: str) -> bytes:
+    """`runs/enqueue` is runs/scripts/enqueue.lua."""
+    return script.replace("/", "/scripts/").encode()
+
+
+@cache
+def has_receipts(script: str) -> bool:
+    return "require('core/transaction')" in sources()[file_of(script).decode()]
 
 
 def script_names() -> list[str]:
-    folders = (each for each in files(__package__).iterdir() if (each / "scripts").is_dir())
-    return sorted(
-        f"{each.name}/{file.name.removesuffix('.lua')}"
-        for each in folders
-        for file in (each / "scripts").iterdir()
-    )
+    return sorted(name.replace("/scripts/", "/") for name in sources() if "/scripts/" in name)

@@ -14,7 +14,7 @@ from jobtick.store.connection.address import Server, pools_of, reach
 from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.loops import PerLoop, close_with_loop
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.loader import script
+from jobtick.store.loader import bundle
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ class AsyncLink(Session):
     async def _ask(self, connection: Any, request: Call | Block, arguments: tuple[bytes, ...]) -> Any:
         if isinstance(request, Block):
             return await _exchange(connection, self._blocking_command(request, connection))
-        code = script(request.script)
+        code = bundle()
         try:
             return self._answer(
                 await _exchange(connection, (b"EVALSHA", code.digest, *arguments), request.meanwhile)

@@ -7,7 +7,7 @@ from redis import exceptions
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.store.connection.address import ESCAPING
 from jobtick.store.constants import FORMAT
-from jobtick.store.loader import script
+from jobtick.store.loader import bundle
 from jobtick.store.scripts import Call
 
 FAILURES = (exceptions.RedisError, OSError)
@@ -96,7 +96,7 @@ def explain(error: Exception, request: object, address: str, prefix: str) -> Sto
         return UnavailableError(f"Cannot reach Redis at {address}: {text}")
     passing = exceptions.ReadOnlyError | exceptions.OutOfMemoryError
     if isinstance(request, Call):
-        text = script(request.script).with_places(re.sub(r"(script: |f_)[0-9a-f]{40},? ?", "", text))
+        text = bundle().with_places(re.sub(r"(script: |f_)[0-9a-f]{40},? ?", "", text))
     if isinstance(error, passing) or redirection(error) or _PASSING.search(text):
         return UnavailableError(f"Redis at {address} is not taking the request now: {text}")
     return StoreError(f"Redis at {address} refused the request: {text}")

@@ -11,7 +11,7 @@ from hiredis import pack_command
 from jobtick.errors import StoreError
 from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
-from jobtick.store.loader import script
+from jobtick.store.loader import bundle
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class Link(Session):
     def _ask(self, connection: Any, request: Call | Block, arguments: tuple[bytes, ...]) -> Any:
         if isinstance(request, Block):
             return _exchange(connection, self._blocking_command(request, connection))
-        code = script(request.script)
+        code = bundle()
         try:
             return self._answer(
                 _exchange(connection, (b"EVALSHA", code.digest, *arguments), request.meanwhile)

@@ -16,7 +16,7 @@ from jobtick.runtime.surroundings import surroundings
 from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
 from jobtick.store.connection.explaining import explain, is_refused_login, redirection
 from jobtick.store.connection.keys import Keys, keys_for
-from jobtick.store.loader import script
+from jobtick.store.loader import file_of, has_receipts
 from jobtick.store.scripts import Block, Call, Sleep
 
 OLDEST_SERVER = (6, 2)
@@ -95,9 +95,9 @@ class Session:
         return int(time.monotonic() * 1000 + self._offset)
 
     def _arguments(self, call: Call, connection: Any) -> tuple[bytes, ...]:
-        """All that follows the script. The same are sent again after a lost reply, which tells the script so."""
+        """All that follows the digest. The same are sent again after a lost reply, which tells the script so."""
         receipt = b""
-        if script(call.script).has_receipts:
+        if has_receipts(call.script):
             # A pool makes new connections after a fork, so no two senders share a name.
             receipt = vars(connection).get("jobtick_receipt", b"")
             if not receipt:
@@ -106,7 +106,8 @@ class Session:
         texts = [text.encode(errors="replace") for text in call.texts]
         request = _encode(call.request)
         keys, number = self.keys, b"%d" % next(_request_numbers)
-        return *keys.declared, self.prefix.encode(), fixed, request, receipt, number, keys.rq.encode(), *texts
+        prefix, rq, file = self.prefix.encode(), keys.rq.encode(), file_of(call.script)
+        return *keys.declared, prefix, fixed, request, receipt, number, rq, file, *texts
 
     def _disown(self, connection: Any) -> None:
         """A request that may be sent again on another connection takes this one's receipt with it."""

@@ -2,7 +2,7 @@
 -- constants.py the tables SHARED and DEFAULT and `has_state_types`. records.py explains each record.
 -- KEYS: the key of `meta`, and in a cluster one more (see connection/keys.py). All others start as that one does.
 -- ARGV: key prefix; the time in ms, or '' for the server's clock; the request as JSON; the field of the sender's
--- receipt and the request's number (see transaction.lua); RQ's key prefix; then raw texts.
+-- receipt and the request's number (see transaction.lua); RQ's key prefix; the script's file; then raw texts.
 -- A script answers with one JSON text.
 local call, encode, decode = redis.call, cjson.encode, cjson.decode
 local prefix, request = ARGV[1], decode(ARGV[3])
@@ -36,7 +36,7 @@ end
 
 -- A text that came beside the request, by its place from 1.
 local function raw_text(place)
-  return place and ARGV[6 + place]
+  return place and ARGV[7 + place]
 end
 
 local function answer(reply)

@@ -7,7 +7,7 @@ local output = { no_room = false }
 -- more than it adds, so Redis is asked only if there is much.
 function output.look_for_room(attempts)
   local size = 0
-  for place = 7, #ARGV do size = size + #ARGV[place] end
+  for place = 8, #ARGV do size = size + #ARGV[place] end
   local much = size > SHARED.MOST_PACKED_OUTPUT * attempts or #ARGV[3] > 2000 * attempts
   output.no_room = much and string.find(require('core/commands').refusal_to_write() or '', 'OOM', 1, true) ~= nil
 end

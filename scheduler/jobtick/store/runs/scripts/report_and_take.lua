@@ -148,7 +148,7 @@ local function fill_lanes()
 end
 
 return require('core/transaction')(function()
-  if ARGV[7] then require('runs/output').look_for_room(#request.reports) end
+  if raw_text(1) then require('runs/output').look_for_room(#request.reports) end
   staging.go_on_when_full()
   if request.lanes then require('core/prefetch').exchange(holder, request.reports, request.free) end
   for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
