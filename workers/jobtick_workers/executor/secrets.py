@@ -11,13 +11,15 @@ from jobtick.runtime.masking import known
 
 def given_to(definition: Work, function: Callable[..., Any] | None = None) -> Iterator[str]:
     """Call it before the task starts, since a task may change its arguments."""
-    if definition.command or definition.ping_url:
+    given = vars(definition)  # its attributes would be copies
+    args, kwargs = given.get("args"), given.get("kwargs", {})
+    if given.get("command") or definition.ping_url:
         yield from secrets_of(
             {name: getattr(definition, name) for name in ("command", "stdin", "env", "ping_url")}
         )
-    if kwargs := definition.kwargs:
+    if kwargs:
         yield from known.in_data(kwargs)
-    if args := definition.args:
+    if args:
         yield from known.in_data(args)
         if function and definition.task:
             parameters.note(definition.task, function)
