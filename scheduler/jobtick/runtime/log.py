@@ -196,7 +196,9 @@ def _stamp(ms: int) -> str:
 
 def _message(event: str, fields: Mapping[str, object]) -> str:
     for name, value in fields.items():
-        if value is not None:
+        if type(value) is int or type(value) is float:
+            event = f"{event} {name}={value}"
+        elif value is not None:
             text = str(value)
             if not text or " " in text or '"' in text or "=" in text or not text.isprintable():
                 text = _quoted(text)

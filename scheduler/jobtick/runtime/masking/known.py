@@ -31,7 +31,9 @@ def in_data(value: Any, name: str = "") -> Iterator[str]:
     """What stands under a secret's name in a JSON value, at any depth, and the passwords in its URLs."""
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from in_data(each, name if name and names.is_secret_name(name) else str(key))
+            inner = name if name and names.is_secret_name(name) else str(key)
+            if type(each) is not int or names.is_secret_name(inner):
+                yield from in_data(each, inner)
     elif isinstance(value, list | tuple):
         if names.are_pairs(value):
             yield from (secret for key, each in value if type(each) is str for secret in in_data(each, key))

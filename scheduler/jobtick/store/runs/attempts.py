@@ -223,16 +223,18 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
     if "notice" in work:
         return _notice(work["lane"], work["notice"])
     definition, damage = _definition(work["name"], work["definition"])
-    run = CurrentRun(
+    slot = from_ms(work["slot"])
+    run = CurrentRun.__new__(CurrentRun)  # a frozen class's `__init__` takes four times as long
+    vars(run).update(
         id=work["run"],
         schedule_id=definition.id,
-        scheduled_for=from_ms(work["slot"]),
+        scheduled_for=slot,
         attempt=work["attempt"],
         lateness=timedelta(0, 0, 0, now - work.get("released", work["slot"])),
         last_success=definitions.time_or_none(work.get("last_success")),
         task=definition.task,
+        nominal=from_ms(work["nominal"]) if "nominal" in work else slot,
         _last_result=partial(_last_result, definition, work.get("last_result")),
-        nominal=from_ms(work.get("nominal", work["slot"])),
         _upstream=partial(_upstream, work["upstream"]) if "upstream" in work else dict,
     )
     return Assignment(work["lane"], run, definition, damage, work.get("crowd"), work.get("trace"))

@@ -16,11 +16,14 @@ local taken, in_use, steps, bytes, needs_lease = reply.taken, {}, 0, 0, false
 
 -- With one lane, the records themselves can tell again what a success and the next attempt were answered.
 local repeatable = not request.lanes
+-- A lane that had work has a lease, which its supervisor renews.
+local has_lease = false
 
 local function report(each)
   local run = each.result ~= 'succeeded' and select(2, leases.work_in(holder, each.lane))
   local hooks = run and require('runs/results').describe(run) -- its end may delete its definition
   local ended = attempts.take_report(holder, each, attempts.finish, each.job and require('queue/rq').reject)
+  has_lease = ended.state ~= 'stale' and not request.lanes
   if ended.state == 'stale' then
     -- The holder may have sent this report before, and not had the answer.
     local known = require('history/history').find(each.run)
@@ -58,6 +61,7 @@ local function give_run(lane, run)
       if not take_notice(lane, policy(run).queue or prefix, true) then break end
     end
   end
+  if policy(run).lock then has_lease = false end -- the time for which it may be out of touch counts from now
   taken[#taken + 1], in_use[lane], needs_lease, bytes = work, true, true, bytes + #definition
 end
 
@@ -165,7 +169,7 @@ return require('core/transaction')(function()
   end
 
   if needs_lease then
-    leases.extend(holder, request.lease)
+    if not has_lease then leases.extend(holder, request.lease) end
     if request.lanes then staging.set('lanes', holder, encode({ count = request.lanes, lease = request.lease })) end
   elseif not request.lanes and request.reports[1] and not leases.work_in(holder, 0) then
     leases.give_up(holder)
