@@ -50,7 +50,7 @@ end
 -- Puts an active run into each index that lacks it, but for its RQ queue.
 function repair.index_active(run)
   if run.wait ~= 'turn' then ensure(records.key(run, 'active'), run.slot, run.id) end
-  if run.schedule then ensure(P .. 'busy', run.slot, run.schedule) end
+  if run.schedule and call('ZADD', P .. 'busy', 'GT', run.slot, run.schedule) == 1 then repaired = true end
   if run.expires then ensure(P .. 'timers', run.expires + 1, 'deadline ' .. run.id) end
   if run.caller and run.state ~= 'running' then ensure(P .. 'leases', now + SHARED.LEASE, 'exec ' .. run.id) end
   local key, score = placement.place_of(run)
