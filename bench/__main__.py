@@ -128,7 +128,7 @@ def _options() -> argparse.Namespace:
     add(
         "--repeats",
         type=_positive,
-        help="trials of each kind (3, but 1 for days, sizes and Docket in async and many)",
+        help="trials of each kind (3, but 1 for days, sizes and Docket in async and many, and 5 in release)",
     )
     add("--count", type=_positive, default=5000, help="schedules in each comparison (%(default)s)")
     add("--slots", type=_positive, default=7, help="slots in a trial of delay (%(default)s)")

@@ -18,4 +18,5 @@ def beside_baseline(workload: Workload[Any]) -> Workload[Any]:
             yield replace(sample, metric=metric)
 
     trial.__doc__ = "The same, beside the revision --baseline."
-    return Workload(f"release.{workload.name}", trial, (JOBTICK, BASELINE), repeats=workload.repeats)
+    repeats = 5 if workload.repeats > 1 else 1  # a tenth is within the spread of three
+    return Workload(f"release.{workload.name}", trial, (JOBTICK, BASELINE), repeats)
