@@ -4,7 +4,7 @@ Redis builds a text's functions anew on every call. So a file's source runs only
 path of a success requires little. A module that only some calls need is required where it is used.
 
 Redis also collects garbage every 50 calls, over all the code that it holds. A text for each script, with its own copy
-of the modules, would cost a lone run a quarter more.
+of the modules, would cost a lone run a fifth more.
 """
 
 import re
