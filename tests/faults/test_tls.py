@@ -1,6 +1,7 @@
 import asyncio
 import re
 import subprocess
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -208,12 +209,17 @@ def test_an_announced_address_needs_a_certificate_for_itself_or_for_the_urls_nam
     start_server("--tls-port", port, *files, *more, "--tls-cert-file", own)
     sentinel = start_sentinel(processes, tmp_path, port, (*files, *more))
     url = f"rediss+sentinel://localhost:{sentinel}/main/0?ssl_ca_certs={trusted}"
+
+    def answer_to(enqueue):
+        """On a busy machine, a sentinel can miss the short time that it is given."""
+        try:
+            return enqueue(url).state
+        except UnavailableError as error:
+            return "no sentinel names a master" not in str(error) and str(error)
+
     for enqueue in (enqueue_blocking, enqueue_async):
-        if "elsewhere" in masters_subject:
-            with pytest.raises(UnavailableError, match="not valid for"):
-                enqueue(url)
-        else:
-            assert enqueue(url).state == "queued"
+        answer = wait_for(partial(answer_to, enqueue), "the sentinel to answer")
+        assert "not valid for" in answer if "elsewhere" in masters_subject else answer == "queued"
 
 
 @pytest.mark.long
