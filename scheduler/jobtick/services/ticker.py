@@ -15,7 +15,6 @@ from jobtick.services.lifetime import Outage, Stop, migrate_at_start
 from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
-from jobtick.store.loader import bundle
 from jobtick.store.schedules import slots
 from jobtick.store.schedules.recheck import Recheck
 from jobtick.store.scripts import Operation, batch_among
@@ -164,7 +163,6 @@ def run_ticker(url: "str | Redis | None", prefix: str | None, log: EventLog, sto
 
 def _tick_until_stopped(link: Link, wakeup: Wakeup, log: EventLog, stop: Stop) -> None:
     ticker, outage = Ticker(link, log), Outage(log)
-    bundle()  # put together now, so that the first slot does not wait for that
     log("started", name=ticker.process.name, redis=link.address, prefix=link.prefix)
     sweep_at = 0.0
     while not stop.requests:

@@ -15,7 +15,6 @@ from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop, migrate_at_start
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
-from jobtick.store.loader import bundle
 from jobtick.store.records import Process
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
@@ -80,7 +79,6 @@ class Supervisor:
     def _announce(self) -> None:
         settings = self._settings
         migrate_at_start(self._link, self._log)
-        bundle()  # put together once here, and not in each child
         self._take_over_process()
         self._log(
             "started",
