@@ -21,14 +21,16 @@ def test_a_success_stays_a_day_and_a_failure_thirty_and_is_then_still_counted(jo
     assert not redis.exists("jobs:runs", "jobs:logs", "jobs:retired", "jobs:keys", "jobs:expiring")
 
 
-def test_the_latest_count_holds_for_the_runs_that_gave_one(jobs, rig):
+def test_a_lower_count_leaves_runs_that_gave_a_higher_one_their_day(jobs, rig):
     jobs.enqueue_many(["mail"] * 50, keep_succeeded=1000)
     plain = jobs.enqueue("mail")
     rig.work()
     assert len(jobs.runs("mail")) == 51
     latest = jobs.enqueue_many(["mail"] * 15, keep_succeeded=10)[-10:]
     rig.work()
-    assert {run.id for run in jobs.runs("mail")} == {run.id for run in [plain, *latest]}
+    assert len(jobs.runs("mail")) == 61 and jobs.get_run(plain.id)
+    rig.tick("1d")
+    assert {run.id for run in jobs.runs("mail")} == {run.id for run in latest}
 
 
 def test_a_batch_drops_the_oldest_but_for_those_kept_by_age(jobs, rig, redis):

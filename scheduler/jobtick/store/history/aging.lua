@@ -60,8 +60,8 @@ local function trim_each()
 end
 
 -- Keeps a run that no count keeps, or drops it if it is too old. Its age counts from its end, or else from `since`.
-function aging.add(run, owner, since)
-  local _, age = history.rule(run, owner)
+function aging.add(run, owner, since, least_age)
+  local age = math.max(select(2, history.rule(run, owner)), least_age or 0)
   local kept_until, key = (since or run.ended) + age, history.key(run, 'expiry', run.state)
   if age == 0 or kept_until <= now then return require('history/deletion').drop(run, owner) end
   run.kept_until = kept_until

@@ -9,7 +9,10 @@ function counting.trim(owner, ending, count)
   for _, id in ipairs(excess > 0 and call('ZRANGE', key, 0, excess - 1) or NONE) do
     local run = records.run(id)
     call('ZREM', key, id)
-    if run and run.state == ending and not run.kept_until then require('history/aging').add(run, owner) end
+    if run and run.state == ending and not run.kept_until then
+      -- Another run's lower count does not take the day that an enqueued run has by default.
+      require('history/aging').add(run, owner, nil, run.task and history.rule(run, owner) > count and SHARED.DAY)
+    end
   end
 end
 
