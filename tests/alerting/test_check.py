@@ -96,10 +96,9 @@ def test_the_command_exits_1_on_a_problem_and_0_on_advice(cli, jobs, redis, tick
     wait_for(lambda: cli("check", "--role", "ticker", "--here").returncode == 0)
     assert cli("check", "--role", "worker").returncode == 1
     worker()
-    redis.config_set("maxmemory-policy", "allkeys-lru")
     redis.config_set("appendonly", "no")
     wait_for(lambda: cli("check").returncode == 0)
-    assert all(word in cli("check").stdout for word in ("noeviction", "appendonly yes", "No watchdog"))
+    assert all(word in cli("check").stdout for word in ("appendonly yes", "No watchdog"))
 
 
 @pytest.mark.slow

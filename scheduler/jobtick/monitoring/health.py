@@ -12,7 +12,7 @@ from jobtick.store.constants import CLOCK_STEP_SHOWN
 from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
-from jobtick.store.scripts import Info, Operation
+from jobtick.store.scripts import Info, Operation, ServerFacts
 from jobtick.store.upkeep.processes import host_name
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import format_time, from_ms
@@ -151,13 +151,18 @@ def _refusal(found: Snapshot) -> Problem | None:
     return next((Problem(AlertKind.REDIS_DOWN, message) for message in causes), None)
 
 
-def advice(found: Snapshot, info: dict[str, str]) -> Iterator[Problem]:
-    if info.get("aof_enabled") == "0":
+def advice(found: Snapshot, server: ServerFacts) -> Iterator[Problem]:
+    if server.eviction:
+        yield Problem("eviction", f"Redis {server.eviction}")
+    if server.lacks:
+        message = (
+            f"Redis refuses {server.lacks}, so changes do not wait for a replica, and a failover can lose the latest. "
+            f"Grant +{server.lacks.lower()} to jobtick's user, or add ?wait_for_replica=false to the URL."
+        )
+        yield Problem("no-wait", message, severity="advice")
+    if server.info.get("aof_enabled") == "0":
         message = "Redis has no append-only file, so a restart loses recent schedules and runs. Set `appendonly yes`."
         yield Problem("no-persistence", message, severity="advice")
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-        message = f"Redis may evict keys when full ({policy}). Set `maxmemory-policy noeviction`."
-        yield Problem("eviction", message, severity="advice")
     if not any(process.role == "watchdog" for process in found.processes):
         message = (
             "No watchdog is alive, so nobody would hear of a failure. Start `jobtick watch --notify URL`."

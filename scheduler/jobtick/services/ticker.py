@@ -155,7 +155,7 @@ def plan_batch(reading: slots.Reading) -> Batch:
 
 def run_ticker(url: "str | Redis | None", prefix: str | None, log: EventLog, stop: Stop) -> None:
     """Tick until asked to stop. Redis must answer at the start; after that, any outage is ridden out."""
-    with closing(Link(url, prefix, pinned=True)) as link:
+    with closing(Link(url, prefix)) as link:
         migrate_at_start(link, log)
         with closing(Wakeup.for_changes(link)) as wakeup:
             _tick_until_stopped(link, wakeup, log, stop)

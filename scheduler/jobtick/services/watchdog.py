@@ -25,6 +25,7 @@ from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.connection.link import Link
 from jobtick.store.monitoring.alerts import Closing, Condition, reconcile
 from jobtick.store.monitoring.snapshot import Place, Snapshot, Troubles, more_troubles, take_snapshot
+from jobtick.store.scripts import server_facts
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick.timing.instants import format_time
 
@@ -225,4 +226,9 @@ def run_watchdog(
 ) -> None:
     """Watch until asked to stop."""
     with closing(Link(url, prefix)) as link:
+        refusal = None
+        with suppress(StoreError):  # any other trouble is for it to report
+            refusal = link.run(server_facts()).eviction
+        if refusal:
+            raise StoreError(f"Redis at {link.address} {refusal}")
         Watchdog(link, routes, interval, ping, log).run(stop)

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from jobtick.errors import StoreError
 
 T = TypeVar("T")
+
+
+class Confirm(Enum):
+    """What becomes of a call's change until a replica has it, where the master has one online."""
+
+    ALWAYS = auto()  # the call waits, and raises `UnavailableError` if none confirms
+    IF_PROMPT = auto()  # it waits briefly, and its answer has `unconfirmed` if none has
+    NEVER = auto()  # it changes nothing, or nothing that would not be done again after a failover
 
 
 class Call(NamedTuple):
@@ -17,10 +26,17 @@ class Call(NamedTuple):
     texts: tuple[str, ...] = ()
     # Work for the client to do while the server runs the script. It may be called any number of times, or never.
     meanwhile: Callable[[], object] | None = None
+    confirm: Confirm | None = None  # by default `ALWAYS` if the script changes records, and else `NEVER`
 
 
 class Info:
-    """A request for the server's INFO, answered with a dict, which is empty if the user may not ask."""
+    """A request for what the server says of itself, answered with `ServerFacts`."""
+
+
+class ServerFacts(NamedTuple):
+    info: dict[str, str]  # empty if the user may not ask
+    eviction: str | None  # why its policy is refused, if it is
+    lacks: str | None  # a command that waiting for a replica needs, and that the server refuses
 
 
 class Sleep(NamedTuple):
@@ -37,6 +53,11 @@ class Block(NamedTuple):
 Request: TypeAlias = Call | Info | Sleep | Block
 # A request that fails raises its `StoreError` inside the operation, at the `yield`.
 Operation: TypeAlias = Generator[Request, Any, T]
+
+
+def server_facts() -> Operation[ServerFacts]:
+    facts: ServerFacts = yield Info()
+    return facts
 
 
 def batch_among(schedules: int, usual: int) -> int:

@@ -58,7 +58,7 @@ class Dispatcher:
         self._channel = runner.channel
         self._holder = Holder(name, settings.lease, settings.per_process)
         self._isolated = isolated
-        self._link = Link(settings.server, settings.prefix, pinned=True)
+        self._link = Link(settings.server, settings.prefix)
         self._wakeup = Wakeup.for_jobs(self._link, settings.queues)
         self._rq_jobs = RQJobs(name, settings, runner.channel)
         self.pinger = Pinger(runner.channel.log, settings.per_process)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from redis.backoff import NoBackoff
 
 from jobtick.errors import ScheduleError, printable
-from jobtick.model.values import check_prefix
+from jobtick.model.values import check_prefix, invalid
 from jobtick.runtime.embedded import find_dev_server
 from jobtick.runtime.framework import framework
 from jobtick.runtime.surroundings import surroundings
@@ -41,14 +41,40 @@ def choose_url(url: str | None = None) -> str:
 def _platform_url() -> str:
     """A platform may own REDIS_URL and replace it at any time, so its options have a variable of their own."""
     url = os.environ.get("REDIS_URL", "")
-    options = os.environ.get("JOBS_REDIS_OPTIONS", "").strip().lstrip("?")
+    options = _more_options()
     return f"{url.strip()}{'&' if '?' in url else '?'}{options}" if url and options else url
+
+
+def _more_options() -> str:
+    return os.environ.get("JOBS_REDIS_OPTIONS", "").strip().lstrip("?")
 
 
 def choose_prefix(prefix: str | None = None) -> str:
     if prefix is None:
         prefix = framework.choice("PREFIX") or os.environ.get("JOBS_PREFIX") or "jobs"
     return check_prefix(prefix)
+
+
+class Options(NamedTuple):
+    """Those of a URL's options that are jobtick's own."""
+
+    hash_tags: bool = False  # wanted even if the server is no cluster
+    wait_for_replica: bool = True
+    allow_eviction: bool = False
+
+
+def _own_options(query: str) -> tuple[Options, str]:
+    """And the rest of the query."""
+    own, rest = {}, []
+    for option in query.split("&"):
+        name, _, value = option.partition("=")
+        if name not in Options._fields:
+            rest.append(option)
+        elif value.lower() in ("true", "false"):
+            own[name] = value.lower() == "true"
+        else:
+            raise invalid(name, value, "use true or false")
+    return Options(**own), "&".join(rest)
 
 
 @dataclass
@@ -58,7 +84,7 @@ class Server:
     first: Any  # a plain client for the address that was given
     address: str
     nodes: Nodes  # of use if it proves to be a cluster
-    hash_tags: bool = False  # wanted even if it does not
+    options: Options = Options()  # noqa: RUF009 - it is immutable
     client: Any = field(init=False)  # a plain client for the server that has the prefix now
 
     def __post_init__(self) -> None:
@@ -74,7 +100,17 @@ def pools_of(client: Any) -> list[Any]:
 def reach(server: Any, library: Any) -> Server:
     """`library` is `redis` or `redis.asyncio`."""
     if isinstance(server, str):
-        return _from_url(server, library)
+        address, mark, query = server.partition("?")
+        options, query = _own_options(query)
+        reached = _from_url(address + mark + query, library)
+    else:
+        options = _own_options(_more_options())[0]._replace(hash_tags=False)
+        reached = _from_own_client(server, library)
+    reached.options = options
+    return reached
+
+
+def _from_own_client(server: Any, library: Any) -> Server:
     if library.__name__ == "redis.asyncio" and not hasattr(server, "aclose"):
         from jobtick.store.connection.twins import async_twin
 
@@ -115,23 +151,19 @@ def _from_url(url: str, library: Any) -> Server:
             int(parts.path.strip("/"))  # redis-py would fall back to database 0 with no word
         login, at, hosts = parts.netloc.rpartition("@")
         first, *others = hosts.split(",")
-        options = parts.query.split("&")
-        query = "&".join(each for each in options if each != "hash_tags=true")
-        given = library.connection.parse_url(f"{parts.scheme}://{login}{at}{first}{parts.path}?{query}")
+        given = library.connection.parse_url(f"{parts.scheme}://{login}{at}{first}{parts.path}?{parts.query}")
         pool = library.ConnectionPool(
             **_DEFAULTS | (checking_names(given) if parts.scheme == "rediss" else given)
         )
         client = library.Redis.from_pool(pool)
         pool.connection_class(**pool.connection_kwargs)  # meets unknown options now
-        server = _from_client(client, library, [_node(each, 6379) for each in others])
+        return _from_client(client, library, [_node(each, 6379) for each in others])
     except (ValueError, TypeError, library.RedisError):
         raise ScheduleError(
             "Invalid value for url, not shown since it may hold a password (use redis://host:6379/0, "
             "rediss://host:6379/0, unix:///path or redis+sentinel://host:26379,host:26379/service/0, with "
             f"options that redis-py knows; {ESCAPING})"
         ) from None
-    server.hash_tags = "hash_tags=true" in options
-    return server
 
 
 def _node(text: str, port: int) -> Node:

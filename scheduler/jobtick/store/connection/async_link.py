@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import redis.asyncio
@@ -11,9 +10,10 @@ from hiredis import pack_command
 
 from jobtick.errors import StoreError
 from jobtick.store.connection.address import Server, pools_of, reach
-from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
+from jobtick.store.connection.explaining import FAILURES, UnconfirmedError, is_pool_full, is_refusal, is_stale
 from jobtick.store.connection.loops import PerLoop, close_with_loop
-from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
+from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Session
+from jobtick.store.connection.steps import Command, Pipeline, Probe
 from jobtick.store.loader import bundle
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
@@ -73,14 +73,11 @@ class AsyncLink(Session):
             self._blocked.pop()
 
     async def _send(self, request: Call | Info | Block) -> Any:
-        if self._keys is None:
+        if self._keys is None or self._eviction:  # which may have been mended since
             await self._follow(self._locate())
         if isinstance(request, Info):
-            info = await self._probe(Probe(self.client, (b"INFO",)))
-            if isinstance(info, Exception):
-                raise self.explain(info)
-            return parse_info(info or b"")
-        arguments: tuple[bytes, ...] = ()
+            return await self._follow(self._describe())
+        arguments: Command = ()
         failing_since = None
         while True:
             client, connection = self.client, None
@@ -91,14 +88,19 @@ class AsyncLink(Session):
                     self._arguments(request, connection) if isinstance(request, Call) else ()
                 )
                 try:
-                    return await self._ask(connection, request, arguments)
+                    return await self._ask(client, connection, request, arguments)
                 except FAILURES as error:
+                    if isinstance(error, UnconfirmedError):
+                        await connection.disconnect()  # so that the next call finds the master anew
                     if not is_stale(error):
                         raise
+                    self._replicas.doubt()
                     await connection.disconnect()
                     async with _KeepingCancels():
                         await connection.connect()
-                    return await self._ask(connection, request, arguments)  # scripts are safe to send twice
+                    return await self._ask(
+                        client, connection, request, arguments
+                    )  # scripts are safe to send twice
             except FAILURES as error:
                 failure, failing_since = error, failing_since or time.monotonic()
                 if connection:
@@ -108,11 +110,16 @@ class AsyncLink(Session):
                     await client.connection_pool.release(connection)
             await self._follow(self._recover(failure, request, client, failing_since))
 
-    async def _follow(self, search: Search) -> None:
+    async def _follow(self, steps: Generator[Probe | Pipeline | Sleep, Any, T]) -> T:
         answer = None
-        with suppress(StopIteration):
-            while True:
-                step = search.send(answer)
+        while True:
+            try:
+                step = steps.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if isinstance(step, Pipeline):
+                answer = await _pipeline(step)
+            else:
                 answer = await self._serve(step) if isinstance(step, Sleep) else await self._probe(step)
 
     async def _probe(self, probe: Probe) -> Any:
@@ -127,9 +134,13 @@ class AsyncLink(Session):
             if connection:
                 await probe.client.connection_pool.release(connection)
 
-    async def _ask(self, connection: Any, request: Call | Block, arguments: tuple[bytes, ...]) -> Any:
+    async def _ask(self, client: Any, connection: Any, request: Call | Block, arguments: Command) -> Any:
         if isinstance(request, Block):
             return await _exchange(connection, self._blocking_command(request, connection))
+        if confirming := self._confirming(request):
+            return await self._follow(
+                self._ask_and_confirm(client, connection, request, arguments, confirming)
+            )
         code = bundle()
         try:
             return self._answer(
@@ -164,6 +175,25 @@ async def _exchange(connection: Any, command: Any, meanwhile: Callable[[], objec
         await connection.disconnect(nowait=True)  # or its answer would be taken for the next request's
         raise
     return await connection.read_response(disable_decoding=True)  # drops the connection if it is cancelled
+
+
+async def _pipeline(step: Pipeline) -> list[Any]:
+    connection, replies = step.connection, []
+    commands: Any = step.commands  # hiredis's types allow only a tuple of one word
+    try:
+        async with _KeepingCancels():
+            await connection.send_packed_command([b"".join(map(pack_command, commands))])
+        if step.meanwhile:
+            step.meanwhile()
+        for _ in commands:
+            try:
+                replies.append(await connection.read_response(disable_decoding=True))
+            except redis.ResponseError as error:
+                replies.append(error)
+    except BaseException:
+        await connection.disconnect(nowait=True)
+        raise
+    return replies
 
 
 class _KeepingCancels:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jobtick.store.connection.steps import as_dict
 from jobtick.store.connection.tls import for_announced
 
 Node = tuple[str, int]
@@ -80,10 +81,7 @@ class Nodes:
 
     def _node(self, server: Sequence[Any], own_host: str) -> Node:
         host, port, *rest = server
-        details = rest[1] if len(rest) > 1 else {}
-        details = (
-            details if isinstance(details, dict) else dict(zip(details[::2], details[1::2], strict=True))
-        )
+        details = as_dict(rest[1]) if len(rest) > 1 else {}
         # A certificate is for a name. A node that knows no address of its own is where it was asked.
         name = (self._secure and details.get(b"hostname")) or host
         node = (own_host if name in (None, b"", b"?") else name.decode(), int(port))

@@ -22,6 +22,10 @@ _REDIRECTIONS = {
 _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|UNBLOCKED|TRYAGAIN)\b")
 
 
+class UnconfirmedError(exceptions.RedisError):
+    """The master has made a change, and a failover could still lose it."""
+
+
 def redirection(error: Exception) -> str | None:
     """The word with which a cluster has turned a request away. Before 6.0, redis-py leaves it in the text."""
     for word, kind in _REDIRECTIONS.items():
@@ -68,6 +72,8 @@ def explain(error: Exception, request: object, address: str, prefix: str) -> Sto
     text = printable(str(error))
     if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
         return StoreError(f'The data under the prefix "{prefix}" at {address} {_other_format(found[1])}')
+    if isinstance(error, UnconfirmedError):
+        return UnavailableError(f"Redis at {address} has taken the change, but may yet lose it: {text}.")
     if is_refused_login(error):
         return StoreError(
             f"Redis at {address} refused the login. Check the user and password in the URL: {ESCAPING}."

@@ -1,16 +1,17 @@
 """Runs operations on a blocking redis-py client."""
 
+import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import redis
 from hiredis import pack_command
 
 from jobtick.errors import StoreError
-from jobtick.store.connection.explaining import FAILURES, is_pool_full, is_refusal, is_stale
-from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Probe, Search, Session, parse_info
+from jobtick.store.connection.explaining import FAILURES, UnconfirmedError, is_pool_full, is_refusal, is_stale
+from jobtick.store.connection.session import CROWDED_FOR, UNBLOCKED_PAUSE, Session
+from jobtick.store.connection.steps import Command, Pipeline, Probe
 from jobtick.store.loader import bundle
 from jobtick.store.scripts import Block, Call, Info, Operation, Request, Sleep
 
@@ -18,21 +19,16 @@ T = TypeVar("T")
 
 
 class Link(Session):
-    """Safe to share between threads and across a fork, unless `pinned`.
-
-    A pinned link keeps one connection to itself, which spares each call a trip through the pool.
-    """
+    """Safe to share between threads and across a fork."""
 
     def __init__(
-        self,
-        server: "str | redis.Redis | redis.RedisCluster | None" = None,
-        prefix: str | None = None,
-        *,
-        pinned: bool = False,
-    ):
+        self, server: "str | redis.Redis | redis.RedisCluster | None" = None, prefix: str | None = None
+    ) -> None:
         super().__init__(server, prefix, redis)
-        self._pinned = pinned
-        self._pinned_to: tuple[Any, Any] | None = None  # a client, and its connection
+        # A trip through the pool is a fifth of a call's work here, so a connection is kept, with its client, for the
+        # next call. Not from a user's own pool, or from one so small that others could be waiting for it.
+        self._keeps = self._owned and self.client.connection_pool.max_connections >= 10
+        self._kept: list[tuple[Any, Any]] = []
 
     def run(self, operation: Operation[T]) -> T:
         answer: Any = None
@@ -51,9 +47,8 @@ class Link(Session):
     def close(self) -> None:
         """Close the connections, but for those of the user's own client."""
         self._keep_clock_to_itself()
-        if pinned := self._pinned_to:
-            self._pinned_to = None
-            pinned[0].connection_pool.release(pinned[1])
+        while kept := self._take_kept():
+            kept[0].connection_pool.release(kept[1])
         for pool in self._pools():
             pool.disconnect()
 
@@ -71,14 +66,11 @@ class Link(Session):
             self._blocked.pop()
 
     def _send(self, request: Call | Info | Block) -> Any:
-        if self._keys is None:
+        if self._keys is None or self._eviction:  # which may have been mended since
             self._follow(self._locate())
         if isinstance(request, Info):
-            info = self._probe(Probe(self.client, (b"INFO",)))
-            if isinstance(info, Exception):
-                raise self.explain(info)
-            return parse_info(info or b"")
-        arguments: tuple[bytes, ...] = ()
+            return self._follow(self._describe())
+        arguments: Command = ()
         failing_since = None
         while True:
             client, connection = self.client, None
@@ -88,13 +80,16 @@ class Link(Session):
                     self._arguments(request, connection) if isinstance(request, Call) else ()
                 )
                 try:
-                    return self._ask(connection, request, arguments)
+                    return self._ask(client, connection, request, arguments)
                 except FAILURES as error:
+                    if isinstance(error, UnconfirmedError):
+                        connection.disconnect()  # so that the next call finds the master anew
                     if not is_stale(error):
                         raise
+                    self._replicas.doubt()
                     connection.disconnect()
                     connection.connect()
-                    return self._ask(connection, request, arguments)  # scripts are safe to send twice
+                    return self._ask(client, connection, request, arguments)  # scripts are safe to send twice
             except FAILURES as error:
                 failure, failing_since = error, failing_since or time.monotonic()
                 if connection:
@@ -104,11 +99,16 @@ class Link(Session):
                     self._give_back(client, connection)
             self._follow(self._recover(failure, request, client, failing_since))
 
-    def _follow(self, search: Search) -> None:
+    def _follow(self, steps: Generator[Probe | Pipeline | Sleep, Any, T]) -> T:
         answer = None
-        with suppress(StopIteration):
-            while True:
-                step = search.send(answer)
+        while True:
+            try:
+                step = steps.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if isinstance(step, Pipeline):
+                answer = _pipeline(step)
+            else:
                 answer = self._serve(step) if isinstance(step, Sleep) else self._probe(step)
 
     def _probe(self, probe: Probe) -> Any:
@@ -123,9 +123,11 @@ class Link(Session):
         finally:
             probe.client.connection_pool.release(connection)
 
-    def _ask(self, connection: Any, request: Call | Block, arguments: tuple[bytes, ...]) -> Any:
+    def _ask(self, client: Any, connection: Any, request: Call | Block, arguments: Command) -> Any:
         if isinstance(request, Block):
             return _exchange(connection, self._blocking_command(request, connection))
+        if confirming := self._confirming(request):
+            return self._follow(self._ask_and_confirm(client, connection, request, arguments, confirming))
         code = bundle()
         try:
             return self._answer(
@@ -135,16 +137,22 @@ class Link(Session):
             return self._answer(_exchange(connection, (b"EVAL", code.source, *arguments)))
 
     def _take(self, client: Any) -> Any:
-        if pinned := self._pinned_to:
-            self._pinned_to = None
-            if pinned[0] is client:
-                return pinned[1]
-            pinned[0].connection_pool.release(pinned[1])
+        if kept := self._take_kept():
+            if kept[0] is client:
+                return kept[1]
+            kept[0].connection_pool.release(kept[1])
         return _connection_of(client)
 
+    def _take_kept(self) -> tuple[Any, Any] | None:
+        try:
+            kept = self._kept.pop()
+        except IndexError:
+            return None
+        return kept if kept[1].pid == os.getpid() else None
+
     def _give_back(self, client: Any, connection: Any) -> None:
-        if self._pinned and connection._sock:
-            self._pinned_to = client, connection
+        if self._keeps and connection._sock and not self._kept:
+            self._kept.append((client, connection))
         else:
             client.connection_pool.release(connection)
 
@@ -177,3 +185,21 @@ def _exchange(connection: Any, command: Any, meanwhile: Callable[[], object] | N
     except BaseException:
         connection.disconnect()  # or its answer, should it come, would be taken for the next request's
         raise
+
+
+def _pipeline(step: Pipeline) -> list[Any]:
+    connection, replies = step.connection, []
+    commands: Any = step.commands  # hiredis's types allow only a tuple of one word
+    try:
+        connection.send_packed_command([b"".join(map(pack_command, commands))])
+        if step.meanwhile:
+            step.meanwhile()
+        for _ in commands:
+            try:
+                replies.append(connection.read_response(disable_decoding=True))
+            except redis.ResponseError as error:
+                replies.append(error)
+    except BaseException:
+        connection.disconnect()
+        raise
+    return replies

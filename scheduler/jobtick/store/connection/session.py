@@ -5,7 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -14,10 +14,14 @@ from redis import exceptions
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.runtime.surroundings import surroundings
 from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
-from jobtick.store.connection.explaining import explain, is_refused_login, redirection
+from jobtick.store.connection.explaining import UnconfirmedError, explain, is_refused_login, redirection
 from jobtick.store.connection.keys import Keys, keys_for
-from jobtick.store.loader import file_of, has_receipts
-from jobtick.store.scripts import Block, Call, Sleep
+from jobtick.store.connection.replicas import PATIENCE, WAIT, Replicas, has_replica
+from jobtick.store.connection.steps import Command, Pipeline, Probe, as_dict, parse_info
+from jobtick.store.loader import bundle, file_of, has_receipts
+from jobtick.store.scripts import Block, Call, Confirm, ServerFacts, Sleep
+
+T = TypeVar("T")
 
 OLDEST_SERVER = (6, 2)
 
@@ -33,14 +37,7 @@ _decode = msgspec.json.Decoder().decode
 _request_numbers = itertools.count(1)
 
 
-class Probe(NamedTuple):
-    """A command for one server. Its answer is the reply, `None` if it is refused, or any other error."""
-
-    client: Any
-    command: tuple[bytes, ...]
-
-
-Search = Generator[Probe | Sleep, Any, None]
+Search = Generator[Probe | Sleep, Any, T]
 
 
 # By address: the session whose clock a test has moved. Every client of that server in this process shares it.
@@ -59,6 +56,8 @@ class Session:
         self._keys: Keys | None = None
         self._offset: float | None = None
         self._blocked: list[Block] = []
+        self._replicas = Replicas(self._reached.options.wait_for_replica)
+        self._eviction: str | None = None
 
     @property
     def fixed_time(self) -> int | None:
@@ -98,6 +97,8 @@ class Session:
         """All that follows the digest. The same are sent again after a lost reply, which tells the script so."""
         receipt = b""
         if has_receipts(call.script):
+            if self._eviction:
+                raise StoreError(f"Redis at {self.address} {self._eviction}")
             # A pool makes new connections after a fork, so no two senders share a name.
             receipt = vars(connection).get("jobtick_receipt", b"")
             if not receipt:
@@ -108,6 +109,31 @@ class Session:
         keys, number = self.keys, b"%d" % next(_request_numbers)
         prefix, rq, file = self.prefix.encode(), keys.rq.encode(), file_of(call.script)
         return *keys.declared, prefix, fixed, request, receipt, number, rq, file, *texts
+
+    def _confirming(self, call: Call) -> tuple[Command, ...]:
+        """The commands that follow its script. With no replica, there mostly are none."""
+        if call.confirm is Confirm.NEVER or not (call.confirm or has_receipts(call.script)):
+            return ()
+        return self._replicas.commands(self.keys.declared[1])
+
+    def _ask_and_confirm(
+        self, client: Any, connection: Any, call: Call, arguments: Command, confirming: tuple[Command, ...]
+    ) -> Generator[Pipeline | Probe, Any, Any]:
+        code = bundle()
+        for script in ((b"EVALSHA", code.digest), (b"EVAL", code.source)):
+            raw, *replies = yield Pipeline(connection, ((*script, *arguments), *confirming), call.meanwhile)
+            if not isinstance(raw, exceptions.NoScriptError):
+                break
+        if isinstance(raw, Exception):
+            raise raw
+        answer, needed = self._answer(raw), call.confirm is not Confirm.IF_PROMPT
+        try:
+            yield from self._replicas.confirm(client, connection, arguments[1], replies, PATIENCE * needed)
+        except UnconfirmedError:
+            if needed:
+                raise
+            answer["unconfirmed"] = True
+        return answer
 
     def _disown(self, connection: Any) -> None:
         """A request that may be sent again on another connection takes this one's receipt with it."""
@@ -130,7 +156,18 @@ class Session:
             self._offset = answer["now"] - time.monotonic() * 1000
         return answer
 
-    def _locate(self) -> Search:
+    def _describe(self) -> Search[ServerFacts]:
+        raw = yield Probe(self.client, (b"INFO",))
+        if isinstance(raw, Exception):
+            raise self.explain(raw)
+        info, options, lacks = parse_info(raw or b""), self._reached.options, None
+        if options.wait_for_replica and not info:
+            lacks = "INFO"
+        elif options.wait_for_replica and has_replica(info) and (yield Probe(self.client, WAIT)) is None:
+            lacks = "WAIT"
+        return ServerFacts(info, None if options.allow_eviction else _eviction(info), lacks)
+
+    def _locate(self) -> Search[None]:
         """Find out what the server is, before the first request."""
         if (test := surroundings.test()) and test.server == self.server:
             test.prepare()
@@ -145,11 +182,16 @@ class Session:
                 "cluster" in (info.get("redis_mode"), info.get("server_mode"))
                 or info.get("cluster_enabled") == "1"
             )
-            keys = keys_for(self.prefix, tagged=self.clustered or server.hash_tags)
+            keys = keys_for(self.prefix, tagged=self.clustered or server.options.hash_tags)
             if self.clustered:
                 yield from self._find_primary(keys, client)
+                if server.client is not client and isinstance(
+                    own := (yield from self._identify(server.client)), dict
+                ):
+                    info = own
             elif client is not server.first:
                 continue
+            self._eviction = None if server.options.allow_eviction else _eviction(info)
             self._keys = keys
             return
         raise (
@@ -166,8 +208,7 @@ class Session:
         answer = yield Probe(client, (b"HELLO",))
         if answer is None or isinstance(answer, Exception):
             return answer or {}
-        facts = answer if isinstance(answer, dict) else dict(zip(answer[::2], answer[1::2], strict=True))
-        return {"redis_mode": facts.get(b"mode", b"").decode()}
+        return {"redis_mode": as_dict(answer).get(b"mode", b"").decode()}
 
     def _vet(self, info: dict[str, str]) -> None:
         if "sentinel_masters" in info or info.get("redis_mode") == "sentinel":
@@ -180,7 +221,7 @@ class Session:
                 f"Redis at {self.address} is version {printable(version)}. Upgrade it to 6.2 or later."
             )
 
-    def _find_primary(self, keys: Keys, first: Any = None) -> Search:
+    def _find_primary(self, keys: Keys, first: Any = None) -> Search[None]:
         server = self._clients
         nodes = server.nodes
         for client in dict.fromkeys(filter(None, [first, *map(nodes.client, nodes.known), server.first])):
@@ -200,8 +241,9 @@ class Session:
             f"which is in slot {keys.slot}."
         )
 
-    def _recover(self, error: Exception, request: object, used: Any, since: float) -> Search:
+    def _recover(self, error: Exception, request: object, used: Any, since: float) -> Search[None]:
         """Ends when the request may be sent again, which has been failing since then. Otherwise it raises."""
+        self._replicas.doubt()
         unreachable = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError)
         if not (self.clustered and (unreachable or redirection(error))) or is_refused_login(error):
             raise self.explain(error, request)
@@ -225,6 +267,10 @@ class Session:
         return explain(error, request, where, self.prefix)
 
 
-def parse_info(raw: bytes) -> dict[str, str]:
-    lines = (line.partition(":") for line in raw.decode(errors="replace").splitlines())
-    return {name: value for name, colon, value in lines if colon}
+def _eviction(info: dict[str, str]) -> str | None:
+    if not (info.get("maxmemory_policy", "").startswith("allkeys-") and int(info.get("maxmemory", 0))):
+        return None
+    return (
+        f"has maxmemory-policy {printable(info['maxmemory_policy'])}, so once it is full it deletes schedules and runs "
+        "with no word. Set `maxmemory-policy noeviction`, or accept the risk with ?allow_eviction=true in the URL."
+    )

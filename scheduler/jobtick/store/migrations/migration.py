@@ -7,7 +7,7 @@ from jobtick.errors import StoreError, printable
 from jobtick.store.connection.session import Session
 from jobtick.store.constants import FORMAT
 from jobtick.store.records import Process
-from jobtick.store.scripts import Call, Operation
+from jobtick.store.scripts import Call, Confirm, Operation
 
 _MOST_NAMED = 10
 
@@ -40,7 +40,9 @@ def migrate(session: Session, on_progress: Callable[[int], object] = lambda done
 
 
 def _step(session: Session, request: dict[str, Any]) -> Operation[dict[str, Any]]:
-    answer: dict[str, Any] = yield Call("migrations/advance", {**request, "migrating": True})
+    answer: dict[str, Any] = yield Call(
+        "migrations/advance", {**request, "migrating": True}, confirm=Confirm.NEVER
+    )
     if obstacle := _obstacle(answer):
         raise StoreError(
             f'The data under the prefix "{session.prefix}" at {session.address} is in format {answer["format"]}, and '

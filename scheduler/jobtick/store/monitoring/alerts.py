@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jobtick.store import definitions
 from jobtick.store.records import Incident, Process
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 
 # The hashes of open incidents.
 OPEN = ("conditions", "incidents")
@@ -94,7 +94,7 @@ def reconcile(
     if closing:
         request |= {"cursor": closing.cursor, "seen": dict.fromkeys(closing.seen, True)}
         request["unsure"] = dict.fromkeys(closing.unsure, True)
-    return str((yield Call("monitoring/reconcile", request))["cursor"])
+    return str((yield Call("monitoring/reconcile", request, confirm=Confirm.IF_PROMPT))["cursor"])
 
 
 def read_news(after: str, most: int) -> Operation[tuple[list[Announcement], str]]:

@@ -15,7 +15,7 @@ from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.monitoring.audit import By, new_call
 from jobtick.store.schedules.catalog import external_refusal, not_found, require_stored
-from jobtick.store.scripts import Block, Call, Operation, Sleep, present, reporting_stored
+from jobtick.store.scripts import Block, Call, Confirm, Operation, Sleep, present, reporting_stored
 from jobtick.timing.durations import parse_time_left
 from jobtick.timing.instants import format_time, from_ms, parse_end, parse_time, to_ms
 
@@ -113,7 +113,7 @@ def wait(id: str, timeout: Duration | float | None) -> Operation[Run]:
         seconds = inf if timeout is None else parse_time_left(timeout, "timeout").total_seconds()
     deadline = time.monotonic() + seconds
     while True:
-        answer = yield from _through_outage(Call("runs/await", {"id": id}), deadline)
+        answer = yield from _through_outage(Call("runs/await", {"id": id}, confirm=Confirm.NEVER), deadline)
         if "ended" in answer:
             return definitions.decode_described(answer["ended"])
         if "state" not in answer:

@@ -15,7 +15,7 @@ from jobtick.store.runs.attempts import (
     encode_outcome,
     encode_report,
 )
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 
 
 class Member(NamedTuple):
@@ -78,7 +78,7 @@ def renew(
         isolated=isolated_queues,
         parameters=parameters or None,
     )
-    answer = yield Call("runs/renew", request)
+    answer = yield Call("runs/renew", request, confirm=Confirm.IF_PROMPT)
     return Renewal(
         set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["isolated"]
     )
@@ -94,7 +94,9 @@ def save_output(outputs: Sequence[LiveOutput]) -> Operation[None]:
         )
         for each in outputs
     ]
-    yield Call("runs/save_output", {"outputs": entries}, tuple(each.text for each in outputs))
+    yield Call(
+        "runs/save_output", {"outputs": entries}, tuple(each.text for each in outputs), confirm=Confirm.NEVER
+    )
 
 
 def report_for_children(

@@ -10,7 +10,7 @@ from jobtick.model.values import check_name
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.records import StateRecord
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 
 PAGE = 500
 View = Literal["all", "active", "paused", "finished", "failing"]
@@ -71,9 +71,11 @@ def require_stored(session: Session, id: str) -> Operation[Stored]:
     return found
 
 
-def read_stored(session: Session, ids: Sequence[str]) -> Operation[list[Stored | Broken | None]]:
+def read_stored(
+    session: Session, ids: Sequence[str], confirm: Confirm | None = None
+) -> Operation[list[Stored | Broken | None]]:
     """What is under the first of these ids, and under as many more as fit in one answer."""
-    answer = yield Call("schedules/read", {"ids": ids})
+    answer = yield Call("schedules/read", {"ids": ids}, confirm=confirm)
     return [
         Stored(schedule, texts["definition"], json.loads(texts["state"]), answer["now"])
         if isinstance(schedule := _decode(session, id, texts, answer["now"]), StoredSchedule)

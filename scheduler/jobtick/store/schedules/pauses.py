@@ -18,7 +18,7 @@ from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, new_call
 from jobtick.store.schedules import changes
 from jobtick.store.schedules.catalog import Stored, not_found, read_stored, require_schedule, server_time
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, from_ms
 
@@ -68,10 +68,9 @@ def set_paused(
     changed: dict[str, None] = {}
     unchanged, broken = [], []
     while waiting:
-        planned = []
-        for found in (
-            yield from read_stored(session, [waiting[n] for n in range(min(len(waiting), _BATCH))])
-        ):
+        planned, asked = [], [waiting[n] for n in range(min(len(waiting), _BATCH))]
+        # It may find its change made already, by a call that no replica has confirmed.
+        for found in (yield from read_stored(session, asked, Confirm.ALWAYS)):
             id = waiting.popleft()
             if isinstance(found, Broken):
                 broken.append(found)

@@ -9,7 +9,7 @@ import msgspec
 from jobtick.model.planner import Plan, Slot
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 
 # In place of an entry's state, for a schedule that only the script found to be damaged.
 BROKEN = "broken"
@@ -103,6 +103,8 @@ def apply_plans(
             request["gap"] = plan.gap._asdict()
         requests.append(request)
     faults = [{"id": due.id, "state": due.state, "reason": fault.reason} for due, fault in broken]
-    answer = yield Call("schedules/apply_plans", {"plans": requests, "broken": faults}, meanwhile=meanwhile)
+    answer = yield Call(
+        "schedules/apply_plans", {"plans": requests, "broken": faults}, (), meanwhile, Confirm.NEVER
+    )
     damaged = [Entry(id, "", BROKEN, "its state is damaged") for id in answer["damaged"]]
     return [Entry(*entry) for entry in answer["entries"]] + damaged

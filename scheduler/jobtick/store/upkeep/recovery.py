@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from jobtick.store.records import Process
-from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.scripts import Call, Confirm, Operation, present
 
 
 class Chore(NamedTuple):
@@ -21,19 +21,20 @@ class Chores(NamedTuple):
 
 
 def sweep(process: Process | None) -> Operation[Chores]:
-    return _chores(Call("upkeep/sweep", present(process=process and present(**vars(process)))))
+    request = present(process=process and present(**vars(process)))
+    return _chores(Call("upkeep/sweep", request, confirm=Confirm.IF_PROMPT))
 
 
 def fire_timers() -> Operation[Chores]:
-    return _chores(Call("upkeep/sweep", {"timers_only": True}))
+    return _chores(Call("upkeep/sweep", {"timers_only": True}, confirm=Confirm.NEVER))
 
 
 def repair() -> Operation[Chores]:
-    return _chores(Call("upkeep/repair", {}))
+    return _chores(Call("upkeep/repair", {}, confirm=Confirm.NEVER))
 
 
 def replan(changes: list[dict[str, Any]], checked: str | None) -> Operation[Chores]:
-    return _chores(Call("schedules/replan", present(changes=changes, checked=checked)))
+    return _chores(Call("schedules/replan", present(changes=changes, checked=checked), confirm=Confirm.NEVER))
 
 
 def _chores(call: Call) -> Operation[Chores]:

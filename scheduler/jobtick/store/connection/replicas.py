@@ -1,0 +1,100 @@
+"""Waits until a replica has a change, so that a failover loses nothing that has been answered."""
+
+import time
+from collections.abc import Generator
+from math import inf
+from typing import Any
+
+from redis import exceptions
+
+from jobtick.store.connection.explaining import UnconfirmedError, is_refusal
+from jobtick.store.connection.steps import Command, Pipeline, Probe, as_dict, parse_info
+
+# In seconds: how long a change waits for a replica, and how long "there is none" is believed.
+PATIENCE = 2.0
+_BELIEVED_FOR = 1.0
+# A wait is cut into parts, so that a replica which has gone is noticed.
+WAIT = (b"WAIT", b"1", b"100")
+_INFO = (b"INFO", b"replication")
+_DEPOSED = "a replica is taking over from this master"
+
+
+def has_replica(info: dict[str, str]) -> bool:
+    return any(name.startswith("slave") and "state=online" in facts for name, facts in info.items())
+
+
+def _waiting(meta: bytes) -> tuple[Command, ...]:
+    """WAIT covers only what precedes its connection's latest write, so one is made.
+
+    A request that is answered from its receipt, or finds its change made already, writes nothing of its own.
+    """
+    return (b"HSET", meta, b"confirming", b"1"), WAIT
+
+
+class Replicas:
+    """What a session knows of its master's replicas. Its commands go with a script, in the same round trip."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._online: bool | None = None
+        self._look_at = 0.0 if wanted else inf
+
+    def doubt(self) -> None:
+        """After a failure, the next connection may lead to another server."""
+        if self._look_at < inf:
+            self._online, self._look_at = self._online or None, 0.0
+
+    def commands(self, meta: bytes) -> tuple[Command, ...]:
+        """Those that follow a script whose change is to be confirmed. `meta` is that key's name."""
+        if self._online:
+            return _waiting(meta)
+        return (_INFO,) if time.monotonic() >= self._look_at else ()
+
+    def confirm(
+        self, client: Any, connection: Any, meta: bytes, replies: list[Any], patience: float
+    ) -> Generator[Pipeline | Probe, Any, None]:
+        """Given the replies to `commands`. Raises `UnconfirmedError` if a failover could still lose the change."""
+        deadline = time.monotonic() + patience
+        while True:
+            reply, waited = replies[-1], len(replies) > 1
+            if waited and reply == 0:
+                [reply] = yield Pipeline(connection, (_INFO,))
+            elif waited and not isinstance(reply, Exception):
+                return
+            if isinstance(reply, Exception):
+                if "replica instances" in str(reply):  # it has been demoted since the script
+                    raise UnconfirmedError(_DEPOSED)
+                if not is_refusal(reply):
+                    raise reply
+                self._online, self._look_at = False, time.monotonic() + _BELIEVED_FOR
+                return
+            if not has_replica(info := parse_info(reply)):
+                break
+            self._online = True
+            if waited and time.monotonic() >= deadline:
+                raise UnconfirmedError(f"no replica has confirmed it within {PATIENCE:g} s")
+            replies = yield Pipeline(connection, _waiting(meta))
+        if info.get("role") == "slave" or (
+            self._online is not False and (yield from _is_deposed(client, connection))
+        ):
+            raise UnconfirmedError(_DEPOSED)
+        self._online, self._look_at = False, time.monotonic() + _BELIEVED_FOR
+
+
+def _is_deposed(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
+    """A master whose replica has been promoted looks like one that has none. Only the sentinels can tell."""
+    pool = client.connection_pool
+    if not (manager := getattr(pool, "sentinel_manager", None)):
+        return False
+    epochs = {True: -1, False: -1}  # the latest in which this server is the master, and in which another is
+    for sentinel in list(manager.sentinels):
+        masters = yield Probe(sentinel, (b"SENTINEL", b"MASTERS"))
+        for view in map(
+            as_dict, () if isinstance(masters, exceptions.RedisError | OSError | None) else masters
+        ):
+            if view[b"name"].decode() == pool.service_name:
+                host = getattr(manager, "_force_master_ip", None) or view[b"ip"].decode()
+                is_this = (host, int(view[b"port"])) == (connection.host, int(connection.port))
+                if is_this and b"failover_in_progress" in view[b"flags"]:
+                    return True
+                epochs[is_this] = max(epochs[is_this], int(view[b"config-epoch"]))
+    return epochs[False] > epochs[True]
