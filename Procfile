@@ -1,4 +1,4 @@
 ticker: jobtick ticker
-worker: jobtick worker
+worker: jobtick worker --grace 15s
 watchdog: jobtick watch
 web: jobtick web --host ${JOBS_WEB_HOST:-0.0.0.0} --port ${PORT:-8377}

@@ -47,8 +47,8 @@ services:
 
   worker:
     <<: *jobtick
-    command: [jobtick, worker]
-    # SIGTERM lets running attempts finish. Give them as long as your longest task needs.
+    command: [jobtick, worker, --grace, 4m]
+    # Running attempts get the grace to finish, and are then stopped, which can take 30 s. Raise both together.
     stop_grace_period: 5m
     environment:
       <<: *environment

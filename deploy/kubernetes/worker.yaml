@@ -14,7 +14,7 @@ spec:
     metadata:
       labels: *labels
     spec:
-      # SIGTERM lets running attempts finish. Allow as long as your longest takes.
+      # Running attempts get --grace to finish, and are then stopped, which can take 30 s. Raise both together.
       terminationGracePeriodSeconds: 300
       automountServiceAccountToken: false
       topologySpreadConstraints:
@@ -26,7 +26,7 @@ spec:
       containers:
         - name: worker
           image: jobtick
-          command: [jobtick, worker]
+          command: [jobtick, worker, --grace, 4m]
           envFrom:
             - secretRef: {name: jobtick}
           env:

@@ -38,3 +38,9 @@ def test_the_units_commands_make_a_healthy_deployment(processes, url, cli, tmp_p
     assert cli("trigger", "a", "--wait").returncode == 0
     wait_for(lambda: cli("check").returncode == 0)
     assert [process.stop() for process in processes.started] == [0] * 4
+
+
+def test_each_unit_stops_before_a_redis_on_its_machine():
+    for unit in UNITS:
+        after = re.search(r"^After=(.*)", unit.read_text(), re.MULTILINE)[1].split()
+        assert {"redis.service", "redis-server.service", "valkey.service"} <= {*after}

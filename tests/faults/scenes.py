@@ -11,6 +11,7 @@ from jobtick.services.ticker import plan_batch
 from jobtick.store.constants import COUNTED_HOURS
 from jobtick.store.migrations import migration
 from jobtick.store.monitoring import alerts
+from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import attempts, external, failures, leases
 from jobtick.store.schedules import changes, slots, sync_turns
@@ -267,7 +268,7 @@ def taking_past_a_lock_and_a_deadline(rig):
 def renewing(rig):
     hand = busy(rig)
     rig.sleep("1s")
-    return lambda: hand.renew(process=WORKER, leaving=True)
+    return lambda: hand.renew(process=WORKER, draining=True)
 
 
 @scene("runs/renew")
@@ -402,10 +403,25 @@ def using_a_route(rig):
     return lambda: rig.link.run(hold.save("1 watchdog", {"failed:a": "1 1", "failed:b": None}, "so far"))
 
 
+@scene("upkeep/sweep")
+def holding_an_attempt_for_its_fence(rig):
+    for lock in ("db", None):
+        rig.jobs.enqueue("t", lock=lock)
+    rig.take_many(2)[0].renew(draining=True)
+    rig.tick("1s", times=14)
+    rig.sleep("2s")
+    return rig.ticker.sweep
+
+
+@scene("queue/claim_names")
+def claiming_queues(rig):
+    return lambda: rig.link.run(names.claim(["jobs", "mail"]))
+
+
 @scene("upkeep/leave")
 def leaving(rig):
     busy(rig).renew(process=WORKER)
-    return lambda: rig.link.run(processes.leave(WORKER))
+    return lambda: rig.link.run(processes.leave(WORKER.name))
 
 
 def limited(rig):

@@ -52,7 +52,7 @@ def test_the_documented_acl_has_the_commands_of_the_scripts_and_the_connections(
     scripts = "".join(file.read_text() for file in files if "migrations" not in file.parts)
     words = {word.lower() for word in re.findall("'([A-Z]+)'", scripts)}
     used = words & redis.command().keys()
-    direct = {"eval", "evalsha", "info", "select", "subscribe", "blmove"}
+    direct = {"eval", "evalsha", "info", "select", "subscribe", "blmove", "wait"}
     assert {rule[1:] for rule in documented_rules()[0] if rule.startswith("+")} == used | direct
 
 

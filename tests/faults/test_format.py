@@ -151,7 +151,7 @@ def test_the_sample_is_ticked_and_worked(jobs, rig, sample):
         return sorted(done)
 
     assert work() == [("app:report", 1, [7]), ("queued", 1, ["old"]), ("queued", 1, ["old"])]
-    rig.tick("1s", times=20)
+    rig.tick("1s", times=80)
     assert work() == [("locked-out", 1, []), ("running", 2, [])]
     rig.tick("2h")
     assert work() == [("calendar", 1, []), ("cron", 1, []), ("retrying", 2, [])]

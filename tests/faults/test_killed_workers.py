@@ -1,11 +1,12 @@
 import os
 import signal
+from datetime import UTC, datetime
 
 import pytest
 
 from faults.observing import wait_until_dead
 from support.kinds import slow_when_shared
-from support.processes import alive
+from support.processes import BIN, alive
 from support.waiting import wait_for, wait_for_state
 
 HANGS = "faults.tasks:hangs_once"
@@ -81,28 +82,95 @@ def test_a_killed_guard_is_replaced(jobs, worker, ledger):
     wait_until_dead(entry["subprocess"])
 
 
+@pytest.mark.parametrize("kind", ["worker", "exec", "stock rq worker"])
+def test_a_killed_supervisor_is_reported_at_once(
+    jobs, worker, spawn, processes, program_env, url, tmp_path, kind
+):
+    """No ticker or other worker is alive, so nothing else could end the attempt."""
+    if kind == "exec":
+        victim = spawn(
+            "exec", "a", "--cron", "* * * * * *", "--deadline", "2m", "--", "sh", "-c", HANGS_IN_A_SHELL
+        )
+    else:
+        jobs.upsert_schedule("a", cron="@yearly", command=HANGS_IN_A_SHELL, lock="db")
+        jobs.trigger("a")
+        if kind == "worker":
+            victim = worker()
+        else:
+            options = ("--url", url, "--serializer", "json", "--worker-class", "rq.SimpleWorker")
+            victim = processes.start(BIN / "rq", "worker", "jobs", *options, env=program_env, cwd=tmp_path)
+    pids = pids_in(tmp_path / "pids")
+    victim.signal(signal.SIGKILL)
+    [run] = wait_for(lambda: [run for run in jobs.runs("a") if run.attempts and run.attempts[0].finished_at])
+    assert run.state == ("failed" if kind == "exec" else "queued")
+    assert not any(map(alive, pids))
+    assert jobs.workers() == []
+
+
+def test_a_worker_that_was_killed_with_all_its_processes_is_reported_by_the_next_on_its_machine(
+    jobs, worker, ledger
+):
+    first, neighbour = worker("--lease", "1h"), worker("elsewhere")
+    run = jobs.enqueue(HANGS, lock="db")
+    ledger.wait()
+    wait_for(lambda: any(each.running and each.queues for each in jobs.workers()))
+    first.signal(signal.SIGSTOP)
+    for pid in reversed(first.descendants()):
+        os.kill(pid, signal.SIGKILL)
+    first.kill()
+    assert worker().wait_for_output("started").count("found-dead") == 1
+    assert wait_for_state(jobs, run, "succeeded").attempts[0].error == "The worker was killed."
+    assert neighbour.pid in [each.pid for each in jobs.workers()]
+
+
+def test_a_worker_that_is_killed_while_it_drains_costs_its_run_no_attempt(jobs, worker, ledger):
+    first = worker()
+    run = jobs.enqueue("gated", attempts=2)
+    for count in (1, 2, 3):
+        ledger.wait(count)
+        first.signal(signal.SIGTERM)
+        wait_for(lambda: any(each.draining for each in jobs.workers()))
+        first.signal(signal.SIGKILL)
+        wait_for_state(jobs, run, "queued")
+        first = worker()
+    assert jobs.get_run(run.id).attempts[0].error == "Its worker was killed while it was shutting down."
+
+
+def test_when_the_grace_is_over_attempts_are_stopped_at_no_cost(jobs, worker, ledger):
+    process = worker("--grace", "300ms")
+    run = jobs.enqueue("gated", attempts=2)
+    ledger.wait()
+    assert process.stop() == 0
+    stopped = jobs.get_run(run.id)
+    assert (stopped.state, stopped.attempts[0].error) == (
+        "queued",
+        "Stopped because its worker was shutting down.",
+    )
+
+
 @pytest.mark.slow
-def test_at_the_default_lease_the_retry_starts_within_30_seconds(jobs, ticker, worker, ledger):
+def test_at_the_default_lease_the_retry_starts_within_5_seconds(jobs, ticker, worker, ledger):
     ticker()
     first = worker()
-    run = jobs.enqueue(HANGS, timeout="6h")
+    run = jobs.enqueue(HANGS, timeout="6h", lock="db")
     [entry] = ledger.wait()
     worker()
-    kill("supervisor and child", first, entry["pid"])
-    lost, retry = wait_for_state(jobs, run, "succeeded", 60).attempts
-    print(f"retried after {retry.started_at - lost.started_at}")
-    assert (retry.started_at - lost.started_at).total_seconds() < 30
+    killed_at = datetime.now(UTC)
+    kill("supervisor", first, entry["pid"])
+    wait = wait_for_state(jobs, run, "succeeded").attempts[1].started_at - killed_at
+    print(f"retried after {wait}")
+    assert wait.total_seconds() < 5
 
 
 def test_with_no_attempt_left_the_run_fails_loudly(jobs, ticker, worker, spawn, cli, ledger, webhook):
-    clock, first = ticker(), worker("--lease", "2s")
+    ticker()
+    first = worker()
     spawn("watch", "--interval", "1s", "--notify", webhook.url).wait_for_output("started")
     jobs.upsert_schedule("a", every="1h", task=HANGS, attempts=1)
     [entry] = ledger.wait()
     kill("supervisor and child", first, entry["pid"])
-    assert "lease" in webhook.wait("failed")["message"]
+    assert "was killed" in webhook.wait("failed")["message"]
     assert [run.state for run in jobs.runs("a")] == ["failed"]
-    clock.wait_for_output(" lost ")
     check = cli("check")
     assert check.returncode == 1
-    assert "lease" in check.stdout
+    assert "was killed" in check.stdout

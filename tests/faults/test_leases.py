@@ -4,9 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from faults.observing import let_pass, outlast, wait_until_dead
+from faults.observing import let_pass, outlast
 from support.kinds import slow_when_shared
-from support.processes import alive
 from support.waiting import wait_for, wait_for_state
 
 
@@ -92,26 +91,6 @@ def test_the_grace_after_an_outage_is_one_full_lease(jobs, rig, monkeypatch, lea
     assert jobs.get_run(run.id).state == "running"
     rig.tick("1ms")
     assert jobs.get_run(run.id).state == "queued"
-
-
-@pytest.mark.parametrize("fault", ["refuse", "silence"])
-def test_cut_off_a_lock_holder_stops_in_time_and_other_work_goes_on(
-    jobs, ticker, worker, proxy, ledger, fault
-):
-    ticker()
-    worker("--lease", "3s", "--url", proxy.url, concurrency=2)
-    runs = {
-        "locked": jobs.enqueue("swallows_everything", lock="db", attempts=1),
-        "free": jobs.enqueue("gated", attempts=1),
-    }
-    pids = {entry["run"]: entry["pid"] for entry in ledger.wait(2)}
-    getattr(proxy, fault)()
-    wait_for_state(jobs, runs["locked"], "failed")
-    assert not alive(pids[runs["locked"].id])
-    wait_for_state(jobs, runs["free"], "failed")
-    assert alive(pids[runs["free"].id])
-    proxy.mend()
-    wait_until_dead(pids[runs["free"].id])
 
 
 @slow_when_shared

@@ -40,9 +40,7 @@ class Pair:
 
 @pytest.fixture
 def pair(start_server):
-    pair = Pair(start_server).add_replica()
-    yield pair
-    pair.thaw_replica()
+    return Pair(start_server).add_replica()
 
 
 @pytest.fixture
@@ -74,15 +72,15 @@ def test_no_change_returns_while_the_replica_is_silent(pair, impatient):
         lambda: jobs.upsert_schedule("new", every="1h"),
         lambda: jobs.upsert_schedule("new", every="1h"),  # finds it made, on a new connection
         lambda: jobs.pause("old"),
-        lambda: jobs.pause("old"),
         lambda: jobs.trigger("old"),
         lambda: jobs.remove_schedule("new"),
     ]
     for change in changes:
         with pytest.raises(UnavailableError, match="may yet lose it: no replica has confirmed it within 2 s"):
             change()
-    assert jobs.get_schedule("old").paused
-    assert Scheduler(f"{pair.url}?wait_for_replica=false").enqueue("t").state == "queued"
+    assert Scheduler(f"{pair.url}?wait_for_replica=false").pause("old").paused
+    with pytest.raises(UnavailableError):
+        jobs.pause("old")
     pair.thaw_replica()
     assert jobs.enqueue("t").state == "queued"
 

@@ -28,7 +28,7 @@ STORE = Path(jobtick.__file__).parent / "store"
 def test_every_script_that_writes_has_a_scene(redis):
     """A script writes if it has the frame of a transaction, or else if its own file has a command that writes."""
     writes = {name.upper() for name, command in redis.command().items() if "write" in command["flags"]}
-    writers = {"upkeep/leave"}
+    writers = {"upkeep/leave", "queue/claim_names"}
     for name in script_names():
         words = re.findall("'([A-Z]+)'", sources()[file_of(name).decode()])
         if has_receipts(name) or writes & set(words):

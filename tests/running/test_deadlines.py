@@ -1,5 +1,7 @@
 """The times that docs/workers.md and docs/guarantees.md give, with no process and no clock."""
 
+import pytest
+
 from jobtick_workers.deadlines import CUT_OFF, LEASE_LOST, SHUTDOWN, Deadlines
 
 
@@ -13,14 +15,21 @@ def test_a_timeout_gives_the_attempt_ten_seconds_and_its_neighbours_twenty_more(
     )
 
 
-def test_a_lock_holder_that_is_cut_off_is_gone_before_its_lease_ends_however_late_that_is_noticed():
-    for noticed in (1060.1, 1099):
-        deadlines = Deadlines(began_at=0, timeout=0, lock_lease=100)
-        assert [deadlines.advance(now, renewed_at=1000) for now in (1060, noticed)] == [False, True]
-        assert (deadlines.verdict, deadlines.force_at, deadlines.evict_at) == (CUT_OFF, 1080, 1085)
+@pytest.mark.parametrize(("running_for", "fence"), [(0, 60), (600, 60), (36_000, 3600)])
+@pytest.mark.parametrize("noticed", [0.1, 14])
+def test_an_attempt_that_is_cut_off_is_stopped_at_its_fence_and_gone_within_half_a_lease(
+    running_for, fence, noticed
+):
+    deadlines, stop_at = Deadlines(began_at=0, timeout=0, fence_lease=15), running_for + fence
+    assert [deadlines.advance(now, running_for) for now in (stop_at, stop_at + noticed)] == [False, True]
+    assert (deadlines.verdict, deadlines.force_at, deadlines.evict_at) == (
+        CUT_OFF,
+        stop_at + 5,
+        stop_at + 7.5,
+    )
 
 
-def test_with_no_lock_and_no_timeout_an_attempt_outlasts_any_outage():
+def test_with_no_fence_and_no_timeout_an_attempt_outlasts_any_outage():
     assert not Deadlines(began_at=0, timeout=0).advance(1e9, renewed_at=0)
 
 

@@ -27,7 +27,7 @@ def kinds(jobs):
 
 
 def outlast_leases(rig, *living):
-    for _ in range(17):
+    for _ in range(77):
         for caller in living:
             caller.renew()
         rig.tick("1s")

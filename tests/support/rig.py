@@ -106,9 +106,9 @@ class Hand:
         )
         return Finished(reply.ended[0].state, reply)
 
-    def renew(self, process=None, leaving=False, lease=LEASE):
+    def renew(self, process=None, draining=False, lease=LEASE):
         """`None` once the attempt is no longer its own."""
-        member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True, leaving=leaving)
+        member = leases.Member(self.holder.name, 1, busy=True, takes_runs=True, draining=draining)
         renewal = self.rig.link.run(leases.renew(lease, process, [member], [], [self.held]))
         return None if renewal.lost else Renewed(renewal.stops.get(0))
 

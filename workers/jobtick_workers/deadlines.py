@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import inf
 
+from jobtick.store.constants import FENCE_LEASES, FENCE_PART
 from jobtick.store.runs.attempts import Outcome
 from jobtick.store.runs.leases import Renewal
 from jobtick.timing.durations import format_duration
@@ -17,12 +18,12 @@ GRACE = 10.0
 OTHERS_GRACE = 20.0
 # A process needs this long to see the end of programs that have been killed.
 SETTLING = 0.5
-# With a lock, and with no renewal for these parts of the lease: stop it, use force, and kill its process.
-_CUT_OFF_AFTER = 0.6, 0.8, 0.85
+# Redis holds an attempt for a lease beyond its fence. After these parts of that come force, and its process's death.
+_FORCE_AFTER, _EVICT_AFTER = 1 / 3, 1 / 2
 
 SHUTDOWN = Outcome("interrupted", "Stopped because its worker was shutting down.")
 LEASE_LOST = Outcome("lost", "Stopped, because its lease had run out.")
-CUT_OFF = Outcome("lost", "Stopped to keep its lock safe: it was cut off from Redis.")
+CUT_OFF = Outcome("lost", "Stopped so that no other attempt would overlap it: it was cut off from Redis.")
 
 
 def renewal_interval(lease: float) -> float:
@@ -45,7 +46,7 @@ class Deadlines:
 
     began_at: float
     timeout: float  # 0 for none
-    lock_lease: float = 0  # the length of its lease, if it holds a lock
+    fence_lease: float = 0  # the length of its lease, if it must never overlap another attempt
     verdict: Outcome | None = None
     force_at: float = inf  # its programs are killed, and its process if it has that to itself
     evict_at: float = inf  # its process is killed, whatever else runs there
@@ -66,10 +67,10 @@ class Deadlines:
     def advance(self, now: float, renewed_at: float) -> bool:
         """`renewed_at` is when the latest renewal that Redis confirmed was asked for."""
         first = not self.verdict and now >= self.timeout_at and self.stop(self.timed_out, now)
-        if self.lock_lease:
-            stop_at, force_at, evict_at = (renewed_at + self.lock_lease * part for part in _CUT_OFF_AFTER)
+        if lease := self.fence_lease:
+            stop_at = renewed_at + max(FENCE_LEASES * lease, (renewed_at - self.began_at) / FENCE_PART)
             if now > stop_at:
-                first |= self._order(CUT_OFF, force_at, evict_at)
+                first |= self._order(CUT_OFF, stop_at + lease * _FORCE_AFTER, stop_at + lease * _EVICT_AFTER)
         return first
 
     def _order(self, verdict: Outcome, force_at: float, evict_at: float) -> bool:

@@ -1,5 +1,7 @@
 """The function that each of our RQ jobs names. Queued jobs hold its path, so it must never move."""
 
+import os
+
 from rq import get_current_job
 from rq.job import JobStatus
 
@@ -19,6 +21,8 @@ def perform(prefix: str) -> None:
     job = get_current_job()
     if job is None:
         raise JobtickError("This function is for RQ workers to call.")
+    if os.environ.get("JOBS_PREFIX", prefix) not in (prefix, ""):
+        return  # it is another prefix's run, whose own sweep puts it back
     run_id = job.id.partition("_")[0]  # a retry's job has a number after the run's id
     settings = Settings(
         server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=run_id

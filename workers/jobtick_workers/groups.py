@@ -10,24 +10,32 @@ from contextlib import suppress
 
 import psutil
 
+from jobtick.store.connection.link import Link
+
 # Remembers the last line that it was sent, and acts on it when its input ends. A group's leader may lead a session
 # too, whose other groups are found where there is a /proc: the owner may have died before it heard of them.
+# Then it has Python, which is its first argument, report the death under the names that the line had after a colon.
 _GUARD = """
 trap '' HUP INT TERM
-while read -r line; do groups=$line; done
+while read -r line; do groups=${line%%:*} names=${line#*:}; done
 for group in $groups; do kill -s KILL -- "-$group"; done
 for file in /proc/[0-9]*/stat; do
   read -r line < "$file" || continue
   set -- ${line##*) }
   case " $groups " in *" ${4:-none} "*) kill -s KILL -- "-$3" ;; esac
 done
+[ -z "$names" ] || exec "$0" -m jobtick_workers.deaths $names
 """
 
 
 class Guard:
-    """A small process that kills the given groups when its owner dies, however that happens."""
+    """A small process that kills the given groups when its owner dies, however that happens.
 
-    def __init__(self) -> None:
+    With the owner's link, it then tells Redis. See deaths.py.
+    """
+
+    def __init__(self, link: Link | None = None) -> None:
+        self._link = link
         self._process: subprocess.Popen[bytes] | None = None
         self._lifeline = -1
 
@@ -35,15 +43,16 @@ class Guard:
     def alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def watch(self, groups: Iterable[int]) -> None:
-        """These groups, in place of any earlier ones."""
-        line = " ".join(map(str, groups)).encode() + b"\n"
+    def watch(self, groups: Iterable[int], names: Iterable[str] = ()) -> None:
+        """These groups, in place of any earlier ones. `names` are the owner's, and then its holders'."""
+        line = f"{' '.join(map(str, groups))}:{' '.join(names)}\n".encode()
         if not self.alive:
             self.disown()
             reader, self._lifeline = os.pipe()
             try:
                 self._process = subprocess.Popen(
-                    ["/bin/sh", "-c", _GUARD],
+                    ["/bin/sh", "-c", _GUARD, sys.executable],
+                    env={**os.environ, **(self._link.as_variables() if self._link else {})},
                     stdin=reader,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

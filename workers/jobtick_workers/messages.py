@@ -36,7 +36,7 @@ class Began(Message):
     taken_at: float  # its lease is no older than this
     began_at: float
     timeout: float  # in seconds; 0 for none
-    locked: bool = False
+    fenced: bool = False
     on_loop: bool = False
     pinged: bool = False
 

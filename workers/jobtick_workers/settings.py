@@ -18,6 +18,7 @@ class Settings:
     concurrency: int = 4
     per_process: int = 1
     lease: int = LEASE  # ms
+    grace: float | None = None  # seconds from the first request to stop until the second
     max_runs: int | None = None
     max_memory: int | None = None  # bytes
     show_output: bool = False

@@ -82,13 +82,9 @@ def also(found: Snapshot, incident: Incident) -> str:
 
 def conditions(found: Snapshot) -> Iterator[Problem]:
     """The troubles that no script can announce, because they consist in nothing happening."""
-    in_use = (
-        found.schedules > found.paused + found.finished
-        or found.running
-        or found.timers
-        or any(q.depth for q in found.queues)
-    )
-    if in_use:
+    has_runs = found.running or found.timers or any(queue.depth for queue in found.queues)
+    has_worker = any(each.role == "worker" for each in found.processes)  # which keeps time for runs
+    if found.schedules > found.paused + found.finished or (has_runs and not has_worker):
         yield from _role_problems(found, "ticker", here=False)
     yield from _refused_workers(found.processes)
     if other := next((each for each in found.processes if each.rq != found.rq), None):

@@ -9,6 +9,7 @@ from jobtick.runtime.log import EventLog
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
 from jobtick.store.migrations import migration
+from jobtick.store.upkeep.recovery import Chore
 
 
 def migrate_at_start(link: Link, log: EventLog) -> None:
@@ -17,6 +18,12 @@ def migrate_at_start(link: Link, log: EventLog) -> None:
         log("migrating", format=found.format, records=found.records)
         link.run(migration.migrate(link))
         log("migrated")
+
+
+def log_chores(log: EventLog, chores: list[Chore]) -> None:
+    for chore in chores:
+        routine = chore.what in ("requeued", "due", "forgotten", "resumed", "replanned")
+        log(chore.what, "info" if routine else "warning", schedule=chore.schedule, run=chore.run)
 
 
 class Stop:

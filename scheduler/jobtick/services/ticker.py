@@ -11,7 +11,7 @@ from jobtick.model import planner
 from jobtick.model.run import RunState
 from jobtick.model.stored import Broken
 from jobtick.runtime.log import EventLog
-from jobtick.services.lifetime import Outage, Stop, migrate_at_start
+from jobtick.services.lifetime import Outage, Stop, log_chores, migrate_at_start
 from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
@@ -94,14 +94,8 @@ class Ticker:
 
     def _do(self, operation: Operation[recovery.Chores]) -> recovery.Chores:
         chores = self._link.run(operation)
-        if log := self._log:
-            for chore in chores.done:
-                level = (
-                    "info"
-                    if chore.what in ("requeued", "due", "forgotten", "resumed", "replanned")
-                    else "warning"
-                )
-                log(chore.what, level, schedule=chore.schedule, run=chore.run)
+        if self._log:
+            log_chores(self._log, chores.done)
         return chores
 
     def step(self, sweep_at: float) -> tuple[float | None, float]:
@@ -178,5 +172,5 @@ def _tick_until_stopped(link: Link, wakeup: Wakeup, log: EventLog, stop: Stop) -
         if wait > 0:
             wakeup.wait(wait, stop.descriptor)
     with suppress(StoreError):
-        link.run(leave(ticker.process))
+        link.run(leave(ticker.process.name))
     log("stopped")

@@ -77,7 +77,7 @@ class Watchdog:
             stop.sleep(self._interval - (time.monotonic() - started))
         self._threads.shutdown()
         with suppress(StoreError):
-            self._link.run(leave(self._process))
+            self._link.run(leave(self._process.name))
         self._log("stopped")
 
     def _round(self) -> None:

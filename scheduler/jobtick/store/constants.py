@@ -18,6 +18,8 @@ FORMAT = "3"
 BUCKETS = (10, 50, 250, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, 21600000)
 # The default length of a worker's lease, in ms.
 LEASE = 15_000
+# An attempt's fence is so many leases, or this part of the time that it has run if that is longer.
+FENCE_LEASES, FENCE_PART = 4, 10
 MOST_ANNOUNCEMENTS = 10_000
 # The most attempts that one call reports or takes, and about the most text that goes with them.
 BATCH = 100
@@ -58,6 +60,8 @@ def for_prelude() -> str:
         "CLOCK_STEP": CLOCK_STEP,
         "COUNTED_HOURS": COUNTED_HOURS,
         "DAY": DAY,
+        "FENCE_LEASES": FENCE_LEASES,
+        "FENCE_PART": FENCE_PART,
         "FORMAT": FORMAT,
         "LATE": 15 * 60_000,  # a run that starts so long after it was due is late
         "LEASE": LEASE,

@@ -216,6 +216,14 @@ class LanesRecord(TypedDict):
     lease: int  # its length
 
 
+class HolderRecord(TypedDict, total=False):
+    """A worker process, in `holders`, if there is anything to note beside its lease. See runs/lapses.lua."""
+
+    draining: bool  # so its death costs its runs no attempt
+    lapsed: int  # when its lease ran out. This holds only while `leases` has the time `held_until`
+    held_until: int  # when the first of its attempts' fences ends
+
+
 class _Tolerant:
     @classmethod
     def readable(cls, texts: Iterable[str | None]) -> list[Self]:
@@ -284,6 +292,7 @@ class Process(_Tolerant):
     host: str
     pid: int
     patience: int  # how long after its last report it counts as gone
+    birth: str | None = None  # tells it from any other process that has had its pid, on Linux
     queues: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()  # the names that a worker knows, up to 1,000
     concurrency: int = 0  # how many of its processes take runs: none while it drains

@@ -18,6 +18,12 @@ class Worker:
     renewed: int
     death: str = "lost"  # what becomes of its attempt, should its lease run out
 
+    def held_until(self, in_touch_at):
+        """When Redis gives it up for dead. An attempt that must not overlap has its fence beyond its lease."""
+        if self.run.state != "running" or not (self.run.lock or self.run.fenced):
+            return in_touch_at + LEASE
+        return in_touch_at + LEASE + max(4 * LEASE, (in_touch_at - self.run.started) // 10)
+
 
 class Callers:
     """`callers` has those whose runs are active, in an attempt or not. `gone` has those that died between attempts."""
@@ -110,7 +116,7 @@ class Callers:
             run, stored = caller.run, self.jobs.get_run(caller.run.id)
             if run in run.owner.active and stored and stored.state.active:
                 continue
-            assert run not in run.owner.active or self.clock.now >= caller.renewed + LEASE
+            assert run not in run.owner.active or self.clock.now >= caller.held_until(caller.renewed)
             if caller in self.dead:
                 self._bury(caller)
                 continue

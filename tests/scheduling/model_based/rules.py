@@ -46,11 +46,13 @@ class Run:
     lock: str | None = None
     state: str = "queued"
     id: str | None = None  # once the store has told it
+    fenced: bool = False  # by its schedule's overlap policy at the time
     manual: bool = False
     forced: bool = False
     admitted: bool = False  # otherwise it is only an entry in the history, and cannot be retried
     expires: int | None = None
     retry_at: int | None = None
+    started: int = 0  # its latest attempt
     attempts: int = 0
     failures: int = 0
     stopping: bool = False
@@ -103,7 +105,7 @@ class Owner:
 
     def add(self, slot, **facts):
         assert slot not in self.runs
-        self.runs[slot] = Run(self, slot, **facts)
+        self.runs[slot] = Run(self, slot, fenced=self.overlap != "allow", **facts)
         return self.runs[slot]
 
     def admit(self, run, overlap):
@@ -133,6 +135,7 @@ class Owner:
             self.make_ready(oldest)
 
     def start(self, run):
+        run.started = self.clock.now
         run.state, run.expires = "running", None
         run.attempts, run.put_off = run.attempts + 1, False
         if run.rate:

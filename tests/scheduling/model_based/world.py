@@ -140,7 +140,7 @@ class World(Callers):
         for worker in self.workers:
             if now - worker.renewed > LEASE - 2000:
                 self._renew(worker)
-        expired = [worker for worker in self.dead if now >= worker.renewed + LEASE]
+        expired = [worker for worker in self.dead if now >= worker.held_until(worker.renewed)]
         self._look_at_lines({worker.run.lock for worker in expired})
         if now - self.swept > 1000:
             self.swept_steadily_since = now
@@ -153,13 +153,12 @@ class World(Callers):
         self.rate.sweep(now)
         self._follow_lost_callers()
         for worker in list(self.dead):
-            stored = self.jobs.get_run(worker.run.id)
-            if stored is None or stored.state != "running":
+            if not self._is_running(worker):
                 assert worker in expired
                 self._bury(worker)
             else:
                 # A gap in the sweeps looks like an outage of Redis, after which a worker has one more lease.
-                assert now <= max(worker.renewed, self.swept_steadily_since) + LEASE
+                assert now <= worker.held_until(max(worker.renewed, self.swept_steadily_since))
 
     def outlast_the_dead(self):
         while self.dead or self.gone:
@@ -242,7 +241,7 @@ class World(Callers):
             dying = self._workers_of(victim.hand.holder)
             if victim not in self.callers and self.clock.step % 3 == 0:
                 self._renew(victim)
-                victim.hand.renew(leaving=True)
+                victim.hand.renew(draining=True)
                 self.met["died in a shutdown"] += 1
                 for worker in dying:
                     worker.death = "interrupted"
@@ -471,12 +470,19 @@ class World(Callers):
             if unseen and "lock" in (self.jobs.get_run(self._id(run)).reason or ""):
                 run.in_line_since = self.clock.step - 1
 
+    def _is_running(self, worker):
+        stored = self.jobs.get_run(worker.run.id)
+        return stored is not None and stored.state == "running"
+
     def _bury(self, worker):
         self.dead.remove(worker)
         self.met["lease ran out with a lock" if worker.run.lock else "lease ran out"] += 1
         worker.run.owner.finish(worker.run, worker.death)
         # If it was only cut off, it now comes back, to find that the run is no longer its own.
         assert not worker.hand.renew()
+        for other in self.dead:  # that renews the lease under which its process has others, and they go on
+            if other.hand.holder == worker.hand.holder and self._is_running(other):
+                other.renewed = self.clock.now
         worker.hand.finish("succeeded")
 
 

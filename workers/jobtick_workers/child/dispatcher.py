@@ -232,7 +232,7 @@ class Dispatcher:
             taken_at,
             time.monotonic(),
             timeout=timeout.total_seconds() if timeout else 0,
-            locked=bool(definition.lock),
+            fenced=work.fenced,
             on_loop=self._settings.shared and attempt.is_async,
             pinged=bool(ping_url),
         )

@@ -37,6 +37,7 @@ class Lease(NamedTuple):
     link: Link
     holder: Holder
     asked_at: float  # when the request that began it was sent
+    fenced: bool
 
 
 class Attempt:
@@ -48,7 +49,7 @@ class Attempt:
         self._relay = Relay()
         self._output, self._output_lock = Output(), threading.Lock()
         self._work = RunningWork(run, self._keep)
-        self._guard = Guard()
+        self._guard = Guard(lease and lease.link)
         self._group = 0
         self._outcome: Outcome | None = None
         self._over = threading.Event()
@@ -57,7 +58,7 @@ class Attempt:
         self._deadlines = Deadlines(
             time.monotonic(),
             definition.timeout.total_seconds() if definition.timeout else 0,
-            lease.holder.lease / 1000 if lease and definition.lock else 0,
+            lease.holder.lease / 1000 if lease and lease.fenced else 0,
         )
 
     def make(self) -> Done:
@@ -88,7 +89,8 @@ class Attempt:
         """A container's first process takes all others with it, and its image may lack the guard's shell."""
         try:
             if os.getpid() != 1:
-                self._guard.watch([group] if group else [])
+                names = [self._lease.holder.name] * 2 if self._lease else []  # it is its own supervisor
+                self._guard.watch([group] if group else [], names)
         except OSError as error:
             raise JobtickError(
                 f"Cannot start /bin/sh, which ends the command if exec is killed: {error.strerror}."

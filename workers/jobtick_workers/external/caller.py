@@ -116,7 +116,8 @@ class Caller:
         while (run := attendance.run) and run.state.active:
             report = None
             if attempt := attendance.attempt:
-                done = self._attempt(attempt, Lease(self._link, self._holder, self._asked_at))
+                fenced = bool(self._schedule.lock) or self._schedule.overlap != "allow"
+                done = self._attempt(attempt, Lease(self._link, self._holder, self._asked_at, fenced))
                 report = Report(0, run.id, attempt.attempt, done.outcome, done.output)
             else:
                 host.sleep(_POLL if attendance.retry_in is None else min(attendance.retry_in / 1000, 0.5))

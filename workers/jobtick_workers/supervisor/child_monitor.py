@@ -44,7 +44,6 @@ class ChildMonitor(ABC):
         self.process = process
         self.isolated = isolated
         self.ready = False
-        self.leaving = False
         self.retiring_since: float | None = None
         self.renewed_at = 0.0  # when the latest renewal of its lease was asked for
         self.trouble: str | None = None
@@ -56,7 +55,9 @@ class ChildMonitor(ABC):
         self._settings = settings
         self._log = log
         self._on_message = on_message
-        self._timed: dict[int, Tracked] = {}  # those under way with a timeout, a lock or a verdict
+        self._timed: dict[
+            int, Tracked
+        ] = {}  # those under way with a timeout, a verdict, or a fence that is near
         self._unreported: dict[int, Tracked] = {}
         self._secrets = known.NONE  # in its environment, which a hook or an import may have added to
         self._exit_by = inf
@@ -98,11 +99,11 @@ class ChildMonitor(ABC):
         return len(received)
 
     def _began(self, began: Began) -> Tracked:
-        lock_lease = self._settings.lease / 1000 if began.locked else 0
+        fence_lease = self._settings.lease / 1000 if began.fenced else 0
         work = self.underway[began.serial] = Tracked(
-            began, Deadlines(began.began_at, began.timeout, lock_lease)
+            began, Deadlines(began.began_at, began.timeout, fence_lease)
         )
-        if began.timeout or began.locked:
+        if began.timeout:
             self._timed[began.serial] = work
         if began.attempt:
             self._log.write(
@@ -169,7 +170,6 @@ class ChildMonitor(ABC):
 
     def interrupt(self) -> None:
         """Call it again and again: the child may yet begin what it had taken."""
-        self.leaving = True
         for work in self.underway.values():
             self.stop(work, SHUTDOWN)
         if not self.underway:
@@ -183,6 +183,8 @@ class ChildMonitor(ABC):
     def enforce(self, now: float) -> None:
         """For a child that is alive."""
         self.process.send()
+        if now - self.renewed_at > self._settings.lease / 1000:
+            self._timed |= {serial: work for serial, work in self.underway.items() if work.began.fenced}
         for work in self._timed.values():
             began = work.began
             if work.deadlines.advance(now, max(began.taken_at, self.renewed_at)):

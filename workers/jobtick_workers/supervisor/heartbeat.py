@@ -11,8 +11,10 @@ from jobtick.errors import StoreError
 from jobtick.model import parameters
 from jobtick.model.parameters import Parameters
 from jobtick.runtime.log import EventLog
+from jobtick.services.lifetime import log_chores
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
+from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import STALE, Report
@@ -21,10 +23,13 @@ from jobtick_workers.deadlines import renewal_interval, verdict_in
 from jobtick_workers.messages import LaneFree
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_monitor import ChildMonitor, Orphan, log_ending
+from jobtick_workers.supervisor.upkeep import Upkeep, stand_in_for_ticker
 from jobtick_workers.supervisor.verdicts import Tracked
 
 # How many attempts one renewal compares with Redis. Beyond that they take turns.
 MOST_CHECKED = 2000
+# In seconds. A worker is a use of its queues' names.
+_CLAIM_EVERY = 60
 
 
 @dataclass
@@ -43,6 +48,7 @@ class _Beat:
     outputs: list[tuple[ChildMonitor, Tracked, LiveOutput]] = field(default_factory=list)
     renewal: Renewal | None = None
     cleared: leases.Cleared | None = None
+    upkeep: Upkeep | None = None
     error: Exception | None = None
     done: bool = False
 
@@ -55,12 +61,14 @@ class Heartbeat:
         self.departures: list[Departure] = []
         self.error: StoreError | None = None
         self.isolated = 0  # runs that wait for a process with little company
+        self.draining = False
         self._link = link
         self._settings = settings
         self._log = log
         self._on_done = on_done
         self._every = renewal_interval(settings.lease / 1000)
         self._renew_at = self._retry_at = 0.0
+        self._claim_at = time.monotonic() + _CLAIM_EVERY
         self._checked_to = 0
         self._recorded: dict[str, Parameters] = {}
         self._more_output = False
@@ -73,8 +81,8 @@ class Heartbeat:
     def busy(self) -> bool:
         return self._beat is not None
 
-    def renew_soon(self) -> None:
-        self._renew_at = min(self._renew_at, time.monotonic() + 0.02)
+    def renew_soon(self, within: float = 0) -> None:
+        self._renew_at = min(self._renew_at, time.monotonic() + max(within, 0.02))
 
     def close(self) -> None:
         self._beats.put(None)
@@ -109,7 +117,7 @@ class Heartbeat:
         beat.parameters = parameters.noted.copy()  # each time, since Redis may lose its data
         beat.members = [
             Member(
-                child.process.name, child.process.pid, bool(child.underway), takes_runs(child), child.leaving
+                child.process.name, child.process.pid, bool(child.underway), takes_runs(child), self.draining
             )
             for child in children
         ]
@@ -157,6 +165,11 @@ class Heartbeat:
                     beat.cleared = run(leases.report_for_children(reports, beat.departures, settings.queues))
                 if beat.outputs:
                     run(leases.save_output([output for _, _, output in beat.outputs]))
+                if beat.renewal and beat.process:
+                    beat.upkeep = run(stand_in_for_ticker(beat.renewal))
+                    if beat.asked_at >= self._claim_at:
+                        self._claim_at = beat.asked_at + _CLAIM_EVERY
+                        run(names.claim(settings.queues))
             except Exception as error:
                 beat.error = error
             beat.done = True
@@ -171,6 +184,9 @@ class Heartbeat:
             self._after_renewal(beat, beat.renewal)
         if beat.cleared:
             self._after_reports(beat, beat.cleared)
+        if beat.upkeep:
+            log_chores(self._log, beat.upkeep.chores)
+            self.renew_soon(beat.upkeep.again_in)
         if beat.error and not isinstance(beat.error, StoreError):
             raise beat.error
         self.error = beat.error if isinstance(beat.error, StoreError) else None

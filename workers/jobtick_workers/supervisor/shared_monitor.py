@@ -108,6 +108,7 @@ class SharedMonitor(ChildMonitor):
         if not self.process.killable:  # all that can be done is to hold them until they end
             for work in stuck:
                 del self._timed[work.began.serial]
+                work.began.fenced = False  # or it would be timed again
                 self._log("will-not-stop", "warning", pid=self.process.pid, run=work.began.run)
         elif stuck:
             first = min(stuck, key=lambda work: work.deadlines.evict_at)

@@ -5,6 +5,7 @@ import signal
 import time
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 
 from jobtick.errors import StoreError
 from jobtick.model import parameters
@@ -15,9 +16,11 @@ from jobtick.runtime.pace import Pace
 from jobtick.services.lifetime import Outage, Stop, migrate_at_start
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import wait_readable
+from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
+from jobtick_workers.deaths import report_dead_neighbours
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.alone_monitor import AloneMonitor
@@ -45,11 +48,12 @@ class Supervisor:
         self._link = Link(server, settings.prefix)
         self._heartbeat = Heartbeat(self._link, settings, log, stop.nudge)
         self._outage = Outage(log)
-        self._guard = Guard()
+        self._guard = Guard(self._link)
         self._guarded: list[int] = []
         self._children: list[ChildMonitor] = []
         self._idle = IdleChildren(settings.shared)
         self._check_at = self._fork_at = self._heard_at = 0.0
+        self._interrupt_at = inf
         self._pace = Pace()
         self._forked = self._stops_handled = 0
         # Whether the latest child to start has got through its start hooks.
@@ -79,6 +83,9 @@ class Supervisor:
     def _announce(self) -> None:
         settings = self._settings
         migrate_at_start(self._link, self._log)
+        self._link.run(names.claim(settings.queues))
+        for name in self._link.run(report_dead_neighbours()):
+            self._log("found-dead", "warning", worker=name)
         self._take_over_process()
         self._log(
             "started",
@@ -193,9 +200,11 @@ class Supervisor:
         return replace(self._process, concurrency=taking, draining=bool(self._stop.requests), trouble=trouble)
 
     def _handle_stop(self) -> None:
-        requests = min(self._stop.requests, 2)
+        requests = 2 if time.monotonic() >= self._interrupt_at else min(self._stop.requests, 2)
         if requests > self._stops_handled:
             self._stops_handled = requests
+            if requests == 1 and self._settings.grace is not None:
+                self._interrupt_at = time.monotonic() + self._settings.grace
             running = sum(len(child.underway) for child in self._children)
             hint = (
                 "signal again to stop them"
@@ -204,6 +213,7 @@ class Supervisor:
             )
             for child in self._children:
                 child.drain()
+            self._heartbeat.draining = True
             self._heartbeat.renew_soon()
             self._log("draining" if requests == 1 else "interrupting", running=running, hint=hint)
         if requests == 2:
@@ -253,7 +263,9 @@ class Supervisor:
         ]
         if groups != self._guarded or not self._guard.alive:
             with suppress(OSError):  # as with a fork that fails, the next step tries again
-                self._guard.watch(groups)
+                self._guard.watch(
+                    groups, [self._process.name, *(child.process.name for child in self._children)]
+                )
                 self._guarded = groups
 
     def _reap(self) -> None:
@@ -290,5 +302,5 @@ class Supervisor:
         if not self._settings.claim:
             if not heartbeat.departures:
                 with suppress(StoreError):
-                    self._link.run(leave(self._process))
+                    self._link.run(leave(self._process.name))
             self._log("stopped")

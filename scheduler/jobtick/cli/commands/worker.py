@@ -43,6 +43,13 @@ from jobtick.runtime.modules import set_up_django
     show_default=True,
     help="How long a silent worker keeps its runs.",
 )
+@click.option(
+    "--grace",
+    metavar="DURATION",
+    envvar="JOBS_GRACE",
+    show_envvar=True,
+    help="Stop running attempts this long after SIGTERM, as a second one would.",
+)
 @click.option("--show-output", is_flag=True, help="Also log each line that tasks print.")
 @click.option("--forward-logs", is_flag=True, help="Also log tasks' log records, with their level and run.")
 @log_option
@@ -55,6 +62,7 @@ def worker(
     max_runs: int | None,
     max_memory: str | None,
     lease: str,
+    grace: str | None,
     show_output: bool,
     forward_logs: bool,
     log_format: LogFormat,
@@ -86,6 +94,7 @@ def worker(
         concurrency=concurrency,
         per_process=per_process,
         lease=int(seconds(lease, "lease", "2s") * 1000),
+        grace=None if grace is None else seconds(grace, "grace", "0s"),
         max_runs=max_runs,
         max_memory=None if max_memory is None else _size(max_memory),
         show_output=show_output,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from redis.backoff import NoBackoff
 
@@ -197,6 +197,26 @@ def _sentinel_client(url: str, library: Any) -> Any:
     quick = {"socket_connect_timeout": 1, "socket_timeout": 1, "retry": library.retry.Retry(NoBackoff(), 0)}
     sentinel = library.Sentinel(sentinels, sentinel_kwargs={**quick, "ssl": secure, **login, **tls})
     return sentinel.master_for(unquote(service), **options)
+
+
+def url_of(client: Any, options: Options) -> str:
+    """For the server that a user's own client leads to now, as far as a URL can say it."""
+    pool = client.connection_pool
+    given = pool.connection_kwargs
+    query = {name: str(value).lower() for name, value in options._asdict().items()} | {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, str | int)
+        and (name in ("db", "username", "password") or name.startswith("ssl_"))
+    }
+    if path := given.get("path"):
+        return f"unix://{quote(path)}?{urlencode(query)}"
+    host, port = getattr(pool, "master_address", None) or (
+        given.get("host", "localhost"),
+        given.get("port", 6379),
+    )
+    scheme = "rediss" if "SSL" in pool.connection_class.__name__ else "redis"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}?{urlencode(query)}"
 
 
 def address_of(client: Any) -> str:

@@ -26,6 +26,10 @@ class UnconfirmedError(exceptions.RedisError):
     """The master has made a change, and a failover could still lose it."""
 
 
+class SilentReplicaError(UnconfirmedError):
+    """As far as is known, it is still the master."""
+
+
 def redirection(error: Exception) -> str | None:
     """The word with which a cluster has turned a request away. Before 6.0, redis-py leaves it in the text."""
     for word, kind in _REDIRECTIONS.items():
@@ -72,6 +76,11 @@ def explain(error: Exception, request: object, address: str, prefix: str) -> Sto
     text = printable(str(error))
     if found := re.search(r"JOBTICK_FORMAT (\S+)", text):
         return StoreError(f'The data under the prefix "{prefix}" at {address} {_other_format(found[1])}')
+    if found := re.search(r"JOBTICK_QUEUE (\S+) (\S+)", text):
+        return StoreError(
+            f'The queue "{found[1]}" at {address} belongs to the prefix "{found[2]}", whose workers would take the '
+            f'runs of "{prefix}". Give the queue another name, or use another database: end the URL in /1.'
+        )
     if isinstance(error, UnconfirmedError):
         return UnavailableError(f"Redis at {address} has taken the change, but may yet lose it: {text}.")
     if is_refused_login(error):

@@ -7,7 +7,7 @@ from typing import Any
 
 from redis import exceptions
 
-from jobtick.store.connection.explaining import UnconfirmedError, is_refusal
+from jobtick.store.connection.explaining import SilentReplicaError, UnconfirmedError, is_refusal
 from jobtick.store.connection.steps import Command, Pipeline, Probe, as_dict, parse_info
 
 # In seconds: how long a change waits for a replica, and how long "there is none" is believed.
@@ -16,6 +16,7 @@ _BELIEVED_FOR = 1.0
 # A wait is cut into parts, so that a replica which has gone is noticed.
 WAIT = (b"WAIT", b"1", b"100")
 _INFO = (b"INFO", b"replication")
+_FAILING_OVER = {b"failover_in_progress", b"s_down"}
 _DEPOSED = "a replica is taking over from this master"
 
 
@@ -71,7 +72,7 @@ class Replicas:
                 break
             self._online = True
             if waited and time.monotonic() >= deadline:
-                raise UnconfirmedError(f"no replica has confirmed it within {PATIENCE:g} s")
+                raise SilentReplicaError(f"no replica has confirmed it within {PATIENCE:g} s")
             replies = yield Pipeline(connection, _waiting(meta))
         if info.get("role") == "slave" or (
             self._online is not False and (yield from _is_deposed(client, connection))
@@ -94,7 +95,7 @@ def _is_deposed(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
             if view[b"name"].decode() == pool.service_name:
                 host = getattr(manager, "_force_master_ip", None) or view[b"ip"].decode()
                 is_this = (host, int(view[b"port"])) == (connection.host, int(connection.port))
-                if is_this and b"failover_in_progress" in view[b"flags"]:
+                if is_this and _FAILING_OVER & {*view[b"flags"].split(b",")}:
                     return True
                 epochs[is_this] = max(epochs[is_this], int(view[b"config-epoch"]))
     return epochs[False] > epochs[True]

@@ -13,8 +13,16 @@ from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.runtime.surroundings import surroundings
-from jobtick.store.connection.address import Server, address_of, choose_prefix, choose_url, pools_of, reach
-from jobtick.store.connection.explaining import UnconfirmedError, explain, is_refused_login, redirection
+from jobtick.store.connection.address import (
+    Server,
+    address_of,
+    choose_prefix,
+    choose_url,
+    pools_of,
+    reach,
+    url_of,
+)
+from jobtick.store.connection.explaining import SilentReplicaError, explain, is_refused_login, redirection
 from jobtick.store.connection.keys import Keys, keys_for
 from jobtick.store.connection.replicas import PATIENCE, WAIT, Replicas, has_replica
 from jobtick.store.connection.steps import Command, Pipeline, Probe, as_dict, parse_info
@@ -87,6 +95,11 @@ class Session:
         """Until a request has been answered, they are a single server's."""
         return self._keys or keys_for(self.prefix, tagged=False)
 
+    def as_variables(self) -> dict[str, str]:
+        """For another process to reach the same data."""
+        url = self.server if self._owned else url_of(self.client, self._reached.options)
+        return {"JOBS_REDIS_URL": url, "JOBS_PREFIX": self.prefix}
+
     def clock(self) -> int | None:
         """Redis's time in ms, erring on the early side, if any answer has told it yet."""
         if self.fixed_time is not None or self._offset is None:
@@ -129,7 +142,7 @@ class Session:
         answer, needed = self._answer(raw), call.confirm is not Confirm.IF_PROMPT
         try:
             yield from self._replicas.confirm(client, connection, arguments[1], replies, PATIENCE * needed)
-        except UnconfirmedError:
+        except SilentReplicaError:
             if needed:
                 raise
             answer["unconfirmed"] = True

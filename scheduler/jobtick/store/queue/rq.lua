@@ -2,7 +2,8 @@
 local staging, jobs = require('core/staging'), require('queue/jobs')
 local rq = {}
 
-local DATA = '["jobtick_workers.entry.perform",null,["' .. prefix .. '"],{}]'
+local ENTRY = '["jobtick_workers.entry.perform",'
+local DATA = ENTRY .. 'null,["' .. prefix .. '"],{}]'
 local time, known_queues = nil, {}
 
 -- RQ's form of the time. Redis's Lua has no date functions.
@@ -31,7 +32,8 @@ function rq.watch(queue)
   if known_queues[queue] then return end
   known_queues[queue] = true
   call('SADD', RQ .. ':queues', jobs.queue_key(queue))
-  call('HSETNX', P .. 'queues', queue, '0')
+  if not (staging.known.queues or NONE)[queue] then call('HSETNX', P .. 'queues', queue, '0') end
+  if staging.known.queues then staging.known.queues[queue] = staging.known.queues[queue] or nil end
   call('ZADD', P .. 'busy_queues', 'NX', now, queue)
 end
 
@@ -64,9 +66,10 @@ function rq.remove(run)
   end
 end
 
--- Whether there is such a job, and it is the application's own and no run of ours.
+-- Whether there is such a job, and it is the application's own. Another prefix's run is dropped, and its own sweep
+-- puts it back.
 function rq.is_plain(job)
-  return (call('HGET', jobs.key(job), 'data') or DATA) ~= DATA
+  return string.sub(call('HGET', jobs.key(job), 'data') or ENTRY, 1, #ENTRY) ~= ENTRY
 end
 
 -- Puts a plain job among RQ's failed jobs, for good, where `rq requeue` finds it.

@@ -16,6 +16,16 @@ function timers.set(name, time)
   timers.wake_for(time)
 end
 
+-- When the next of them, or a backoff's end or a removal, is due.
+function timers.first()
+  local first
+  for _, key in ipairs({ 'timers', 'retrying', 'forget' }) do
+    local time = tonumber(call('ZRANGE', P .. key, 0, 0, 'WITHSCORES')[2])
+    if time then first = math.min(time, first or time) end
+  end
+  return first
+end
+
 function timers.clear(name)
   staging.write('ZREM', P .. 'timers', name)
 end

@@ -109,6 +109,7 @@ class Assignment(NamedTuple):
     damage: str | None  # why its definition cannot be read
     crowd: int | None
     trace: Trace | None = None
+    fenced: bool = False  # it must never overlap another attempt
 
 
 class Notice(NamedTuple):
@@ -237,7 +238,9 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         _last_result=partial(_last_result, definition, work.get("last_result")),
         _upstream=partial(_upstream, work["upstream"]) if "upstream" in work else dict,
     )
-    return Assignment(work["lane"], run, definition, damage, work.get("crowd"), work.get("trace"))
+    return Assignment(
+        work["lane"], run, definition, damage, work.get("crowd"), work.get("trace"), work.get("fenced", False)
+    )
 
 
 def _last_result(definition: Work, text: str | None) -> Any:

@@ -19,6 +19,12 @@ function leases.give_up(holder)
   staging.after_commit('ZREM', P .. 'leases', holder)
 end
 
+-- Whether its attempt must never overlap another. See lapses.lua.
+function leases.is_fenced(run)
+  local rules = policy(run)
+  return rules.lock ~= nil or (run.schedule and rules.overlap ~= 'allow')
+end
+
 -- `work` is a run's id, or the queue and id of a plain RQ job with a space between them. False frees the lane.
 function leases.fill(holder, lane, work)
   staging.set('held', lane_name(holder, lane), work)

@@ -25,7 +25,7 @@ class Member(NamedTuple):
     pid: int
     busy: bool
     takes_runs: bool
-    leaving: bool = False  # its attempts have been told to stop, because the worker is shutting down
+    draining: bool = False  # its worker is shutting down
 
 
 class Held(NamedTuple):
@@ -40,6 +40,9 @@ class Renewal(NamedTuple):
     lost: set[int]
     stops: dict[int, str]  # why each is to be stopped
     isolated: int  # how many runs wait for a process with little company
+    # Only while no ticker is alive: whether a sweep is due, and the ms until the first timer.
+    unswept: bool = False
+    timer_in: int | None = None
 
 
 class LiveOutput(NamedTuple):
@@ -80,7 +83,11 @@ def renew(
     )
     answer = yield Call("runs/renew", request, confirm=Confirm.IF_PROMPT)
     return Renewal(
-        set(answer["lost"]), {int(place): why for place, why in answer["stops"].items()}, answer["isolated"]
+        set(answer["lost"]),
+        {int(place): why for place, why in answer["stops"].items()},
+        answer["isolated"],
+        answer.get("unswept", False),
+        answer["timer_at"] - answer["now"] if "timer_at" in answer else None,
     )
 
 

@@ -4,6 +4,7 @@ local attempts, leases = require('runs/attempts'), require('runs/leases')
 local orphans = {}
 
 local CALLER_LOST = 'its jobtick exec was killed or cut off'
+local KILLED_DRAINING = { result = 'interrupted', error = 'Its worker was killed while it was shutting down.' }
 
 function orphans.finish_attempt(run, outcome, output)
   if run.caller then
@@ -38,8 +39,11 @@ function orphans.waiting_under(name)
 end
 
 -- Ends up to `most` pieces of a holder's work, on its behalf. Answers the runs among them, and whether that was all.
-function orphans.abandon(holder, outcome, most)
-  local record, ended = parse(staging.get('lanes', holder)), {}
+-- It keeps the runs for which `keeps` is true, and then its lease too.
+function orphans.abandon(holder, outcome, most, keeps)
+  local record, ended, kept = parse(staging.get('lanes', holder)), {}, false
+  local standing = parse(staging.get('holders', holder))
+  if standing and standing.draining and outcome.result == 'lost' then outcome = KILLED_DRAINING end
   local waiting = orphans.waiting_under(holder)
   if waiting and (waiting.state == 'queued' or waiting.state == 'retrying') then
     orphans.fail_unattended(waiting, CALLER_LOST)
@@ -52,7 +56,9 @@ function orphans.abandon(holder, outcome, most)
     require('core/prefetch').lanes(holder, lanes)
     for _, lane in ipairs(lanes) do
       local work, run, queue, job = leases.work_in(holder, lane)
-      if work then
+      if run and keeps and keeps(run) then
+        kept = true
+      elseif work then
         if most <= 0 then return ended, false end
         if run then orphans.finish_attempt(run, outcome) end
         if job then orphans.reject_job(queue, job, outcome.error) end
@@ -61,8 +67,9 @@ function orphans.abandon(holder, outcome, most)
       end
     end
   end
+  if kept then return ended, true end
   if record then staging.set('lanes', holder, false) end
-  staging.after_commit('DEL', P .. 'leaving:' .. holder)
+  if standing then staging.set('holders', holder, false) end
   leases.give_up(holder)
   return ended, true
 end

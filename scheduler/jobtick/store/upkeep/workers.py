@@ -1,6 +1,7 @@
 """Lists the live processes, with what each runs."""
 
 from collections import defaultdict
+from typing import Literal, NamedTuple
 
 from jobtick.model.on_call import Worker
 from jobtick.model.run import RunState
@@ -10,17 +11,28 @@ from jobtick.store.scripts import Call, Operation
 from jobtick.store.upkeep.processes import host_and_pid
 
 
-def live_workers() -> Operation[list[Worker]]:
-    """Workers first. A holder of work with no live supervisor on record is listed by itself, with no queues."""
-    held: dict[str, set[str]] = defaultdict(set)
+class HeldWork(NamedTuple):
+    work: str
+    holder: str
+    supervisor: str | Literal[False]
+
+
+def read_processes() -> Operation[tuple[list[Process], list[HeldWork]]]:
+    held: list[HeldWork] = []
     cursor = "0"
     while True:
         answer = yield Call("upkeep/read_processes", {"cursor": cursor})
-        for each in answer["held"]:
-            held[each["supervisor"] or each["holder"]].add(each["work"])
+        held += (HeldWork(**each) for each in answer["held"])
         if (cursor := answer["cursor"]) == "0":
-            break
-    processes = Process.readable(answer["processes"])
+            return Process.readable(answer["processes"]), held
+
+
+def live_workers() -> Operation[list[Worker]]:
+    """Workers first. A holder of work with no live supervisor on record is listed by itself, with no queues."""
+    processes, every = yield from read_processes()
+    held: dict[str, set[str]] = defaultdict(set)
+    for each in every:
+        held[each.supervisor or each.holder].add(each.work)
     for name in held.keys() - {each.name for each in processes}:
         host, pid = host_and_pid(name)
         processes.append(Process(role="worker", name=name, host=host, pid=pid, patience=0))

@@ -40,7 +40,7 @@ return require('core/transaction')(function()
   if state.next ~= request.seen or require('core/owners').at_limit(state) then return { status = 'stale' } end
   for _, lapsed in ipairs((activity.is_busy(state) or policy(state).lock) and lapsed_callers() or NONE) do
     if not request.reap then return { status = 'lapsed' } end
-    orphans.abandon(lapsed, { result = 'lost' }, 1)
+    require('runs/lapses').expire(lapsed, 1)
   end
 
   if request.gap then require('history/gaps').record_missed(state, request.gap) end

@@ -56,6 +56,11 @@ local function enqueue(order, definition, rev)
   return run
 end
 
+for _, order in ipairs(request.orders) do
+  local refusal = require('queue/names').claim_for(order)
+  if refusal then return refusal end
+end
+
 return require('core/transaction')(function()
   local made, earlier, first = {}, {}, definitions.new_revision(#request.orders)
   if request.parameters then require('monitoring/parameters')(request.parameters) end

@@ -47,7 +47,7 @@ local function give_run(lane, run)
   local owner = records.owner(run)
   local definition = require('schedules/definitions').of(run, owner)
   local work = { lane = lane, run = run.id, name = run.schedule or run.task, slot = run.slot, attempt = #run.tries,
-    last_success = owner.success, definition = definition }
+    last_success = owner.success, definition = definition, fenced = leases.is_fenced(run) }
   if owner.has_result or run.trace or run.crowd or run.nominal or run.upstream then
     local results = require('runs/results')
     work.last_result, work.upstream = owner.has_result and results.last(owner) or nil, results.upstream(run)
@@ -61,7 +61,6 @@ local function give_run(lane, run)
       if not take_notice(lane, policy(run).queue or prefix, true) then break end
     end
   end
-  if policy(run).lock then has_lease = false end -- the time for which it may be out of touch counts from now
   taken[#taken + 1], in_use[lane], needs_lease, bytes = work, true, true, bytes + #definition
 end
 

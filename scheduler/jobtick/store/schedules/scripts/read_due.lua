@@ -5,15 +5,7 @@
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
 --          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due
 
-local function earliest(key)
-  return tonumber(call('ZRANGE', P .. key, 0, 0, 'WITHSCORES')[2])
-end
-
-local reply = { slot_at = earliest('due') }
-for _, key in ipairs({ 'timers', 'retrying', 'forget' }) do
-  local time = earliest(key)
-  if time then reply.timer_at = math.min(time, reply.timer_at or time) end
-end
+local reply = { slot_at = tonumber(call('ZRANGE', P .. 'due', 0, 0, 'WITHSCORES')[2]), timer_at = require('queue/timers').first() }
 if not reply.slot_at or reply.slot_at > now then return answer(reply) end
 
 local turn = call('HMGET', P .. 'meta', 'turn', 'turn_until')

@@ -30,6 +30,11 @@ local function adopt(state)
   records.save_owner(state)
 end
 
+for _, new in ipairs(request.schedules) do
+  local refusal = require('queue/names').claim_for(new)
+  if refusal then return refusal end
+end
+
 return require('core/transaction')(function()
   if request.generation and require('schedules/sync_turns').is_outdated() then return { stale = true } end
   if request.parameters then require('monitoring/parameters')(request.parameters) end

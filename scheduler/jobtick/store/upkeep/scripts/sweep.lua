@@ -1,4 +1,4 @@
--- What a ticker does when time has run out for something, in bounded amounts.
+-- What a ticker does when time has run out for something, in bounded amounts. With no ticker, workers do it.
 -- Takes:   process (the ticker, to report it alive); `timers_only`, between the whole sweeps
 -- Answers: a chore (what, name, run) for each thing done, and whether there is more to do
 local staging, records = require('core/staging'), require('core/records')
@@ -94,16 +94,15 @@ local function note_pause()
 end
 
 local function end_leases(back, blink)
-  local room, died = MOST, { result = 'lost', error = 'The worker stopped renewing its lease: it died or was cut off.' }
-  local left = { result = 'interrupted', error = 'Stopped because its worker was shutting down.' }
+  local room = MOST
   for _, holder in ipairs(ripe('leases')) do
     local leases = require('runs/leases')
     local lease = (parse(staging.get('lanes', holder)) or select(2, leases.work_in(holder, 0)) or NONE).lease or SHARED.LEASE
     local grace = (lease < 6000 and blink or back) + lease
     if grace > now then
-      leases.extend(holder, grace - now)
+      require('runs/lapses').put_off(holder, grace)
     else
-      local lost, all = require('runs/orphans').abandon(holder, call('EXISTS', P .. 'leaving:' .. holder) == 1 and left or died, room)
+      local lost, all = require('runs/lapses').expire(holder, room)
       for _, run in ipairs(lost) do tell('lost', run) end
       room = room - #lost
       if not all then reply.more = true; return end
@@ -140,6 +139,7 @@ return require('core/transaction')(function()
   local processes = require('upkeep/processes')
   if request.process then processes.report_alive(request.process) end
   for _, name in ipairs(ripe('alive')) do processes.report_gone(name) end
+  if request.process then staging.set('meta', 'ticked', now) end
   check_reservations()
   fire_timers()
   end_leases(note_pause())
@@ -148,5 +148,7 @@ return require('core/transaction')(function()
   require('queue/limits').move_on() -- before any queue is found to be empty
   for _, queue in ipairs(ripe('busy_queues')) do reply.more = require('upkeep/queues').check(queue, tell) or reply.more end
   require('core/receipts').drop_old()
+  require('runs/lapses').drop_records()
+  require('queue/names').keep_some()
   return reply
 end)
