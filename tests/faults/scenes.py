@@ -99,6 +99,7 @@ def silencing(rig):
 def ending_too_late_and_too_soon(rig):
     hand = busy(rig, max_duration="10s", min_duration="1s", alert_failures=2)
     rig.sleep("11s")
+    hand.renew()
     return lambda: hand.finish(then_take=["jobs"]).ended
 
 
