@@ -117,10 +117,17 @@ def test_what_was_firing_when_redis_lost_its_data_is_resolved_and_the_loss_is_in
     end(rig, "failed", "a")
     watchdog.round()
     redis.flushall()
-    watchdog.round(2)
+    watchdog.round()
+    rig.sleep("3s")
+    watchdog.round()
     assert (ops.story(), ops.story("emptied")) == ([("firing", "a"), ("resolved", "a")], [("firing", 1)])
     assert "has lost its data" in next(each.message for each in jobs.check() if each.kind == "emptied")
     register(rig, "a")
+    watchdog.round(2)
+    assert "emptied" in {each.kind for each in jobs.check()}
+    jobs.dismiss(kind="emptied")
+    watchdog.round(2)
+    assert ops.story("emptied") == [("firing", 1), ("resolved", 1)]
     assert "emptied" not in {each.kind for each in jobs.check()}
 
 

@@ -5,9 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobtick import Schedule, Scheduler
-from jobtick.runtime.log import EventLog
-from jobtick.services.watchdog import Watchdog
-from jobtick.store.monitoring.snapshot import take_snapshot
 from support.rig import Rig
 from support.waiting import wait_for
 
@@ -172,10 +169,9 @@ def test_a_server_that_comes_back_empty_is_told_once(jobs, watch, webhook, redis
     watch(), watch()
     wait_for(lambda: redis.zcard("jobs:alive") == 2)
     redis.flushall()
-    assert "had 1 schedules and has 0" in webhook.wait("emptied")["message"]
-    jobs.upsert_schedule("a", cron="@yearly")
+    assert "No ticker has put schedules back" in webhook.wait("emptied")["message"]
+    jobs.dismiss(kind="emptied")
     webhook.wait("emptied", "resolved")
-    jobs.remove_schedule("a")
     flush(past, webhook)
     assert len(webhook.alerts("emptied")) == 2
 
@@ -236,21 +232,6 @@ def test_routes_can_be_tried_with_no_redis_and_no_secret_shown(cli, webhook, ser
     assert "answered 302" in shown
     assert "t0ken" not in shown
     assert "hunter2" not in shown
-
-
-def test_a_watchdog_that_missed_the_recovery_does_not_tell_of_the_emptying_again(jobs, redis):
-    watchdog = Watchdog(jobs._link, [], 1, None, EventLog("watchdog"))
-
-    def look():
-        return watchdog._notice_emptying(jobs._link.run(take_snapshot()))
-
-    jobs.upsert_schedule("a", cron="@yearly")
-    assert look() is None
-    redis.flushall()
-    assert all("has lost its data" in look() for _ in range(2))
-    jobs.upsert_schedule("a", cron="@yearly")
-    jobs.remove_schedule("a")
-    assert look() is None
 
 
 def test_a_watchdog_that_cannot_read_the_alerts_says_so(spawn, webhook, redis):

@@ -40,3 +40,12 @@ def finish_together(rig, hands, result="succeeded", output=""):
 
 def contents(redis):
     return {key: redis.dump(key) for key in redis.scan_iter()}
+
+
+def go_back_to(redis, saved):
+    """Replace all the data, in one step, by what `contents` gave."""
+    with redis.pipeline() as pipeline:
+        pipeline.flushall()
+        for key, value in saved.items():
+            pipeline.restore(key, 0, value)
+        pipeline.execute()

@@ -2,9 +2,11 @@
 
 import json
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+from faults.observing import contents, go_back_to
 from fixtures.keyspace import restore
 from jobtick import Schedule, call
 from jobtick.services.ticker import plan_batch
@@ -121,6 +123,53 @@ def releasing_followers(rig):
 def skipping_followers(rig):
     hand = followed(rig)
     return lambda: hand.finish("failed").ended
+
+
+def losing_data(rig):
+    """The data goes back to a time when "a" had runs under way. Gives the restore, as far as its roll call."""
+    hand = busy(rig, tags=["db"])
+    rig.jobs.upsert_schedule("gone", every="1h")
+    older = contents(rig.link.client)
+    hand.finish()
+    rig.jobs.pause("b", until="1h")
+    rig.jobs.sync([Schedule("c", follows="a")], group="other", generation=3)
+    rig.jobs.remove_schedule("gone")
+    rig.tick("1m")
+    rig.work()
+    rig.tick("1m")
+    go_back_to(rig.link.client, older)
+    rig.tick()
+    rig.sleep("3s")
+    return rig.ticker._keeper._restore
+
+
+def restoring_step(rig, steps_before):
+    restore = losing_data(rig)
+    for _ in range(steps_before):
+        rig.link.run(restore.step(rig.link.clock()))
+    # The ticker goes on from its own mark, which the data that a test goes back to must have.
+    return lambda: rig.link.run(deepcopy(restore).step(rig.link.clock()))
+
+
+@scene("losses/restore")
+def calling_the_roll(rig):
+    return restoring_step(rig, 0)
+
+
+@scene("losses/restore")
+def removing_again(rig):
+    return restoring_step(rig, 1)
+
+
+@scene("losses/restore")
+def ending_past_runs_and_putting_back(rig):
+    return restoring_step(rig, 2)
+
+
+@scene("losses/dismiss")
+def dismissing_a_loss(rig):
+    losing_data(rig)
+    return lambda: rig.jobs.dismiss(kind="emptied")
 
 
 @scene("schedules/replan")

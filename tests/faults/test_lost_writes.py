@@ -3,6 +3,7 @@
 import pytest
 
 from faults.observing import contents
+from jobtick.services.ticker import Ticker
 
 
 @pytest.fixture
@@ -22,12 +23,15 @@ def checkpoint(redis):
     return checkpoint
 
 
-def test_a_slot_whose_tick_was_lost_runs_again_under_the_same_id(jobs, rig, checkpoint):
+def test_a_slot_whose_tick_was_lost_runs_again_under_the_same_id_if_no_ticker_remembers_it(
+    jobs, rig, checkpoint
+):
     jobs.upsert_schedule("a", every="1h")
     go_back = checkpoint()
     rig.tick()
     [first] = rig.work()
     go_back()
+    rig.ticker = Ticker(rig.link, None)
     rig.tick("1s")
     assert [(run.id, run.attempt) for run in rig.work()] == [(first.id, 1)]
 

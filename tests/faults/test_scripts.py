@@ -12,7 +12,7 @@ import pytest
 from redis import Redis
 
 import jobtick
-from faults.observing import contents
+from faults.observing import contents, go_back_to
 from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
@@ -90,11 +90,7 @@ def stage(redis, proxy, monkeypatch):
             monkeypatch.setattr("jobtick.store.runs.attempts._chance", lambda: 0.5)
 
             def go_back():
-                with redis.pipeline() as pipeline:
-                    pipeline.flushall()
-                    for key, value in saved.items():
-                        pipeline.restore(key, 0, value)
-                    pipeline.execute()
+                go_back_to(redis, saved)
                 rig.set(then)
 
             return rig, step, go_back

@@ -11,6 +11,8 @@ FIXTURES = {
     b"jobs:alerts",
     b"jobs:processes",
     b"jobs:alive",
+    b"jobs:marks",
+    b"jobs:changes",
     b"rq:queues",
 }
 
@@ -49,8 +51,9 @@ def test_a_removed_schedule_leaves_no_key_for_good(rig, jobs, redis):
     assert jobs.remove_schedule("a")
     hand.finish("failed", output="text")
     rig.tick("1s")
-    assert lasting_keys(redis) == set()
     assert {"cancelled", "failed"} <= set(rig.states("a")[-2:])
+    rig.tick("1d")
+    assert lasting_keys(redis) == set()
 
 
 def test_a_forgotten_schedule_leaves_no_key_at_all(rig, jobs, redis):
@@ -58,6 +61,7 @@ def test_a_forgotten_schedule_leaves_no_key_at_all(rig, jobs, redis):
     rig.tick("1s")
     rig.work()
     rig.tick("1s")
+    rig.tick("1d")
     assert set(redis.keys()) <= FIXTURES
 
 
@@ -68,7 +72,7 @@ def test_enqueued_runs_have_a_history_under_the_tasks_name(rig, jobs, redis):
     assert [(run.schedule_id, run.origin) for run in jobs.runs("send")] == [("send", "enqueue")] * 30
     assert list(jobs.get_schedules()) == []
     assert jobs.remove_schedule("send")
-    rig.tick()
+    rig.tick("1d")
     assert lasting_keys(redis) == set()
 
 

@@ -75,7 +75,7 @@ def test_queues_due_sets_follow_their_schedules_and_leave_nothing_behind(jobs, r
 def test_idle_queues_add_no_command_to_a_sweep_or_a_check(jobs, rig, redis):
     def costs(count):
         jobs.upsert_schedules(Schedule(f"s{n}", at=after("1d"), queue=f"q{n}") for n in range(count))
-        rig.tick("1s", times=2)
+        rig.tick("1s", times=6)
         return commands_for(redis, lambda: rig.tick("1s")), commands_for(redis, jobs.check)
 
     jobs.check()

@@ -48,6 +48,11 @@ def test_an_emptied_server_is_not_shown_as_a_new_one(client, rig, redis):
     watchdog.round()
     page = client.get("/").text
     assert ("has lost its data" in page, "No schedules yet" in page) == (True, False)
+    assert 'action="./dismiss?kind=emptied"' in page
+    assert client.post("/dismiss?kind=failed").status_code == 400
+    assert client.post("/dismiss?kind=emptied").location == "./problems"
+    assert "has lost its data" not in client.get("/").text
+    assert client.post("/api/dismiss?kind=emptied").json == {"count": 0}
 
 
 def test_metrics_have_the_last_duration_and_the_pause(client, rig, jobs):

@@ -32,6 +32,7 @@ from jobtick.monitoring.health import Problem
 from jobtick.store.connection.async_link import AsyncLink
 from jobtick.store.definitions import time_or_none
 from jobtick.store.history import reading, timeline
+from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.schedules import catalog, changes, pauses
@@ -135,8 +136,8 @@ class AsyncScheduler:
     async def retry_failed(self, task: Task, since: Duration | Time | None = None) -> int:
         return await self._link.run(failures.retry_failed(name_of(task), since))
 
-    async def dismiss(self, id: Task) -> int:
-        return await self._link.run(failures.dismiss(name_of(id)))
+    async def dismiss(self, id: Task | None = None, *, kind: str | None = None) -> int:
+        return await self._link.run(dismissing.dismiss(None if id is None else name_of(id), kind))
 
     async def runs(
         self,

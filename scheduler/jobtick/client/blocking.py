@@ -34,6 +34,7 @@ from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
 from jobtick.store.definitions import time_or_none
 from jobtick.store.history import reading, timeline
+from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.schedules import catalog, changes, pauses
@@ -171,9 +172,12 @@ class Scheduler:
         """Retry a task's unresolved failures, or those since a time or for a duration back. Answers how many."""
         return self._link.run(failures.retry_failed(name_of(task), since))
 
-    def dismiss(self, id: Task) -> int:
-        """Stop counting a failed run as a problem, or all those of a task or schedule. Answers how many."""
-        return self._link.run(failures.dismiss(name_of(id)))
+    def dismiss(self, id: Task | None = None, *, kind: str | None = None) -> int:
+        """Stop counting a failed run as a problem, or all those of a task or schedule. Answers how many.
+
+        `kind="emptied"`, in place of an id, dismisses a loss of data.
+        """
+        return self._link.run(dismissing.dismiss(None if id is None else name_of(id), kind))
 
     def runs(
         self,

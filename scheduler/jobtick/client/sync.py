@@ -122,7 +122,7 @@ def sync(
     except StaleError:
         result = replace(result, stale=True)
     if turn:
-        yield from sync_turns.leave(turn)
+        yield from sync_turns.leave(turn, pruned=not result.stale)
     return result
 
 

@@ -9,6 +9,7 @@ class Source(Enum):
 
     RUN = auto()  # a script, as a run starts or ends
     SURVEY = auto()  # anyone who takes one look at Redis
+    PROCESS = auto()  # a ticker, worker or watchdog, which remembers what Redis had
     WATCHDOG = auto()  # only a watchdog, which remembers its earlier looks
 
 
@@ -42,7 +43,7 @@ class AlertKind(StrEnum):
         return kind
 
     REDIS_DOWN = "redis-down", Source.WATCHDOG, None, False, True
-    EMPTIED = "emptied", Source.WATCHDOG
+    EMPTIED = "emptied", Source.PROCESS
     CLOCK_STEP = "clock-step", Source.SURVEY
     UNANNOUNCED = "unannounced", Source.SURVEY
     MISMATCHED = "mismatched", Source.SURVEY, None, False, True

@@ -9,6 +9,7 @@ from jobtick.errors import shown
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
 from jobtick.store.constants import CLOCK_STEP_SHOWN
+from jobtick.store.losses.copy import MOST_BYTES, MOST_SCHEDULES
 from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
@@ -66,7 +67,7 @@ def findings(found: Snapshot) -> list[Problem | Incident]:
         # Under any other refusal, processes cannot say that they are alive.
         mute = () if "OOM" in (found.refusal or "") else (AlertKind.NO_TICKER, AlertKind.NO_WORKER)
         listed = [refusal, *(each for each in listed if each.kind not in mute)]
-    if found.emptied and not found.schedules:
+    if found.emptied:
         listed.insert(0, Problem(AlertKind.EMPTIED, tell(found.emptied)))
     return [*listed, *found.incidents]
 
@@ -159,6 +160,12 @@ def advice(found: Snapshot, server: ServerFacts) -> Iterator[Problem]:
     if server.info.get("aof_enabled") == "0":
         message = "Redis has no append-only file, so a restart loses recent schedules and runs. Set `appendonly yes`."
         yield Problem("no-persistence", message, severity="advice")
+    if left := min((each.uncopied for each in found.processes if each.role == "ticker"), default=0):
+        message = (
+            f"A ticker's copy holds {MOST_SCHEDULES:,} schedules or {MOST_BYTES // 10**6} MB, and has no room for "
+            f"{left:,}. If Redis lost its data, you would have to register those again."
+        )
+        yield Problem("uncopied", message, severity="advice")
     if not any(process.role == "watchdog" for process in found.processes):
         message = (
             "No watchdog is alive, so nobody would hear of a failure. Start `jobtick watch --notify URL`."

@@ -22,7 +22,7 @@ def migrate_at_start(link: Link, log: EventLog) -> None:
 
 def log_chores(log: EventLog, chores: list[Chore]) -> None:
     for chore in chores:
-        routine = chore.what in ("requeued", "due", "forgotten", "resumed", "replanned")
+        routine = chore.what in ("requeued", "due", "forgotten", "resumed", "replanned", "restored")
         log(chore.what, "info" if routine else "warning", schedule=chore.schedule, run=chore.run)
 
 

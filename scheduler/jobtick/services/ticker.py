@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache, partial
 
 from redis import Redis
@@ -15,6 +16,7 @@ from jobtick.services.lifetime import Outage, Stop, log_chores, migrate_at_start
 from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
+from jobtick.store.losses.keeper import Keeper
 from jobtick.store.schedules import slots
 from jobtick.store.schedules.recheck import Recheck
 from jobtick.store.scripts import Operation, batch_among
@@ -29,6 +31,10 @@ SWEEP_EVERY = 1.0
 PATIENCE = 15_000
 # Planning after an outage can be slow. A tick is cut short here, so that sweeps keep their pace.
 PLANNING_TIME = 0.2
+# Between sweeps, the copy of the schedules gets a step only if nothing is due for this long.
+COPYING_TIME = 0.03
+# How often it asks who has reported in, after a loss of data.
+ROLL_CALL_EVERY = 0.1
 
 Batch = tuple[list[tuple[slots.Due, planner.Plan]], list[tuple[slots.Due, Broken]]]
 
@@ -38,6 +44,7 @@ class Ticker:
         self._link = link
         self._log = log
         self._recheck = Recheck()
+        self._keeper = Keeper()
         self.process = this_process("ticker", PATIENCE)
 
     def tick(self) -> slots.Reading:
@@ -45,7 +52,12 @@ class Ticker:
 
         While Redis applies a batch, the one before is logged and the one after is planned.
         """
-        reading = rest = self._link.run(slots.read_due(self.process.name, READING))
+        keeper = self._keeper
+        if keeper.restoring:
+            return slots.Reading(self._link.clock() or 0, [], None, None, 0)
+        reading = rest = self._link.run(slots.read_due(self.process.name, READING, keeper.mark.fields()))
+        if reading.schedules:
+            keeper.saw_data(reading.now)
         cutoff = time.monotonic() + PLANNING_TIME
         untold: list[slots.Entry] = []
 
@@ -83,12 +95,17 @@ class Ticker:
 
     def sweep(self) -> bool:
         """Requeue due retries, recover lost and stuck runs, and report alive. Answers whether more is waiting."""
+        keeper = self._keeper
+        self.process = replace(self.process, uncopied=keeper.copy.uncopied)
         try:
-            swept = self._do(recovery.sweep(self.process))
+            swept = self._do(keeper.mark.send_with(recovery.sweep(self.process)))
         except StoreError as error:
             if not isinstance(error, UnavailableError):
                 self._do(recovery.repair())  # it may be what repairs the cause
             raise
+        kept = self._do(keeper.after_sweep(swept, self.process))
+        if keeper.restoring:
+            return kept.more
         unchecked = self._do(self._recheck.step(swept.stepped, swept.checked)).more
         return self._do(recovery.repair()).more or swept.more or unchecked
 
@@ -107,6 +124,9 @@ class Ticker:
                 if not isinstance(error, UnavailableError):
                     self.tick()  # a sweep that Redis refuses must not stop the slots too
                 raise
+        if self._keeper.restoring:
+            sweep_at = min(sweep_at, time.monotonic() + ROLL_CALL_EVERY)
+            return sweep_at - time.monotonic(), sweep_at
         try:
             reading = self.tick()
         except UnavailableError:
@@ -122,7 +142,11 @@ class Ticker:
         soonest = min(
             moment for moment in (reading.slot_at, reading.timer_at, now + 1000) if moment is not None
         )
-        return 0 if reading.schedules else min((soonest - now) / 1000, sweep_at - time.monotonic()), sweep_at
+        wait = 0 if reading.schedules else min((soonest - now) / 1000, sweep_at - time.monotonic())
+        if wait > COPYING_TIME and self._keeper.copy.busy:
+            self._link.run(self._keeper.copy.go_on())
+            wait = 0
+        return wait, sweep_at
 
 
 def plan_batch(reading: slots.Reading) -> Batch:

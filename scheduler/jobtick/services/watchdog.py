@@ -23,8 +23,9 @@ from jobtick.monitoring.health import Problem
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.store.connection.link import Link
+from jobtick.store.losses.marks import Mark
 from jobtick.store.monitoring.alerts import Closing, Condition, reconcile
-from jobtick.store.monitoring.snapshot import Place, Snapshot, Troubles, more_troubles, take_snapshot
+from jobtick.store.monitoring.snapshot import Place, Troubles, more_troubles, take_snapshot
 from jobtick.store.scripts import server_facts
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick.timing.instants import format_time
@@ -64,8 +65,7 @@ class Watchdog:
         self._down: Alert | None = None
         self._posted_at = 0.0
         self._suspected: set[str] = set()
-        self._before: Snapshot | None = None
-        self._emptied: str | None = None
+        self._mark = Mark()
         self._closed_to, self._opened_to = "0", Place()
 
     def run(self, stop: Stop) -> None:
@@ -123,16 +123,11 @@ class Watchdog:
         }
         # Another watchdog may have been seeing these for longer, so what is only suspected is not closed either.
         self._suspected = set(seen)
-        unsure = set(found.unlisted)
-        if emptied := self._notice_emptying(found):
-            seen[f"{AlertKind.EMPTIED}:"] = Condition(AlertKind.EMPTIED, None, emptied)
-        elif not found.schedules:
-            unsure.add(AlertKind.EMPTIED)
         opening = [each for key, each in seen.items() if key not in fresh]
         for _ in range(PAGES):
-            closing = Closing(self._closed_to, seen, unsure)
+            closing = Closing(self._closed_to, seen, found.unlisted)
             self._closed_to, opening = (
-                self._link.run(reconcile(self._process, found.now, opening, closing)),
+                self._link.run(self._mark.send_with(reconcile(self._process, found.now, opening, closing))),
                 [],
             )
             if self._closed_to == "0":
@@ -143,19 +138,6 @@ class Watchdog:
                 self._link.run(reconcile(self._process, found.now, opening, if_room=True))
             if self._opened_to == Place():
                 break
-
-    def _notice_emptying(self, found: Snapshot) -> str | None:
-        """Only a watchdog's memory can tell an emptied server from a new one. It is over once a schedule is back."""
-        before, self._before = self._before, found
-        if before and before.born != found.born and found.schedules < before.schedules:
-            self._emptied = (
-                f"Redis at {self._link.address} has lost its data: it had {before.schedules:,} schedules and has "
-                f"{found.schedules:,}. Register them again, and check `appendonly` and `maxmemory-policy`."
-            )
-        # A prefix that has been written to again may have had its schedules back between two looks.
-        elif found.schedules or (before and before.born != found.born):
-            self._emptied = None
-        return self._emptied
 
     def _post(self, alert: Alert) -> None:
         for delivery in self._deliveries:

@@ -32,6 +32,9 @@ MOST_KEPT = 100_000
 LONGEST_CHAIN = 100
 # A step back in Redis's clock of more than this many ms is reported, and for so long.
 CLOCK_STEP, CLOCK_STEP_SHOWN = 5000, 3_600_000
+# After a loss of data: for how many ms the processes that were alive may report in, and for how many a ticker that
+# falls silent while it restores holds the others' slots back.
+ROLL_CALL, RESTORER_PATIENCE = 2500, 5000
 # For how many different hours the endings of runs are counted apart.
 COUNTED_HOURS = 30
 # The bounds of each of the audit's two logs.
@@ -73,6 +76,8 @@ def for_prelude() -> str:
         "MOST_PACKED_OUTPUT": 600,  # bytes, of a success that has no record
         "MOST_TASK_BYTES": 64 * 1024 * 1024,  # for all of a task's ended runs
         "MOST_WAITING": MAX_BACKLOG,
+        "RESTORER_PATIENCE": RESTORER_PATIENCE,
+        "ROLL_CALL": ROLL_CALL,
         "SCAN_STEP": SCAN_STEP,
         "UNRESOLVED_FOR": 30 * DAY,  # how long an unresolved failure is kept at least
         "WAITS": get_args(Wait),

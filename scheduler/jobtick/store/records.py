@@ -47,6 +47,7 @@ class PauseRecord(TypedDict, total=False):
 
 class SilenceRecord(TypedDict, total=False):
     ends: Required[int]  # It stays after that, which tells watchdogs to speak again.
+    at: int  # when it was set or lifted
     reason: str
 
 
@@ -58,6 +59,9 @@ class StateRecord(TypedDict, total=False):
     task: str
     rev: Required[int]  # the revision of its definition, which no other definition has; 0 if there is none
     created: Required[int]
+    # After a loss of data, these two say which of two records is the later.
+    edited: int  # when its definition or group was last given, if not at `created`
+    steered: int  # when it was last paused or resumed by a call
     policy: Policy
     group: str  # whose sync created it
     tags: list[str]
@@ -298,5 +302,6 @@ class Process(_Tolerant):
     concurrency: int = 0  # how many of its processes take runs: none while it drains
     per_process: int = 1  # how many attempts each of them may have
     draining: bool = False
+    uncopied: int = 0  # how many schedules a ticker's copy has no room for
     rq: str = "rq"  # the prefix of RQ's keys, as it has it
     trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses

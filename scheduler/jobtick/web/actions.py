@@ -33,6 +33,15 @@ class Silence(TypedDict):
 Result = ScheduleJson | RunReport | Cancellation | Count | Silence
 
 
+def subject(action: str) -> str:
+    """The id that an action is for, or the kind of problem that it dismisses."""
+    return _kind(action) or params.id()
+
+
+def _kind(action: str) -> str | None:
+    return params.text("kind") if action == "dismiss" else None
+
+
 def perform(jobs: AdminClient, action: str, id: str, read_only: bool) -> Result:
     if read_only:
         raise Forbidden("This dashboard is read-only.")
@@ -61,6 +70,8 @@ def _act(jobs: AdminClient, action: str, id: str) -> Result:
         return Silence(silenced_until=time_json(jobs.silence(id, duration, reason=params.text("reason"))))
     if action == "cancel":
         return Cancellation(cancelled=jobs.cancel(id))
+    if kind := _kind(action):
+        return Count(count=jobs.dismiss(kind=kind))
     if action in ("retry_failed", "dismiss"):
         return Count(count=_act_on_failures(jobs, id, dismiss=action == "dismiss"))
     run = jobs.trigger(id) if action == "trigger" else jobs.retry(id, latest=params.switch("latest"))

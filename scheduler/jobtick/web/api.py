@@ -51,6 +51,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
                 "retry?id=",
                 "retry_failed?id=",
                 "dismiss?id=",
+                "dismiss?kind=emptied",
                 "silence?id=&for=",
             ],
         }
@@ -120,7 +121,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @api.post("/api" + actions.ROUTE)
     def act(action: str) -> actions.Result:
-        return actions.perform(jobs, action, params.id(), read_only)
+        return actions.perform(jobs, action, actions.subject(action), read_only)
 
     @api.get("/metrics")
     def prometheus() -> Response:

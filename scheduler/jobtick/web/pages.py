@@ -119,7 +119,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @pages.post(actions.ROUTE)
     def act(action: str) -> Response:
-        id, way_back = params.id(), _way_back()
+        id, way_back = actions.subject(action), _way_back()
         try:
             result = actions.perform(jobs, action, id, read_only)
         except (ScheduleError, StateError):
@@ -136,7 +136,9 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
 
 def _way_back() -> str | None:
-    """For an action among a task's failures: the task's page, or the group that it was taken in."""
+    """For an action on a problem, their list. Among a task's failures: its page, or the group that it was taken in."""
+    if params.text("kind"):
+        return link_to("problems")
     if (task := params.text("of")) is None:
         return None
     if (group := params.text("in")) is None:

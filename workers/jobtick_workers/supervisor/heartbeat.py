@@ -15,6 +15,7 @@ from jobtick.services.lifetime import log_chores
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
 from jobtick.store.queue import names
+from jobtick.store.losses.marks import Mark
 from jobtick.store.records import Process
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import STALE, Report
@@ -142,24 +143,17 @@ class Heartbeat:
         self._more_output = any(child.printing for child in children)
 
     def _serve(self) -> None:
-        run, settings = self._link.run, self._settings
+        run, settings, mark = self._link.run, self._settings, Mark()
         while beat := self._beats.get():
             try:
                 if beat.renewing:
                     held = [_held(child, work) for child, work in beat.checked]
                     departed = [each.holder for each in list(self.departures)]
                     isolated = settings.queues if settings.per_process > 1 else ()
-                    beat.renewal = run(
-                        leases.renew(
-                            settings.lease,
-                            beat.process,
-                            beat.members,
-                            departed,
-                            held,
-                            isolated,
-                            beat.parameters,
-                        )
+                    renewal = leases.renew(
+                        settings.lease, beat.process, beat.members, departed, held, isolated, beat.parameters
                     )
+                    beat.renewal = run(mark.send_with(renewal))
                 if beat.orphans or beat.departures:
                     reports = [(orphan.child.process.name, orphan.report) for orphan in beat.orphans]
                     beat.cleared = run(leases.report_for_children(reports, beat.departures, settings.queues))

@@ -79,7 +79,6 @@ class Snapshot:
     now: int
     refusal: str | None  # what Redis answers to a write, if it takes none
     rq: str  # the prefix of RQ's keys, as this process has it
-    born: int | None  # when this prefix was first written to
     stepped: tuple[int, ...]  # when Redis's clock last stepped back and how far, if it has
     dangling: dict[str, list[str]]  # for some followers, the ids that they follow which name no schedule
     schedules: int
@@ -92,7 +91,7 @@ class Snapshot:
     queues: tuple[Queue, ...]
     troubles: Troubles
     unlisted: dict[AlertKind, int]  # the kinds of which `troubles` may lack some, and how many at least
-    emptied: Incident | None  # if a watchdog has seen Redis lose its data
+    emptied: Incident | None  # if Redis has lost data, until a person dismisses that
     incidents: tuple[Incident, ...]
     incident_count: int
     unannounced: int  # announcements that the stream has refused
@@ -155,7 +154,6 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         rq=answer["rq"],
         stepped=tuple(map(int, (answer["stepped"] or "").split())),
         dangling=dict(islice(dangling.items(), MOST)),
-        born=answer.get("born"),
         schedules=answer["schedules"],
         paused=answer["paused"],
         finished=answer["finished"],

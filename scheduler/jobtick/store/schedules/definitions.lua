@@ -7,7 +7,7 @@ local definitions = {}
 function definitions.new_revision(count)
   if not format then
     format = SHARED.FORMAT
-    call('HSET', P .. 'meta', 'format', format, 'born', now)
+    call('HSET', P .. 'meta', 'format', format)
   end
   return call('HINCRBY', P .. 'meta', 'revision', count) - count + 1
 end

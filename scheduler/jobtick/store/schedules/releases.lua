@@ -38,6 +38,7 @@ local function release(state, cause, latest, results)
   require('runs/results').give_upstream(run, results)
   -- It has no interval to go by, so it is overdue after the longest wait that any schedule has.
   if not policy(state).alert_after then call('ZADD', P .. 'watched', 'NX', due + SHARED.DAY, state.schedule) end
+  if policy(state).limit then require('schedules/change_log').note(state.schedule) end -- no copy could work its count out
   if require('core/owners').at_limit(state) then require('schedules/due_set').place(state) end
 end
 

@@ -31,6 +31,8 @@ local function replace_by_marker(state)
   require('schedules/pauses').set(state, NONE)
   staging.set('definitions', id, false)
   staging.set('broken', id, false)
+  require('schedules/removals').note(id, math.max(now, state.edited or state.created))
+  require('schedules/change_log').note(id)
   call('ZREM', P .. 'due', id)
   call('ZREM', P .. 'watched', id)
   if state.has_result then require('runs/results').set_last(state, nil) end

@@ -57,8 +57,8 @@ class Entry(NamedTuple):
     slots: int | None = None
 
 
-def read_due(ticker: str, most: int) -> Operation[Reading]:
-    answer = yield Call("schedules/read_due", {"ticker": ticker, "most": most})
+def read_due(ticker: str, most: int, mark: dict[str, Any] | None = None) -> Operation[Reading]:
+    answer = yield Call("schedules/read_due", present(ticker=ticker, most=most, mark=mark))
     schedules = list(map(_due, *(answer.get(name, ()) for name in ("ids", "states", "timings"))))
     return Reading(
         answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"), answer.get("among", 0)

@@ -69,8 +69,8 @@ def keep(turn: Turn) -> Operation[None]:
         raise TurnLostError(turn.group)
 
 
-def leave(turn: Turn) -> Operation[None]:
-    yield from _step(turn, "leave")
+def leave(turn: Turn, pruned: bool = False) -> Operation[None]:
+    yield from _step(turn, "finish" if pruned else "leave")
 
 
 def _step(turn: Turn, step: str) -> Operation[bool]:

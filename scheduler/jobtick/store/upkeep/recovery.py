@@ -18,6 +18,11 @@ class Chores(NamedTuple):
     # From a whole sweep: the latest step back in Redis's clock, and what the stored slots were last checked against.
     stepped: str = ""
     checked: str = ""
+    # And for the ticker's copy: the time, the latest loss of data, and how far the changes and the roster have got.
+    now: int = 0
+    loss: int | None = None
+    changes: str = ""
+    roster: str = ""
 
 
 def sweep(process: Process | None) -> Operation[Chores]:
@@ -40,4 +45,5 @@ def replan(changes: list[dict[str, Any]], checked: str | None) -> Operation[Chor
 def _chores(call: Call) -> Operation[Chores]:
     answer = yield call
     done = [Chore(each["what"], each.get("name"), each.get("run")) for each in answer["chores"]]
-    return Chores(done, answer["more"], answer.get("stepped", ""), answer.get("checked", ""))
+    texts = {name: answer.get(name) or "" for name in ("stepped", "checked", "changes", "roster")}
+    return Chores(done, answer["more"], now=answer["now"], loss=answer.get("mark", {}).get("loss"), **texts)

@@ -57,7 +57,6 @@ end
 
 local reply = {
   rq = RQ, refusal = require('core/commands').refusal_to_write(),
-  born = tonumber(call('HGET', P .. 'meta', 'born')),
   stepped = call('HGET', P .. 'meta', 'stepped'), unfounded = some('unfounded'),
   schedules = call('ZCARD', P .. 'due'),
   paused = call('ZCOUNT', P .. 'due', SHARED.PAUSED, SHARED.PAUSED),

@@ -1,8 +1,8 @@
 -- Opens and closes the incidents that consist in nothing happening, such as no ticker, which no other script sees.
--- Takes:   process; `seen_at`, the time of the snapshot; `opening` (key to incident), and `if_room` to bound those;
+-- Takes:   process, mark; `seen_at`, the time of the snapshot; `opening` (key to incident), and `if_room` to bound those;
 --          and to close some too: `cursor`, into the open ones; `seen`, the keys that are still wrong; `unsure`, the
 --          kinds of which more may be wrong than were seen
--- Answers: the `cursor` to go on from, which is '0' at the end, or if another watchdog has sent a later view
+-- Answers: `mark`; the `cursor` to go on from, which is '0' at the end, or if another watchdog has sent a later view
 local staging, records, troubles = require('core/staging'), require('core/records'), require('monitoring/troubles')
 local announcements = require('monitoring/announcements')
 
@@ -25,7 +25,8 @@ local function close_some()
   local found = call('HSCAN', P .. 'conditions', request.cursor, 'COUNT', 500)
   for index = 1, #found[2], 2 do
     local key, text = found[2][index], found[2][index + 1]
-    if not (request.seen[key] or (request.unsure[string.match(key, '^[^:]*')] and still_holds(parse(text) or {}))) then
+    local kind = string.match(key, '^[^:]*')
+    if not (kind == 'emptied' or request.seen[key] or (request.unsure[kind] and still_holds(parse(text) or {}))) then
       staging.set('conditions', key, false)
       announcements.add('resolved', text)
     end
@@ -34,9 +35,10 @@ local function close_some()
 end
 
 return require('core/transaction')(function()
-  require('upkeep/processes').report_alive(request.process)
+  local mark = require('upkeep/processes').report_alive(request.process)
+  require('losses/loss').announce_when_settled()
   local latest = tonumber(staging.get('meta', 'reconciled')) or 0
-  if request.seen_at < latest and latest <= now then return { cursor = '0' } end
+  if request.seen_at < latest and latest <= now then return { cursor = '0', mark = mark } end
   staging.set('meta', 'reconciled', request.seen_at)
   announcements.retry()
 
@@ -47,5 +49,5 @@ return require('core/transaction')(function()
       staging.set('conditions', key, require('monitoring/incidents').fire(incident, incident.schedule and records.state(incident.schedule)))
     end
   end
-  return { cursor = cursor }
+  return { cursor = cursor, mark = mark }
 end)

@@ -32,7 +32,7 @@ end
 
 if request.parameters then require('monitoring/parameters')(request.parameters) end
 if request.process then
-  require('upkeep/processes').report_alive(request.process)
+  reply.mark = require('upkeep/processes').report_alive(request.process)
   for _, member in ipairs(request.members) do require('queue/rq_workers').register(member, request.process) end
   local ticked, swept = unpack(call('HMGET', P .. 'meta', 'ticked', 'swept'))
   if format and now - (tonumber(ticked) or 0) > 2000 then

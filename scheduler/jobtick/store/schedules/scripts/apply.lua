@@ -18,6 +18,7 @@ local function replace_definition(state, change)
   staging.set('broken', change.id, false)
   due_set.count_on_queue(state, -1)
   state.rev, state.policy = definitions.new_revision(1), change.policy
+  state.edited = math.max(now, (state.edited or state.created) + 1)
   state.claimed = policy(state).external and (state.claimed or state.last_at) or nil
   due_set.count_on_queue(state, 1)
   require('schedules/tags').set(state, change.tags)
@@ -33,6 +34,8 @@ local function apply(state, change)
   if change.paused ~= nil then state.paused = change.paused or nil end
   if change.paused == false and policy(state).external then state.claimed = now end
   if change.pause then pauses.set(state, change.pause) end
+  if change.pause and not change.definition then state.steered = math.max(now, (state.steered or 0) + 1) end
+  require('schedules/change_log').note(change.id)
   if change.action then require('monitoring/audit').add(change.action, state, change.diff) end
   if change.move and not state.next then state.fresh = now end
   due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })

@@ -1,12 +1,17 @@
 -- Reads a batch of due schedules for a ticker: the oldest, and if more are due than fit, first some from each queue.
 -- In a burst, tickers that read the same batch only repeat each other's work, so the one that reads a full
 -- batch has the next 300 ms to itself. That saves work and nothing more: apply_plans.lua decides what is enqueued.
--- Takes:   ticker (its name), most
+-- Takes:   ticker (its name), most; its `mark`, to be given nothing after a loss of data until that has been dealt with
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
 --          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due
 
 local reply = { slot_at = tonumber(call('ZRANGE', P .. 'due', 0, 0, 'WITHSCORES')[2]), timer_at = require('queue/timers').first() }
 if not reply.slot_at or reply.slot_at > now then return answer(reply) end
+
+if request.mark and (not require('losses/marks').holds(request.mark) or require('losses/loss').is_being_restored()) then
+  reply.slot_at = now + 100
+  return answer(reply)
+end
 
 local turn = call('HMGET', P .. 'meta', 'turn', 'turn_until')
 local turn_until = tonumber(turn[2]) or 0

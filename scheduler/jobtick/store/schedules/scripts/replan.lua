@@ -18,6 +18,7 @@ return require('core/transaction')(function()
     if state and state.rev == change.rev and state.next == change.seen then
       state.spent, state.created = change.spent or state.spent, change.created or state.created
       due_set.set_next(state, change)
+      require('schedules/change_log').note(change.id)
       if change.rewound then forget_the_future(state) end
       if not state.next then require('runs/activity').review(state) end
       chores[#chores + 1] = { what = 'replanned', name = change.id }

@@ -5,7 +5,9 @@ local records = require('core/records')
 
 local function silence(owner)
   if owner and (request.ends or (owner.silence and owner.silence.ends > now)) then
-    owner.silence = { ends = request.ends or now, reason = request.ends and request.by.reason }
+    local at = math.max(now, ((owner.silence or NONE).at or 0) + 1)
+    owner.silence = { ends = request.ends or now, reason = request.ends and request.by.reason, at = at }
+    if owner.schedule then require('schedules/change_log').note(owner.schedule) end
     records.save_owner(owner)
     require('monitoring/audit').add(request.ends and 'silenced' or 'unsilenced', owner, request.diff)
   end

@@ -1,5 +1,6 @@
 -- Takes, keeps or gives up a place in a group's turn to sync. Or checks a generation, and records it as the highest.
--- Takes:   group, sync; `step`: 'take', 'keep' or 'leave'. Or group, generation; `step`: 'check' or 'record'
+-- Takes:   group, sync; `step`: 'take', 'keep', 'leave' or, after a whole prune, 'finish'.
+--          Or group, generation; `step`: 'check' or 'record'
 -- Answers: `held`, whether the sync has its place; or `stale`
 local sync_turns = require('schedules/sync_turns')
 
@@ -7,10 +8,14 @@ require('core/staging').go_on_when_full()
 local group, sync = request.group, request.sync
 if request.generation then
   if sync_turns.is_outdated() then return answer({ stale = true }) end
-  if request.step == 'record' then call('HSET', P .. 'generations', group, request.generation) end
+  if request.step == 'record' then
+    call('HSET', P .. 'generations', group, request.generation)
+    require('upkeep/processes').note_roster(group .. ' ' .. request.generation)
+  end
   return answer({})
 end
-if request.step == 'leave' then
+if request.step == 'leave' or request.step == 'finish' then
+  if request.step == 'finish' then require('schedules/removals').note_prune(group) end
   call('ZREM', sync_turns.key(group), sync)
   return answer({})
 end

@@ -4,7 +4,7 @@
 --          slots; `slack`, how far behind that may be; any `parameters`
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
 --          'clock' (the estimate is off; plan again from `now`). Or `stale`
-local staging, records = require('core/staging'), require('core/records')
+local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
 
 local function create(new, rev, had_definition)
   local id, earlier, due_set = new.id, records.state(new.id), require('schedules/due_set')
@@ -12,7 +12,10 @@ local function create(new, rev, had_definition)
   if earlier or had_definition then staging.set('broken', id, false) end
   local state = { schedule = id, rev = rev, created = request.created, policy = new.policy, paused = new.paused,
     group = request.group, open = earlier and earlier.open }
+  local removed = require('schedules/removals').time_of(id)
+  if removed then state.edited = math.max(now, removed + 1) end
   staging.set('definitions', id, new.definition)
+  change_log.note(id)
   if request.group then staging.after_commit('SADD', P .. 'group:' .. request.group, id) end
   if new.tags then require('schedules/tags').set(state, new.tags) end
   require('monitoring/audit').add('created', state)
@@ -26,7 +29,8 @@ local function adopt(state)
   if state.group then staging.after_commit('SREM', P .. 'group:' .. state.group, state.schedule) end
   staging.after_commit('SADD', P .. 'group:' .. request.group, state.schedule)
   require('monitoring/audit').add('changed', state, encode({ group = { state.group or cjson.null, request.group } }))
-  state.group = request.group
+  state.group, state.edited = request.group, math.max(now, (state.edited or state.created) + 1)
+  change_log.note(state.schedule)
   records.save_owner(state)
 end
 

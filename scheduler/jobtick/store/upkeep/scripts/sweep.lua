@@ -1,6 +1,7 @@
 -- What a ticker does when time has run out for something, in bounded amounts. With no ticker, workers do it.
--- Takes:   process (the ticker, to report it alive); `timers_only`, between the whole sweeps
--- Answers: a chore (what, name, run) for each thing done, and whether there is more to do
+-- Takes:   process (the ticker, to report it alive), mark; `timers_only`, between the whole sweeps
+-- Answers: a chore (what, name, run) for each thing done, and whether there is more to do; `mark`; and `changes`
+--          and `roster`, which tell a ticker whether its copy is in step
 local staging, records = require('core/staging'), require('core/records')
 
 local MOST = SHARED.BATCH
@@ -137,7 +138,7 @@ return require('core/transaction')(function()
     return reply
   end
   local processes = require('upkeep/processes')
-  if request.process then processes.report_alive(request.process) end
+  if request.process then reply.mark = processes.report_alive(request.process) end
   for _, name in ipairs(ripe('alive')) do processes.report_gone(name) end
   if request.process then staging.set('meta', 'ticked', now) end
   check_reservations()
@@ -150,5 +151,7 @@ return require('core/transaction')(function()
   require('core/receipts').drop_old()
   require('runs/lapses').drop_records()
   require('queue/names').keep_some()
+  require('upkeep/retention').drop_old()
+  reply.changes, reply.roster = unpack(call('HMGET', P .. 'meta', 'changes', 'roster'))
   return reply
 end)

@@ -1,0 +1,1 @@
+"""Noticing that Redis has lost data, and putting the schedules back from a ticker's copy."""

@@ -1,0 +1,21 @@
+-- Tells a ticker what to read again for its copy.
+-- Takes:   mark; `head`, its place in the log of changes; `roster`, as it last had that; `activity`, to have that too
+-- Answers: `lost` if the mark does not hold. Or the `ids` that have changed, the new `head`, and `behind` if the log no
+--          longer has the old one; `total`, of schedules; `activity`, which changes when a run starts or ends. If the
+--          `roster` is another: `processes` (the mark's name, and its time unless it is alive) and `groups`
+if not require('losses/marks').holds(request.mark) then return answer({ lost = true }) end
+
+local reply = { total = call('ZCARD', P .. 'due'), roster = call('HGET', P .. 'meta', 'roster') or '' }
+reply.ids, reply.head, reply.behind = require('schedules/change_log').since(request.head)
+if request.activity then reply.activity = redis.sha1hex(table.concat(call('HGETALL', P .. 'stats'), ' ')) end
+
+if reply.roster ~= request.roster then
+  local found = call('ZREVRANGE', P .. 'marks', 0, 4999, 'WITHSCORES')
+  reply.processes = {}
+  for index = 1, #found, 2 do
+    local alive = call('ZSCORE', P .. 'alive', string.match(found[index], '%S+$'))
+    reply.processes[found[index]] = not alive and tonumber(found[index + 1])
+  end
+  reply.groups = { generations = call('HGETALL', P .. 'generations'), projects = call('HGETALL', P .. 'projects') }
+end
+return answer(reply)
