@@ -92,6 +92,7 @@ def stage(redis, proxy, monkeypatch):
             def go_back():
                 go_back_to(redis, saved)
                 rig.set(then)
+                rig.replace_ticker()
 
             return rig, step, go_back
 

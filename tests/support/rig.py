@@ -22,9 +22,13 @@ class Rig:
     def __init__(self, jobs):
         self.jobs = jobs
         self.link = jobs._link
-        self.ticker = Ticker(self.link, None)
+        self.replace_ticker()
         self._names = (f"hand-{number}" for number in itertools.count())
         self.set(MONDAY)
+
+    def replace_ticker(self):
+        """A ticker remembers the data, so a test that wipes that in order to start again needs a new one."""
+        self.ticker = Ticker(self.link, None)
 
     def set(self, moment):
         self.now = moment
