@@ -30,7 +30,7 @@ def test_a_slot_whose_tick_was_lost_runs_again_under_the_same_id_if_no_ticker_re
     rig.tick()
     [first] = rig.work()
     go_back()
-    rig.replace_ticker()
+    rig.forget_data()
     rig.tick("1s")
     assert [(run.id, run.attempt) for run in rig.work()] == [(first.id, 1)]
 

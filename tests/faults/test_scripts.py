@@ -84,6 +84,7 @@ def stage(redis, proxy, monkeypatch):
         def stage(name):
             rig = Rig(jobs)
             step, saved, then = SCENES[name][1](rig), contents(redis), rig.now
+            rig.forget_data()
             for module in ("runs.actions", "monitoring.audit"):
                 fixed = type("Fixed", (), {"token_hex": lambda size: "00"})
                 monkeypatch.setattr(f"jobtick.store.{module}.secrets", fixed)
@@ -92,7 +93,7 @@ def stage(redis, proxy, monkeypatch):
             def go_back():
                 go_back_to(redis, saved)
                 rig.set(then)
-                rig.replace_ticker()
+                rig.forget_data()
 
             return rig, step, go_back
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from jobtick.services.ticker import Ticker
+from jobtick.store.losses.keeper import Keeper
 from jobtick.store.runs import attempts, external, leases
 from jobtick.testing import set_time
 from jobtick.timing.durations import parse_duration
@@ -22,13 +23,13 @@ class Rig:
     def __init__(self, jobs):
         self.jobs = jobs
         self.link = jobs._link
-        self.replace_ticker()
+        self.ticker = Ticker(self.link, None)
         self._names = (f"hand-{number}" for number in itertools.count())
         self.set(MONDAY)
 
-    def replace_ticker(self):
-        """A ticker remembers the data, so a test that wipes that in order to start again needs a new one."""
-        self.ticker = Ticker(self.link, None)
+    def forget_data(self):
+        """For a test that wipes the data in order to start again, which the ticker would take for a loss."""
+        self.ticker._keeper = Keeper()
 
     def set(self, moment):
         self.now = moment

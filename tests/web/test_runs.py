@@ -95,7 +95,7 @@ def test_last_nights_failures_are_listed_exactly_and_at_one_cost_among_ten_times
     costs = []
     for size in (count, 10 * count):
         redis.flushall()
-        rig.replace_ticker()
+        rig.forget_data()
         earlier, between = fail_twice(rig, [f"s{number}" for number in range(size)])
         query = {"state": "failed", "until": between.isoformat(), "limit": 100}
         if size == count:

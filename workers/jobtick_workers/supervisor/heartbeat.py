@@ -14,8 +14,8 @@ from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import log_chores
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
-from jobtick.store.queue import names
 from jobtick.store.losses.marks import Mark
+from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import leases
 from jobtick.store.runs.attempts import STALE, Report
