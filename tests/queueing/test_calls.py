@@ -45,15 +45,49 @@ def test_a_uuid_a_time_a_decimal_and_a_model_reach_a_worker_as_they_were_sent(jo
     assert jobs.runs("rent")[0].args == [str(ORDER), "2027-01-04T12:00:00.123456Z"]
 
 
-def test_a_bare_name_or_an_alias_gets_no_conversion(jobs, worker):
+def test_json_is_converted_under_a_name_or_an_alias_and_from_the_command_line(jobs, worker, cli):
     worker()
-    run = jobs.enqueue("bill", args=[str(ORDER), "noon", "1.0"], keep_result=True)
-    assert jobs.wait(run.id, "30s").result["order"] == repr(str(ORDER))
+    sent = [str(ORDER), NOON.isoformat(), "9.90"]
+    runs = [jobs.enqueue(name, args=sent).id for name in ("charge", "bill", "queueing.tasks:charge")]
+    runs.append(json.loads(cli("enqueue", "charge", "--args", json.dumps(sent), "--json").stdout)["id"])
+    runs.append(jobs.enqueue("charge", args=[ORDER, NOON, "9.90"]).id)
+    for run in runs:
+        result = jobs.wait(run, "30s").result
+        assert (result["order"], result["amount"]) == (repr(ORDER), "Decimal('9.90')")
+
+
+def test_a_call_of_json_values_arrives_unconverted_also_through_an_export(jobs, worker, cli, tmp_path):
+    worker()
+    made = call(charge, str(ORDER), "noon", "9.90")
+    jobs.upsert_schedule("rent", cron="0 9 1 * *", task=made)
+    (tmp_path / "jobs.toml").write_text(cli("export").stdout)
+    jobs.remove_schedule("rent")
+    assert cli("sync", "jobs.toml").returncode == 0
+    for run in (jobs.enqueue(made), jobs.trigger("rent"), jobs.enqueue(call(charge, ORDER, NOON, "9.90"))):
+        assert jobs.wait(run.id, "30s").result["amount"] == "'9.90'"
+
+
+def test_an_annotation_that_json_has_changes_and_refuses_nothing():
+    @task("plainly-annotated")
+    def plain(count: int, names: list[str], rows: dict[str, float], amount: Decimal):
+        return count, names, rows, amount
+
+    given = ["7", None, {"a": 1}]
+    assert run_task("plainly-annotated", args=[*given, "1.5"]) == (*given, Decimal("1.5"))
+
+
+def test_a_file_or_a_stored_schedule_that_has_typed_still_opens(jobs, redis, cli, tmp_path):
+    text = '[defaults]\ntyped = true\n[schedules.rent]\nevery = "1h"\nargs = [1]\ntyped = true\n'
+    (tmp_path / "jobs.toml").write_text(text)
+    assert cli("sync", "jobs.toml").returncode == 0
+    redis.hset("jobs:definitions", "rent", '{"every":"1h"}\n{"args":[1],"typed":true}')
+    assert jobs.get_schedule("rent").to_dict() == {"every": "1h", "args": [1]}
+    assert jobs.upsert_schedule("rent", every="1h", args=[1]).status == "unchanged"
 
 
 def test_an_argument_that_no_longer_fits_fails_the_run_by_name(jobs, worker):
     worker()
-    run = jobs.enqueue("charge", args=["seven", "noon", "1.0"], typed=True, attempts=1)
+    run = jobs.enqueue("charge", args=["seven", "noon", "1.0"], attempts=1)
     assert "argument order of charge()" in jobs.wait(run.id, "30s").attempts[0].error
 
 
@@ -163,6 +197,7 @@ def test_in_a_batch_each_calls_options_win(jobs, rig):
         ({"atempts": 3}, 'Did you mean "attempts"'),
         ({"rate": "fast"}, "50/s"),
         ({"aliases": "old"}, "list of names"),
+        ({"retry_on": (OSError, "KeyError")}, 'retry_on: "KeyError".*classes of exceptions'),
     ],
 )
 def test_a_bad_option_is_refused_where_the_task_is_declared(options, message):

@@ -64,6 +64,7 @@ BEHAVIOURS = {
     "failure dismissed",
     "attempt skipped",
     "attempt later",
+    "only attempt interrupted",
     *(f"call {verdict}" for verdict in ("claimed", "taken", "early", "late", "paused")),
     "slot unclaimed at its deadline",
     "caller kept out by a lock",

@@ -1,6 +1,7 @@
 """Tasks for real workers to run. They write what they do to ledger.jsonl in the worker's folder."""
 
 import asyncio
+import builtins
 import ctypes
 import logging
 import multiprocessing
@@ -51,6 +52,16 @@ def flaky(failures):
     note("start")
     if current_run().attempt <= failures:
         raise RuntimeError(f"failure number {current_run().attempt}")
+
+
+@task(retry_on=(OSError, TimeoutError))
+def picky(*errors):
+    """Raises the built-in exception of this name, or a group of several. With none it hangs."""
+    note("start")
+    raised = [getattr(builtins, name)("boom") for name in errors]
+    while not raised:
+        time.sleep(0.01)
+    raise ExceptionGroup("several", raised) if raised[1:] else raised[0]
 
 
 @task

@@ -181,7 +181,7 @@ def _read_groups(table: dict[str, Any], ids: Collection[str]) -> tuple[dict[str,
 def _check_defaults(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """Faulty defaults are left out, so that each is reported once rather than for every schedule."""
     defaults, faults = {}, []
-    for key, value in list(table.items())[:MAX_FAULTS]:
+    for key, value in _entries(table):
         try:
             if key not in FIELDS:
                 raise ScheduleError(_unknown_key(key, value))
@@ -198,7 +198,7 @@ def _read_schedule(id: str, table: object, defaults: dict[str, Any]) -> tuple[Sc
     if not isinstance(table, dict):
         return None, ["It must be a table: write [schedules.ID], with the schedule's keys below it."]
     own, faults = {}, []
-    for key, value in list(table.items())[:MAX_FAULTS]:
+    for key, value in _entries(table):
         try:
             if key not in FIELDS:
                 raise ScheduleError(_unknown_key(key, value))
@@ -210,6 +210,11 @@ def _read_schedule(id: str, table: object, defaults: dict[str, Any]) -> tuple[Sc
         return Schedule(id, **fields), faults
     except ScheduleError:
         return None, faults + problems(id, fields)
+
+
+def _entries(table: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Older files have `typed`, which asked for what now always happens."""
+    return [(key, value) for key, value in table.items() if key != "typed"][:MAX_FAULTS]
 
 
 def _unknown_key(key: str, value: object) -> str:

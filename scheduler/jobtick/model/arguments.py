@@ -16,6 +16,7 @@ FIELDS = ("args", "kwargs", "types")
 MAX_TYPES = 4 * MAX_PAYLOAD
 # So many values, of this size, are far from every limit.
 _FEW, _SHORT, _SMALL = 64, 500, 1 << 64
+_EXACT = ',"exact"]'
 
 Function = Callable[..., Any]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -43,7 +44,11 @@ def check_types(value: object, field: str) -> str:
         shapes = json.loads(value) if isinstance(value, str) and len(value) <= MAX_TYPES else None
     except (ValueError, RecursionError):
         shapes = None
-    if not (isinstance(value, str) and isinstance(shapes, list) and [*map(type, shapes)] == [list, dict]):
+    sound = isinstance(shapes, list) and [*map(type, shapes[:2]), *shapes[2:]] in (
+        [list, dict],
+        [list, dict, "exact"],
+    )
+    if not (isinstance(value, str) and sound):
         raise invalid(
             field, value, "jobtick writes this field itself; remove it, or restore it from an export"
         )
@@ -62,10 +67,19 @@ def dump_arguments(
     return fields
 
 
+def mark_exact(dumped: dict[str, Any]) -> dict[str, Any]:
+    """The same arguments, which no annotation is to convert."""
+    return {**dumped, "types": dumped.get("types", "[[],{}]")[:-1] + _EXACT}
+
+
+def is_exact(types: str | None) -> bool:
+    return types is not None and types.endswith(_EXACT)
+
+
 def load_arguments(args: list[Any], kwargs: dict[str, Any], types: str, function: Function) -> Arguments:
     from jobtick.model.encoding.decoder import Decoder
 
-    decoder, (by_place, by_name) = Decoder(function, on_worker=True), json.loads(types)
+    decoder, (by_place, by_name, *_) = Decoder(function, on_worker=True), json.loads(types)
 
     def load(place: int | str, form: Any, shape: Any) -> Any:
         try:

@@ -8,6 +8,7 @@ from jobtick.errors import ScheduleError, shown
 from jobtick.model import arguments, parameters
 from jobtick.model.keywords import EnqueueKeywords, spelled_out
 from jobtick.model.registry import SCRIPTS, Declared, declaration_of, named_as, outermost, registry
+from jobtick.model.typed import convert_arguments, would_convert
 from jobtick.model.values import invalid
 
 P = ParamSpec("P")
@@ -38,17 +39,18 @@ def call(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) ->
     if type(function).__hash__ is None:
         raise invalid("call", type(function).__name__, "a task must be hashable; call it from a function")
     _check_signature(function, len(args), *kwargs.keys())
-    return Call(function, arguments.dump_arguments(args, kwargs, function), {})
+    dumped = arguments.dump_arguments(args, kwargs, function)
+    if dumped and would_convert(outermost(function), args, kwargs):
+        dumped = arguments.mark_exact(dumped)
+    return Call(function, dumped, {})
 
 
-def as_call(function: Function, args: object, kwargs: object, convert: bool = True) -> Call:
+def as_call(function: Function, args: object, kwargs: object) -> Call:
     """For a function with `args` and `kwargs`, in which a JSON value stands for what its annotation makes of it."""
     values, named = arguments.check_args(args, "args"), arguments.check_kwargs(kwargs, "kwargs")
-    if convert and (values or named):
-        from jobtick.model.typed import convert_arguments  # which takes a while
-
+    if values or named:
         arguments.dump_arguments(values, named, function)  # refuses what is too large to look through
-        values, named = convert_arguments(function, values, named)
+        values, named = convert_arguments(function, values, named, check_all=True)
     return call(function, *values, **named)
 
 
@@ -69,7 +71,7 @@ def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, di
     """
     given = _given(fields)
     if not isinstance(task, Call):
-        task = as_call(task, given.pop("args", ()), given.pop("kwargs", {}), given.pop("typed", True))
+        task = as_call(task, given.pop("args", ()), given.pop("kwargs", {}))
     given = {**task._options, **given}
     if twice := sorted(given.keys() & arguments.FIELDS):
         raise ScheduleError(f"Both a call and {twice[0]} given. Put all the arguments in call().")

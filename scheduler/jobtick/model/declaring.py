@@ -11,22 +11,35 @@ from jobtick.model.values import check_name, invalid
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+Errors = type[BaseException] | Sequence[type[BaseException]]
 
 
 @overload
 def task(name: F) -> F: ...
 @overload
 def task(
-    name: str | None = None, *, aliases: Sequence[str] = (), **options: Unpack[TaskKeywords]
+    name: str | None = None,
+    *,
+    aliases: Sequence[str] = (),
+    retry_on: Errors | None = None,
+    **options: Unpack[TaskKeywords],
 ) -> Callable[[F], F]: ...
 @spelled_out(TaskKeywords)
-def task(name: Any = None, *, aliases: Sequence[str] = (), **options: Unpack[TaskKeywords]) -> Any:
+def task(
+    name: Any = None,
+    *,
+    aliases: Sequence[str] = (),
+    retry_on: Errors | None = None,
+    **options: Unpack[TaskKeywords],
+) -> Any:
     """Register a function, plain or async, under a name; by default its own. It stays an ordinary function.
 
     It also answers to its `aliases`. The options are defaults for a run that is given the function or a `call`.
+    With `retry_on`, any other exception fails the run at once.
     """
     if not isinstance(aliases, list | tuple | set | frozenset):
         raise invalid("aliases", aliases, 'give a list of names, such as ["old"]')
+    retried = None if retry_on is None else _check_errors(retry_on)
     defaults = {option: value for option, value in options.items() if value is not None}
     for option, value in defaults.items():
         if option not in TaskKeywords.__annotations__:
@@ -46,10 +59,18 @@ def task(name: Any = None, *, aliases: Sequence[str] = (), **options: Unpack[Tas
                     f"such as @task({shown(_full_name(function, each))})."
                 )
         registry.tasks.update(dict.fromkeys(names, function))
-        _declare(function, Declared(names[0], defaults))
+        _declare(function, Declared(names[0], defaults, retried))
         return function
 
     return register(name) if callable(name) else register
+
+
+def _check_errors(retry_on: object) -> tuple[type[BaseException], ...]:
+    kinds = tuple(retry_on) if isinstance(retry_on, list | tuple | set | frozenset) else (retry_on,)
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            raise invalid("retry_on", kind, "give classes of exceptions, such as (OSError, TimeoutError)")
+    return kinds
 
 
 def _declare(function: Callable[..., Any], declared: Declared) -> None:

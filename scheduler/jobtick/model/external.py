@@ -17,7 +17,7 @@ OWN_FAILURE = 125
 _NO_TASK = "it runs a command"
 _ONLY_WHEN_CALLED = "it runs only when exec is called"
 UNFIT = {
-    **dict.fromkeys(("task", "args", "kwargs", "typed", "types", "keep_result"), _NO_TASK),
+    **dict.fromkeys(("task", "args", "kwargs", "types", "keep_result"), _NO_TASK),
     **dict.fromkeys(("follows", "on_day_off", "missed", "jitter", "immediately"), _ONLY_WHEN_CALLED),
     "queue": "no worker runs it",
     "forget_after": "the next call would register it afresh, and could run a slot again",

@@ -44,7 +44,6 @@ class RunKeywords(TaskKeywords, total=False):
 
     args: Sequence[Any] | None
     kwargs: Mapping[str, Any] | None
-    typed: bool | None
     types: str | None
 
 

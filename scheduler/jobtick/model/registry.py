@@ -28,6 +28,7 @@ SCRIPTS = ("__main__", "__mp_main__")
 class Declared(NamedTuple):
     name: str
     defaults: dict[str, Any]
+    retry_on: tuple[type[BaseException], ...] | None = None  # with none, any exception is retried
 
 
 @dataclass

@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
+from operator import is_not
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
+from msgspec import inspect as info
 
 from jobtick.errors import ScheduleError, printable
 from jobtick.model.arguments import Arguments, Function, signature_of, title_of
@@ -16,23 +18,38 @@ from jobtick.model.encoding.classes import annotations_of
 from jobtick.model.encoding.objects import is_model
 
 _Parameter = inspect.Parameter
+_OF_JSON = (
+    info.AnyType,
+    info.NoneType,
+    info.BoolType,
+    info.IntType,
+    info.FloatType,
+    info.StrType,
+    info.LiteralType,
+)
 
 
-def convert_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-    """Arguments that do not fit the signature are left as they are, since calling it tells best what is wrong."""
+def convert_arguments(
+    function: Function, args: Sequence[Any], kwargs: Mapping[str, Any], check_all: bool = False
+) -> Arguments:
+    """Only where an annotation names a type that JSON lacks. With `check_all`, the others must fit theirs too.
+
+    Arguments that do not fit the signature are left as they are, since calling it tells best what is wrong.
+    """
+    if not (check_all or _converts(function)):
+        return list(args), dict(kwargs)
+    skipped = () if check_all else _signature(function).parameters.keys() - _converting(function)
+
+    def convert(value: Any, parameter: _Parameter, name: str) -> Any:
+        return value if parameter.name in skipped else _convert(value, parameter, name, function)
+
     by_name = _by_name(function)
-    named = {
-        name: _convert(value, by_name.get(name, by_name["**"]), name, function)
-        for name, value in kwargs.items()
-    }
+    named = {name: convert(value, by_name.get(name, by_name["**"]), name) for name, value in kwargs.items()}
     readings, fault = [], None
     for parameters in _alignments(function, len(args), *(name for name in kwargs if name in by_name)):
         try:
             readings.append(
-                [
-                    _convert(value, each, each.name, function)
-                    for value, each in zip(args, parameters, strict=True)
-                ]
+                [convert(value, each, each.name) for value, each in zip(args, parameters, strict=True)]
             )
         except ScheduleError as error:
             fault = fault or error
@@ -47,6 +64,53 @@ def convert_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[s
                     "first, so its annotation is not known (give it in kwargs, or use call())"
                 )
     return first, named
+
+
+def would_convert(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether `convert_arguments` would change or refuse any of these."""
+    if not _converts(function):
+        return False
+    try:
+        values, named = convert_arguments(function, args, kwargs)
+    except ScheduleError:
+        return True
+    return any(map(is_not, (*args, *kwargs.values()), (*values, *named.values())))
+
+
+def _converts(function: Function) -> bool:
+    try:
+        return bool(_converting(function))
+    except TypeError:  # it cannot be hashed, or has no signature
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _converting(function: Function) -> frozenset[str]:
+    """The parameters whose annotations name a type that JSON lacks."""
+    every = _signature(function).parameters.items()
+    return frozenset(name for name, each in every if _lacks_json(info.type_info(each.annotation), set()))
+
+
+def _lacks_json(kind: info.Type, seen: set[int]) -> bool:
+    if id(kind) in seen:
+        return False
+    seen.add(id(kind))
+    match kind:
+        case info.Metadata(type=inner) | info.ListType(item_type=inner):
+            parts = [inner]
+        case info.UnionType():
+            parts = [*kind.types]
+        case info.DictType():
+            if not isinstance(kind.key_type, info.StrType | info.AnyType | info.LiteralType):
+                return True
+            parts = [kind.value_type]
+        case info.TypedDictType():
+            parts = [field.type for field in kind.fields]
+        case info.CustomType():
+            return is_model(kind.cls) or _is_path(kind.cls)
+        case _:
+            return not isinstance(kind, _OF_JSON)
+    return any(_lacks_json(part, seen) for part in parts)
 
 
 @lru_cache(maxsize=1024)
@@ -99,9 +163,7 @@ def _alignments(function: Function, count: int, /, *names: str) -> list[list[_Pa
 
 def _may_be_injected(parameter: _Parameter) -> bool:
     kind = parameter.annotation
-    is_opaque = isinstance(
-        msgspec.inspect.type_info(kind), msgspec.inspect.AnyType | msgspec.inspect.CustomType
-    )
+    is_opaque = isinstance(info.type_info(kind), info.AnyType | info.CustomType)
     return parameter.kind < parameter.VAR_POSITIONAL and is_opaque and not (is_model(kind) or _is_path(kind))
 
 

@@ -41,7 +41,6 @@ class Work:
     kwargs = Container[dict[str, Any]](
         Kind("JSON", arguments.check_kwargs), {}, "The task's keyword arguments."
     )
-    typed = Field(SWITCH, False, "Convert the arguments to the types that the task's annotations name.")
     types = Field[str | None](
         Kind("JSON", arguments.check_types), None, "The arguments' types, as an export gives them."
     )
@@ -189,7 +188,7 @@ _MAY_CONFLICT = frozenset(("command", *FOR_COMMANDS, "lock_size", "rate_key"))
 
 def _conflicts(fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iterator[str]:
     if fields.get("command") is not None:
-        for name in ("task", "args", "kwargs", "typed", "types", "keep_result"):
+        for name in ("task", "args", "kwargs", "types", "keep_result"):
             if name in changed:
                 yield f"Both command and {name} given. A command runs in place of a task, so remove one."
     else:

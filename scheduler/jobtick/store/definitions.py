@@ -197,7 +197,9 @@ def stored_fields(definition: str) -> Mapping[str, Any]:
     """The JSON values of the fields that differ from their defaults. A damaged definition has none."""
     try:
         timing, _, rest = definition.partition("\n")
-        return without_defaults(_parse(timing or "{}") | _parse(rest), FIELDS)
+        fields = _parse(timing or "{}") | _parse(rest)
+        fields.pop("typed", None)  # earlier formats had it
+        return without_defaults(fields, FIELDS)
     except DAMAGE:
         return {}
 

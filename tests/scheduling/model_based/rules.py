@@ -54,6 +54,7 @@ class Run:
     retry_at: int | None = None
     started: int = 0  # its latest attempt
     attempts: int = 0
+    allowed: int = ATTEMPTS
     failures: int = 0
     stopping: bool = False
     final: bool = False
@@ -154,7 +155,10 @@ class Owner:
             self.end(run, "cancelled")
         elif final and result in ("interrupted", "later"):
             self.end(run, "cancelled")
-        elif run.failures >= ATTEMPTS or final:
+        elif result == "interrupted" and run.allowed == 1:
+            self.met["only attempt interrupted"] += 1
+            self.end(run, "failed")
+        elif run.failures >= run.allowed or final:
             self.end(run, "failed")
         elif result == "later":
             run.state, run.retry_at, run.put_off = "retrying", self.clock.now + PUT_OFF, True

@@ -267,8 +267,9 @@ class World(Callers):
             self._enqueue(run.owner, self._limits(None), run.key, True, 0)
 
     def _enqueue(self, task, limits, key, replace, delay):
-        run = task.enqueue(self.clock.now + delay, key, replace, **limits)
-        fields = self._fields(task) | self._limit_fields(**limits)
+        allowed = self.dice.choice([1, ATTEMPTS])
+        run = task.enqueue(self.clock.now + delay, key, replace, allowed=allowed, **limits)
+        fields = self._fields(task) | self._limit_fields(**limits) | {"attempts": allowed}
         stored = self.jobs.enqueue(task.id, key=key, replace=replace, delay=delay * MS, **fields)
         assert run.id in (None, stored.id)
         self._made(run, stored)

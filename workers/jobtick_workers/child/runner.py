@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from jobtick.errors import valid_text
+from jobtick.errors import PermanentError, valid_text
 from jobtick.store.runs.attempts import Outcome, PlainJob, Report
 from jobtick_workers.child.baseline import Baseline
 from jobtick_workers.child.capture import flush_streams
@@ -101,7 +101,11 @@ class BaseRunner(ABC):
 
     def excused(self, ending: Ending) -> Ending:
         """A failure that comes of a signal to every process, the supervisor among them, costs no attempt."""
-        if ending.outcome.result != "failed" or not (self.signalled or ending.outcome.exit_code == 143):
+        failed = ending.outcome.result == "failed" or (
+            # `retry_on` cannot have foreseen what a signal makes the task raise.
+            ending.outcome.result == "permanent" and not issubclass(type(ending.error), PermanentError)
+        )
+        if not (failed and (self.signalled or ending.outcome.exit_code == 143)):
             return ending
         # The signal may reach a command, this process and the supervisor in any order.
         deadline = (self.signalled or time.monotonic()) + 0.5

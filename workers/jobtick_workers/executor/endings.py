@@ -55,6 +55,15 @@ def outcome_of(error: BaseException, mask: Callable[[str], str] = known.hide) ->
     return outcome, lines
 
 
+def is_among(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
+    """A group of exceptions is, if all its members are."""
+    if issubclass(type(error), kinds):
+        return True
+    is_group = issubclass(type(error), BaseExceptionGroup)
+    members = BaseExceptionGroup.exceptions.__get__(error) if is_group else ()  # type: ignore[attr-defined]
+    return is_group and all(is_among(each, kinds) for each in members)
+
+
 def _request(error: BaseException, mask: Callable[[str], str]) -> Outcome | None:
     """A subclass that has left out what it should set is an ordinary error."""
     with suppress(Exception):

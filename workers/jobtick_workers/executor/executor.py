@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import psutil
 
 from jobtick.errors import JobtickError, PermanentError
-from jobtick.model.arguments import Arguments, load_arguments
-from jobtick.model.registry import registry
+from jobtick.model.arguments import Arguments, is_exact, load_arguments
+from jobtick.model.registry import declaration_of, registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
@@ -24,7 +24,7 @@ from jobtick.model.work import Work
 from jobtick.reports.masked import secrets_of
 from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
-from jobtick_workers.executor.endings import CommandError, Ending, outcome_of
+from jobtick_workers.executor.endings import CommandError, Ending, is_among, outcome_of
 from jobtick_workers.executor.hooks import HostedHook
 from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
@@ -45,6 +45,7 @@ class Attempt(RunningWork):
     run: CurrentRun
     prefix = ""
     trace: Trace | None = None  # from the code that enqueued it
+    begun = False  # its task or command may have started
 
     def __init__(self, run: CurrentRun, definition: Work, damage: str | None = None) -> None:
         super().__init__(run)
@@ -180,9 +181,8 @@ class Executor:
             _submit(self._threads, run)
         except RuntimeError as error:
             if claim():  # the pool has queued it all the same
-                on_end(
-                    Ending(Outcome("interrupted", f"The worker could not start it: {error}.", evicted=True))
-                )
+                reason = f"The worker could not start it: {error}."
+                on_end(Ending(Outcome("interrupted", reason, evicted=True, unbegun=True)))
 
     def stop(self, work: RunningWork, grace: float) -> None:
         """Its programs are signalled too, since a thread that waits for one cannot be interrupted."""
@@ -264,6 +264,7 @@ class Executor:
     def _call_bare(self, attempt: Attempt, function: Function | None) -> object:
         definition = attempt.definition
         if definition.task is None:
+            attempt.begun = True
             outcome = run_command(
                 definition, attempt.run, attempt, self.home, self.loop.running, self._on_command
             )
@@ -314,7 +315,10 @@ def _arguments(attempt: Attempt, function: Function) -> Arguments:
     args, kwargs = definition.args, definition.kwargs
     if definition.types:
         args, kwargs = load_arguments(args, kwargs, definition.types, function)
-    return convert_arguments(function, args, kwargs) if definition.typed else (args, kwargs)
+    if (args or kwargs) and not is_exact(definition.types):
+        args, kwargs = convert_arguments(function, args, kwargs)
+    attempt.begun = True
+    return args, kwargs
 
 
 def _success(attempt: Attempt, result: object) -> Ending:
@@ -332,7 +336,15 @@ def _ending(attempt: Attempt, error: BaseException) -> Ending:
     outcome, lines = outcome_of(error, attempt.masked)
     if lines:
         attempt.say(lines)
-    return Ending(outcome._replace(progress=attempt.progress), error)
+    if outcome.result == "failed" and not _is_retried(attempt, error):
+        outcome = outcome._replace(result="permanent")
+    return Ending(outcome._replace(progress=attempt.progress, unbegun=not attempt.begun), error)
+
+
+def _is_retried(attempt: Attempt, error: BaseException) -> bool:
+    function = known_task(attempt.definition.task or "")
+    declared = function and declaration_of(function)
+    return not declared or declared.retry_on is None or is_among(error, declared.retry_on)
 
 
 def _without_programs(attempt: Attempt, ending: Ending) -> Ending:

@@ -230,7 +230,7 @@ class ChildMonitor(ABC):
         for work in remaining:
             if work.reportable:
                 self._orphan(work, after_death(work, cause, unfinished, self._killed_for))
-        return Departure(process.name, not_begun)
+        return Departure(process.name, not_begun._replace(unbegun=True))
 
     def _orphan(self, work: Tracked, outcome: Outcome, notice: bool = False) -> None:
         began = work.began

@@ -57,10 +57,10 @@ class Tracked:
     def final_verdict(self) -> Outcome:
         verdict = self.deadlines.verdict
         assert verdict
-        traceback = self.ended.outcome.traceback if self.ended else None
+        own = self.ended.outcome if self.ended else verdict
         if self.stalled_by and verdict == self.deadlines.timed_out:
-            return Outcome("interrupted", f"Timed out behind {self.stalled_by}.", traceback, evicted=True)
-        return verdict._replace(traceback=traceback)
+            verdict = Outcome("interrupted", f"Timed out behind {self.stalled_by}.", evicted=True)
+        return verdict._replace(traceback=own.traceback, unbegun=own.unbegun)
 
 
 def after_death(work: Tracked, cause: str, unfinished: int, killed_for: str | None) -> Outcome:

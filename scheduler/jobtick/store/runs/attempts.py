@@ -28,7 +28,8 @@ class Outcome(NamedTuple):
     """How an attempt ended.
 
     `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
-    a stop for which it was not to blame, so it costs no attempt. `later` and `skipped` are `RetryAfter` and `Skip`.
+    a stop for which it was not to blame, so it costs no attempt, but under `attempts=1` it is the last unless it is
+    `unbegun`. `later` and `skipped` are `RetryAfter` and `Skip`.
     """
 
     result: Literal["succeeded", "failed", "permanent", "lost", "interrupted", "later", "skipped"]
@@ -42,6 +43,7 @@ class Outcome(NamedTuple):
     value: str | None = None  # its result, as JSON
     wait: int | None = None  # the ms that `RetryAfter` asked for
     progress: Progress | None = None
+    unbegun: bool = False  # its task or command is known not to have started
 
     @property
     def done(self) -> bool:
@@ -205,7 +207,7 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
         fields["wait"] = outcome.wait
     if not outcome.done:
         fields["chance"] = _chance()
-        for name in ("error", "traceback", "evicted", "crowd"):
+        for name in ("error", "traceback", "evicted", "crowd", "unbegun"):
             if value := getattr(outcome, name):
                 fields[name] = valid_text(value) if isinstance(value, str) else value
     return fields

@@ -33,13 +33,17 @@ function retries.retry_or_give_up(run, owner, outcome)
     run.evictions = (run.evictions or 0) + 1
     if run.evictions >= 2 then run.crowd = 1 end
   end
+  local attempts = policy(run).attempts or DEFAULT.attempts
+  local spent = attempts == 1 and result == 'interrupted' and not outcome.unbegun
   if not blameless then run.failures = (run.failures or 0) + 1 end
 
   if run.stop or (final and blameless) then
     end_run(run, owner, 'cancelled', run.stop or final)
   elseif result == 'permanent' then
     end_run(run, owner, 'failed', 'the error is permanent')
-  elseif (run.failures or 0) >= (policy(run).attempts or DEFAULT.attempts) then
+  elseif spent then
+    end_run(run, owner, 'failed', 'its only attempt was interrupted, and attempts=1 allows no second start')
+  elseif (run.failures or 0) >= attempts then
     end_run(run, owner, 'failed', run.failures == 1 and 'its only attempt failed' or run.failures .. ' attempts failed')
   elseif final then
     end_run(run, owner, 'failed', 'not retried, because ' .. final)
