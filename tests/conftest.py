@@ -224,6 +224,19 @@ def rig(jobs):
 
 
 @pytest.fixture
+def no_tasks(monkeypatch):
+    """Gives a function that has this process forget its tasks, which it has done once already."""
+    from jobtick.model.registry import registry
+
+    def forget():
+        for name in ("tasks", "named", "paths", "declared"):
+            monkeypatch.setattr(registry, name, {})
+
+    forget()
+    return forget
+
+
+@pytest.fixture
 def ledger(tmp_path):
     return Ledger(tmp_path)
 

@@ -53,6 +53,7 @@ class Runner:
             concurrency=1,
             per_process=check_count(per_process, "per_process", 1, 100_000),
             hosted=True,
+            leaves_unknown=surroundings.test() is None,
         )
         self._routes = url_routes(*_texts(notify or (), "notify"))
         self._grace = parse_duration(grace, "grace").total_seconds()

@@ -16,7 +16,7 @@ from jobtick.client.blocking import Scheduler
 from jobtick.errors import StateError
 from jobtick.model.calls import Call, as_call
 from jobtick.model.keywords import Task, Time
-from jobtick.model.registry import declaration_of
+from jobtick.model.registry import declaration_of, registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.values import check_name, invalid
 from jobtick.model.work import make_work
@@ -32,6 +32,7 @@ from jobtick.services.ticker import Ticker
 from jobtick.store import definitions
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import LEASE
+from jobtick.store.declarations import entries
 from jobtick.store.history import reading
 from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.runs import attempts
@@ -132,8 +133,18 @@ def drain(scheduler: Scheduler) -> list[Run]:
     return _execute(lambda executor: _drain(scheduler._link, executor), scheduler._link)
 
 
+def _start_worker(link: Link) -> Holder:
+    holder = Holder(unique_name(), LEASE)
+    for register in registry.before_declaring:
+        register()
+    more = link.run(entries.publish(holder.name, starting=True))
+    while more:
+        more = link.run(entries.go_on())
+    return holder
+
+
 def _drain(link: Link, executor: Executor) -> list[Run]:
-    ticker, holder = Ticker(link, None), Holder(unique_name(), LEASE)
+    ticker, holder = Ticker(link, None), _start_worker(link)
     # Only the slots that are due at the start, or a frequent schedule would keep it going.
     start = link.run(server_time())
     while any(due.slot and due.slot.due <= start for due in ticker.tick().schedules):
@@ -152,7 +163,7 @@ def _drain(link: Link, executor: Executor) -> list[Run]:
 
 
 def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
-    ticker, holder = Ticker(link, None), Holder(unique_name(), LEASE)
+    ticker, holder = Ticker(link, None), _start_worker(link)
     attempted: dict[str, Run] = {}
     while True:
         link.fixed_time = now
@@ -174,19 +185,23 @@ def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
 
 
 def _work(link: Link, executor: Executor, holder: Holder) -> Iterator[Run]:
-    wanted = Wanted([0], [queue.name for queue in link.run(take_snapshot()).queues])
+    def every_queue() -> Wanted:
+        return Wanted([0], [queue.name for queue in link.run(take_snapshot()).queues])
+
+    wanted = every_queue()
     while (reply := link.run(attempts.exchange(holder, (), wanted))).taken or reply.more:
         for work in reply.taken:
             if isinstance(work, attempts.PlainJob):
                 rejected = work._replace(rejected="jobtick.testing runs only jobtick's own jobs.")
                 link.run(attempts.exchange(holder, [rejected], Wanted()))
             elif isinstance(work, attempts.Assignment):
-                _attempt(link, executor, holder, work)
-                if run := link.run(reading.get_run(work.run.id)):
+                if _attempt(link, executor, holder, work).result == "undeclared":
+                    wanted = every_queue()
+                elif run := link.run(reading.get_run(work.run.id)):
                     yield run
 
 
-def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assignment) -> None:
+def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assignment) -> attempts.Outcome:
     def reraise(fault: BaseException) -> None:
         raise fault
 
@@ -197,6 +212,7 @@ def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assi
     [ended] = link.run(attempts.exchange(holder, [report], Wanted())).ended
     if ended.notice:
         executor.call_failure_hooks(RunningWork(), ended.notice.run, error, reraise)
+    return outcome
 
 
 def _execute(work: Callable[[Executor], T], link: Link | None = None) -> T:

@@ -31,7 +31,7 @@ def test_it_declares_a_task_and_its_schedule_and_leaves_the_function_as_it_is():
     assert registry.tasks["orphan-files"]() == clean() == 7
 
 
-def test_it_takes_the_name_and_defaults_of_task_above_or_below_it():
+def test_it_takes_the_name_of_task_above_or_below_it():
     @scheduled("weekly", cron="@weekly", args=["week"], attempts=2)
     @scheduled("daily", cron="@daily")
     @task("digest", attempts=9)
@@ -42,9 +42,9 @@ def test_it_takes_the_name_and_defaults_of_task_above_or_below_it():
     def sweep(): ...
 
     assert declared_schedules() == [
-        Schedule("daily", cron="@daily", task="digest", attempts=9),
+        Schedule("daily", cron="@daily", task="digest"),
         Schedule("weekly", cron="@weekly", task="digest", args=["week"], attempts=2),
-        Schedule("hourly", every="1h", task="sweep", queue="slow"),
+        Schedule("hourly", every="1h", task="sweep"),
     ]
 
 

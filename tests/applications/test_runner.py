@@ -17,7 +17,7 @@ from jobtick import AsyncScheduler, Runner, ScheduleError, StateError, Unavailab
 from jobtick.model.registry import registry
 from jobtick_workers.hosted import services
 from support.processes import alive
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 
 gates = {}
 
@@ -141,8 +141,8 @@ def test_on_exit_an_attempt_may_finish_within_the_grace(url, jobs, gate):
 
 
 @pytest.mark.parametrize("hurried", [False, True], ids=["the grace ends", "the exit is cancelled"])
-def test_after_the_grace_an_attempt_is_queued_again_at_no_cost(url, jobs, gate, hurried):
-    run = jobs.enqueue(waits, attempts=1)
+def test_after_the_grace_an_attempt_is_queued_again_at_no_cost(url, jobs, redis, gate, hurried):
+    run = jobs.enqueue(waits)
 
     async def live():
         async with Runner(url, grace="1h" if hurried else "100ms"):
@@ -156,7 +156,7 @@ def test_after_the_grace_an_attempt_is_queued_again_at_no_cost(url, jobs, gate, 
         await asyncio.wait([life])
 
     asyncio.run(main())
-    assert jobs.get_run(run.id).state == "queued"
+    assert (jobs.get_run(run.id).state, attempts_spent(redis, run)) == ("queued", 0)
     gate.set()
     with Runner(url):
         wait_for_state(jobs, run, "succeeded")

@@ -10,7 +10,7 @@ from redis import Redis
 
 from jobtick import AsyncScheduler, Runner, Scheduler, task, upsert_schedule
 from support.processes import alive
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 
 made_at_import, started = Scheduler(), []
 
@@ -111,14 +111,14 @@ app = FastAPI(lifespan=lifespan)
 """
 
 
-def test_a_run_whose_process_exits_under_it_at_a_shutdown_loses_no_attempt(serve, jobs, rig, tmp_path):
+def test_a_run_whose_process_exits_under_it_at_a_shutdown_loses_no_attempt(serve, jobs, redis, rig, tmp_path):
     (tmp_path / "blocked.py").write_text(BLOCKED)
     application = serve("blocked:app")
-    run = jobs.enqueue("blocks", attempts=1)
+    run = jobs.enqueue("blocks")
     application.wait_for_output("in the call")
     application.stop()
     for _ in range(40):
         rig.tick("2s")
     handed_back = jobs.get_run(run.id)
-    assert (handed_back.state, len(handed_back.attempts)) == ("queued", 1)
+    assert (handed_back.state, len(handed_back.attempts), attempts_spent(redis, run)) == ("queued", 1, 0)
     assert "shutting down" in handed_back.attempts[0].error

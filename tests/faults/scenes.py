@@ -658,6 +658,66 @@ def losing_callers(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
+DECLARED = {"policy": {"rate_key": "new", "queue": "other", "lock": "gate"}, "mark": "1", "digest": "1"}
+RENAMED = {"new": {**DECLARED, "aliases": ["old"]}, "old": {**DECLARED, "alias_of": "new"}}
+
+
+def published(rig, declarations):
+    def operation():
+        request = {"declarations": declarations, "worker": "w"}
+        while (yield Call("declarations/publish", request))["more"]:
+            request = {}
+
+    return rig.link.run(operation())
+
+
+@scene("declarations/publish")
+def redeclaring(rig):
+    rig.jobs.upsert_schedule("a", task="new", every="1h")
+    rig.tick()
+    for fields in ({}, {"delay": "1s"}, {"rate": "1/s"}, {"rate": "1/s"}):
+        rig.jobs.enqueue("new", **fields)
+    return lambda: published(rig, {"new": DECLARED})
+
+
+@scene("declarations/publish")
+def renaming(rig):
+    for key, result in enumerate(("succeeded", "permanent")):
+        rig.jobs.enqueue("old", key=str(key))
+        rig.take().finish(result, "printed")
+    rig.jobs.enqueue("old", key="2")
+    return lambda: published(rig, RENAMED)
+
+
+@scene("runs/report_and_take")
+def handing_back_for_a_declaration(rig):
+    rig.jobs.enqueue("old", rate="5/s", key="1")
+    hand = rig.take()
+    return lambda: hand.finish("undeclared", then_take=["other"], task="old", declarations=RENAMED).ended
+
+
+@scene("runs/report_and_take")
+def leaving_for_another_worker(rig):
+    hand = busy(rig, deadline="1h", rate="5/s")
+    return lambda: hand.finish("unknown", task="a").ended
+
+
+@scene("runs/report_and_take")
+def taking_what_another_has_left(rig):
+    rig.jobs.enqueue("t")
+    rig.take().finish("unknown", task="t")
+    return lambda: [hand.run.id for hand in rig.take_many(1, holder="h", tasks=["t"])]
+
+
+@scene("runs/report_for_children")
+def passing_on_a_hook(rig):
+    rig.jobs.enqueue("t", attempts=1)
+    hand = rig.take()
+    rig.link.run(attempts.exchange(hand.holder, [hand.report("failed")], attempts.Wanted(hooks=True)))
+    departure = leases.Departure(hand.holder.name, attempts.Outcome("lost", "It died."))
+    return lambda: rig.link.run(leases.report_for_children([], [departure], []))
+
+
 def migrate_sample(rig, name):
     restore(rig.link.client, json.loads((Path(__file__).parents[1] / "fixtures" / name).read_text()))
     rig.set(after("10m"))

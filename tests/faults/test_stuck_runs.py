@@ -215,7 +215,8 @@ def test_receipts_are_dropped_after_a_minute(url, redis, rig):
 
 
 def test_a_run_that_is_evicted_goes_alone_then_pays_and_a_retry_starts_afresh(jobs, rig):
-    run = jobs.enqueue("t", attempts=1)
+    run = jobs.enqueue("t", attempts=2, backoff="0s")
+    rig.take().finish("failed")
     for _ in range(2):
         [hand] = rig.take_many(5)
         assert hand.finish("interrupted", evicted=True).ended == "queued"

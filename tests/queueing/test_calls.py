@@ -164,7 +164,7 @@ def test_a_call_is_held_to_the_signature_and_to_a_function_that_a_worker_can_fin
     assert jobs.enqueue(call(json.dumps, [1])).task == "json:dumps"
 
 
-def test_the_nearest_option_wins():
+def test_a_definition_holds_the_nearest_option_that_was_given_and_none_that_is_declared():
     @task("limited", attempts=3, queue="billing", lock_size=4)
     def limited():
         pass
@@ -172,16 +172,14 @@ def test_the_nearest_option_wins():
     def schedule(work, **fields):
         return Schedule("a", every="1h", task=work, **fields).to_dict()
 
-    base = {"every": "1h", "task": "limited", "queue": "billing"}
-    assert schedule(limited) == {**base, "attempts": 3}
+    base = {"every": "1h", "task": "limited"}
+    assert schedule(limited) == schedule("limited") == base
     assert schedule(call(limited).options(attempts=2), lock="db") == {
         **base,
         "attempts": 2,
         "lock": "db",
-        "lock_size": 4,
     }
     assert schedule(call(limited).options(attempts=2), attempts=5) == base
-    assert schedule("limited") == {"every": "1h", "task": "limited"}
     with pytest.raises(ScheduleError, match='no option "delay"'):
         schedule(call(limited).options(delay="1h"))
 

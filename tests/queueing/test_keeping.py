@@ -73,6 +73,7 @@ def test_removing_a_schedule_or_a_task_takes_what_was_kept_by_age(jobs, rig, red
     rig.take().finish(value="1")
     rig.work("failed")
     assert jobs.remove_schedule("a") and jobs.remove_schedule("mail")
+    rig.tick("1m")  # for which `wait` can still find a run that was dropped
     assert not redis.exists(
         "jobs:runs",
         "jobs:results",

@@ -2,7 +2,9 @@
 
 import pytest
 
-from jobtick import ScheduleError, StateError, call
+from jobtick import ScheduleError, StateError, call, task
+from jobtick.model.registry import registry
+from jobtick.testing import drain
 from queueing import tasks
 from support.kinds import at_both
 from support.rig import after
@@ -108,7 +110,7 @@ def test_the_last_call_runs_even_after_a_success(jobs, rig):
 )
 def test_a_bad_field_is_refused_with_the_fix(jobs, redis, fields, message):
     with pytest.raises(ScheduleError, match=message):
-        jobs.enqueue("confirm", **fields)
+        jobs.enqueue(tasks.child, args=[1], **fields)
     assert redis.keys() == []
 
 
@@ -149,3 +151,64 @@ def test_fifty_edits_make_one_run_and_an_edit_during_it_one_more(jobs, worker, l
     assert jobs.wait(last, "30s").state == "succeeded"
     assert [entry["version"] for entry in ledger.entries("start")] == [50, 52]
     assert ledger.never_together()
+
+
+@pytest.fixture
+def inside(monkeypatch):
+    """Enqueue a keyed child as the code of an attempt would."""
+
+    def inside(hand, **fields):
+        with monkeypatch.context() as patch:
+            patch.setattr(registry, "find_run", lambda: hand.run)
+            return hand.rig.jobs.enqueue("child", key="7", **fields)
+
+    return inside
+
+
+@pytest.mark.parametrize("fields", [{}, {"keep_succeeded": 0}, {"keep_for": "1h"}])
+def test_a_key_holds_for_as_long_as_the_run_that_enqueued_it_can_be_retried(jobs, rig, redis, inside, fields):
+    parent = jobs.enqueue("parent")
+    hand = rig.take()
+    child = inside(hand, **fields)
+    hand.finish("permanent")
+    rig.work()
+    rig.tick("1d", times=3)
+    assert jobs.enqueue("child", key="7").id == child.id
+    jobs.retry(parent.id)
+    hand = rig.take()
+    assert inside(hand, **fields).id == child.id
+    hand.finish()
+    rig.tick("1h")
+    assert not redis.exists("jobs:keys")
+    assert jobs.enqueue("child", key="7").id != child.id
+
+
+def test_an_old_failure_does_not_keep_a_key_from_its_schedules_later_runs(jobs, rig, inside):
+    jobs.upsert_schedule("parent", cron="@yearly")
+    made, parents = [], []
+    for result in ("permanent", "succeeded"):
+        parents.append(jobs.trigger("parent"))
+        hand = rig.take()
+        made.append(inside(hand).id)
+        hand.finish(result)
+        rig.work()
+        rig.tick("2d")
+    assert made[0] != made[1]
+    jobs.retry(parents[0].id)
+    assert inside(rig.take()).id == made[1]
+
+
+def test_a_real_task_is_known_as_the_maker_of_its_keys(jobs, rig, no_tasks):
+    @task("parent", attempts=1)
+    def parent():
+        jobs.enqueue(task("child")(child), key="7")
+        raise OSError("after the child was made")
+
+    def child():
+        pass
+
+    run = jobs.enqueue("parent")
+    assert [each.task for each in drain(jobs)] == ["parent", "child"]
+    rig.tick("3d")
+    jobs.retry(run.id)
+    assert [each.task for each in drain(jobs)] == ["parent"]

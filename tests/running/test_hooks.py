@@ -1,6 +1,11 @@
+import os
+import signal
+
 import pytest
 
+from jobtick.store.runs import attempts
 from support.kinds import at_both
+from support.rig import LEASE
 from support.waiting import wait_for, wait_for_state
 
 HOOKS = """
@@ -95,3 +100,67 @@ def test_a_ping_that_fails_fails_no_run_and_shows_no_url(jobs, worker, webhook):
     jobs.upsert_schedule("record", every="1h", ping_url=f"{webhook.url}/s3cret")
     wait_for_state(jobs, jobs.trigger("record"), "succeeded")
     assert "s3cret" not in process.wait_for_output("ping-failed")
+
+
+SLOW_HOOK = """
+import os, time
+from pathlib import Path
+from jobtick import on_final_failure
+
+@on_final_failure
+def report(run, error):
+    with open("told", "a") as file:
+        print(os.getpid(), run.args, file=file)
+    while not Path("gate").exists():
+        time.sleep(0.01)
+"""
+
+
+@at_both
+@pytest.mark.parametrize("how", ["its process is killed", "its worker is stopped"])
+def test_a_failure_hook_that_is_cut_short_is_called_by_another_process(
+    jobs, redis, worker, told, tmp_path, how
+):
+    (tmp_path / "hooks.py").write_text(SLOW_HOOK)
+    process = worker("--import", "hooks")
+    jobs.enqueue("flaky", args=[9], attempts=1)
+    [first] = wait_for(told)
+    if how == "its process is killed":
+        os.kill(int(first.split()[0]), signal.SIGKILL)
+    else:
+        os.kill(process.pid, signal.SIGTERM)
+        process.wait_for_output("draining")
+        os.kill(process.pid, signal.SIGTERM)
+        worker("--import", "hooks")
+    wait_for(lambda: len(told()) == 2)
+    assert told()[1] != first and told()[1].endswith("[9]")
+    (tmp_path / "gate").touch()
+    wait_for(lambda: not redis.keys("jobs:hooks:*"))
+    assert not redis.exists("jobs:notices:jobs")
+
+
+def test_a_hook_is_passed_on_when_a_lease_ends_and_is_begun_three_times_at_most(jobs, rig):
+    def ask(holder, reports=()):
+        wanted = attempts.Wanted([0], ["jobs"], notices=True, hooks=True)
+        return rig.link.run(attempts.exchange(holder, reports, wanted))
+
+    run = jobs.enqueue("flaky", attempts=1)
+    hand = rig.take()
+    assert ask(hand.holder, [hand.report("failed")]).ended[0].notice
+    given = []
+    for number in range(3):
+        assert ask(attempts.Holder("idle", LEASE)).taken == []
+        rig.tick("1s", times=32)
+        given.append([each.run.id for each in ask(attempts.Holder(f"next-{number}", LEASE)).taken])
+    assert given == [[run.id], [run.id], []]
+
+
+def test_a_server_that_evicts_volatile_keys_cannot_lose_a_hook_or_an_ending(jobs, rig, redis):
+    run = jobs.enqueue("flaky", attempts=1, keep_failed=0)
+    rig.take().abandon(attempts.Outcome("lost", "It died."))
+    keys = ["jobs:notices:jobs", f"jobs:ended:{run.id}"]
+    assert [redis.ttl(key) for key in keys] == [-1, -1]
+    rig.tick("1m")
+    assert [redis.exists(key) for key in keys] == [1, 0]
+    rig.tick("7d")
+    assert not redis.exists(keys[0])

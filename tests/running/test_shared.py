@@ -11,7 +11,7 @@ import pytest
 from faults.observing import outlast
 from support.kinds import shared
 from support.processes import alive
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 
 TASKS = ("--import", "running.tasks")
 
@@ -97,15 +97,16 @@ def test_a_stop_leaves_the_process_and_its_other_attempts_alone(jobs, worker, le
 
 
 @shared
-def test_a_run_that_times_out_behind_a_blocked_loop_loses_no_attempt(jobs, worker, ledger):
+def test_a_run_that_times_out_behind_a_blocked_loop_loses_no_attempt(jobs, redis, worker, ledger):
     process = worker(*TASKS)
     names = ("waits", "running.tasks:waits", "running.tasks:wrapped")
-    victims = [jobs.enqueue(name, args=[1], timeout="2s", attempts=1) for name in names]
+    victims = [jobs.enqueue(name, args=[1], timeout="2s") for name in names]
     ledger.wait(3)
     blocker = jobs.enqueue("blocks", args=[3], attempts=1)
     for victim in victims:
         first, _ = wait_for_state(jobs, victim, "succeeded").attempts
         assert first.error == f"Timed out behind run {blocker.id}, which blocked the event loop."
+        assert attempts_spent(redis, victim) == 0
     assert len(wait_for_state(jobs, blocker, "succeeded").attempts) == 1
     [line] = [line for line in process.output.splitlines() if "loop-blocked" in line]
     assert blocker.id in line
@@ -123,11 +124,11 @@ def test_a_process_whose_loop_is_blocked_takes_no_runs(jobs, worker, ledger):
 
 
 @shared
-def test_after_a_crash_only_the_run_that_dies_alone_loses_an_attempt(jobs, worker, ledger, tmp_path):
+def test_after_a_crash_only_the_run_that_dies_alone_loses_an_attempt(jobs, redis, worker, ledger, tmp_path):
     process = worker(*TASKS)
-    others = [jobs.enqueue("bystander", attempts=1, keep_succeeded=99) for _ in range(15)]
+    others = [jobs.enqueue("bystander", keep_succeeded=99) for _ in range(15)]
     ledger.wait(15)
-    culprit = jobs.enqueue("segfaults", attempts=1)
+    culprit = jobs.enqueue("segfaults", attempts=2)
     wait_for(lambda: any(entry["attempt"] == 2 for entry in ledger.entries()))
     ordinary = jobs.enqueue("record")  # it does not wait behind them
     wait_for_state(jobs, ordinary, "succeeded")
@@ -138,6 +139,7 @@ def test_after_a_crash_only_the_run_that_dies_alone_loses_an_attempt(jobs, worke
     assert "in segfaults" in process.output
     for run in others:
         wait_for_state(jobs, run, "succeeded")
+        assert attempts_spent(redis, run) == 0
 
 
 @shared
@@ -198,7 +200,7 @@ def test_a_process_that_is_due_for_recycling_is_replaced_while_its_last_attempt_
 @shared
 def test_a_run_that_is_evicted_twice_then_runs_alone(jobs, worker, ledger, tmp_path):
     worker(*TASKS)
-    long = jobs.enqueue("bystander", attempts=1)
+    long = jobs.enqueue("bystander", attempts=2)
     for number in (1, 2):
         wait_for(lambda number=number: len(jobs.get_run(long.id).attempts) == number)
         stuck = jobs.enqueue("will_not_stop", timeout="100ms", attempts=1)
@@ -217,7 +219,7 @@ def test_a_run_that_is_evicted_twice_then_runs_alone(jobs, worker, ledger, tmp_p
 def test_what_will_not_stop_in_a_shared_process_is_killed(jobs, worker, ledger, tmp_path):
     process = worker(*TASKS)
     jobs.upsert_schedule("deaf", every="1h", command="trap '' TERM; sleep 600", timeout="1s", attempts=1)
-    other, deaf = jobs.enqueue("bystander", attempts=1), jobs.trigger("deaf")
+    other, deaf = jobs.enqueue("bystander", attempts=2), jobs.trigger("deaf")
     [attempt] = wait_for_state(jobs, deaf, "failed").attempts
     assert (attempt.finished_at - attempt.started_at).total_seconds() >= 11
     assert "will-not-stop" not in process.output  # a command is killed by itself
@@ -231,8 +233,8 @@ def test_what_will_not_stop_in_a_shared_process_is_killed(jobs, worker, ledger, 
 
 @pytest.mark.slow
 @pytest.mark.timeout(400)
-def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, ticker, worker, ledger, tmp_path):
-    fields = {"attempts": 1, "keep_succeeded": 1000}
+def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, redis, ticker, worker, ledger, tmp_path):
+    fields = {"attempts": 2, "backoff": "0s", "keep_succeeded": 1000}
     others = [
         jobs.enqueue(("bystander", "plain_bystander")[number % 4 == 0], **fields) for number in range(196)
     ]
@@ -257,7 +259,7 @@ def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, ticker, work
         *["Timed out after 3s."] * 2,
         "The worker process was killed by SIGSEGV.",
     ]
-    # With one attempt allowed, a run that had lost one would not have succeeded.
+    assert {attempts_spent(redis, run) for run in (blocker, *others)} == {0}
     assert Counter(run.state for run in ended.values()) == {"succeeded": 197, "failed": 3}
     signs = defaultdict(list)
     for entry in ledger.entries():

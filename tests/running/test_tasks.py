@@ -8,7 +8,7 @@ import pytest
 from jobtick import ScheduleError, StateError, current_run, task
 from support.kinds import at_both, slow_when_shared
 from support.processes import alive
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 
 
 def test_three_tickers_and_two_workers_run_each_slot_once_with_no_gap(jobs, ticker, worker, ledger):
@@ -49,9 +49,9 @@ def test_a_task_that_always_fails_stops_after_five_attempts_and_keeps_its_traceb
     ("name", "args", "attempts", "error"),
     [
         ("hopeless", [], 1, "PermanentError: the account is closed"),
-        ("recrod", [], 2, 'Did you mean "record"? Known tasks: chatty, exits'),
-        ("nowhere.at_all:run", [], 2, 'There is no module "nowhere.at_all"'),
-        ("json:nothing", [], 2, 'has no function "nothing"'),
+        ("recrod", [], 1, 'Did you mean "record"? Known tasks: chatty, exits'),
+        ("nowhere.at_all:run", [], 1, 'There is no module "nowhere.at_all"'),
+        ("json:nothing", [], 1, 'has no function "nothing"'),
         ("exits", [3], 2, "SystemExit: 3"),
         ("generator", [], 1, "Remove its `yield`"),
         ("builtins:int", ["\x1b" * 9000], 2, "ValueError"),
@@ -59,7 +59,7 @@ def test_a_task_that_always_fails_stops_after_five_attempts_and_keeps_its_traceb
 )
 @slow_when_shared
 def test_how_a_task_fails(jobs, worker, name, args, attempts, error):
-    worker()
+    worker("--under-dev")
     run = wait_for_state(jobs, jobs.enqueue(name, args=args, attempts=2, backoff="0s"), "failed")
     assert len(run.attempts) == attempts
     assert error in run.attempts[-1].error
@@ -118,15 +118,15 @@ def test_sigterm_lets_a_running_attempt_finish_and_takes_no_other(jobs, worker, 
 
 
 @at_both
-def test_a_second_sigterm_stops_the_attempt_and_costs_it_nothing(jobs, worker, ledger, tmp_path):
+def test_a_second_sigterm_stops_the_attempt_and_costs_it_nothing(jobs, redis, worker, ledger, tmp_path):
     process = worker()
-    run = jobs.enqueue("gated", attempts=1)
+    run = jobs.enqueue("gated")
     ledger.wait()
     process.signal(signal.SIGTERM)
     process.wait_for_output("draining")
     assert process.stop() == 0
     assert len(ledger.entries("end")) == 1
-    assert jobs.get_run(run.id).state == "queued"
+    assert (jobs.get_run(run.id).state, attempts_spent(redis, run)) == ("queued", 0)
     (tmp_path / "gate").touch()
     worker()
     assert "shutting down" in wait_for_state(jobs, run, "succeeded").attempts[0].error

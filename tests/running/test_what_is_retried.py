@@ -67,9 +67,9 @@ def test_the_crash_of_a_shared_process_starts_no_such_run_again(jobs, worker, le
     assert ledger.wait(3)[2]["run"] == other.id
 
 
-def test_nor_does_the_death_of_a_worker_that_is_leaving(jobs, rig):
+def test_nor_does_the_death_of_a_worker_that_drains(jobs, rig):
     run = jobs.enqueue("pay", attempts=1)
-    rig.take().renew(leaving=True)
+    rig.take().renew(draining=True)
     rig.tick("1s", times=35)
     assert jobs.get_run(run.id).reason == ONCE
 

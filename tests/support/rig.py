@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from jobtick.services.ticker import Ticker
+from jobtick.store.declarations import entries
 from jobtick.store.losses.keeper import Keeper
 from jobtick.store.runs import attempts, external, leases
 from jobtick.testing import set_time
@@ -57,6 +58,12 @@ class Rig:
         )
         return [Hand(self, holder, work) for work in reply.taken]
 
+    def publish(self, worker="publisher", starting=True):
+        """Say what this process's tasks declare, as a worker would, and see the change through."""
+        more = self.link.run(entries.publish(worker, starting))
+        while more:
+            more = self.link.run(entries.go_on())
+
     def call(self, id, **options):
         """Claim the nearer slot, as `jobtick exec` would on a new host. Gives a `Caller`, or why there is none."""
         holder = attempts.Holder(next(self._names), LEASE)
@@ -98,6 +105,7 @@ class Hand:
     def __init__(self, rig, holder, assignment):
         self.rig, self.holder = rig, holder
         self.lane, self.run, self.schedule = assignment.lane, assignment.run, assignment.definition
+        self.mark = assignment.mark
         self.held = leases.Held(holder.name, self.lane, self.run.id)
 
     def report(self, result="succeeded", output="", **details):
@@ -110,6 +118,12 @@ class Hand:
             attempts.exchange(self.holder, [self.report(result, output, **details)], wanted)
         )
         return Finished(reply.ended[0].state, reply)
+
+    def hand_back(self, result, then_take=()):
+        """As a worker with this process's tasks would: "undeclared", or "unknown"."""
+        name = self.run.task
+        declared = entries.with_aliases(name) if result == "undeclared" else None
+        return self.finish(result, then_take=then_take, task=name, declarations=declared)
 
     def renew(self, process=None, draining=False, lease=LEASE):
         """`None` once the attempt is no longer its own."""

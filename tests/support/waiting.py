@@ -1,5 +1,6 @@
 """Waiting on a condition, in place of a sleep."""
 
+import json
 import time
 
 
@@ -14,6 +15,11 @@ def wait_for(condition, what="", timeout=30):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def attempts_spent(redis, run):
+    """How many of a run's attempts count against its `attempts`."""
+    return json.loads(redis.hget("jobs:runs", run.id)).get("failures", 0)
 
 
 def wait_for_state(jobs, run, state, timeout=30):

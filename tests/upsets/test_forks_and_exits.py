@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 from upsets.observing import CLEAN, command, ended, lines_of, record
 
 
@@ -185,15 +185,16 @@ def test_the_failure_hook_never_gets_another_runs_exception(jobs, start, app, tm
 @pytest.mark.parametrize(
     "order", [pytest.param(1, marks=pytest.mark.slow), -1], ids=["worker-first", "command-first"]
 )
-def test_sigterm_to_every_process_at_once_costs_a_command_no_attempt(jobs, start, tmp_path, order):
+def test_sigterm_to_every_process_at_once_costs_a_command_no_attempt(jobs, redis, start, tmp_path, order):
     process = start()
-    run = command(jobs, "a", "test -e begun || { : > begun; exec sleep 600; }")
+    run = command(jobs, "a", "test -e begun || { : > begun; exec sleep 600; }", attempts=2)
     wait_for((tmp_path / "begun").exists)
     for pid in [process.pid, *process.descendants()][::order]:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
     assert process.wait() == 0
     assert jobs.get_run(run.id).state.active
+    assert attempts_spent(redis, run) == 0
     start()
     assert ended(jobs, run).state == "succeeded"
 

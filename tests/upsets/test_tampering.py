@@ -4,7 +4,7 @@ import pytest
 
 from faults.observing import outlast
 from support.processes import JOBTICK
-from support.waiting import wait_for, wait_for_state
+from support.waiting import attempts_spent, wait_for, wait_for_state
 from upsets.observing import CLEAN, command, ended, record
 
 PLAIN, ASYNC = "tamper", "tamper_async"
@@ -72,15 +72,18 @@ def test_a_task_that_closes_the_loop_or_unblocks_its_output_spoils_no_later_run(
 @pytest.mark.parametrize(
     "kind", ["settings", "streams", pytest.param("all-descriptors", marks=pytest.mark.slow)]
 )
-def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(jobs, start, ledger, tmp_path, kind):
+def test_a_run_in_flight_loses_nothing_to_a_neighbour_that_tampers(
+    jobs, redis, start, ledger, tmp_path, kind
+):
     start()
-    neighbour = jobs.enqueue("gated_async", attempts=1)
+    neighbour = jobs.enqueue("gated_async")
     ledger.wait()
     for task, how in TAMPERINGS[kind]:
         assert ended(jobs, jobs.enqueue(task, args=[how], attempts=1)).state == "succeeded", how
         assert_later_runs_are_untouched(jobs, how)
     (tmp_path / "gate").touch()
     assert ended(jobs, neighbour).state == "succeeded"
+    assert attempts_spent(redis, neighbour) == 0
     assert jobs.logs(neighbour.id) == "through the gate\n"
 
 

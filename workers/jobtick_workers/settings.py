@@ -23,6 +23,8 @@ class Settings:
     max_memory: int | None = None  # bytes
     show_output: bool = False
     forward_logs: bool = False
+    # A run whose task it lacks is left for another worker. Under `dev` and in tests it fails.
+    leaves_unknown: bool = True
     # The one run to attempt, for a stock RQ worker that has popped its job.
     claim: str | None = None
     # Its children are threads of an application's process, which cannot be killed.

@@ -150,7 +150,7 @@ class Stack:
         with suppress(StoreError):
             if new := {queue.name for queue in jobs.snapshot(self._prefix).queues} - self._queues:
                 self._queues |= new
-                self._start("worker", *self._worker, "--", *sorted(new))
+                self._start("worker", "--under-dev", *self._worker, "--", *sorted(new))
 
     def _check_parts(self, server: EmbeddedServer) -> None:
         if not server.alive:

@@ -17,12 +17,10 @@ if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
 
 
-def report_run(
-    jobs: "AdminClient", run: Run, wait: bool, as_json: bool, *, first: int = 0, queue: str | None = None
-) -> None:
+def report_run(jobs: "AdminClient", run: Run, wait: bool, as_json: bool, *, first: int = 0) -> None:
     """It prints attempts from the `first`, by default the next. It exits unless the run is or may be a success."""
     if wait and run.state.active:
-        _warn_of_idle_queue(jobs, run, queue)
+        _warn_of_idle_queue(jobs, run)
         ended = follow(jobs, run, quiet=as_json, first=first or len(run.attempts) + 1)
         run = ended or _last_seen(jobs, run)
     if as_json:
@@ -52,11 +50,10 @@ def _last_seen(jobs: "AdminClient", run: Run) -> Run:
     return replace(run, reason="it left the history before its end was seen")
 
 
-def _warn_of_idle_queue(jobs: "AdminClient", run: Run, queue: str | None) -> None:
-    if not queue and (schedule := jobs.get_schedule(run.schedule_id)):
-        queue = schedule.queue
+def _warn_of_idle_queue(jobs: "AdminClient", run: Run) -> None:
+    obstacle = jobs.obstacles([run.id]).get(run.id)
     for problem in jobs.check():
-        if problem.kind == AlertKind.NO_WORKER and problem.queue == queue:
+        if problem.kind == AlertKind.NO_WORKER and obstacle and problem.queue == obstacle.queue:
             warn(problem.message)
 
 

@@ -50,6 +50,7 @@ class AlertKind(StrEnum):
     NO_TICKER = "no-ticker", Source.SURVEY, None, False, True
     WORKER_REFUSED = "worker-refused", Source.SURVEY, None, False, True
     NO_WORKER = "no-worker", Source.SURVEY, None, False, True
+    UNKNOWN_TASK = "unknown-task", Source.SURVEY, "no longer waits for a worker that has it", False, True
     FAILED = "failed", Source.RUN, "is no longer failing", True
     MISSED = "missed", Source.RUN, "is no longer missing runs", True
     BROKEN = "broken", Source.SURVEY, "is no longer unreadable"

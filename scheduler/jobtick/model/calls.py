@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Self, Unpack
 from jobtick.errors import ScheduleError, shown
 from jobtick.model import arguments, parameters
 from jobtick.model.keywords import EnqueueKeywords, spelled_out
-from jobtick.model.registry import SCRIPTS, Declared, declaration_of, named_as, outermost, registry
+from jobtick.model.registry import SCRIPTS, declaration_of, named_as, outermost, registry
 from jobtick.model.typed import convert_arguments, would_convert
 from jobtick.model.values import invalid
 
@@ -67,7 +67,7 @@ def _check_signature(function: Function, count: int, /, *names: str) -> None:
 def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """The task's name, its fields, and its arguments in their stored form.
 
-    A field is the one given here, else the call's option, else the one on `@task`.
+    A field is the one given here, else the call's option.
     """
     given = _given(fields)
     if not isinstance(task, Call):
@@ -75,15 +75,10 @@ def spell_out(task: Call | Function, fields: Mapping[str, Any]) -> tuple[str, di
     given = {**task._options, **given}
     if twice := sorted(given.keys() & arguments.FIELDS):
         raise ScheduleError(f"Both a call and {twice[0]} given. Put all the arguments in call().")
-    name, defaults = _declared(task._function)
+    name = _name_for_workers(task._function)
     if name not in registry.tasks:
         parameters.note(name, task._function)
-    merged = {**defaults, **given}
-    # These defaults are for the runs that are given a lock or a rate.
-    for field, needed in (("lock_size", "lock"), ("rate_key", "rate")):
-        if needed not in merged and field not in given:
-            merged.pop(field, None)
-    return name, merged, task._arguments
+    return name, given, task._arguments
 
 
 def name_of(task: str | Call | Function) -> str:
@@ -98,15 +93,15 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _declared(function: Function) -> Declared:
+def _name_for_workers(function: Function) -> str:
     if not (declared := declaration_of(function)):
-        return Declared(_import_path(function), {})
+        return _import_path(function)
     if id(function) not in registry.declared and outermost(registry.tasks[declared.name]) is not function:
         raise ScheduleError(
             f"Invalid value for task: {shown(declared.name)} in a wrapper (a worker would run the task without it; "
             "mark the wrapper with @task, under a name of its own)"
         )
-    return declared
+    return declared.name
 
 
 def _import_path(function: Function) -> str:

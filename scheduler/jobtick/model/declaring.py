@@ -34,8 +34,8 @@ def task(
 ) -> Any:
     """Register a function, plain or async, under a name; by default its own. It stays an ordinary function.
 
-    It also answers to its `aliases`. The options are defaults for a run that is given the function or a `call`.
-    With `retry_on`, any other exception fails the run at once.
+    It also answers to its `aliases`. The options fill what a call or a schedule does not give, however that names
+    the task. With `retry_on`, any other exception fails the run at once.
     """
     if not isinstance(aliases, list | tuple | set | frozenset):
         raise invalid("aliases", aliases, 'give a list of names, such as ["old"]')
@@ -59,7 +59,13 @@ def task(
                     f"such as @task({shown(_full_name(function, each))})."
                 )
         registry.tasks.update(dict.fromkeys(names, function))
-        _declare(function, Declared(names[0], defaults, retried))
+        declared = Declared(
+            names[0], defaults, retried, tuple(each for each in names[len(own) :] if each not in own)
+        )
+        registry.named.update(dict.fromkeys(names, declared))
+        _declare(function, declared)
+        if defaults and "<" not in (path := _origin(function)) and function.__module__ not in SCRIPTS:
+            registry.paths[path] = function
         return function
 
     return register(name) if callable(name) else register
@@ -89,7 +95,9 @@ def _own_names(function: Callable[..., Any]) -> list[str]:
     for name, other in namesakes.items():
         if registry.tasks.get(bare) is other:
             del registry.tasks[bare]
-            registry.declared[id(other)] = other, registry.declared[id(other)][1]._replace(name=name)
+            declared = registry.declared[id(other)][1]._replace(name=name)
+            registry.named.update(dict.fromkeys((name, *declared.aliases), declared))
+            _declare(other, declared)
     return [full]
 
 

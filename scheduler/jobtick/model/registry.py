@@ -29,11 +29,16 @@ class Declared(NamedTuple):
     name: str
     defaults: dict[str, Any]
     retry_on: tuple[type[BaseException], ...] | None = None  # with none, any exception is retried
+    aliases: tuple[str, ...] = ()
 
 
 @dataclass
 class Registry:
     tasks: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    named: dict[str, Declared] = field(default_factory=dict)  # what was declared under each of those names
+    paths: dict[str, Callable[..., Any]] = field(
+        default_factory=dict
+    )  # those that declare options, by import path
     # By the function's `id`, which no other gets while it is kept here.
     declared: dict[int, tuple[Callable[..., Any], Declared]] = field(default_factory=dict)
     scheduled: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=dict)  # by id
@@ -47,6 +52,7 @@ class Registry:
 
     # For a framework to set.
     before_fork: list[Callable[[], object]] = field(default_factory=list)  # once a worker has imported all
+    before_declaring: list[Callable[[], object]] = field(default_factory=list)  # registers its own tasks
     around_failure_hook: Callable[[], AbstractContextManager[object]] = nullcontext
     # Gives the function that runs one of the framework's own task objects, and anything else as it is.
     adapt: Callable[[Any], Any] = lambda thing: thing
@@ -61,6 +67,14 @@ def declaration_of(function: Callable[..., Any]) -> Declared | None:
     """What `@task` said of this function, or of one that it wraps."""
     marked = inspect.unwrap(function, stop=lambda each: id(each) in registry.declared)
     return registry.declared[id(marked)][1] if id(marked) in registry.declared else None
+
+
+def declared_as(name: str, function: Callable[..., Any] | None = None) -> Declared | None:
+    """What `@task` said of the task with this name. For an import path, give its function if you have it."""
+    if name in registry.tasks and name in registry.named:
+        return registry.named[name]
+    function = function or registry.paths.get(name)
+    return declaration_of(function) if function else None
 
 
 def outermost(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,9 @@ Status = Literal["created", "updated", "unchanged"]
 
 
 class StoredSchedule(Schedule):
-    """A definition read back from Redis. `paused` and `queue` say what holds now.
+    """A definition read back from Redis. Its fields say what holds now.
+
+    `declared` names those that were not given and come from its task's `@task`. `to_dict` leaves them out.
 
     `next` is the next slot, or `None` when the schedule is paused, finished or a follower. `last_run` and
     `last_success` are the `scheduled_for` of the latest entry in the history and of the latest success.
@@ -20,6 +22,7 @@ class StoredSchedule(Schedule):
     `paused_until` is `None` for a pause with no end, and `silenced_until` once a silence is over.
     """
 
+    declared: tuple[str, ...]
     created_at: datetime
     next: datetime | None
     last_state: RunState | None

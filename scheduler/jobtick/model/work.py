@@ -23,6 +23,7 @@ from jobtick.model.field import (
     text,
 )
 from jobtick.model.rate import check_rate
+from jobtick.model.registry import declared_as
 
 FOR_COMMANDS = ("env", "env_file", "cwd", "stdin")
 _SCRIPTS = Reader.SCRIPTS
@@ -134,7 +135,7 @@ def settle(
     """Answers the faults. It puts the arguments into `changed` in their stored form."""
     if dumped:
         changed.update(dumped)
-    faults = [] if _MAY_CONFLICT.isdisjoint(fields) else list(_conflicts(fields, changed))
+    faults = [] if _MAY_CONFLICT.isdisjoint(fields) else list(_conflicts(id, fields, changed))
     if dumped is None and ("args" in changed or "kwargs" in changed):
         try:
             dumped = arguments.dump_arguments(changed.get("args", ()), changed.get("kwargs", {}))
@@ -186,7 +187,7 @@ def with_command(work: Work, argv: list[str]) -> Work:
 _MAY_CONFLICT = frozenset(("command", *FOR_COMMANDS, "lock_size", "rate_key"))
 
 
-def _conflicts(fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iterator[str]:
+def _conflicts(id: object, fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iterator[str]:
     if fields.get("command") is not None:
         for name in ("task", "args", "kwargs", "types", "keep_result"):
             if name in changed:
@@ -196,6 +197,10 @@ def _conflicts(fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iter
             if name in changed:
                 yield f"{name} is given with no command. It applies to commands only: remove it, or set command."
 
+    # A task that this process lacks may declare the lock or the rate.
+    runs_task = fields.get("command") is None and not changed.get("external")
+    declared = declared_as(str(changed.get("task", id))) if runs_task else None
     for name, needed in (("lock_size", "lock"), ("rate_key", "rate")):
-        if name in changed and fields.get(needed) is None:
+        may_be_declared = needed in declared.defaults if declared else runs_task
+        if name in changed and fields.get(needed) is None and not may_be_declared:
             yield f"{name} is given with no {needed}. Remove it, or set {needed}."

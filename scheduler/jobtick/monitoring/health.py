@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
-from jobtick.errors import shown
+from jobtick.errors import shown, suggestion
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
-from jobtick.store.constants import CLOCK_STEP_SHOWN
+from jobtick.store.constants import CLOCK_STEP_SHOWN, LACKING_FOR
 from jobtick.store.losses.copy import MOST_BYTES, MOST_SCHEDULES
-from jobtick.store.monitoring.snapshot import Overdue, Snapshot, Troubles, take_snapshot
+from jobtick.store.monitoring.snapshot import Lacking, Overdue, Snapshot, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation, ServerFacts
@@ -105,6 +107,8 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
                 f"No worker {state} queue {shown(queue.name)}{waiting}. Start `jobtick worker {queue.name}`."
             )
             yield Problem(AlertKind.NO_WORKER, message, queue=queue.name)
+    for task, group in groupby(sorted(found.lacking, key=attrgetter("task")), attrgetter("task")):
+        yield _unknown_task(found, task, list(group))
     if found.unannounced:
         message = (
             f"{found.unannounced:,} alerts cannot reach a watchdog, because Redis refuses to add them to the stream. "
@@ -123,6 +127,17 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
         message = f"{shown(follower)} follows {absent}, which does not exist, so it will never run."
         yield Problem(AlertKind.DANGLING, message, follower)
     yield from schedule_conditions(found.troubles)
+
+
+def _unknown_task(found: Snapshot, task: str, lacking: list[Lacking]) -> Problem:
+    queues, runs = [each.queue for each in lacking], sum(each.runs for each in lacking)
+    known = {name for each in found.processes if set(each.queues) & set(queues) for name in each.tasks}
+    message = (
+        f"{runs:,} {'run waits' if runs == 1 else 'runs wait'} on queue {', '.join(map(shown, queues))} for a worker "
+        f"that has the task {shown(task)}, and will fail after {_span(LACKING_FOR)}."
+        f"{suggestion(task, known - {task}) or ' Deploy it, or start a worker with --import MODULE.'}"
+    )
+    return Problem(AlertKind.UNKNOWN_TASK, message, task, queue=queues[0])
 
 
 def schedule_conditions(troubles: Troubles) -> Iterator[Problem]:

@@ -21,6 +21,8 @@ LEASE = 15_000
 # An attempt's fence is so many leases, or this part of the time that it has run if that is longer.
 FENCE_LEASES, FENCE_PART = 4, 10
 MOST_ANNOUNCEMENTS = 10_000
+# For how many ms a run is left for a worker that has its task.
+LACKING_FOR = 15 * 60_000
 # The most attempts that one call reports or takes, and about the most text that goes with them.
 BATCH = 100
 BATCH_BYTES = 500_000
@@ -66,6 +68,7 @@ def for_prelude() -> str:
         "FENCE_LEASES": FENCE_LEASES,
         "FENCE_PART": FENCE_PART,
         "FORMAT": FORMAT,
+        "LACKING_FOR": LACKING_FOR,
         "LATE": 15 * 60_000,  # a run that starts so long after it was due is late
         "LEASE": LEASE,
         "LONGEST_CHAIN": LONGEST_CHAIN,

@@ -16,9 +16,10 @@ import msgspec
 from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
 from jobtick.model.field import Field, Reader
+from jobtick.model.keywords import TaskKeywords
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.preview import timeline_of
-from jobtick.model.rate import parse_rate
+from jobtick.model.rate import Rate, parse_rate
 from jobtick.model.registry import registry
 from jobtick.model.results import load_result, masked_result
 from jobtick.model.run import Attempt, Progress, Run, RunState
@@ -42,6 +43,7 @@ DAMAGE = (
 
 _FOR_TICKERS = frozenset(name for name, field in FIELDS.items() if Reader.TICKERS in field.readers)
 _FOR_SCRIPTS = frozenset(name for name, field in FIELDS.items() if Reader.SCRIPTS in field.readers)
+_DECLARABLE = frozenset(TaskKeywords.__annotations__)
 _CONVERTED = frozenset(name for name, field in FIELDS.items() if not field.is_json)
 # The fields that go to the second line as they are, and nowhere else.
 _PLAIN = frozenset(FIELDS.keys() - _FOR_TICKERS - _FOR_SCRIPTS - _CONVERTED - {"paused"})
@@ -69,7 +71,7 @@ def encode_enqueued(work: Work) -> tuple[str, Policy | None]:
 
 def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any], Policy]:
     timing: tuple[tuple[str, Any], ...] = ()
-    rest, policy = {}, {}
+    rest, policy, fixed = {}, {}, []
     for name in sorted(given := work._given):
         value: Any = given[name]
         if name in _PLAIN:
@@ -77,6 +79,8 @@ def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any
             continue
         if name in _FOR_SCRIPTS and value != FIELDS[name].default:
             policy[name] = to_millis(value) if isinstance(value, timedelta) else value
+        elif name in _DECLARABLE and name in _FOR_SCRIPTS:
+            fixed.append(name)
         if name in _FOR_TICKERS:
             timing += ((name, tuple(value) if type(value) is list else value),)
         elif name != "paused":
@@ -85,7 +89,37 @@ def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any
         starts, span = parse_rate(given["rate"])
         key = work.rate_key or work.task or work.id
         policy |= {"rate": starts, "rate_span": to_millis(span), "rate_key": key}
+        fixed += ["rate_key"] * (work.rate_key == work.task)
+    elif "rate_key" in rest:
+        policy["unused_key"] = rest["rate_key"]
+    if fixed and work.task:
+        policy["fixed"] = " ".join(fixed)
     return timing, rest, policy
+
+
+def declared_policy(options: Mapping[str, Any]) -> Policy:
+    """The options of a `@task`."""
+    policy: Policy = {}
+    for name, given in options.items():
+        value = FIELDS[name].kind.parse(given, name)
+        if name == "rate":
+            starts, span = parse_rate(value)
+            policy |= {"rate": starts, "rate_span": to_millis(span)}
+        elif value is not False and (name, value) != ("lock_size", 1):
+            policy[name] = to_millis(value) if isinstance(value, timedelta) else value
+    return policy
+
+
+def declared_fields(work: Work, policy: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that were not given, and that the task's declaration has filled."""
+    fields = {name: policy[name] for name in policy.get("filled", "").split() if name in _DECLARABLE}
+    for name in fields.keys() & _CONVERTED:
+        fields[name] = timedelta(milliseconds=fields[name])
+    if "rate" in fields:
+        fields["rate"] = str(Rate(fields["rate"], timedelta(milliseconds=policy["rate_span"])))
+    if fields.get("rate_key") == work.task:
+        del fields["rate_key"]
+    return {name: value for name, value in fields.items() if name not in work._given}
 
 
 @lru_cache(maxsize=4096)
@@ -161,8 +195,11 @@ def decode_schedule(
         if state.get("paused"):
             given["paused"] = True
         schedule = StoredSchedule._unchecked(id, given)
+        declared = declared_fields(schedule, state["policy"]) if "declared" in state.get("policy", ()) else {}
+        vars(schedule).update(declared)
         vars(schedule).update(
-            queue=None if schedule.external else given.get("queue", prefix),
+            queue=None if schedule.external else schedule.queue or prefix,
+            declared=tuple(declared),
             created_at=from_ms(state["created"]),
             next=time_or_none(state.get("next")),
             last_state=RunState(state["last"]) if "last" in state else None,
@@ -235,6 +272,8 @@ def _call_of(id: str, definition: str | None) -> tuple[str | None, list[Any], di
 
 
 def _reason(record: RunRecord) -> str | None:
+    if "lacking" in record and record["state"] == RunState.QUEUED:
+        return "waiting for a worker that has its task"
     reason = record.get("reason") or record.get("stop") or _WAITS_FOR.get(record.get("wait"))
     if how := record.get("resolved"):
         return f"{reason}; {how if how == 'dismissed' else f'resolved by run {how}'}"

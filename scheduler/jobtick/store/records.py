@@ -13,7 +13,8 @@ from jobtick.model.roles import Role
 from jobtick.model.run import Origin
 
 # A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
-# A rate is there as `rate`, `rate_span` and `rate_key`.
+# A rate is there as `rate`, `rate_span` and `rate_key`. It also has all that the task declares and was not given:
+# see declarations/policies.lua.
 Policy = dict[str, int | str]
 
 
@@ -49,6 +50,25 @@ class SilenceRecord(TypedDict, total=False):
     ends: Required[int]  # It stays after that, which tells watchdogs to speak again.
     at: int  # when it was set or lifted
     reason: str
+
+
+class DeclarationRecord(TypedDict, total=False):
+    """What `@task` declares under one of a task's names, in `declarations`."""
+
+    policy: (
+        Policy  # its options, even those with default values. `rate_key` is by default the task's own name
+    )
+    mark: str  # a digest of that, by which a worker knows a run that has them
+    alias_of: str
+    aliases: list[str]
+    digest: str  # of all the above
+    by: str  # the worker that published it
+    client: bool  # a client did, and no worker has confirmed it
+
+
+class LackingRecord(TypedDict):
+    task: str
+    since: int  # when a worker first left the run, for want of that task
 
 
 class StateRecord(TypedDict, total=False):
@@ -94,6 +114,8 @@ class StateRecord(TypedDict, total=False):
     troubled: dict[str, int]  # for a schedule's `failed` and `missed` incidents, the latest slot concerned
     has_result: bool  # its latest success has a result, in `results`
     gone: dict[str, int]  # for each ending, the time up to which its history has dropped runs
+    declared: bool  # a task has options or is an alias, in `declarations`
+    merging: list[str]  # its aliases whose runs have yet to be moved to it
     bytes: int  # about how much a task's ended runs take
     failures: int  # a task's unresolved failures that are on record
     dropped: int  # and those that are not
@@ -113,6 +135,7 @@ class AttemptRecord(TypedDict, total=False):
     error: str
     traceback: str
     exit_code: int
+    expires: int  # while it runs, the deadline that the run gets back if it is handed back
     rev: int  # on the last attempt before a retry gave the run another definition: the one that it had
 
 
@@ -134,6 +157,7 @@ class _OfTask(TypedDict, total=False):
     task: str
     trace: dict[str, dict[str, str]]  # each tracing library's headers, until it succeeds
     key: str
+    makers: list[str]  # the runs whose code enqueued its key, which holds while any of them can be retried
     predecessor: str  # the run that it replaced, unless that succeeded
     successor: str  # the run that replaced it while it ran, and waits for its end
     unresolved: bool  # it has failed, and that is still a problem, also while it is being retried
@@ -149,6 +173,8 @@ class _Waiting(TypedDict, total=False):
     retry_at: int  # the end of its backoff
     position: int  # in the wait queue of any lock or rate, until its attempt ends
     since: int  # when a run with a rate began to wait for a limit, which is taken off its lateness
+    lacking: LackingRecord
+    moves: int  # how often a worker has handed it back for another queue
     pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
 
 
@@ -167,6 +193,7 @@ class _Attempted(TypedDict, total=False):
     final: str  # why the running attempt, which may finish, is the last
     pinged: bool  # its start has been pinged, and it has yet to end
     ping_url: str  # only in the notice of a run that was cut short, since that may outlast its definition
+    calls: int  # only in a notice: how many processes have begun its failure hooks and not finished
     logged: bool  # some attempt has output in `logs`
     progress: ProgressRecord  # of its latest attempt
     result: int  # the length of its result, in `results`

@@ -22,7 +22,9 @@ from jobtick.store.runs.attempts import (
     DeadJob,
     Exchange,
     Holder,
+    HooksCalled,
     Notice,
+    Outcome,
     PlainJob,
     Report,
     Wanted,
@@ -32,6 +34,7 @@ from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.executor import Attempt
+from jobtick_workers.executor.tasks import known_task
 from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import (
     Began,
@@ -72,6 +75,8 @@ class Dispatcher:
         self._said_idle = self._woken = False
         self._listen_until = 0.0
         self._notices_at = 0.0
+        self._left_by_others: list[str] = []  # tasks that it has, and whose runs other workers have left
+        self._told_unknown: set[str] = set()
 
     def run(self) -> None:
         """Work until told to drain, or until this process is due to be replaced."""
@@ -100,11 +105,21 @@ class Dispatcher:
             del self._underway[item.serial]
             if not (item.stopped and item.work.run):  # else the supervisor frees it, when it has reported it
                 self._free.appendleft(item.lane)
+            if isinstance(item.report, Report) and item.report.outcome.result == "undeclared":
+                self._taken -= 1
+            elif isinstance(item.report, Report) and item.report.outcome.result == "unknown":
+                self._tell_unknown(item.report.outcome)
             if item.report:
                 done.append(item)
                 size += item.report.size if isinstance(item.report, Report) else 0
         self._should_look = True
         return done
+
+    def _tell_unknown(self, outcome: Outcome) -> None:
+        """Once for each task."""
+        if outcome.task and outcome.task not in self._told_unknown and len(self._told_unknown) < 1000:
+            self._told_unknown.add(outcome.task)
+            self._channel.log("unknown-task", "warning", task=outcome.task, error=outcome.error)
 
     def _room(self) -> int:
         if self._retired or self._consider_retiring():
@@ -142,6 +157,8 @@ class Dispatcher:
         wanted = Wanted(
             lanes, settings.queues, settings.weights, self._turn, settings.claim, notices, self._said_idle
         )
+        if registry.on_failure or self._left_by_others:
+            wanted = wanted._replace(hooks=bool(registry.on_failure), tasks=self._left_by_others)
         if self._isolated:
             crowd = min((item.crowd or settings.per_process for item in self._underway.values()), default=0)
             wanted = wanted._replace(isolated=True, company=len(self._underway), crowd=crowd or None)
@@ -169,15 +186,21 @@ class Dispatcher:
             free.extend(lane for lane in lanes if lane not in used)
         self._turn += len(reply.taken)
         self._should_look = reply.more or not room or len(reply.taken) >= room or hooked
+        if reply.lacking or self._left_by_others:
+            tasks = [name for name in reply.lacking if known_task(name)]
+            self._should_look = self._should_look or not set(tasks) <= set(self._left_by_others)
+            self._left_by_others = tasks
         if reply.taken and self._said_idle:
             self._say_busy(reply.backlog)
         elif self._woken and room:
             self._said_idle = False  # the supervisor has taken it off its list
         self._woken = self._woken and not room
-        if items:
-            self._runner.start(items)
+        if starting := [item for item in items if not isinstance(item.report, Report)]:
+            self._runner.start(starting)
 
-    def _ask(self, reports: list[Report | PlainJob], wanted: Wanted) -> tuple[Exchange | None, float]:
+    def _ask(
+        self, reports: list[Report | PlainJob | HooksCalled], wanted: Wanted
+    ) -> tuple[Exchange | None, float]:
         """Results are kept and sent again for as long as Redis is away."""
         outage, failures, told = None, 0, False
         while True:
@@ -191,6 +214,7 @@ class Dispatcher:
                     self._channel.send_later(Troubled(str(error)))
                     told = True
                 self._channel.send()
+                wanted = wanted._replace(again=wanted.hooks)
                 if self._retired or self._consider_retiring():
                     if not reports and not self._underway:
                         return None, asked_at
@@ -218,7 +242,12 @@ class Dispatcher:
                 item, Began(serial, work.lane, None, work.id, 0, taken_at, time.monotonic(), 0)
             )
         run, definition = work.run, work.definition
-        attempt = Attempt.of(work, self._settings.prefix)
+        attempt = Attempt.of(work, self._settings.prefix, self._settings.leaves_unknown)
+        if objection := attempt.objection():
+            item = Item(serial, work.lane, attempt, report=Report(work.lane, run.id, run.attempt, objection))
+            self._underway[serial] = item
+            self._runner.finished.append(item)
+            return [item]
         attempt.on_progress = lambda progress: self._channel.send(Progressed(serial, progress))
         ping_url, timeout = definition.ping_url, definition.timeout
         if ping_url and run.attempt == 1:
@@ -257,7 +286,10 @@ class Dispatcher:
         serial, work, now = next(self._serials), RunningWork(), time.monotonic()
         chore = partial(self._runner.executor.call_failure_hooks, work, run, error, on_fault)
         began = Began(serial, notice.lane, run.schedule_id, run.id, 0, now, now, HOOK_TIMEOUT)
-        return self._begin(Item(serial, notice.lane, work, chore), began)
+        report = HooksCalled(notice.lane, run.id)
+        return self._begin(
+            Item(serial, notice.lane, work, chore, deadline=now + HOOK_TIMEOUT, report=report), began
+        )
 
     def _begin(self, item: Item, began: Began) -> list[Item]:
         self._underway[item.serial] = item

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobtick.errors import PermanentError, valid_text
-from jobtick.store.runs.attempts import Outcome, PlainJob, Report
+from jobtick.store.runs.attempts import HooksCalled, Outcome, PlainJob, Report
 from jobtick_workers.child.baseline import Baseline
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel
@@ -32,8 +32,9 @@ class Item:
     chore: Callable[[], str | None] | None = None
     job: PlainJob | None = None  # that the chore runs. It answers why the job is to be rejected, if it is
     crowd: int | None = None  # the most attempts that may share a process with it, itself included
+    deadline: float = 0  # of its hooks
     # Once it has ended.
-    report: Report | PlainJob | None = None
+    report: Report | PlainJob | HooksCalled | None = None
     error: BaseException | None = None
     stopped: bool = False
 
@@ -123,6 +124,8 @@ class BaseRunner(ABC):
         elif isinstance(work, Attempt) and not item.stopped:
             item.report = Report(item.lane, work.run.id, work.run.attempt, outcome, output)
             item.error = ending.error
+        elif isinstance(item.report, HooksCalled) and item.stopped:
+            item.report = item.report._replace(undone=time.monotonic() < item.deadline)
         self.channel.send(Ended(item.serial, outcome, time.monotonic(), item.stopped), urgent=item.stopped)
         if green_threads():
             self._unfit = "a task has patched the standard library"

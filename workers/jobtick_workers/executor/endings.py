@@ -60,7 +60,7 @@ def is_among(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bo
     if issubclass(type(error), kinds):
         return True
     is_group = issubclass(type(error), BaseExceptionGroup)
-    members = BaseExceptionGroup.exceptions.__get__(error) if is_group else ()  # type: ignore[attr-defined]
+    members = BaseExceptionGroup.exceptions.__get__(error) if is_group else ()
     return is_group and all(is_among(each, kinds) for each in members)
 
 

@@ -16,12 +16,13 @@ import psutil
 
 from jobtick.errors import JobtickError, PermanentError
 from jobtick.model.arguments import Arguments, is_exact, load_arguments
-from jobtick.model.registry import declaration_of, registry
+from jobtick.model.registry import declared_as, registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
 from jobtick.model.work import Work
 from jobtick.reports.masked import secrets_of
+from jobtick.store.declarations import entries
 from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, is_among, outcome_of
@@ -30,7 +31,14 @@ from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
 from jobtick_workers.executor.results import with_result
 from jobtick_workers.executor.secrets import given_to
-from jobtick_workers.executor.tasks import find_task, green_threads, known_task
+from jobtick_workers.executor.tasks import (
+    UnknownTaskError,
+    find_task,
+    green_threads,
+    known_task,
+    may_be_imported,
+    unknown,
+)
 from jobtick_workers.executor.work import RunningWork, SoleWork, current
 
 Function = Callable[..., Any]
@@ -45,6 +53,9 @@ class Attempt(RunningWork):
     run: CurrentRun
     prefix = ""
     trace: Trace | None = None  # from the code that enqueued it
+    mark_of_run: str | None = None  # of the declaration that the run has
+    checked = True  # against the one that its task has here
+    leaves_unknown = False  # a task that this process lacks is left for another worker, and does not fail
     begun = False  # its task or command may have started
 
     def __init__(self, run: CurrentRun, definition: Work, damage: str | None = None) -> None:
@@ -57,17 +68,34 @@ class Attempt(RunningWork):
         self._is_async: bool | None = None
 
     @classmethod
-    def of(cls, work: Assignment, prefix: str) -> "Attempt":
+    def of(cls, work: Assignment, prefix: str, leaves_unknown: bool = False) -> "Attempt":
         attempt = cls(work.run, work.definition, work.damage)
         attempt.prefix, attempt.trace = prefix, work.trace
+        attempt.checked = bool(work.damage) or work.definition.task is None
+        attempt.mark_of_run, attempt.leaves_unknown = work.mark, leaves_unknown
         return attempt
+
+    def objection(self) -> Outcome | None:
+        """Why the run is to be handed back, as far as that is known with no import."""
+        if self.checked:
+            return None
+        name = self.definition.task or ""
+        if function := known_task(name):
+            self.checked = True
+            if entries.entry_of(name, function).get("mark") != self.mark_of_run:
+                return Outcome("undeclared", task=name, declarations=entries.with_aliases(name, function))
+        elif self.leaves_unknown:
+            error = self.import_error if may_be_imported(name) else unknown(name)
+            if type(error) is UnknownTaskError:
+                return outcome_of(error)[0]._replace(result="unknown", task=name)
+        return None
 
     @property
     def is_async(self) -> bool:
         """Whether it is known to need no thread."""
         if self._is_async is None:
             function = known_task(self.definition.task or "")
-            self._is_async = not self.damage and inspect.iscoroutinefunction(function)
+            self._is_async = self.checked and not self.damage and inspect.iscoroutinefunction(function)
         return self._is_async
 
 
@@ -109,6 +137,8 @@ class Executor:
             return Ending(
                 Outcome("permanent", f"The definition cannot be read ({attempt.damage}). Upsert it again.")
             )
+        if not attempt.checked and (objection := self._import_and_check(attempt)):
+            return Ending(objection)
         try:
             return _success(attempt, self.call(attempt))
         except BaseException as error:
@@ -216,19 +246,26 @@ class Executor:
         attempt = start.attempt
         # Only importing a task shows whether it is async.
         if attempt.definition.task and not attempt.damage:
-            try:
-                function = self.call_as(attempt, partial(self._find, attempt))
-            except BaseException as error:
-                attempt.import_error = error
-            else:
-                if inspect.iscoroutinefunction(function):
-                    if attempt.on_loop:
-                        attempt.on_loop()
-                    self.loop.get().call_soon_threadsafe(self._start_on_loop, [start], lambda: None)
-                    return None
+            if objection := self._import_and_check(attempt):
+                return Ending(objection)
+            if attempt.import_error is None and inspect.iscoroutinefunction(
+                known_task(attempt.definition.task)
+            ):
+                if attempt.on_loop:
+                    attempt.on_loop()
+                self.loop.get().call_soon_threadsafe(self._start_on_loop, [start], lambda: None)
+                return None
         return _without_programs(attempt, self.perform(attempt))
 
     # Both
+
+    def _import_and_check(self, attempt: Attempt) -> Outcome | None:
+        try:
+            self.call_as(attempt, partial(self._find, attempt))
+        except BaseException as error:
+            attempt.import_error = error
+        objection, attempt.checked = attempt.objection(), True
+        return objection
 
     def _context_of(self, work: RunningWork) -> Context:
         context = self.context.copy()
@@ -342,8 +379,10 @@ def _ending(attempt: Attempt, error: BaseException) -> Ending:
 
 
 def _is_retried(attempt: Attempt, error: BaseException) -> bool:
-    function = known_task(attempt.definition.task or "")
-    declared = function and declaration_of(function)
+    if type(error) is UnknownTaskError and not attempt.begun:
+        return False
+    name = attempt.definition.task or ""
+    declared = declared_as(name, known_task(name))
     return not declared or declared.retry_on is None or is_among(error, declared.retry_on)
 
 

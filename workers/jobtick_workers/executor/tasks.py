@@ -23,11 +23,15 @@ def known_task(name: str) -> Callable[..., Any] | None:
     return outermost(function) if (function := registry.tasks.get(name)) else _imported.get(name)
 
 
+def may_be_imported(name: str) -> bool:
+    return bool(_IMPORT_PATH.fullmatch(name))
+
+
 def find_task(name: str) -> Callable[..., Any]:
     if function := known_task(name):
         return function
     detail = ""
-    if _IMPORT_PATH.fullmatch(name):
+    if may_be_imported(name):
         module, _, attribute = name.partition(":")
         try:
             imported: Any = importlib.import_module(module)
@@ -40,8 +44,12 @@ def find_task(name: str) -> Callable[..., Any]:
             if callable(found := registry.adapt(found)):
                 return _imported.setdefault(name, found)
             detail = f" Module {shown(module)} has no function {shown(attribute)}."
+    raise unknown(name, detail)
+
+
+def unknown(name: str, detail: str = "") -> UnknownTaskError:
     known = ", ".join(sorted(registry.tasks)) or "none (start the worker with --import MODULE)"
-    raise UnknownTaskError(
+    return UnknownTaskError(
         f"Unknown task {shown(name)}.{detail}{suggestion(name, registry.tasks)} Known tasks: {known}"
     )
 

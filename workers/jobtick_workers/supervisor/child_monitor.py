@@ -251,6 +251,8 @@ def log_ending(log: EventLog, work: Tracked, outcome: Outcome, state: str, retry
     elif outcome.result == "succeeded":
         seconds = round(work.ended.at - began.began_at, 3) if work.ended else None
         log.write("succeeded", "info", {**about, "attempt": began.attempt, "seconds": seconds})
+    elif outcome.task and state != RunState.FAILED:
+        log("handed-back", **about, reason=outcome.error or "it lacked what its task declares")
     elif outcome.result == "skipped":
         log("skipped", **about, attempt=began.attempt, reason=outcome.reason)
     else:

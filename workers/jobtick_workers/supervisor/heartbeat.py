@@ -10,10 +10,12 @@ from queue import SimpleQueue
 from jobtick.errors import StoreError
 from jobtick.model import parameters
 from jobtick.model.parameters import Parameters
+from jobtick.model.registry import registry
 from jobtick.runtime.log import EventLog
 from jobtick.services.lifetime import log_chores
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BATCH, BATCH_BYTES
+from jobtick.store.declarations import entries
 from jobtick.store.losses.marks import Mark
 from jobtick.store.queue import names
 from jobtick.store.records import Process
@@ -31,6 +33,8 @@ from jobtick_workers.supervisor.verdicts import Tracked
 MOST_CHECKED = 2000
 # In seconds. A worker is a use of its queues' names.
 _CLAIM_EVERY = 60
+# How often, in seconds, the tasks' declarations are compared with those in Redis.
+DECLARE_EVERY = 5
 
 
 @dataclass
@@ -72,7 +76,10 @@ class Heartbeat:
         self._claim_at = time.monotonic() + _CLAIM_EVERY
         self._checked_to = 0
         self._recorded: dict[str, Parameters] = {}
-        self._more_output = False
+        self._more_output = self._redeclaring = False
+        self._declared_at: float | None = None
+        for register in registry.before_declaring:
+            register()
         self._beat: _Beat | None = None
         self._beats: SimpleQueue[_Beat | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="jobtick-heartbeat", daemon=True)
@@ -95,7 +102,7 @@ class Heartbeat:
         beat = _Beat(now := time.monotonic())
         beat.renewing = now >= self._renew_at or parameters.noted != self._recorded
         if now < self._retry_at or not (
-            beat.renewing or self.orphans or self.departures or self._more_output
+            beat.renewing or self.orphans or self.departures or self._more_output or self._redeclaring
         ):
             return
         if beat.renewing:
@@ -164,10 +171,20 @@ class Heartbeat:
                     if beat.asked_at >= self._claim_at:
                         self._claim_at = beat.asked_at + _CLAIM_EVERY
                         run(names.claim(settings.queues))
+                self._declare(beat)
             except Exception as error:
                 beat.error = error
             beat.done = True
             self._on_done()
+
+    def _declare(self, beat: _Beat) -> None:
+        """Again and again, since Redis may lose its data, and a worker that declared otherwise may have gone."""
+        last, process = self._declared_at, beat.process
+        if process and not process.draining and (last is None or beat.asked_at >= last + DECLARE_EVERY):
+            self._redeclaring = self._link.run(entries.publish(process.name, starting=last is None))
+            self._declared_at = beat.asked_at
+        elif self._redeclaring:
+            self._redeclaring = self._link.run(entries.go_on())
 
     def finish(self) -> bool:
         """Act on the answers, if they have come. Answers whether they have."""

@@ -28,7 +28,7 @@ from jobtick.model.enqueue_request import ENQUEUE_FIELDS, make_request
 def enqueue(task: str, wait: bool, as_json: bool, url: str | None, prefix: str | None, **flags: Any) -> None:
     """Run a task once, with no schedule.
 
-    TASK is a @task name, or package.module:function. The options on its @task do not apply here.
+    TASK is a @task name, or package.module:function. Its @task fills the options that you leave out.
 
     \b
     Examples:
@@ -40,4 +40,4 @@ def enqueue(task: str, wait: bool, as_json: bool, url: str | None, prefix: str |
     run, earlier = jobs.place(request)
     if earlier:
         say(f"Run {run.id} holds the key, so no other was made.")
-    report_run(jobs, run, wait, as_json, first=1, queue=request.work.queue or jobs.prefix)
+    report_run(jobs, run, wait, as_json, first=1)

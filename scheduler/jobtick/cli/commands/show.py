@@ -18,6 +18,8 @@ from jobtick.cli.options import (
     server_options,
 )
 from jobtick.cli.upcoming import print_upcoming, until_when
+from jobtick.model.schedule import FIELDS
+from jobtick.model.work import given_fields
 from jobtick.reports.json_views import in_words, schedule_json
 from jobtick.reports.masked import without_types
 
@@ -30,6 +32,8 @@ from jobtick.reports.masked import without_types
 def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
     """Show a schedule's definition and where it stands.
 
+    A value that was not given is marked: it comes from the task's @task, or is the default.
+
     \b
     Example:
       jobtick show orphan-files
@@ -40,8 +44,10 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
         print_json(schedule_json(schedule))
         return
     echo(f"{id}: {in_words(schedule)}")
+    given = {name: value for name, value in given_fields(schedule).items() if name != "paused" or value}
     facts = {
-        **without_types(schedule.to_dict()),
+        **without_types(given),
+        **{name: FIELDS[name].kind.dump(getattr(schedule, name)) for name in schedule.declared},
         "task": schedule.task,
         "queue": schedule.queue,
         "attempts": schedule.attempts,
@@ -60,5 +66,7 @@ def show(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
         for name, value in for_people(facts, jobs).items()
         if value is not None
     }
+    for name in text.keys() & FIELDS.keys() - given.keys() - {"task"}:
+        text[name] += " (from @task)" if name in schedule.declared else " (default)"
     print_table((), (("", name, value) for name, value in text.items()))
     print_upcoming(schedule)

@@ -52,6 +52,7 @@ from jobtick.runtime.modules import set_up_django
 )
 @click.option("--show-output", is_flag=True, help="Also log each line that tasks print.")
 @click.option("--forward-logs", is_flag=True, help="Also log tasks' log records, with their level and run.")
+@click.option("--under-dev", is_flag=True, hidden=True)
 @log_option
 @server_options
 def worker(
@@ -65,6 +66,7 @@ def worker(
     grace: str | None,
     show_output: bool,
     forward_logs: bool,
+    under_dev: bool,
     log_format: LogFormat,
     url: str | None,
     prefix: str | None,
@@ -99,6 +101,7 @@ def worker(
         max_memory=None if max_memory is None else _size(max_memory),
         show_output=show_output,
         forward_logs=forward_logs,
+        leaves_unknown=not under_dev,
     )
     if url := url or framework.choice("URL"):
         os.environ["JOBS_REDIS_URL"] = url  # so that a task's own Scheduler() reaches the same server

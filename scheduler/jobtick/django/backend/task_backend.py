@@ -24,11 +24,23 @@ from jobtick.django.enqueueing import client
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.enqueue_request import make_request
 from jobtick.model.keywords import TaskKeywords
+from jobtick.model.registry import registry
 from jobtick.model.schedule import FIELDS
 from jobtick.model.values import check_queue
 
 # Times are cut to the millisecond, which must not make a task early.
 _ROUNDING = timedelta(microseconds=999)
+# The names of the tasks that have been defined for such a backend.
+_seen: set[str] = set()
+
+
+def _register_all() -> None:
+    for name in sorted(_seen):
+        if task := task_named(name, load=False):
+            registry.adapt(task)
+
+
+registry.before_declaring.append(_register_all)
 
 
 class TaskBackend(api.BaseTaskBackend):
@@ -43,6 +55,7 @@ class TaskBackend(api.BaseTaskBackend):
         super().validate_task(task)
         for fault in _faults(fields_of(task, {})):
             raise api.InvalidTask(fault)
+        _seen.add(name_of(task))
 
     def enqueue(self, task: AnyTask, args: Any, kwargs: Any) -> Result:
         self.validate_task(task)
@@ -51,7 +64,7 @@ class TaskBackend(api.BaseTaskBackend):
         note_parameters(task)
         notes = notes_on(task)
         fields = {
-            **self.fields_for(task),
+            **self._given(task),
             "args": api.normalize_json(args) or None,
             "kwargs": {**api.normalize_json(kwargs), **({NOTES: notes} if notes else {})} or None,
             "at": task.run_after and aware(task.run_after) + _ROUNDING,
@@ -80,6 +93,17 @@ class TaskBackend(api.BaseTaskBackend):
                 check_queue(queue)
             except ScheduleError as error:
                 yield checks.Error(f'TASKS[{shown(self.alias)}]["QUEUES"]: {error}', id="jobtick.E005")
+
+    def _given(self, task: AnyTask) -> dict[str, Any]:
+        """What `using` has changed. The rest is the task's declaration, which reaches the run even if it changes."""
+        fields, original = self.fields_for(task), task_named(name_of(task), load=False)
+        if original is None:
+            return fields
+        registry.adapt(original)
+        declared = registry.named[name_of(task)].defaults
+        if "queue" in declared:
+            fields.setdefault("queue", client().prefix)
+        return {name: value for name, value in fields.items() if value != declared.get(name)}
 
     def fields_for(self, task: AnyTask) -> dict[str, Any]:
         """Bad OPTIONS are left out, so that the project loads and its system check can name them."""

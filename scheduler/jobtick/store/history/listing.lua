@@ -30,7 +30,7 @@ function listing.is_before(text, other)
 end
 
 -- How many entries are not before this time and member. Thousands of runs can end in one millisecond.
-local function count_from(key, time, member)
+function listing.count_from(key, time, member)
   local low, high = call('ZCOUNT', key, time + 1, '+inf'), call('ZCOUNT', key, time, '+inf')
   while low < high do
     local middle = math.floor((low + high) / 2)
@@ -42,7 +42,7 @@ end
 -- The latest `most` entries, each a time and a member, from the time `since` up to the entry `before`.
 function listing.range(key, since, before, most)
   local beyond, entries = call('ZCOUNT', key, since, '+inf'), {}
-  local first = before and beyond > 0 and count_from(key, before[1], before[2]) or 0
+  local first = before and beyond > 0 and listing.count_from(key, before[1], before[2]) or 0
   local found = first < beyond and call('ZREVRANGE', key, first, math.min(first + most, beyond) - 1, 'WITHSCORES') or NONE
   for index = 1, #found, 2 do entries[#entries + 1] = { tonumber(found[index + 1]), found[index] } end
   return entries

@@ -59,6 +59,14 @@ class Troubles:
     broken: tuple[Broken, ...]
 
 
+class Lacking(NamedTuple):
+    """Runs that workers have left, because they lack the task."""
+
+    queue: str
+    task: str
+    runs: int
+
+
 class Place(NamedTuple):
     """How far a walk through all troubles has got."""
 
@@ -89,6 +97,7 @@ class Snapshot:
     timers: int  # runs and rates that a ticker has to look at again
     processes: tuple[Process, ...]
     queues: tuple[Queue, ...]
+    lacking: tuple[Lacking, ...]
     troubles: Troubles
     unlisted: dict[AlertKind, int]  # the kinds of which `troubles` may lack some, and how many at least
     emptied: Incident | None  # if Redis has lost data, until a person dismisses that
@@ -162,6 +171,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         timers=answer["timers"],
         processes=tuple(processes),
         queues=tuple(queues),
+        lacking=tuple(sorted(Lacking(**each) for each in answer["lacking"] if each["runs"])),
         troubles=_troubles(answer),
         unlisted=unlisted,
         emptied=_incident("emptied:", answer["emptied"], now) if answer["emptied"] else None,

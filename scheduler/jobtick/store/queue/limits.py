@@ -10,8 +10,9 @@ from jobtick.store.records import Wait
 from jobtick.store.scripts import Call, Operation
 
 LimitKind = Literal["lock", "rate", "queue"]
-# Besides a `Wait`: a worker to take it, the end of its backoff, or the `jobtick exec` that has claimed it.
-ObstacleKind = Wait | Literal["queue", "retry", "caller"]
+# Besides a `Wait`: a worker to take it, the end of its backoff, the `jobtick exec` that has claimed it, or a worker
+# that has its task.
+ObstacleKind = Wait | Literal["queue", "retry", "caller", "task"]
 
 _LOOKED_AT = 500
 _MOST_HOLDERS = 50

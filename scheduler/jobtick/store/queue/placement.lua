@@ -79,6 +79,7 @@ end
 
 -- Takes a waiting run out of its place, with all that has been reserved for it.
 function placement.withdraw(run)
+  if run.lacking then require('queue/lacking').unlist(run) end
   if policy(run).lock or policy(run).rate_key then require('queue/limits').release(run) end
   placement.leave(run)
   run.position, run.since = nil, nil

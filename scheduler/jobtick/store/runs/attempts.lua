@@ -16,19 +16,21 @@ function attempts.start(run, holder, lane, lease)
     return false
   end
   placement.leave(run, true)
+  if run.lacking then require('queue/lacking').unlist(run) end
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   local owner = records.owner(run)
   if not run.tries then
-    run.tries, run.lateness = {}, now - (run.due or run.slot)
-    stats.observe('lateness', run.lateness)
+    local lateness = now - (run.due or run.slot)
+    if not run.lateness then stats.observe('lateness', lateness) end -- else it has been handed back
+    run.tries, run.lateness = {}, lateness
     if run.lateness > SHARED.LATE or owner.open then
       require('monitoring/durations').judge_start(run, owner, holder)
       records.save_owner(owner)
     end
   end
+  run.tries[#run.tries + 1] = { worker = holder, started = now, expires = run.expires }
   run.state, run.reason, run.expires, run.progress = 'running', nil, nil, nil
   run.lease, run.lane = lease ~= SHARED.LEASE and lease or nil, lane > 0 and lane or nil
-  run.tries[#run.tries + 1] = { worker = holder, started = now }
   if rules.max_duration then require('monitoring/durations').time_attempt(run) end
   if job then call('HSET', job, 'status', 'started') end
   leases.fill(holder, lane, run.id)
@@ -41,8 +43,10 @@ end
 -- The caller frees the lane. attempts.py says what each of an outcome's results means.
 function attempts.finish(run, outcome, output)
   if not run.caller then call('DEL', jobs.key(jobs.of(run))) end
+  if outcome.task and require('runs/unstarted').hand_back(run, outcome) then return end
   local owner, try, rules = records.owner(run), run.tries[#run.tries], policy(run)
-  try.finished, try.error, try.exit_code = now, outcome.error, outcome.exit_code
+  try.finished, try.error, try.exit_code, try.expires = now, outcome.error, outcome.exit_code, nil
+  run.lacking, run.moves = nil, nil
   if outcome.traceback and not require('runs/output').no_room then try.traceback = outcome.traceback end
   if output or run.logged then require('runs/output').close(run, output) end
   run.lease, run.lane, run.progress = nil, nil, outcome.progress or run.progress

@@ -28,11 +28,16 @@ class Outcome(NamedTuple):
     """How an attempt ended.
 
     `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
-    a stop for which it was not to blame, so it costs no attempt, but under `attempts=1` it is the last unless it is
-    `unbegun`. `later` and `skipped` are `RetryAfter` and `Skip`.
+    a stop for which it was not to blame, so it costs no attempt. Under `attempts=1` it is the last,
+    unless it is `unbegun`. `later` and `skipped` are `RetryAfter` and `Skip`.
+
+    Two results hand the run back, as if it had not been taken. `undeclared` is for a run that lacks what its task
+    declares, and `unknown` for a task that the worker lacks.
     """
 
-    result: Literal["succeeded", "failed", "permanent", "lost", "interrupted", "later", "skipped"]
+    result: Literal[
+        "succeeded", "failed", "permanent", "lost", "interrupted", "later", "skipped", "undeclared", "unknown"
+    ]
     error: str | None = None
     traceback: str | None = None
     exit_code: int | None = None
@@ -44,6 +49,8 @@ class Outcome(NamedTuple):
     wait: int | None = None  # the ms that `RetryAfter` asked for
     progress: Progress | None = None
     unbegun: bool = False  # its task or command is known not to have started
+    task: str | None = None  # of a run that is handed back
+    declarations: dict[str, Any] | None = None  # the entries that it lacks
 
     @property
     def done(self) -> bool:
@@ -90,6 +97,14 @@ class DeadJob(NamedTuple):
     reason: str
 
 
+class HooksCalled(NamedTuple):
+    """A process has done with a run's failure hooks."""
+
+    lane: int
+    run: str
+    undone: bool = False  # they were stopped through no fault of theirs, so another process is to call them
+
+
 class Wanted(NamedTuple):
     lanes: Sequence[int] = ()
     queues: Sequence[str] = ()
@@ -102,6 +117,9 @@ class Wanted(NamedTuple):
     isolated: bool = False
     company: int = 0
     crowd: int | None = None
+    hooks: bool = False  # it will call the failure hooks of a notice that it gets, and report that
+    again: bool = False  # an earlier request may have been answered unheard
+    tasks: Sequence[str] = ()  # it has these, whose runs other workers have left
 
 
 class Assignment(NamedTuple):
@@ -112,6 +130,7 @@ class Assignment(NamedTuple):
     crowd: int | None
     trace: Trace | None = None
     fenced: bool = False  # it must never overlap another attempt
+    mark: str | None = None  # of the declaration that the run has
 
 
 class Notice(NamedTuple):
@@ -134,11 +153,12 @@ class Exchange(NamedTuple):
     taken: list[Assignment | PlainJob | Notice | DeadJob]
     more: bool  # the search for work was cut short
     backlog: int
+    lacking: Sequence[str] = ()  # the tasks on its queues whose runs workers have left
 
 
 def exchange(
     holder: Holder,
-    reports: Sequence[Report | PlainJob],
+    reports: Sequence[Report | PlainJob | HooksCalled],
     wanted: Wanted,
     meanwhile: Callable[[], object] | None = None,
 ) -> Operation[Exchange]:
@@ -161,6 +181,12 @@ def exchange(
             for name in ("claim", "notices", "count", "isolated", "company", "crowd")
             if options[name]
         }
+    if wanted.hooks:
+        request["hooks"] = True
+    if wanted.again:
+        request["again"] = True
+    if wanted.tasks:
+        request["tasks"] = wanted.tasks
     answer = yield Call("runs/report_and_take", request, tuple(texts), meanwhile)
     now = answer["now"]
     ended = [
@@ -171,11 +197,16 @@ def exchange(
         [_work(each, now) for each in answer["taken"]],
         answer.get("more", False),
         answer.get("backlog", 0),
+        sorted({each["task"] for each in answer["lacking"] if each["queue"] in wanted.queues})
+        if "lacking" in answer
+        else (),
     )
 
 
-def encode_report(report: Report | PlainJob, texts: list[str]) -> dict[str, Any]:
+def encode_report(report: Report | PlainJob | HooksCalled, texts: list[str]) -> dict[str, Any]:
     """Its output and result are added to `texts`."""
+    if isinstance(report, HooksCalled):
+        return present(lane=report.lane, called=report.run, undone=report.undone or None)
     if isinstance(report, PlainJob):
         return {
             "lane": report.lane,
@@ -207,7 +238,7 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
         fields["wait"] = outcome.wait
     if not outcome.done:
         fields["chance"] = _chance()
-        for name in ("error", "traceback", "evicted", "crowd", "unbegun"):
+        for name in ("error", "traceback", "evicted", "crowd", "unbegun", "task", "declarations"):
             if value := getattr(outcome, name):
                 fields[name] = valid_text(value) if isinstance(value, str) else value
     return fields
@@ -226,6 +257,10 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
     if "notice" in work:
         return _notice(work["lane"], work["notice"])
     definition, damage = _definition(work["name"], work["definition"])
+    mark = None
+    if policy := work.get("declared"):
+        mark = policy["declared"]
+        vars(definition).update(definitions.declared_fields(definition, policy))
     slot = from_ms(work["slot"])
     run = CurrentRun.__new__(CurrentRun)  # a frozen class's `__init__` takes four times as long
     vars(run).update(
@@ -241,7 +276,14 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         _upstream=partial(_upstream, work["upstream"]) if "upstream" in work else dict,
     )
     return Assignment(
-        work["lane"], run, definition, damage, work.get("crowd"), work.get("trace"), work.get("fenced", False)
+        work["lane"],
+        run,
+        definition,
+        damage,
+        work.get("crowd"),
+        work.get("trace"),
+        work.get("fenced", False),
+        mark,
     )
 
 

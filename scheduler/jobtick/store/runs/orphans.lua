@@ -67,6 +67,7 @@ function orphans.abandon(holder, outcome, most, keeps)
       end
     end
   end
+  require('runs/notices').release_all(holder)
   if kept then return ended, true end
   if record then staging.set('lanes', holder, false) end
   if standing then staging.set('holders', holder, false) end

@@ -46,6 +46,12 @@ function output.close(run, text)
   if run.task then run.printed = (run.printed or 0) + #text end
 end
 
+-- For an attempt that is taken off the record.
+function output.discard(run)
+  staging.set('logs', run.id .. ':' .. #run.tries, false)
+  staging.after_commit('DEL', pieces_key(run.id, #run.tries))
+end
+
 function output.tail(run)
   return run.logged and string.sub(staging.get('logs', run.id .. ':' .. #run.tries) or '', -2000) or nil
 end

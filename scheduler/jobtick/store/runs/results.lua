@@ -51,7 +51,7 @@ end
 function results.tell_waiters(run)
   run.awaited = nil
   staging.after_commit('LPUSH', P .. 'ended:' .. run.id, encode(results.describe(run)))
-  staging.after_commit('EXPIRE', P .. 'ended:' .. run.id, 60)
+  staging.write('ZADD', P .. 'expiring', now + 60000, 'list ended:' .. run.id)
 end
 
 return results

@@ -40,7 +40,7 @@ function retries.retry_or_give_up(run, owner, outcome)
   if run.stop or (final and blameless) then
     end_run(run, owner, 'cancelled', run.stop or final)
   elseif result == 'permanent' then
-    end_run(run, owner, 'failed', 'the error is permanent')
+    end_run(run, owner, 'failed', outcome.reason or 'the error is permanent')
   elseif spent then
     end_run(run, owner, 'failed', 'its only attempt was interrupted, and attempts=1 allows no second start')
   elseif (run.failures or 0) >= attempts then
@@ -49,6 +49,7 @@ function retries.retry_or_give_up(run, owner, outcome)
     end_run(run, owner, 'failed', 'not retried, because ' .. final)
   else
     local wait = result == 'failed' and backoff(run, outcome.chance) or outcome.wait or 0
+    require('declarations/updating').refresh(run, owner)
     if wait == 0 then
       placement.send(run, result ~= 'failed' and result ~= 'later')
     else

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from jobtick.model import parameters
 from jobtick.model.enqueue_request import EnqueueRequest
+from jobtick.model.registry import registry
 from jobtick.model.run import Run, RunState
 from jobtick.model.stored import StoredTask
 from jobtick.model.tracing import Trace
 from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
+from jobtick.store.declarations import entries
 from jobtick.store.history.reading import read_runs
 from jobtick.store.records import RunRecord, StateRecord
 from jobtick.store.scripts import Call, Operation, present, reporting_stored
@@ -34,7 +36,15 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
     made: list[Enqueued] = []
     undecoded: list[tuple[RunRecord, str]] = []
     named = parameters.of({order.work.id for order in orders if order.work._given.get("args")})
-    batches, shared = _batches(orders), present(trace=trace or None, parameters=named or None)
+    declared = entries.known({order.work.id for order in orders})
+    maker = any(order.key for order in orders) and registry.find_run()
+    batches = _batches(orders)
+    shared = present(
+        trace=trace or None,
+        parameters=named or None,
+        declarations=declared or None,
+        maker=maker.id if maker else None,
+    )
 
     def decode() -> None:
         made.extend([Enqueued(definitions.decode_run(record, text), False) for record, text in undecoded])

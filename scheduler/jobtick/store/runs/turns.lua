@@ -29,7 +29,12 @@ function turns.give_next(state)
   for _ = 1, 100 do
     local run = turns.oldest(state, 'waiting')
     if not run or (turns.overlap(state) ~= 'allow' and turns.oldest(state, 'active')) then return end
-    if run.wait == 'turn' then turns.let_in(run) else call('ZREM', records.key(state, 'waiting'), run.id) end
+    if run.wait == 'turn' then
+      if policy(run).declared ~= policy(state).declared then require('declarations/updating').refresh(run, state) end
+      turns.let_in(run)
+    else
+      call('ZREM', records.key(state, 'waiting'), run.id)
+    end
   end
 end
 

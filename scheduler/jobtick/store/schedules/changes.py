@@ -14,6 +14,7 @@ from jobtick.model.stored import UpsertResult
 from jobtick.model.values import check_name, same_json
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
+from jobtick.store.declarations import entries as declarations
 from jobtick.store.definitions import time_or_none
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
@@ -102,12 +103,15 @@ def _upsert_batch(
     results: dict[str, UpsertResult] = {}
     pending, owned = batch, owner.fields() if owner else {}
     named = parameters.of({each.task or each.id for each, _, _ in batch if each._given.get("args")})
+    declared = declarations.known({each.task for each, _, _ in batch if each.task})
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
         news = _creations(pending, now)
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
         if named:
             request["parameters"] = named
+        if declared:
+            request["declarations"] = declared
         answer = unless_stale((yield Call("schedules/upsert", request, meanwhile=meanwhile)))
         differing = []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):

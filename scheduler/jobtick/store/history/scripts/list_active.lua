@@ -6,10 +6,17 @@ local records = require('core/records')
 
 local STEP = 300
 local reply, cursor, named = { ids = {} }, request.cursor, {}
+local own_name = require('declarations/entries').own_name
 for _, name in ipairs(request.names or NONE) do named[name] = true end
 
+local function has_named_alias(task)
+  for _, alias in ipairs((require('declarations/entries').of(task) or NONE).aliases or NONE) do
+    if named[alias] then return true end
+  end
+end
+
 local function is_wanted(of)
-  if request.names and not named[of.schedule or of.task] then return false end
+  if request.names and not (named[of.schedule or of.task] or (of.task and has_named_alias(of.task))) then return false end
   return not request.tag or (of.schedule and call('SISMEMBER', P .. 'tag:' .. request.tag, of.schedule) == 1)
 end
 
@@ -25,7 +32,7 @@ end
 local function owner_at(place)
   if request.names then
     local name = request.names[math.floor(place / 2) + 1]
-    return name and { [place % 2 == 0 and 'schedule' or 'task'] = name }
+    return name and (place % 2 == 0 and { schedule = name } or { task = own_name(name) })
   end
   local schedule = call('ZRANGE', P .. 'busy', place, place)[1]
   if schedule then return { schedule = schedule } end

@@ -37,7 +37,7 @@ end
 
 if request.names then
   for index, name in ipairs(request.names) do
-    local schedule, task = records.schedule(name), not request.schedules_only and records.task(name)
+    local schedule, task = records.schedule(name), not request.schedules_only and records.task(require('declarations/entries').own_name(name))
     if schedule then add_owner(schedule) end
     if task then add_owner(task) end
     reply.read = index

@@ -10,8 +10,8 @@ local function add(list, items)
 end
 
 for _, kind in ipairs(request.only and { request.only } or { 'schedule', 'task' }) do
-  local owner = { [kind] = request.id }
-  local stored = call('HEXISTS', P .. (owner.task and 'task:states' or 'states'), request.id) == 1
+  local owner = { [kind] = kind == 'task' and require('declarations/entries').own_name(request.id) or request.id }
+  local stored = call('HEXISTS', P .. (owner.task and 'task:states' or 'states'), owner[kind]) == 1
   if stored then add(lists, listing.of_owner(owner, request.first, request.last, request.state)) end
   if not (owner.task and stored or owner.schedule and records.schedule(request.id)) then
     add(removed, call('LRANGE', records.key(owner, 'removed'), request.first, request.last))

@@ -21,7 +21,8 @@ local function advance(list)
 end
 
 for index, name in ipairs(request.ids) do
-  local owner = { [call('HEXISTS', P .. 'definitions', name) == 1 and 'schedule' or 'task'] = name }
+  local is_schedule = call('HEXISTS', P .. 'definitions', name) == 1
+  local owner = is_schedule and { schedule = name } or { task = require('declarations/entries').own_name(name) }
   local lists, entries = {}, {}
   for place, ids in ipairs(listing.of_owner(owner, 0, request.count - 1)) do lists[place] = advance({ at = 0, ids = ids }) end
   while #entries < request.count do

@@ -88,6 +88,7 @@ local function put_back(change, place, live)
   if change.definition then
     revision = revision or definitions.new_revision(#request.schedules)
     state.rev = revision + place - 1
+    state.policy = require('declarations/policies').of_schedule(id, change.definition, state.policy)
     staging.set('definitions', id, change.definition)
     if staging.get('broken', id) then staging.set('broken', id, false) end
   end

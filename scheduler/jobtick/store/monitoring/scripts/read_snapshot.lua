@@ -70,6 +70,7 @@ local reply = {
   emptied = call('HGET', P .. 'conditions', 'emptied:'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
   unannounced = call('LLEN', P .. 'unannounced'),
+  lacking = require('queue/lacking').list(true),
   processes = {}, queues = {}, stock_workers = {}, counts = {},
 }
 for id in pairs(reply.unfounded) do reply.unfounded[id] = call('HGET', P .. 'followers', id) or '' end

@@ -5,7 +5,8 @@
 local records, placement, status = require('core/records'), require('queue/placement'), require('queue/status')
 
 local function obstacle_of(run)
-  local kind = run.state == 'retrying' and 'retry' or run.wait or run.caller and 'caller' or 'queue'
+  local kind = run.state == 'retrying' and 'retry' or run.lacking and run.wait == 'time' and 'task' or run.wait
+    or run.caller and 'caller' or 'queue'
   local found, key, score, timed = { kind = kind }, placement.place_of(run)
   if not run.caller then
     found.queue = require('queue/rq').queue_of(run)

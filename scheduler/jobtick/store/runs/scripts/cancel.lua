@@ -47,13 +47,15 @@ return require('core/transaction')(function()
   local run = not (request.key or request.only) and require('history/history').find(request.id)
   if request.key then
     reply.found = true
-    cancel_by_key(records.task(request.id))
+    cancel_by_key(records.task(require('declarations/entries').own_name(request.id)))
   elseif run then
     reply.found = true
     cancel_run(run)
   else
     if request.only ~= 'task' then cancel_all(records.state(request.id)) end
-    if request.only ~= 'schedule' then cancel_all(records.task(request.id)) end
+    local task = request.only ~= 'schedule' and records.task(require('declarations/entries').own_name(request.id))
+    cancel_all(task)
+    for _, old in ipairs(task and task.merging and require('declarations/renaming').unmerged(task) or NONE) do cancel_all(old) end
   end
   return reply
 end)

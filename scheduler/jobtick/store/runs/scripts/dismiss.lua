@@ -49,7 +49,8 @@ return require('core/transaction')(function()
     return { found = true, count = count }
   end
 
-  local schedule, task, count, more = records.schedule(request.id), records.task(request.id), 0, false
+  local schedule, task = records.schedule(request.id), records.task(require('declarations/entries').own_name(request.id))
+  local count, more = 0, false
   if task then
     count, more = failures.dismiss_some(task)
     incidents.close(task, 'late')

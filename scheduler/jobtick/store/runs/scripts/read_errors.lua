@@ -4,6 +4,7 @@
 --          stand for; `total`, how many had failed by then
 local records = require('core/records')
 
+request.task = require('declarations/entries').own_name(request.task)
 local key, failures, bytes, read = require('runs/failures').key(request), {}, 0, 0
 local later = request.failed_by and call('ZCOUNT', key, request.failed_by + 1, '+inf') or 0
 local first = later + request.offset

@@ -3,10 +3,12 @@
 -- Takes:   holder, lease, and `lanes` if it has more than one; reports (see `take_report` in attempts.lua);
 --          `free`, the lanes to fill; then `claim`, the one run that a stock worker has popped; or queues, with
 --          any weights and the holder's `turn` among them. `notices`: look for those too. `count`: count the backlog.
---          `isolated`: take only isolated runs, beside `company` attempts that allow a `crowd` of so many
+--          `isolated`: take only isolated runs, beside `company` attempts that allow a `crowd` of so many.
+--          `hooks`: it has failure hooks, and reports each lane in which it has `called` a run's. `again`: an earlier
+--          request may have been answered. `tasks`: those of the `lacking` that it has
 -- Answers: `ended`, for each report (state, or 'stale' if the lease had passed on; retry_at; notice, if it failed for
 --          good); `taken`, each with its lane and one of run, job and notice; `more` if the search was cut short;
---          `backlog`
+--          `backlog`; `lacking`, the queues and tasks that have runs which other workers have left
 local staging, records, jobs = require('core/staging'), require('core/records'), require('queue/jobs')
 local attempts, leases = require('runs/attempts'), require('runs/leases')
 
@@ -19,7 +21,18 @@ local repeatable = not request.lanes
 -- A lane that had work has a lease, which its supervisor renews.
 local has_lease = false
 
+local function hold_for_hooks(lane, run)
+  if not (request.hooks and run.state == 'failed' and not run.ping_url) then return end
+  require('runs/notices').hold(holder, lane, run)
+  needs_lease = true
+end
+
 local function report(each)
+  if each.called then
+    require('runs/notices').release(holder, each.lane, each.called, each.undone)
+    repeatable = false
+    return { state = 'done' }
+  end
   local run = each.result ~= 'succeeded' and select(2, leases.work_in(holder, each.lane))
   local hooks = run and require('runs/results').describe(run) -- its end may delete its definition
   local ended = attempts.take_report(holder, each, attempts.finish, each.job and require('queue/rq').reject)
@@ -31,7 +44,10 @@ local function report(each)
     local again = try and try.worker == holder and try.finished and try.error == each.error
     ended.state, hooks = again and known.state or 'stale', again and not run and require('runs/results').describe(known)
   end
-  if ended.state == 'failed' and hooks then ended.notice, in_use[each.lane] = hooks, true end
+  if ended.state == 'failed' and hooks then
+    ended.notice, in_use[each.lane] = hooks, true
+    hold_for_hooks(each.lane, hooks.run)
+  end
   local deleted = records.deleted[each.run or '']
   repeatable = repeatable and ended.state == 'succeeded' and (not deleted or deleted.packed)
   return ended
@@ -39,6 +55,7 @@ end
 
 local function take_notice(lane, queue, pings_only)
   local notice = require('runs/notices').take(queue, lane, pings_only)
+  if notice and notice.notice then hold_for_hooks(lane, notice.notice.run) end
   taken[#taken + 1] = notice
   return notice
 end
@@ -47,7 +64,8 @@ local function give_run(lane, run)
   local owner = records.owner(run)
   local definition = require('schedules/definitions').of(run, owner)
   local work = { lane = lane, run = run.id, name = run.schedule or run.task, slot = run.slot, attempt = #run.tries,
-    last_success = owner.success, definition = definition, fenced = leases.is_fenced(run) }
+    last_success = owner.success, definition = definition, fenced = leases.is_fenced(run),
+    declared = policy(run).declared and run.policy }
   if owner.has_result or run.trace or run.crowd or run.nominal or run.upstream then
     local results = require('runs/results')
     work.last_result, work.upstream = owner.has_result and results.last(owner) or nil, results.upstream(run)
@@ -135,8 +153,27 @@ local function all_queues(wanted)
   return open
 end
 
+local function send_lacking()
+  local room = #request.free
+  for _, queue in ipairs(request.queues) do
+    for _, task in ipairs(request.tasks) do room = room - require('queue/lacking').send(queue, task, room) end
+  end
+end
+
+-- A stock worker takes its run again if it has handed it back to its own queue.
+local function take_claimed()
+  local run = records.run(request.claim)
+  if run and request.reports[1] then
+    local ready = run.state == 'queued' and not run.wait and (policy(run).queue or prefix) == request.queues[1]
+    if not ready then return end
+    call('LREM', jobs.queue_key(request.queues[1]), 1, jobs.of(run))
+  end
+  start(0, run)
+end
+
 -- Answers true if the search was cut short.
 local function fill_lanes()
+  if request.tasks and lacking_tasks then send_lacking() end
   local notices, queues = all_queues(request.notices and not request.isolated), all_queues(not request.isolated)
   local isolated = all_queues(request.isolated or (request.notices and not request.lanes))
   if request.free[2] and queues[1] then require('core/prefetch').queue(request.queues[1], #request.free) end
@@ -158,13 +195,14 @@ return require('core/transaction')(function()
   move_limits()
 
   for _, lane in ipairs(request.free) do -- the answer that handed this work out was lost
+    if request.again and not in_use[lane] then require('runs/notices').release(holder, lane, nil, true) end
     local work, run, queue, job = leases.work_in(holder, lane)
     if run then give_run(lane, run) elseif job then give_job(lane, queue, job) elseif work then leases.fill(holder, lane, false) end
   end
   if not request.claim then
     reply.more = fill_lanes()
   elseif request.free[1] and not in_use[0] then
-    start(0, records.run(request.claim))
+    take_claimed()
   end
 
   if needs_lease then
@@ -173,6 +211,7 @@ return require('core/transaction')(function()
   elseif not request.lanes and request.reports[1] and not leases.work_in(holder, 0) then
     leases.give_up(holder)
   end
+  if lacking_tasks then reply.lacking = require('queue/lacking').list() end
   if request.count and taken[1] then
     reply.backlog = 0
     for _, queue in ipairs(request.queues) do reply.backlog = reply.backlog + call('LLEN', jobs.queue_key(queue)) end

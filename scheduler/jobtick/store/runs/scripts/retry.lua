@@ -25,6 +25,8 @@ local function start_afresh(run, owner)
   if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
   run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
   run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
+  run.lacking, run.moves = nil, nil
+  require('declarations/updating').refresh(run, owner)
   if run.schedule then return turns.line_up(run, owner) end
   if run.key then keys.take(run) end
   run.slot = math.min(run.slot, now)

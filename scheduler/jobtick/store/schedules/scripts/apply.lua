@@ -17,7 +17,8 @@ local function replace_definition(state, change)
   staging.set('definitions', change.id, change.definition)
   staging.set('broken', change.id, false)
   due_set.count_on_queue(state, -1)
-  state.rev, state.policy = definitions.new_revision(1), change.policy
+  state.rev = definitions.new_revision(1)
+  state.policy = require('declarations/policies').of_schedule(change.id, change.definition, change.policy)
   state.edited = math.max(now, (state.edited or state.created) + 1)
   state.claimed = policy(state).external and (state.claimed or state.last_at) or nil
   due_set.count_on_queue(state, 1)

@@ -26,7 +26,7 @@ end
 return require('core/transaction')(function()
   staging.go_on_when_full()
   local id, group = request.id, request.group
-  if request.going_on == 'task' then return clear_task(records.task(id)) end
+  if request.going_on == 'task' then return clear_task(records.task(require('declarations/entries').own_name(id))) end
   local state = records.state(id)
   local exists = call('HEXISTS', P .. 'definitions', id) == 1 or call('ZSCORE', P .. 'due', id) ~= false
   if request.going_on then
@@ -43,5 +43,5 @@ return require('core/transaction')(function()
   if exists then audit.add('removed', { schedule = id }) end
   if exists or state then return { existed = exists, more = removal.remove(id, true) and 'schedule' } end
   require('schedules/removals').note(id, now) -- Redis may have lost it, and a ticker be about to put it back
-  return group and {} or clear_task(records.task(id))
+  return group and {} or clear_task(records.task(require('declarations/entries').own_name(id)))
 end)

@@ -18,7 +18,7 @@ return require('core/transaction')(function()
   require('core/staging').go_on_when_full()
   local found = {}
   for _, id in ipairs(request.ids) do
-    local schedule, task = silence(records.schedule(id)), silence(records.task(id))
+    local schedule, task = silence(records.schedule(id)), silence(records.task(require('declarations/entries').own_name(id)))
     if schedule or task then found[#found + 1] = id end
   end
   return { found = found }

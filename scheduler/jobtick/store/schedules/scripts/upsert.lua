@@ -1,16 +1,20 @@
 -- Creates the schedules that are absent and compares the rest.
 -- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal); by; group, with any
 --          generation and `adopt`; `created`, the client's estimate of the time, from which it worked out the first
---          slots; `slack`, how far behind that may be; any `parameters`
+--          slots; `slack`, how far behind that may be; any `parameters` and `declarations`
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
 --          'clock' (the estimate is off; plan again from `now`). Or `stale`
 local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
+
+local any_declared = request.declarations or call('EXISTS', P .. 'declarations') == 1
 
 local function create(new, rev, had_definition)
   local id, earlier, due_set = new.id, records.state(new.id), require('schedules/due_set')
   if earlier then due_set.count_on_queue(earlier, -1) end
   if earlier or had_definition then staging.set('broken', id, false) end
-  local state = { schedule = id, rev = rev, created = request.created, policy = new.policy, paused = new.paused,
+  local rules = new.policy
+  if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
+  local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
     group = request.group, open = earlier and earlier.open }
   local removed = require('schedules/removals').time_of(id)
   if removed then state.edited = math.max(now, removed + 1) end
@@ -35,6 +39,8 @@ local function adopt(state)
 end
 
 for _, new in ipairs(request.schedules) do
+  local entries = any_declared and require('declarations/entries')
+  if entries then new = entries.with_queue(new, entries.task_in(new.id, new.definition)) end
   local refusal = require('queue/names').claim_for(new)
   if refusal then return refusal end
 end
@@ -42,6 +48,7 @@ end
 return require('core/transaction')(function()
   if request.generation and require('schedules/sync_turns').is_outdated() then return { stale = true } end
   if request.parameters then require('monitoring/parameters')(request.parameters) end
+  if request.declarations then require('declarations/publishing')(request.declarations, { client = true }) end
   local timely = request.created <= now and now - request.created <= request.slack
   local results, ids, created, first_revision = {}, {}, { status = 'created' }, nil
 

@@ -1,6 +1,6 @@
 -- Repairs the suspects that failed scripts have named, and then checks the next part of all runs, which finds what was
--- never named.
--- Answers: a chore (what, name, run) for each active run that was out of place, and whether more suspects wait
+-- never named. Before that, it takes any steps that a changed declaration has left to take.
+-- Answers: a chore (what, name, run) for each active run that was out of place, and whether there is more to do
 local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
 
 local RUNS_CHECKED = 200
@@ -42,6 +42,7 @@ end
 return require('core/transaction')(function()
   staging.go_on_when_full()
   local more = repair_suspects()
+  more = more or require('declarations/updating').step()
   if not more then
     check_some_runs()
     require('upkeep/queues').tidy_one()

@@ -66,6 +66,7 @@ end
 local function expire()
   fire('expiring', {
     rate = function(key) require('queue/rates').forget(key) end,
+    list = function(key) call('DEL', P .. key) end,
     key = function(field) require('runs/keys').forget_outline(field) end,
     history = function(words)
       local ending, label = string.match(words, '^(%a+) (.*)$')

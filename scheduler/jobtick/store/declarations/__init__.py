@@ -1,0 +1,1 @@
+"""What `@task` declares, as scripts know it."""
