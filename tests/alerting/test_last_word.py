@@ -131,6 +131,28 @@ def test_what_was_firing_when_redis_lost_its_data_is_resolved_and_the_loss_is_in
     assert "emptied" not in {each.kind for each in jobs.check()}
 
 
+def test_an_alert_resolves_though_redis_has_evicted_every_key_that_has_a_ttl(rig, redis, ops, watchdog):
+    register(rig, "a")
+    end(rig, "failed", "a")
+    watchdog.round()
+    rig.sleep("5m")  # that watchdog has gone, with what it remembered
+    for key in [key for key in redis.scan_iter() if redis.ttl(key) >= 0]:
+        redis.delete(key)
+    end(rig, "succeeded", "a")
+    HandWatchdog(rig, ops).round()
+    assert ops.story() == [("firing", "a"), ("resolved", "a")]
+
+
+def test_a_route_is_forgotten_30_days_after_its_last_use(rig, redis, jobs, watchdog):
+    register(rig, "a")
+    end(rig, "failed", "a")
+    watchdog.round()
+    rig.tick("29d")
+    assert redis.exists("jobs:route:general", "jobs:told:general") == 2
+    rig.tick("1d")
+    assert redis.exists("jobs:route:general", "jobs:told:general") == 0
+
+
 def test_an_alert_that_is_always_refused_holds_up_only_those_on_the_same_schedule(rig, ops, watchdog):
     register(rig, "a", "b")
     end(rig, "failed", "a")

@@ -9,6 +9,7 @@ from pathlib import Path
 from faults.observing import contents, go_back_to
 from fixtures.keyspace import restore
 from jobtick import Schedule, call
+from jobtick.runtime.framework import Project
 from jobtick.services.ticker import plan_batch
 from jobtick.store.constants import COUNTED_HOURS
 from jobtick.store.migrations import migration
@@ -16,7 +17,7 @@ from jobtick.store.monitoring import alerts
 from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import attempts, external, failures, leases
-from jobtick.store.schedules import changes, slots, sync_turns
+from jobtick.store.schedules import changes, ownership, slots, sync_turns
 from jobtick.store.schedules.sync_turns import Owner
 from jobtick.store.scripts import Call
 from jobtick.store.upkeep import processes, recovery
@@ -206,6 +207,21 @@ def pruning(rig):
 def recording_a_generation(rig):
     busy(rig)
     return lambda: rig.link.run(sync_turns.check_generation(Owner("app", 7), record=True))
+
+
+@scene("schedules/take_sync_turn")
+def recording_a_project(rig):
+    return lambda: rig.link.run(ownership.check_project("app", Project("site", ("shop",)), False, True))
+
+
+@scene("schedules/upsert")
+def coming_back_after_a_prune(rig):
+    schedules = [Schedule("a", every="1m"), Schedule("b", every="1m")]
+    rig.jobs.sync(schedules, group="app")
+    rig.jobs.pause("b", until="1d")
+    rig.jobs.sync([], group="app", prune=True, force=True)
+    rig.sleep("2h")
+    return lambda: rig.jobs.upsert_schedules(schedules)
 
 
 @scene("schedules/upsert")

@@ -8,8 +8,8 @@ from datetime import timedelta
 
 import pytest
 
-from faults.observing import contents, go_back_to, wait_for_more
-from jobtick import Schedule, ScheduleError
+from faults.observing import contents, go_back_to, let_pass, wait_for_more
+from jobtick import Runner, Schedule, ScheduleError
 from jobtick.services.ticker import Ticker
 from jobtick.store.losses import copy
 from jobtick.store.losses.marks import Mark
@@ -421,6 +421,18 @@ def test_real_processes_go_on_after_redis_restarts_empty(
     wait_for_more(ledger, 20)
     started = [entry["slot"] for entry in ledger.entries("start")]
     assert len(started) == len(set(started))
+
+
+@pytest.mark.long
+def test_an_application_with_a_runner_gets_its_schedules_back(url, jobs, redis):
+    jobs.upsert_schedule("report", cron="@yearly")
+    jobs.pause("report")
+    with Runner(url=url):
+        wait_for(lambda: redis.exists("jobs:marks"))
+        let_pass(jobs, 0.4)
+        redis.flushall()
+        wait_for(lambda: "report" in ids(jobs))
+    assert jobs.get_schedule("report").paused and loss(jobs)
 
 
 def restart_empty(server):

@@ -57,6 +57,16 @@ def test_sync_stores_what_the_apps_declare(project, jobs):
     assert [each.id for each in jobs.get_schedules()] == ["by-hand", "shop-report"]
 
 
+@long
+def test_a_second_project_cannot_prune_the_firsts_schedules(project, jobs):
+    project.manage("jobtick", "sync", "--prune")
+    project.settings["ROOT_URLCONF"] = "intranet.urls"
+    (project.folder / "billing/tasks.py").unlink()
+    refused = project.manage("jobtick", "sync", "--prune", "--skip-checks", status=1)
+    assert 'belongs to the Django project "mysite" with the apps billing' in refused.stderr
+    assert [each.id for each in jobs.get_schedules()] == ["invoices", "shop-report"]
+
+
 @slow
 def test_sync_with_a_file_stores_only_that(project, jobs):
     (project.folder / "jobs.toml").write_text('group = "ops"\n[schedules.backup]\nevery = "1h"\n')

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobtick import Schedule, ScheduleError, Scheduler, SyncResult
+from jobtick import Schedule, ScheduleError, Scheduler, StateError, SyncResult
 from jobtick.client import sync
+from jobtick.runtime.framework import Project, framework
 from jobtick.testing import drain
 
 
@@ -178,27 +179,69 @@ def test_bad_options_are_refused(jobs, options, message):
         jobs.sync(hourly("a"), **options)
 
 
-def test_a_clash_names_both_groups_and_the_change_and_adopt_moves_the_schedule(cli, jobs, tmp_path):
+def test_a_clash_is_refused_naming_both_groups_and_adopt_moves_the_schedule(cli, jobs, tmp_path):
     jobs.sync(hourly("a"), group="web1")
     jobs.upsert_schedule("b", every="1h")
     slot = jobs.get_schedule("b").next
     (tmp_path / "jobs.toml").write_text(
         'group = "web2"\n[schedules.a]\nevery = "2h"\n[schedules.b]\nevery = "1h"\n'
     )
-    assert (
-        '"a" belongs to group "web1", and group "web2" has changed its every.'
-        in cli("sync", "jobs.toml").stderr
-    )
+    for options in ((), ("--dry-run",)):
+        refused = cli("sync", "jobs.toml", *options)
+        assert refused.returncode == 1
+        assert 'Group "web2" may not change "a" (of group "web1").' in refused.stderr
     assert cli("sync", "jobs.toml", "--adopt", "--dry-run", "--exit-code").returncode == 3
     assert jobs.get_schedule("a").group == "web1"
     result = cli("sync", "jobs.toml", "--adopt")
     assert ('> a: adopted from group "web1"' in result.stdout, result.stderr) == (True, "")
     assert jobs.get_schedule("b").next == slot
-    assert {name: list(pair) for name, pair in jobs.audit("a")[0].changes.items()} == {
+    assert {name: list(pair) for name, pair in jobs.audit("a")[1].changes.items()} == {
         "group": ["web1", "web2"]
     }
     assert jobs.sync([], group="web1", prune=True, force=True).removed == []
     assert jobs.sync([], group="web2", prune=True, force=True).removed == ["a", "b"]
+
+
+@pytest.mark.parametrize("group", ["web2", None])
+def test_a_sync_that_would_change_another_groups_schedule_changes_nothing(jobs, group):
+    jobs.sync(hourly("cleanup", "same"), group="web1")
+    wanted = [*hourly(*(f"s{n}" for n in range(1100)), "same"), Schedule("cleanup", every="2h")]
+    with pytest.raises(StateError, match=r'may not change "cleanup" \(of group "web1"\)\. .* --adopt'):
+        jobs.sync(wanted, group=group)
+    assert list(jobs.get_schedules()) == hourly("cleanup", "same")
+    assert jobs.sync(hourly("same"), group=group).unchanged == ["same"]
+
+
+def test_a_schedule_that_another_group_creates_during_a_sync_is_not_changed(jobs):
+    wanted = [*hourly(*(f"s{n}" for n in range(600))), Schedule("cleanup", every="2h")]
+
+    def meanwhile(_):
+        jobs.sync(hourly("cleanup"), group="web1")
+
+    with pytest.raises(StateError, match="may not change"):
+        jobs._link.run(sync.sync(jobs._link, wanted, sync.Options("web2"), meanwhile))
+    assert jobs.get_schedule("cleanup") == hourly("cleanup")[0]
+
+
+@pytest.mark.parametrize(
+    ("second", "refused"),
+    [
+        (Project("config", ("blog", "shop")), False),
+        (Project("config", ("blog",)), True),
+        (Project("intranet", ("shop",)), True),
+    ],
+)
+def test_a_group_belongs_to_the_first_project_that_syncs_it(jobs, monkeypatch, second, refused):
+    monkeypatch.setattr(framework, "project", lambda: Project("config", ("billing", "shop")))
+    jobs.sync(hourly("a"), group="django", prune=True)
+    monkeypatch.setattr(framework, "project", lambda: second)
+    if refused:
+        for prune in (True, False):
+            with pytest.raises(StateError, match=r'project "config" with the apps billing.*GROUP'):
+                jobs.sync(hourly("b"), group="django", prune=prune)
+        assert ids(jobs) == ["a"]
+        jobs.sync(hourly("b"), group="django", adopt=True)
+    assert jobs.sync(hourly("b"), group="django", prune=True).removed == ["a"]
 
 
 def test_pausing_an_existing_schedule_in_the_file_is_warned_of(cli, jobs, tmp_path):

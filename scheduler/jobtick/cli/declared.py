@@ -37,7 +37,7 @@ def _sync_for_dev(modules: list[str]) -> None:
         try:
             schedules = load_declared(modules)
             with Scheduler() as jobs:
-                log_changes(log, jobs.sync(schedules, group=_GROUP, prune=True, force=True))
+                log_changes(log, jobs.sync(schedules, group=_GROUP, prune=True, force=True, adopt=True))
         except JobtickError as error:
             log("not-synced", "error", error=str(error))
         else:

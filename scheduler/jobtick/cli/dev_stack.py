@@ -189,7 +189,8 @@ class Stack:
 
     def _sync(self, jobs: AdminClient, manifest: Manifest) -> None:
         # A file that is being saved can be empty for a moment.
-        result = jobs.sync(manifest.schedules, group=manifest.group or _GROUP, prune=bool(manifest.schedules))
+        group = manifest.group or _GROUP
+        result = jobs.sync(manifest.schedules, group=group, prune=bool(manifest.schedules), adopt=True)
         log_changes(self._log, result)
         self._log("synced", file=self._file, schedules=len(manifest.schedules))
 

@@ -67,7 +67,7 @@ def _warnings(options: Options, result: SyncResult) -> Iterator[str]:
     for id in overwritten[:_NAMED]:
         fields, verb = ", ".join(result.changes[id]), "would change" if options.dry_run else "has changed"
         yield (
-            f"{shown(id)} belongs to {_owner(result, id)}, and {group} {verb} its {fields}. "
+            f"{shown(id)} belongs to no group, and {group} {verb} its {fields}. "
             "If they are two jobs, give each its own id."
         )
     if len(overwritten) > _NAMED:

@@ -89,7 +89,8 @@ class Scheduler:
     ) -> SyncResult:
         """Upsert these, and with `prune` remove the others that `group` created: all of them only with `force`.
 
-        With `adopt`, the group takes over those that it did not create. A `generation` lower than the group's
+        With `adopt`, the group takes over those that it did not create. Without it, a change to another group's
+        schedule raises `StateError`. A `generation` lower than the group's
         highest changes nothing, and sets `stale`.
         """
         return self._link.run(

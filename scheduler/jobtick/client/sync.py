@@ -10,9 +10,10 @@ from jobtick.model.preview import is_finished
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule
 from jobtick.model.values import check_count, check_group, same_json
+from jobtick.runtime.framework import framework
 from jobtick.store.connection.session import Session
 from jobtick.store.monitoring.audit import new_call
-from jobtick.store.schedules import catalog, changes, sync_turns
+from jobtick.store.schedules import catalog, changes, ownership, sync_turns
 from jobtick.store.schedules.follows import check_follows
 from jobtick.store.schedules.sync_turns import Owner, StaleError
 from jobtick.store.scripts import Operation
@@ -89,9 +90,12 @@ def sync(
     try:
         if owner:
             yield from sync_turns.check_generation(owner, record=False)
-        yield from check_follows(
-            wanted
-        )  # before a generation is recorded, which would shut out the older ones
+        # These come before a generation is recorded, which would shut out the older ones.
+        yield from check_follows(wanted)
+        if not options.adopt:
+            yield from ownership.check_schedules(wanted, group)
+        if owner and (project := framework.project()):
+            yield from ownership.check_project(owner.group, project, owner.adopt, record=not dry_run)
         if owner and not dry_run:
             yield from sync_turns.check_generation(owner, record=True)
             turn = (yield from sync_turns.take(owner.group, wanted)) if options.prune else None

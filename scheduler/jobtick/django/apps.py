@@ -34,7 +34,7 @@ def _adapt(thing: Any) -> Any:
     return function_for(thing)
 
 
-framework.setting = conf.setting
+framework.setting, framework.project = conf.setting, conf.project
 surroundings.framework_test = under_test.place
 registry.namesakes = {}
 registry.adapt = _adapt

@@ -1,15 +1,18 @@
-"""The setting JOBTICK, and the project's time zone."""
+"""The setting JOBTICK, and the project's name and time zone."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.values import check_group, check_prefix
+from jobtick.runtime.framework import Project
 from jobtick.timing import instants
 
 DEFAULT_GROUP = "django"
@@ -43,6 +46,17 @@ def setting(key: str) -> str | None:
     for fault in _faults(given()):
         raise ImproperlyConfigured(fault.msg)
     return (given().get(key) or "").strip() or None
+
+
+def project() -> Project:
+    """Its own apps are those that were not installed as a library."""
+    module = getattr(settings, "ROOT_URLCONF", None) or settings.SETTINGS_MODULE
+    own = (
+        app.name
+        for app in apps.get_app_configs()
+        if app.label != "jobtick" and {"site-packages", "dist-packages"}.isdisjoint(Path(app.path).parts)
+    )
+    return Project(module.partition(".")[0] if isinstance(module, str) else "django", tuple(sorted(own)))
 
 
 def check_setting(**_: object) -> list[checks.CheckMessage]:

@@ -25,6 +25,7 @@ from jobtick.model.results import load_result, masked_result
 from jobtick.model.run import Attempt, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.model.values import same_json
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
 from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait
 from jobtick.timing.durations import to_millis
@@ -239,6 +240,11 @@ def stored_fields(definition: str) -> Mapping[str, Any]:
         return without_defaults(fields, FIELDS)
     except DAMAGE:
         return {}
+
+
+def differ(old: str, new: str) -> bool:
+    """In more than the order of arguments, or which defaults are given."""
+    return not same_json(stored_fields(old), stored_fields(new))
 
 
 class Described(TypedDict):

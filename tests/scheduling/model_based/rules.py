@@ -180,6 +180,9 @@ class Owner:
             else:
                 self.end(run, "cancelled")
 
+    def lose_runs(self):
+        self.runs, self.released, self.parked = {}, [], []
+
     def may_retry(self, run):
         return True
 
@@ -229,6 +232,10 @@ class Task(Owner):
                 self.succeed(holder, run)
         self.place(run)
         return run
+
+    def lose_runs(self):
+        super().lose_runs()
+        self.keys = {}
 
     def move(self, run, slot):
         assert slot not in self.runs
@@ -350,8 +357,22 @@ class Schedule(Owner):
         super().sweep()
         if self.paused_until and self.paused_until <= self.clock.now:
             self.met["pause over"] += 1
-            self.next = self.paused_until + (self.created - self.paused_until) % self.every
-            self.paused_until = None
+            self.end_pause()
+
+    def lose_runs(self):
+        """The slots that were due may have run, so they do not run now."""
+        super().lose_runs()
+        if self.due():
+            self.next = self.following_slot()
+
+    def come_back(self):
+        self.runs = {}
+        if self.paused_until and self.paused_until <= self.clock.now:
+            self.end_pause()
+
+    def end_pause(self):
+        self.next = self.paused_until + (self.created - self.paused_until) % self.every
+        self.paused_until = None
 
     def wind_down(self):
         for run in self.active:

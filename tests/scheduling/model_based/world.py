@@ -116,6 +116,35 @@ class World(Callers):
             schedule.paused_until = None
             self.removed[schedule.id] = self.schedules.pop(schedule.id)
 
+    def prune_and_return(self):
+        """It comes back with no history, and with its pause and its next slot."""
+        if schedule := self._pick(each for each in self.schedules.values() if not each.active):
+            self.compare()
+            self.jobs.sync([self.jobs.get_schedule(schedule.id)], group="app", adopt=True)
+            assert self.jobs.sync([], group="app", prune=True, force=True).removed == [schedule.id]
+            assert self.jobs.remove_schedule(f"after-{schedule.id}")
+            for id in (schedule.id, f"after-{schedule.id}"):  # the model keeps no removed history
+                self.rig.link.client.delete(f"{self.rig.link.keys.own}removed:{id}")
+            schedule.come_back()
+            self._add(schedule)
+            self.met["pruned and back"] += 1
+
+    def lose_data(self):
+        """Every run is lost, and so is every process that had one. The schedules come back."""
+        self.do("sweep")
+        self.rig.link.client.flushall()
+        for owner in self._known():
+            owner.lose_runs()
+        self.workers, self.dead, self.callers, self.gone, self.removed = [], [], [], [], {}
+        self.rate.starts, self.rate.hold = [], 0
+        for span in (0, 3000, 1000):
+            self._pass(span)
+            while self.rig.ticker.sweep():
+                pass
+        self.swept_steadily_since = self.clock.now
+        self.do("sweep")
+        self.met["data lost"] += 1
+
     # Time and tickers
 
     def wait(self):

@@ -24,7 +24,7 @@ from jobtick.reports.wording import count
 )
 @click.option("--prune", is_flag=True, help="Remove what the group created and the file no longer has.")
 @click.option("--group", metavar="NAME", help="In place of the file's group.")
-@click.option("--adopt", is_flag=True, help="Take over those of its schedules that the group did not create.")
+@click.option("--adopt", is_flag=True, help="Take over its schedules from other groups, or from none.")
 @click.option(
     "--generation", type=int, metavar="N", help="Change nothing if the group has had a higher number."
 )
@@ -95,6 +95,8 @@ def sync(
             echo(f"{printable(source)} is valid: {count(len(schedules), 'schedule')}.")
         return
     jobs, results = connect(url, prefix), []
+    for each, options in parts[1:] if not dry_run else ():  # so that a refusal comes before any change
+        jobs.sync_with_progress(each, options._replace(dry_run=True), lambda _: None)
     for each, options in parts:
         with progress("Syncing", len(each)) as advance:
             results.append((options, jobs.sync_with_progress(each, options, advance)))

@@ -60,10 +60,10 @@ local function commands_for(key)
     return rewrite_list(key, P .. 'task:removed:' .. string.sub(name, 2), with_owner, 86400)
   elseif kind == 'notices' or kind == 'ended' then
     return rewrite_list(key, key, with_owner, kind == 'ended' and 60 or 86400)
-  elseif kind == 'told' then
-    return rewrite_alert_keys(key)
-  elseif kind == 'route' then
-    return rewrite_progress(key)
+  elseif kind == 'told' or kind == 'route' then
+    local commands = { { 'PERSIST', key }, { 'ZADD', P .. 'expiring', now + SHARED.ROUTE_KEPT_FOR, 'route ' .. name } }
+    for _, words in ipairs((kind == 'told' and rewrite_alert_keys or rewrite_progress)(key)) do commands[#commands + 1] = words end
+    return commands
   end
   return key == P .. 'unannounced' and rewrite_list(key, key, announcement_with_owner) or NONE
 end

@@ -11,7 +11,7 @@ from jobtick.model.planner import Slot, Timing
 from jobtick.model.registry import registry
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import UpsertResult
-from jobtick.model.values import check_name, same_json
+from jobtick.model.values import check_name
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.declarations import entries as declarations
@@ -19,6 +19,7 @@ from jobtick.store.definitions import time_or_none
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.records import Policy, StateRecord
+from jobtick.store.schedules import ownership, returning
 from jobtick.store.schedules.catalog import server_time
 from jobtick.store.schedules.follows import check_follows
 from jobtick.store.schedules.sync_turns import Owner, Turn, TurnLostError, unless_stale
@@ -52,7 +53,7 @@ def upsert_all(
     with reporting_stored(lambda: [] if in_sync else results, len(schedules), "schedules"):
         while batch:
             following = cache(partial(next, batches, None))  # encoded while Redis stores this one
-            results += yield from _upsert_batch(session, batch, owner, by, following)
+            results += yield from _upsert_batch(session, batch, owner, by, following, in_sync)
             if on_progress:
                 on_progress(len(results))
             batch = following()
@@ -99,14 +100,19 @@ def _upsert_batch(
     owner: Owner | None,
     by: By,
     meanwhile: Callable[[], object] | None = None,
+    in_sync: bool = False,
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
+    pruned: dict[str, returning.Pruned] = {}
     pending, owned = batch, owner.fields() if owner else {}
     named = parameters.of({each.task or each.id for each, _, _ in batch if each._given.get("args")})
     declared = declarations.known({each.task for each, _, _ in batch if each.task})
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
-        news = _creations(pending, now)
+        news = [
+            _returning(new, pruned[new["id"]], now) if new["id"] in pruned else new
+            for new in _creations(pending, now)
+        ]
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
         if named:
             request["parameters"] = named
@@ -117,9 +123,19 @@ def _upsert_batch(
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
             schedule, status = entry[0], result["status"]
             if status in ("created", "unchanged"):
-                slot = (new if status == "created" else result).get("next")
+                slot = (new if status == "created" and "kept" not in new else result).get("next") or None
                 results[schedule.id] = UpsertResult(status, schedule, time_or_none(slot))
+            elif status == "pruned":
+                pruned[schedule.id] = result["pruned"]
             elif status == "differs":
+                # Another group may have created it since the sync looked.
+                other = in_sync and result["state"].get("group")
+                if (
+                    other
+                    and other != owned.get("group")
+                    and definitions.differ(result["definition"], entry[1])
+                ):
+                    raise ownership.refusal({schedule.id: other}, owned.get("group"))
                 differing.append((entry, result["definition"], result["state"]))
         if differing:
             known = yield from _parameters([(each.id, old, new) for (each, new, _), old, _ in differing])
@@ -180,6 +196,26 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
     return news
 
 
+def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int) -> dict[str, Any]:
+    """The creation of a schedule that was pruned. If what was kept is damaged, it starts afresh."""
+    id, definition = new["id"], new["definition"]
+    try:
+        kept, slot, gap = returning.going_on(id, definition, pruned, now)
+        if pause := kept.get("pause"):
+            timing = definitions.timing_of(definition, kept["created"])
+            kept["pause"] = pause_record(id, timing, pause.get("ends"), pause.get("reason"))
+    except definitions.DAMAGE:
+        return {**new, "kept": {}}
+    if new.get("paused") and "steered" not in kept:
+        slot = gap = None
+    else:
+        new = {**new, "paused": None}  # a pause or resume by hand still holds
+    at, due, nominal = slot or (None, None, None)
+    return present(
+        **{**new, "kept": kept, "next": at, "due": due, "nominal": nominal, "gap": gap and gap._asdict()}
+    )
+
+
 def _update(
     entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
 ) -> dict[str, Any]:
@@ -189,7 +225,7 @@ def _update(
         id=id, seen=seen(state), definition=definition, policy=policy, tags=schedule.tags or None
     )
     change |= present(follow=definitions.follow_record(definition))
-    if same_json(*map(definitions.stored_fields, (old_definition, definition))):
+    if not definitions.differ(old_definition, definition):
         # Only the order of arguments differs, or which defaults are given. That is stored, but is no news.
         return change
     change |= {"action": "changed", "diff": as_diff(id, old_definition, definition, named)}

@@ -11,7 +11,12 @@ end
 
 function sync_turns.join(group, sync)
   call('ZADD', sync_turns.key(group), now + PATIENCE, sync)
-  call('PEXPIRE', sync_turns.key(group), PATIENCE)
+  call('ZADD', P .. 'expiring', now + PATIENCE, 'syncing ' .. group)
+end
+
+function sync_turns.leave(group, sync)
+  call('ZREM', sync_turns.key(group), sync)
+  if call('EXISTS', sync_turns.key(group)) == 0 then call('ZREM', P .. 'expiring', 'syncing ' .. group) end
 end
 
 -- Answers whether this sync has had its place without a break.

@@ -15,6 +15,7 @@ end
 function retention.drop_old()
   require('losses/marks').drop_old()
   trim('removals', now - SHARED.DAY, 50000)
+  trim('pruned_at', now - SHARED.PRUNED_FOR, 100000, function(id) staging.set('pruned', id, false) end)
   trim('restorers', now, math.huge)
   if fenced and tonumber(fenced) <= now then staging.set('meta', 'fenced', false) end
 end

@@ -13,8 +13,7 @@ call('HSET', key, 'watchdog', request.watchdog, 'until', now + request.keep_for,
 commands.in_batches('HSET', account, request.set or {})
 commands.in_batches('HDEL', account, request.delete or {})
 if request.progress then call('HSET', key, 'progress', request.progress) end
-call('EXPIRE', key, 30 * 86400)
-call('EXPIRE', account, 30 * 86400)
+call('ZADD', P .. 'expiring', now + SHARED.ROUTE_KEPT_FOR, 'route ' .. request.route)
 
 local reply = { edition = request.edition or route[3] or '' }
 if request.cursor then

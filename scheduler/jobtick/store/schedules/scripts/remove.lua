@@ -4,7 +4,7 @@
 --          `going_on`, 'schedule' or 'task', after an answer of `more`
 -- Answers: whether it existed; `more`, to send as `going_on`; or `out_of_turn`; or `stale`, if it is given an outdated generation
 local staging, records, audit = require('core/staging'), require('core/records'), require('monitoring/audit')
-local removal, sync_turns = require('schedules/removal'), require('schedules/sync_turns')
+local removal, sync_turns, pruned = require('schedules/removal'), require('schedules/sync_turns'), require('schedules/pruned')
 
 local function clear_task(task)
   if not task then return {} end
@@ -39,6 +39,9 @@ return require('core/transaction')(function()
     if call('SISMEMBER', P .. 'group:' .. group, id) == 0 then return {} end
     staging.after_commit('SREM', P .. 'group:' .. group, id)
     if state and state.group ~= group then return {} end
+    if records.schedule(id) then pruned.remember(state) end
+  elseif pruned.find(id) then
+    pruned.forget(id)
   end
   if exists then audit.add('removed', { schedule = id }) end
   if exists or state then return { existed = exists, more = removal.remove(id, true) and 'schedule' } end

@@ -1,12 +1,22 @@
 -- Creates the schedules that are absent and compares the rest.
--- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal); by; group, with any
---          generation and `adopt`; `created`, the client's estimate of the time, from which it worked out the first
---          slots; `slack`, how far behind that may be; any `parameters` and `declarations`
--- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua) or
---          'clock' (the estimate is off; plan again from `now`). Or `stale`
+-- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal; for one that was pruned, the
+--          fields of its state that are `kept`, and any `gap`); by; group, with any generation and `adopt`; `created`,
+--          the client's estimate of the time, from which it worked out the first slots; `slack`, how far behind that may
+--          be; any `parameters` and `declarations`
+-- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua), 'pruned' (the
+--          client plans how it goes on) or 'clock' (the estimate is off; plan again from `now`). Or `stale`
 local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
 
 local any_declared = request.declarations or call('EXISTS', P .. 'declarations') == 1
+
+-- For a pruned schedule that has come back.
+local function go_on(state, new)
+  for field, value in pairs(new.kept) do state[field] = value end
+  state.fresh = now
+  require('schedules/pauses').set_timer(state)
+  require('schedules/pruned').forget(new.id)
+  if new.gap then require('history/gaps').record(state, 'skipped', new.gap) end
+end
 
 local function create(new, rev, had_definition)
   local id, earlier, due_set = new.id, records.state(new.id), require('schedules/due_set')
@@ -17,7 +27,8 @@ local function create(new, rev, had_definition)
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
     group = request.group, open = earlier and earlier.open }
   local removed = require('schedules/removals').time_of(id)
-  if removed then state.edited = math.max(now, removed + 1) end
+  if removed or new.kept then state.edited = math.max(now, (removed or 0) + 1) end
+  if new.kept then go_on(state, new) end
   staging.set('definitions', id, new.definition)
   change_log.note(id)
   if request.group then staging.after_commit('SADD', P .. 'group:' .. request.group, id) end
@@ -27,6 +38,7 @@ local function create(new, rev, had_definition)
   due_set.set_next(state, { at = new.next, due = new.due, nominal = new.nominal })
   if staging.get('followers', id) then require('schedules/followers').review(id) end
   if policy(state).alert_after then due_set.watch_afresh(state) end
+  if new.kept and not state.next then require('runs/activity').review(state) end
 end
 
 local function adopt(state)
@@ -64,13 +76,15 @@ return require('core/transaction')(function()
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
+    elseif not new.kept and require('schedules/pruned').find(new.id) then
+      results[index] = { status = 'pruned', pruned = require('schedules/pruned').find(new.id) }
     elseif not timely then
       results[index] = { status = 'clock' }
     else
       if ids[2] and not first_revision then require('core/prefetch').fields('followers', ids) end
       first_revision = first_revision or require('schedules/definitions').new_revision(#ids)
       create(new, first_revision + index - 1, definition)
-      results[index] = created
+      results[index] = new.kept and { status = 'created', next = records.schedule(new.id).next or false } or created
     end
   end
   return { results = results }

@@ -67,6 +67,8 @@ local function expire()
   fire('expiring', {
     rate = function(key) require('queue/rates').forget(key) end,
     list = function(key) call('DEL', P .. key) end,
+    syncing = function(group) call('DEL', require('schedules/sync_turns').key(group)) end,
+    route = function(digest) call('DEL', P .. 'route:' .. digest, P .. 'told:' .. digest) end,
     key = function(field) require('runs/keys').forget_outline(field) end,
     history = function(words)
       local ending, label = string.match(words, '^(%a+) (.*)$')
