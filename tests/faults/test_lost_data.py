@@ -435,6 +435,20 @@ def test_an_application_with_a_runner_gets_its_schedules_back(url, jobs, redis):
     assert jobs.get_schedule("report").paused and loss(jobs)
 
 
+def test_a_pause_and_a_removal_are_copied_without_waiting_for_a_sweep(jobs, rig, redis):
+    jobs.upsert_schedules([Schedule(id, cron="@yearly") for id in "ab"])
+    rig.tick()
+    with redis.pubsub(ignore_subscribe_messages=True) as listener:
+        listener.subscribe(f"{rig.link.keys.own}wake")
+        for change in (lambda: jobs.pause("a"), lambda: jobs.remove_schedule("b")):
+            change()
+            wait_for(lambda: listener.get_message(timeout=0.05), "a ticker to be woken")
+            rig.ticker.step(sweep_at=float("inf"))
+    redis.flushall()
+    recover(rig)
+    assert [(each.id, each.paused) for each in jobs.get_schedules()] == [("a", True)]
+
+
 def restart_empty(server):
     server.stop()
     for file in [*server.folder.rglob("appendonly*.*"), *server.folder.glob("*.rdb")]:
@@ -469,7 +483,7 @@ def test_50000_schedules_are_back_within_30_s(server, jobs, ticker, redis):
     began = time.monotonic()
     wait_for(lambda: "put back 50,000 schedules" in (loss(jobs) or ""), timeout=30)
     print(f"back after {time.monotonic() - began:.1f} s")
-    found = jobs.get_schedules()
+    found = list(jobs.get_schedules())
     assert len(found) == 50_000 and {each.id for each in found if each.paused} == set(paused)
 
 

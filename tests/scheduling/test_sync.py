@@ -195,8 +195,9 @@ def test_a_clash_is_refused_naming_both_groups_and_adopt_moves_the_schedule(cli,
     result = cli("sync", "jobs.toml", "--adopt")
     assert ('> a: adopted from group "web1"' in result.stdout, result.stderr) == (True, "")
     assert jobs.get_schedule("b").next == slot
-    assert {name: list(pair) for name, pair in jobs.audit("a")[1].changes.items()} == {
-        "group": ["web1", "web2"]
+    assert {name: list(pair) for each in jobs.audit("a") for name, pair in each.changes.items()} == {
+        "group": ["web1", "web2"],
+        "every": ["1h", "2h"],
     }
     assert jobs.sync([], group="web1", prune=True, force=True).removed == []
     assert jobs.sync([], group="web2", prune=True, force=True).removed == ["a", "b"]

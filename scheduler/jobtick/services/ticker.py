@@ -58,6 +58,8 @@ class Ticker:
         reading = rest = self._link.run(slots.read_due(self.process.name, READING, keeper.mark.fields()))
         if reading.schedules:
             keeper.saw_data(reading.now)
+        elif reading.changes:
+            keeper.copy.hear_of(reading.changes)
         cutoff = time.monotonic() + PLANNING_TIME
         untold: list[slots.Entry] = []
 
@@ -143,7 +145,7 @@ class Ticker:
             moment for moment in (reading.slot_at, reading.timer_at, now + 1000) if moment is not None
         )
         wait = 0 if reading.schedules else min((soonest - now) / 1000, sweep_at - time.monotonic())
-        if wait > COPYING_TIME and self._keeper.copy.busy:
+        if wait > COPYING_TIME and self._keeper.mark.at and self._keeper.copy.busy:
             self._link.run(self._keeper.copy.go_on())
             wait = 0
         return wait, sweep_at

@@ -82,6 +82,7 @@ class StateRecord(TypedDict, total=False):
     # After a loss of data, these two say which of two records is the later.
     edited: int  # when its definition or group was last given, if not at `created`
     steered: int  # when it was last paused or resumed by a call
+    restored: int  # the latest loss after which it was put back, so that each loss counts it once
     policy: Policy
     group: str  # whose sync created it
     tags: list[str]

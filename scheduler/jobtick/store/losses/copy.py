@@ -1,7 +1,7 @@
 """A ticker's copy of the schedules, and how it is kept in step with Redis.
 
-What a client changes is in the log of changes, and is copied at the next sweep. What runs change, such as counts, is
-found by going through the states, which happens only if any run has started or ended.
+What a client changes is in the log of changes, and is copied at the next tick or sweep. What runs change, such as
+counts, is found by going through the states, which happens only if any run has started or ended.
 """
 
 import zlib
@@ -78,13 +78,17 @@ class Copy:
             definition if definition[:1] == b"{" else zlib.decompress(definition)
         ).decode()
 
+    def hear_of(self, head: str) -> None:
+        """The latest change that Redis has."""
+        self._last_head = head
+
     def start_again(self) -> None:
         """For data that may differ anywhere. What it has stays until it has been read again."""
         self._unchecked, self._cursor, self._full, self._roster = self.ids, "0", False, ""
 
     def step(self, now: int, head: str, roster: str) -> Operation[None]:
         """One bounded step, after a sweep that gave these three. It makes no call if nothing has changed."""
-        self._last_head = head
+        self.hear_of(head)
         passing = self._passed_at is None or abs(now - self._passed_at) >= PASS_EVERY
         try:
             if passing or roster != self._roster or (head != self._head and not self._wanted):

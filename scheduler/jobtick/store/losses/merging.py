@@ -187,7 +187,18 @@ def _merged(
 
 def _same(state: State, found: State) -> bool:
     """Fields that only the copy has, and that belong to runs which are lost, make no difference."""
-    lost = ("users", "open", "troubled", "unheard", "has_result", "gone", "followed", "rev", *_OF_SLOT)
+    lost = (
+        "users",
+        "open",
+        "troubled",
+        "unheard",
+        "has_result",
+        "gone",
+        "followed",
+        "rev",
+        "restored",
+        *_OF_SLOT,
+    )
     return all(state.get(name) == found.get(name) for name in {*state, *found}.difference(lost))
 
 

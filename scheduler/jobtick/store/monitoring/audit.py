@@ -215,7 +215,7 @@ def _add(calls: dict[str, _Parts], part: dict[str, Any]) -> int:
             name, changes, run, *_ = f"{line}\t\t".split("\t")
             parts.count -= name in parts.lines
             if name in parts.lines or len(parts.lines) < _NAMED:
-                parts.lines[name] = json.loads(changes or "{}")
+                parts.lines[name] = parts.lines.get(name, {}) | json.loads(changes or "{}")
             parts.actions.add(header["action"])
             parts.runs.add(run or None)
         return int(header["at"])

@@ -22,6 +22,11 @@ function change_log.note(id)
   staging.before_commit(write)
 end
 
+-- A pause or a removal must not be undone by a loss, so tickers copy it at once, and not at their next sweep.
+function change_log.hurry()
+  require('queue/timers').wake_for(now)
+end
+
 local function entry(number)
   return string.match(call('HGET', P .. 'changes', number % SIZE) or '', '^([^\n]*)(.*)$')
 end

@@ -45,6 +45,7 @@ class Reading(NamedTuple):
     slot_at: int | None
     timer_at: int | None
     among: int  # how many schedules there are in all, if any is due
+    changes: str | None = None  # the latest change to a schedule, if none is due
 
 
 class Entry(NamedTuple):
@@ -61,7 +62,12 @@ def read_due(ticker: str, most: int, mark: dict[str, Any] | None = None) -> Oper
     answer = yield Call("schedules/read_due", present(ticker=ticker, most=most, mark=mark))
     schedules = list(map(_due, *(answer.get(name, ()) for name in ("ids", "states", "timings"))))
     return Reading(
-        answer["now"], schedules, answer.get("slot_at"), answer.get("timer_at"), answer.get("among", 0)
+        answer["now"],
+        schedules,
+        answer.get("slot_at"),
+        answer.get("timer_at"),
+        answer.get("among", 0),
+        answer.get("changes"),
     )
 
 

@@ -83,7 +83,7 @@ local function put_back(change, place, live)
   if live then due_set.count_on_queue(live, -1) end
   if live and change.definition then definitions.retire_current(live) end
   for _, field in ipairs(TIED) do state[field] = old[field] end
-  state.schedule = id
+  state.schedule, state.restored = id, request.mark.loss
   records.save_owner(state)
   if change.definition then
     revision = revision or definitions.new_revision(#request.schedules)
@@ -117,8 +117,8 @@ local function put_all_back(changes)
     if wanted and (is_stale(change, live) or (live and change.ran_to and end_past_runs(live, change.ran_to))) then
       again[#again + 1] = change.id
     elseif wanted then
+      if not (live and live.restored == request.mark.loss) then count = count + 1 end
       put_back(change, place, live)
-      count = count + 1
     end
   end
   staging.after_commit(loss.note_restored, count)

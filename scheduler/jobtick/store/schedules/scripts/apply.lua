@@ -37,6 +37,7 @@ local function apply(state, change)
   if change.pause then pauses.set(state, change.pause) end
   if change.pause and not change.definition then state.steered = math.max(now, (state.steered or 0) + 1) end
   require('schedules/change_log').note(change.id)
+  if change.pause then require('schedules/change_log').hurry() end
   if change.action then require('monitoring/audit').add(change.action, state, change.diff) end
   if change.move and not state.next then state.fresh = now end
   due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })

@@ -3,10 +3,14 @@
 -- batch has the next 300 ms to itself. That saves work and nothing more: apply_plans.lua decides what is enqueued.
 -- Takes:   ticker (its name), most; its `mark`, to be given nothing after a loss of data until that has been dealt with
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
---          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due
+--          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due;
+--          if none is, the latest of the `changes`, for the ticker's copy
 
 local reply = { slot_at = tonumber(call('ZRANGE', P .. 'due', 0, 0, 'WITHSCORES')[2]), timer_at = require('queue/timers').first() }
-if not reply.slot_at or reply.slot_at > now then return answer(reply) end
+if not reply.slot_at or reply.slot_at > now then
+  reply.changes = call('HGET', P .. 'meta', 'changes') or nil
+  return answer(reply)
+end
 
 if request.mark and (not require('losses/marks').holds(request.mark) or require('losses/loss').is_being_restored()) then
   reply.slot_at = now + 100

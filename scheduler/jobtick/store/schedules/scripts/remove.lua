@@ -43,7 +43,10 @@ return require('core/transaction')(function()
   elseif pruned.find(id) then
     pruned.forget(id)
   end
-  if exists then audit.add('removed', { schedule = id }) end
+  if exists then
+    audit.add('removed', { schedule = id })
+    require('schedules/change_log').hurry()
+  end
   if exists or state then return { existed = exists, more = removal.remove(id, true) and 'schedule' } end
   require('schedules/removals').note(id, now) -- Redis may have lost it, and a ticker be about to put it back
   return group and {} or clear_task(records.task(require('declarations/entries').own_name(id)))
