@@ -105,3 +105,10 @@ def test_with_reload_an_edit_takes_effect_and_a_bad_one_is_survived(dev, tmp_pat
     family = process.descendants()
     assert process.stop() == 0
     wait_for(lambda: not any(map(alive, family)), timeout=2)
+
+
+def test_an_unknown_task_fails_at_once(dev, cli):
+    dev().wait_for_output("ticker started")
+    done = cli("enqueue", "recrod", "--wait", "--json", env=UNSET)
+    [attempt] = json.loads(done.stdout)["attempts"]
+    assert (done.returncode, attempt["error"][:22]) == (1, 'Unknown task "recrod".')

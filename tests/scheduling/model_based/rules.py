@@ -55,6 +55,7 @@ class Run:
     started: int = 0  # its latest attempt
     attempts: int = 0
     allowed: int = ATTEMPTS
+    given: int | None = None  # the attempts that an enqueued run was given, and else it has its task's
     failures: int = 0
     stopping: bool = False
     final: bool = False
@@ -63,9 +64,10 @@ class Run:
     in_line_since: int | None = None
     # After its worker's death it starts "at once", so it may pass runs that have not yet asked for the lock.
     urgent: bool = False
-    put_off: bool = False  # it has raised RetryAfter, and so keeps its place ahead of those that wait
+    put_off: bool = False  # it has raised RetryAfter or been handed back, and so keeps its place ahead of those that wait
     rate: "Rate | None" = None
     delayed: bool = False
+    offered_at: int = 0  # when it is offered again, after a worker has lacked its task
     key: str | None = None
     predecessor: "Run | None" = field(default=None, repr=False)
     successor: "Run | None" = field(default=None, repr=False)
@@ -208,6 +210,7 @@ class Task(Owner):
     """A task that is enqueued."""
 
     keys: dict = field(default_factory=dict)
+    declared: int = 5  # its attempts
 
     @property
     def failures(self):
@@ -221,7 +224,7 @@ class Task(Owner):
         if holder and holder.state in ACTIVE and not holder.attempts:
             self.met["run rewritten"] += 1
             run = holder
-            vars(run).update(limits)
+            vars(run).update(limits, offered_at=0)
             self.move(run, slot)
         else:
             run = self.add(slot, manual=True, key=key, **limits)
@@ -235,7 +238,19 @@ class Task(Owner):
 
     def lose_runs(self):
         super().lose_runs()
-        self.keys = {}
+        self.keys, self.declared = {}, Task.declared
+
+    def finish(self, run, result):
+        super().finish(run, result)
+        run.allowed = run.given or self.declared
+
+    def hand_back(self, run):
+        """Its worker lacks the task. It is as if it had not been taken, but that it waits a second."""
+        run.attempts -= 1
+        if run.rate:
+            run.rate.starts.pop()
+        run.state, run.delayed, run.offered_at = "queued", True, self.clock.now + 1000
+        run.put_off = True
 
     def move(self, run, slot):
         assert slot not in self.runs
@@ -258,6 +273,7 @@ class Task(Owner):
         freeing, earlier = run.stopping or state == "cancelled", run.predecessor
         super().end(run, state)
         run.delayed = run.behind = False
+        run.offered_at = 0
         run.unresolved = state == "failed" or (run.unresolved and state == "cancelled")
         if freeing and self.keys.get(run.key) is run:
             del self.keys[run.key]
@@ -281,6 +297,7 @@ class Task(Owner):
         return self.keys.get(run.key, run) is run
 
     def retry(self, run):
+        run.allowed = run.given or self.declared
         if run.key:
             self.keys[run.key] = run
         if run.slot > self.clock.now:
@@ -290,7 +307,7 @@ class Task(Owner):
     def sweep(self):
         super().sweep()
         for run in self.active:
-            if run.delayed and run.slot <= self.clock.now:
+            if run.delayed and max(run.slot, run.offered_at) <= self.clock.now:
                 self.met["delay over"] += 1
                 self.place(run)
 

@@ -15,6 +15,7 @@ from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.records import Process
 from jobtick.store.runs import attempts, leases
 from jobtick.store.schedules import slots
+from jobtick.store.scripts import Call
 from scheduling.model_based.callers import Callers, Worker
 from scheduling.model_based.rules import (
     ACTIVE,
@@ -243,6 +244,36 @@ class World(Callers):
         self._lease_renewed(hand.holder)
         return True
 
+    def take_and_lack_the_task(self):
+        before = len(self.workers)
+        if self.take() and len(self.workers) > before and self.workers[-1] not in self.callers:
+            worker = self.workers[-1]
+            if isinstance((run := worker.run).owner, Task) and not run.offered_at:
+                self.workers.remove(worker)
+                self.started.remove((run.owner.id, run.slot, run.attempts))
+                for _ in range(self.dice.randint(1, 2)):
+                    worker.hand.hand_back("unknown")
+                self.met["left for another worker"] += 1
+                run.owner.hand_back(run)
+
+    def redeclare(self):
+        """A worker starts whose code declares other attempts. Runs that were given theirs keep them."""
+        task = self._pick(self.tasks.values())
+        task.declared = self.dice.choice([1, ATTEMPTS])
+        mark = str(task.declared)
+        entry = {"policy": {"attempts": task.declared}, "mark": mark, "digest": mark}
+
+        def publish():
+            request = {"declarations": {task.id: entry}, "worker": "w", "starting": True}
+            while (yield Call("declarations/publish", request))["more"]:
+                request = {}
+
+        self.rig.link.run(publish())
+        for run in task.active:
+            if run.state != "running" and not run.given:
+                self.met["waiting run redeclared"] += run.allowed != task.declared
+                run.allowed = task.declared
+
     def finish(self, result=None, worker=None):
         if worker := worker or self._pick(self.workers):
             self.workers.remove(worker)
@@ -296,9 +327,10 @@ class World(Callers):
             self._enqueue(run.owner, self._limits(None), run.key, True, 0)
 
     def _enqueue(self, task, limits, key, replace, delay):
-        allowed = self.dice.choice([1, ATTEMPTS])
-        run = task.enqueue(self.clock.now + delay, key, replace, allowed=allowed, **limits)
-        fields = self._fields(task) | self._limit_fields(**limits) | {"attempts": allowed}
+        given = self.dice.choice([None, None, 1, ATTEMPTS])
+        attempts = {"given": given, "allowed": given or task.declared}
+        run = task.enqueue(self.clock.now + delay, key, replace, **attempts, **limits)
+        fields = self._fields(task) | self._limit_fields(**limits) | {"attempts": given}
         stored = self.jobs.enqueue(task.id, key=key, replace=replace, delay=delay * MS, **fields)
         assert run.id in (None, stored.id)
         self._made(run, stored)
@@ -424,6 +456,7 @@ class World(Callers):
         return {
             "attempts": ATTEMPTS,
             "backoff": owner.backoff * MS,
+            "backoff_max": owner.backoff * MS,
             "keep_succeeded": 1000,
             "keep_failed": 1000,
         }
