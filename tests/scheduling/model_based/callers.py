@@ -114,7 +114,9 @@ class Callers:
     def _follow_lost_callers(self):
         for caller in [*self.gone, *(each for each in self.dead if isinstance(each.run.owner, External))]:
             run, stored = caller.run, self.jobs.get_run(caller.run.id)
-            if run in run.owner.active and stored and stored.state.active:
+            # The call that has just been made may have replaced it, which the model has yet to hear of.
+            replaced = stored and stored.state == "cancelled" and caller in self.gone
+            if run in run.owner.active and stored and (stored.state.active or replaced):
                 continue
             assert run not in run.owner.active or self.clock.now >= caller.held_until(caller.renewed)
             if caller in self.dead:
