@@ -95,3 +95,13 @@ def test_a_name_that_is_no_longer_an_alias_is_its_own(jobs, rename):
     rename()
     rename(aliases=[])
     assert jobs.enqueue("bill").task == "bill"
+
+
+def test_a_client_that_is_deployed_first_takes_no_waiting_run_from_the_old_workers(jobs, rig):
+    jobs.enqueue("bill")
+    task("charge", aliases=["bill"])(lambda: None)
+    jobs.enqueue("charge")
+    rig.tick()
+    assert [each.task for each in rig.work()] == ["bill", "charge"]
+    rig.publish()
+    assert len(jobs.runs("charge")) == 2

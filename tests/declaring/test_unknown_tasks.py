@@ -1,6 +1,7 @@
 """A worker that lacks a task leaves its runs for one that has it."""
 
-from jobtick.testing import drain
+from jobtick import Runner
+from jobtick.testing import drain, private_scheduler
 from support.kinds import at_both
 from support.waiting import wait_for, wait_for_state
 
@@ -72,3 +73,8 @@ def test_in_a_test_it_fails_at_once(jobs):
     [run] = drain(jobs)
     assert (run.state, len(run.attempts)) == ("failed", 1)
     assert 'Unknown task "welcome"' in run.attempts[0].error
+
+
+def test_so_it_does_under_a_runner_in_a_test():
+    with private_scheduler() as jobs, Runner():
+        assert len(wait_for_state(jobs, jobs.enqueue("welcome"), "failed").attempts) == 1

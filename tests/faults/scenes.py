@@ -674,7 +674,7 @@ def losing_callers(rig):
     return lambda: rig.link.run(recovery.sweep(None))
 
 
-DECLARED = {"policy": {"rate_key": "new", "queue": "other", "lock": "gate"}, "mark": "1", "digest": "1"}
+DECLARED = {"policy": {"rate_key": "new", "queue": "other", "lock": "gate"}, "version": "1", "digest": "1"}
 RENAMED = {"new": {**DECLARED, "aliases": ["old"]}, "old": {**DECLARED, "alias_of": "new"}}
 
 

@@ -105,7 +105,6 @@ class Hand:
     def __init__(self, rig, holder, assignment):
         self.rig, self.holder = rig, holder
         self.lane, self.run, self.schedule = assignment.lane, assignment.run, assignment.definition
-        self.mark = assignment.mark
         self.held = leases.Held(holder.name, self.lane, self.run.id)
 
     def report(self, result="succeeded", output="", **details):

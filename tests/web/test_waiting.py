@@ -1,6 +1,9 @@
 """A run's page, and what waits on what."""
 
+import re
+
 from alerting.outcomes import end, register
+from jobtick import task
 from support.waiting import wait_for
 from web.reading import visible
 
@@ -145,3 +148,13 @@ def test_a_slot_that_a_day_off_moves_shows_its_nominal_time(web, rig, jobs):
         web, f"/run?id={jobs.runs('rent')[0].id}"
     )
     assert "Moved from Sat 09:00" in visible(web, "/schedule?id=rent")
+
+
+def test_the_pages_tell_of_declared_options_and_of_a_task_that_workers_lack(web, jobs, rig, no_tasks):
+    task("charge", attempts=1)(lambda: None)
+    jobs.upsert_schedule("charge", cron="@yearly")
+    run = jobs.trigger("charge")
+    rig.take().hand_back("unknown")
+    assert re.search("From its task's @task attempts ?1", visible(web, "/schedule?id=charge"))
+    assert "that has its task" in visible(web, f"/run?id={run.id}")
+    assert 'that has the task "charge"' in visible(web, "/")

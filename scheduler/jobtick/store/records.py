@@ -58,7 +58,7 @@ class DeclarationRecord(TypedDict, total=False):
     policy: (
         Policy  # its options, even those with default values. `rate_key` is by default the task's own name
     )
-    mark: str  # a digest of that, by which a worker knows a run that has them
+    version: str  # a digest of that, by which a worker knows a run that has them
     alias_of: str
     aliases: list[str]
     digest: str  # of all the above

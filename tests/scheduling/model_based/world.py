@@ -260,8 +260,8 @@ class World(Callers):
         """A worker starts whose code declares other attempts. Runs that were given theirs keep them."""
         task = self._pick(self.tasks.values())
         task.declared = self.dice.choice([1, ATTEMPTS])
-        mark = str(task.declared)
-        entry = {"policy": {"attempts": task.declared}, "mark": mark, "digest": mark}
+        version = str(task.declared)
+        entry = {"policy": {"attempts": task.declared}, "version": version, "digest": version}
 
         def publish():
             request = {"declarations": {task.id: entry}, "worker": "w", "starting": True}

@@ -53,7 +53,7 @@ class Attempt(RunningWork):
     run: CurrentRun
     prefix = ""
     trace: Trace | None = None  # from the code that enqueued it
-    mark_of_run: str | None = None  # of the declaration that the run has
+    version: str | None = None  # of the declaration that the run has
     checked = True  # against the one that its task has here
     leaves_unknown = False  # a task that this process lacks is left for another worker, and does not fail
     begun = False  # its task or command may have started
@@ -72,7 +72,7 @@ class Attempt(RunningWork):
         attempt = cls(work.run, work.definition, work.damage)
         attempt.prefix, attempt.trace = prefix, work.trace
         attempt.checked = bool(work.damage) or work.definition.task is None
-        attempt.mark_of_run, attempt.leaves_unknown = work.mark, leaves_unknown
+        attempt.version, attempt.leaves_unknown = work.version, leaves_unknown
         return attempt
 
     def objection(self) -> Outcome | None:
@@ -82,7 +82,7 @@ class Attempt(RunningWork):
         name = self.definition.task or ""
         if function := known_task(name):
             self.checked = True
-            if entries.entry_of(name, function).get("mark") != self.mark_of_run:
+            if entries.entry_of(name, function).get("version") != self.version:
                 return Outcome("undeclared", task=name, declarations=entries.with_aliases(name, function))
         elif self.leaves_unknown:
             error = self.import_error if may_be_imported(name) else unknown(name)

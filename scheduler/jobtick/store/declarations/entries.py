@@ -30,7 +30,7 @@ def _make(name: str, declared: Declared) -> DeclarationRecord:
     entry: DeclarationRecord = {}
     if declared.defaults or name in declared.aliases:
         entry["policy"] = {"rate_key": declared.name, **declared_policy(declared.defaults)}
-        entry["mark"] = _digest(entry["policy"])
+        entry["version"] = _digest(entry["policy"])
     if name in declared.aliases:
         entry["alias_of"] = declared.name
     elif name == declared.name and declared.aliases:

@@ -1,5 +1,5 @@
 -- A policy has the values in force. It tells which of them were given, so that a declaration can fill the rest:
---   declared    the mark of the declaration that it has
+--   declared    the version of the declaration that it has
 --   filled      the names of the values that were not given
 --   fixed       the names that were given, though with their default values, which a policy leaves out
 --   unused_key  a `rate_key` that was given with no `rate`
@@ -32,7 +32,7 @@ function policies.fill(rules, name, entry)
   if new.lock then fill('lock_size', declared.lock_size) end
   if new.rate and not new.rate_key then new.rate_key, filled[#filled + 1] = new.unused_key or declared.rate_key or name, 'rate_key' end
   table.sort(filled)
-  new.declared, new.filled = (entry or NONE).mark, filled[1] and table.concat(filled, ' ')
+  new.declared, new.filled = (entry or NONE).version, filled[1] and table.concat(filled, ' ')
   return next(new) and new
 end
 

@@ -22,7 +22,7 @@ local function note_change(name, entry)
   local task = records.task(name)
   staging.set('redeclaring', 'schedules', '0')
   if not task then return end
-  task.declared = entry.mark and true or nil
+  task.declared = entry.version and true or nil
   records.save_owner(task)
   staging.set('redeclaring', 'task:' .. name, '')
   if entry.alias_of then require('declarations/renaming').begin(task, entry.alias_of) end

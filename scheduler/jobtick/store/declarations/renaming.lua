@@ -12,7 +12,7 @@ end
 
 local function stored_task(name)
   local task = records.owner({ task = name })
-  task.declared = (entries.of(name) or NONE).mark and true or nil
+  task.declared = (entries.of(name) or NONE).version and true or nil
   records.save_owner(task)
   call('ZADD', P .. 'tasks', 'NX', 0, name)
   return task

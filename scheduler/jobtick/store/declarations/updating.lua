@@ -41,7 +41,7 @@ end
 
 function updating.schedule(state, name)
   local entry, due_set = entries.of(name), require('schedules/due_set')
-  if policy(state).declared == (entry or NONE).mark then return end
+  if policy(state).declared == (entry or NONE).version then return end
   due_set.count_on_queue(state, -1)
   state.policy = policies.fill(state.policy, name, entry)
   due_set.count_on_queue(state, 1)
@@ -80,8 +80,9 @@ local function advance(item, cursor)
   if not owner then return false end
   local renaming = owner.task and entries.own_name(owner.task) ~= owner.task
   if not renaming then return some_runs(owner, cursor) end
-  -- A client's word moves no run that it has not made.
-  return not entries.of(owner.task).client and require('declarations/renaming').step(owner, cursor)
+  -- A client can be deployed before the workers, which would then lack the task of every waiting run.
+  if entries.of(owner.task).client and require('runs/activity').is_busy(owner) then return false end
+  return require('declarations/renaming').step(owner, cursor)
 end
 
 -- Answers whether there may be more to do.

@@ -130,7 +130,7 @@ class Assignment(NamedTuple):
     crowd: int | None
     trace: Trace | None = None
     fenced: bool = False  # it must never overlap another attempt
-    mark: str | None = None  # of the declaration that the run has
+    version: str | None = None  # of the declaration that the run has
 
 
 class Notice(NamedTuple):
@@ -257,9 +257,9 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
     if "notice" in work:
         return _notice(work["lane"], work["notice"])
     definition, damage = _definition(work["name"], work["definition"])
-    mark = None
+    version = None
     if policy := work.get("declared"):
-        mark = policy["declared"]
+        version = policy["declared"]
         vars(definition).update(definitions.declared_fields(definition, policy))
     slot = from_ms(work["slot"])
     run = CurrentRun.__new__(CurrentRun)  # a frozen class's `__init__` takes four times as long
@@ -283,7 +283,7 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         work.get("crowd"),
         work.get("trace"),
         work.get("fenced", False),
-        mark,
+        version,
     )
 
 

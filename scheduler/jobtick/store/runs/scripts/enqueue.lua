@@ -37,12 +37,12 @@ local function apply_declaration(order)
   local entries = require('declarations/entries')
   local name = entries.own_name(order.task)
   local entry = entries.of(name) or NONE
-  if entry.mark or name ~= order.task then
+  if entry.version or name ~= order.task then
     local policies = require('declarations/policies')
     order.policy, order.task = policies.fill(policies.given(order.policy, order.task), name, entry), name
   end
   task = records.owner(order)
-  task.declared = entry.mark and true or nil
+  task.declared = entry.version and true or nil
   return task
 end
 
