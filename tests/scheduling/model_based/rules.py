@@ -64,9 +64,7 @@ class Run:
     in_line_since: int | None = None
     # After its worker's death it starts "at once", so it may pass runs that have not yet asked for the lock.
     urgent: bool = False
-    put_off: bool = (
-        False  # it has raised RetryAfter or been handed back, and so keeps its place ahead of those that wait
-    )
+    put_off: bool = False  # by RetryAfter or a hand-back, so it keeps its place ahead of those that wait
     rate: "Rate | None" = None
     delayed: bool = False
     offered_at: int = 0  # when it is offered again, after a worker has lacked its task
