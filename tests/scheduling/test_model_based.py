@@ -25,7 +25,7 @@ WEIGHTS = {
     "prune_and_return": 1,
     "lose_data": 0.4,
     "enqueue": 9,
-    "replace_a_running_run": 3,
+    "replace_a_running_run": 8,
     "dismiss": 1,
     "trigger": 3,
     "cancel_run": 2,

@@ -277,7 +277,8 @@ class World(Callers):
     def finish(self, result=None, worker=None):
         if worker := worker or self._pick(self.workers):
             self.workers.remove(worker)
-            result = result or self.dice.choice(RESULTS[:2] if worker in self.callers else RESULTS)
+            results = RESULTS + ["interrupted"] * 4 * (worker.run.allowed == 1)
+            result = result or self.dice.choice(RESULTS[:2] if worker in self.callers else results)
             self._renew(worker)
             for _ in range(self.dice.randint(1, 2)):
                 worker.hand.finish(result, wait=PUT_OFF if result == "later" else None)
@@ -322,9 +323,11 @@ class World(Callers):
         self._enqueue(task, limits, key, replace, delay)
 
     def replace_a_running_run(self):
-        if run := self._pick(worker.run for worker in self.workers if worker.run.key):
+        if worker := self._pick(worker for worker in self.workers if worker.run.key):
             self._pass(1)
-            self._enqueue(run.owner, self._limits(None), run.key, True, 0)
+            self._enqueue(worker.run.owner, self._limits(None), worker.run.key, True, 0)
+            if self.dice.random() < 0.6:
+                self.finish("failed", worker)
 
     def _enqueue(self, task, limits, key, replace, delay):
         given = self.dice.choice([None, None, 1, ATTEMPTS])
