@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from chaos import memory
+from chaos.launcher import SAFEGUARDS
 from chaos.soak import soak
 
 
@@ -21,7 +22,7 @@ def main():
     parser.add_argument("--faults", type=int, default=50, help="default: %(default)s")
     parser.add_argument("--rate", type=int, default=300, help="slots a second (default: %(default)s)")
     parser.add_argument(
-        "--break-cas", action="store_true", help="break the compare-and-set, to see the check fail"
+        "--break", dest="broken", choices=SAFEGUARDS, help="take a safeguard out, to see the check fail"
     )
     parser.add_argument(
         "--memory",
@@ -45,14 +46,13 @@ def main():
         shared = ["--per-process", options.per_process] if options.per_process > 1 else []
         problems = memory.measure(folder, options.memory, worker_arguments=shared)
     else:
+        # A loss of data takes the history with it, so most of the slots are checked against a history that is whole.
+        common = {"seed": options.seed, "rate": options.rate, "broken": options.broken}
+        slots, faults = options.slots // 4, options.faults // 4
         problems = soak(
-            folder,
-            seed=options.seed,
-            slots=options.slots,
-            fault_count=options.faults,
-            rate=options.rate,
-            broken=options.break_cas,
+            folder / "whole", slots=options.slots - slots, fault_count=options.faults - faults, **common
         )
+        problems += soak(folder / "losses", slots=slots, fault_count=faults, losses=True, **common)
     if not problems:
         shutil.rmtree(folder)
         print("PASSED")

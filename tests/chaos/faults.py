@@ -1,15 +1,16 @@
 """The faults of a soak. The seed fixes their order, targets and lengths; the machine's timing does the rest."""
 
+import json
 import signal
+import time
 from collections import Counter
 from typing import NamedTuple
 
-from redis import Redis
-
-from chaos.checker import Spell
+from chaos.checker import Loss, Spell
 from chaos.fleet import signal_all
+from chaos.service import until
 from chaos.tasks import now
-from chaos.workload import LEASE
+from chaos.workload import FENCE, LEASE
 
 EVERYONE = ("ticker", "ticker", "worker", "worker", "host")
 # Each fault's weight, and whom it can strike.
@@ -23,9 +24,13 @@ KINDS = {
     "partition": (1, EVERYONE),
     "cut": (3, EVERYONE),
     "drop-reply": (6, EVERYONE),
+    "long-partition": (1, ("worker",)),
+    "deploy": (2, ("worker",)),
     "flush-scripts": (1, ("redis",)),
     "kill-redis": (1, ("redis",)),
+    "failover": (1, ("redis",)),
 }
+LOSS = {"empty-redis": (1, ("redis",))}
 
 
 class Fault(NamedTuple):
@@ -35,15 +40,15 @@ class Fault(NamedTuple):
     seconds: float
 
 
-def draw(random, count):
+def draw(random, count, losses):
     """Shuffled decks, so that even a short soak meets every kind."""
-    faults = []
+    faults, kinds = [], KINDS | (LOSS if losses else {})
     while len(faults) < count:
-        deck = [kind for kind, (weight, _) in KINDS.items() for _ in range(weight)]
+        deck = [kind for kind, (weight, _) in kinds.items() for _ in range(weight)]
         random.shuffle(deck)
         faults += [
             Fault(
-                kind, random.choice(KINDS[kind][1]), random.randrange(1000), random.uniform(0.2, LEASE * 1.8)
+                kind, random.choice(kinds[kind][1]), random.randrange(1000), random.uniform(0.2, LEASE * 1.8)
             )
             for kind in deck
         ]
@@ -51,40 +56,82 @@ def draw(random, count):
 
 
 class Saboteur:
-    def __init__(self, server, members):
-        self._server, self._members = server, members
+    def __init__(self, service, members, jobs):
+        self._service, self._members, self._jobs = service, members, jobs
         self._undo = []
+        self._under_way = (
+            service.recover()
+        )  # the steps of a fault of Redis's, of which there is one at a time
+        self._for_redis = []
         self.done = Counter()
-        self.spells = []
+        self.spells, self.losses, self.problems = [], [], []
 
     def inflict(self, fault):
         """Answers False if nothing can be struck just now."""
-        struck = self._strike_redis(fault) if fault.role == "redis" else self._strike_member(fault)
+        if fault.role == "redis":
+            self._for_redis.append(fault)
+            return True
+        struck = self._strike_member(fault)
         self.done[fault.kind] += struck
         return struck
 
-    def undo_ripe(self):
+    def go_on(self):
         """Answers whether any fault is still in force."""
         for entry in [entry for entry in self._undo if entry[0] <= now()]:
             self._undo.remove(entry)
             entry[1]()
-        return bool(self._undo)
+        if self._under_way and next(self._under_way, True):
+            self._under_way = None
+        if self._for_redis and not self._under_way:
+            self._under_way = self._strike_redis(self._for_redis.pop(0))
+        return bool(self._undo or self._under_way)
 
     def _strike_redis(self, fault):
-        if not self._server.alive:
-            return False
-        if fault.kind == "flush-scripts":
-            with Redis.from_url(self._server.url) as redis:
-                redis.script_flush()
-        else:
-            signal_all([self._server.pid], signal.SIGKILL)
-            self._server.stop()
-            # Most restarts are quick, and some outlast the lease.
-            self._undo.append((now() + (fault.seconds if fault.pick % 3 == 0 else 0), self._server.start))
-        return True
+        service, seconds = self._service, fault.seconds
+        yield from until(service.is_whole, "a master and its replica")
+        match fault.kind:
+            case "flush-scripts":
+                yield from service.flush_scripts(seconds)
+            case "kill-redis":
+                # Most restarts are quick, and some outlast the lease.
+                yield from service.restart(seconds if fault.pick % 3 == 0 else 0)
+            case "failover":
+                ways = (
+                    service.lose_master_with_replica_behind,
+                    service.freeze_master,
+                    service.ask_for_failover,
+                )
+                yield from ways[(0, 1, 0, 2)[self.done[fault.kind] % 4]](max(seconds, 1))
+            case "empty-redis":
+                yield from self._empty_redis()
+        self.done[fault.kind] += 1
+
+    def _empty_redis(self):
+        master = self._service.pair()[0].redis
+        master.execute_command("CLIENT PAUSE", 10_000, "WRITE")
+        runs = map(json.loads, master.hvals("jobs:runs"))
+        active = {(run.get("schedule"), run["slot"]) for run in runs if "ended" not in run}
+        states = {id.decode(): json.loads(text) for id, text in master.hgetall("jobs:states").items()}
+        self._service.come_back_empty()
+        ticked_to = {
+            id: state.get("next", 0) or state.get("pause", {}).get("ends", 0) for id, state in states.items()
+        }
+        self.losses.append(Loss(now(), time.time() * 1000, active, ticked_to))
+        try:
+            yield from until(lambda: self._is_back(states), "the schedules to be put back")
+            yield from until(lambda: self._jobs.dismiss(kind="emptied"), "the loss to be reported")
+        except TimeoutError as error:
+            self.problems.append(f"loss of data: {error}")
+        yield from self._service.recover()
+
+    def _is_back(self, states):
+        ids = [id for id in states if not id.startswith("note-")]
+        return all(self._service.pair()[0].redis.hmget("jobs:definitions", ids))
 
     def _strike_member(self, fault):
         free = [each for each in self._members if each.role == fault.role and each.up and not each.busy]
+        if fault.kind == "deploy":  # the application stays on the present release, so that one worker has it
+            free = [each for each in free if not each.hosted]
         if not free:
             return False
         member = free[fault.pick % len(free)]
@@ -103,14 +150,22 @@ class Saboteur:
             case "freeze":
                 self._for_a_spell(member, "frozen", fault.seconds, member.freeze, member.thaw)
             case "silence":
-                self._for_a_spell(member, "cut off", fault.seconds, member.proxy.silence, member.proxy.mend)
+                self._cut_off(member, "silence", fault.seconds)
             case "partition":
-                self._for_a_spell(member, "cut off", fault.seconds, member.proxy.refuse, member.proxy.mend)
+                self._cut_off(member, "refuse", fault.seconds)
+            case "long-partition":
+                self._cut_off(member, "refuse", FENCE + fault.seconds)
+            case "deploy":
+                member.deploy()
             case "cut":
-                member.proxy.cut()
+                member.network.do("cut")
             case "drop-reply":
-                member.proxy.drop_reply(b'"plans"' if member.role == "ticker" else b'"result"')
+                member.network.do("drop_reply", b'"plans"' if member.role == "ticker" else b'"result"')
         return True
+
+    def _cut_off(self, member, how, seconds):
+        do = member.network.do
+        self._for_a_spell(member, "cut off", seconds, lambda: do(how), lambda: do("mend"))
 
     def _for_a_spell(self, member, kind, seconds, begin, end):
         since, member.busy = now(), True

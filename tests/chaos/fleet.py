@@ -1,4 +1,4 @@
-"""The soak's tickers, workers and hosts, each behind a proxy of its own, and started again when they die."""
+"""The soak's tickers, workers and hosts, each with a network of its own, and started again when they die."""
 
 import os
 import re
@@ -7,16 +7,17 @@ from contextlib import suppress
 
 from chaos import launcher
 from chaos.workload import LEASE
-from support.proxy import Proxy
 
-ARGUMENTS = {"ticker": [], "worker": ["--concurrency", 4, "--lease", f"{LEASE}s"]}
-SHARED = ["--concurrency", 2, "--per-process", 20, "--lease", f"{LEASE}s"]
+WORKER = ["--import", "chaos.declared", "--lease", f"{LEASE}s", "--grace", "1s"]
+ARGUMENTS = {"ticker": [], "worker": [*WORKER, "--concurrency", 4]}
+SHARED = [*WORKER, "--concurrency", 2, "--per-process", 20]
 
 
 class Member:
-    def __init__(self, role, number, server, processes, folder, broken):
+    def __init__(self, role, number, network, processes, folder, broken):
         self.role, self.name = role, f"{role}-{number}"
-        self.proxy = Proxy(server.url)
+        self.network = network
+        self.old = False  # it runs the release before the present one
         self.skew = 0
         self.busy = False  # with a fault that has yet to be undone
         self.problems = []
@@ -34,11 +35,11 @@ class Member:
         self.process = launcher.start(
             self._processes,
             *(["runner", LEASE] if self.hosted else [self.role, *self._arguments]),
-            url=self.proxy.url,
+            url=self.network.url + launcher.url_options(self._broken),
             cwd=self._folder,
             skew=self.skew,
             broken=self._broken,
-            env={"CHAOS_WORKER": self.name},
+            env={"CHAOS_WORKER": self.name, "CHAOS_OLD": self.old or None},
         )
 
     @property
@@ -60,6 +61,11 @@ class Member:
     def kill(self, with_children=False):
         self._doomed = True
         signal_all([self.process.pid, *(self.children() if with_children else [])], signal.SIGKILL)
+
+    def deploy(self):
+        """It drains, and comes back as the other release."""
+        self._doomed, self.old = True, not self.old
+        signal_all([self.process.pid], signal.SIGTERM)
 
     def freeze(self):
         self._frozen = [self.process.pid, *self.process.descendants()]

@@ -1,4 +1,4 @@
-"""Starts `jobtick` with a wrong clock, or with its compare-and-set broken on purpose.
+"""Starts `jobtick` with a wrong clock, or with a safeguard taken out on purpose.
 
 CHAOS_SKEW=90 python -m chaos.launcher ticker
 """
@@ -10,17 +10,26 @@ import threading
 import time
 from pathlib import Path
 
-COMPARISON = " and state.next == plan.seen"
+# For each safeguard that is in a script: its file, its words, and what takes their place.
+IN_SCRIPTS = {
+    "cas": ("schedules/scripts/apply_plans", " and state.next == plan.seen", ""),
+    "fence": ("runs/leases", "return rules.lock ~= nil or", "return false and"),
+}
+SAFEGUARDS = (*IN_SCRIPTS, "wait")
 
 
-def start(processes, *args, url, cwd, skew=0, broken=False, quiet=False, env=None):
+def url_options(broken):
+    return "?wait_for_replica=false" * (broken == "wait")
+
+
+def start(processes, *args, url, cwd, skew=0, broken=None, quiet=False, env=None):
     paths = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = {
         "JOBS_REDIS_URL": url,
         "JOBS_PREFIX": None,
         "PYTHONPATH": os.pathsep.join(paths),
         "CHAOS_SKEW": skew,
-        "CHAOS_BROKEN": broken or None,
+        "CHAOS_BROKEN": broken,
         "CHAOS_QUIET": quiet or None,
     }
     return processes.start(sys.executable, "-m", "chaos.launcher", *args, env=settings | (env or {}), cwd=cwd)
@@ -33,18 +42,18 @@ def skew_clocks(seconds):
     time.monotonic = lambda: steady() + abs(seconds)
 
 
-def break_compare_and_set():
-    """Have apply_plans.lua apply a plan whether or not its slot is still the schedule's next."""
+def break_script(name, words, others):
     from jobtick.store import loader
 
-    texts, name = loader.sources(), "schedules/scripts/apply_plans"
-    if COMPARISON not in texts[name]:
-        sys.exit(f"apply_plans.lua no longer holds {COMPARISON!r}, so there is nothing to break.")
-    texts[name] = texts[name].replace(COMPARISON, "")
+    texts = loader.sources()
+    if words not in texts[name]:
+        sys.exit(f"{name}.lua no longer holds {words!r}, so there is nothing to break.")
+    texts[name] = texts[name].replace(words, others)
     loader.bundle.cache_clear()
 
 
 def host_a_runner(lease):
+    import chaos.declared  # noqa: F401
     from jobtick import Runner, UnavailableError
 
     logging.basicConfig(level="INFO", format="%(asctime)s %(name)s %(message)s")
@@ -60,8 +69,8 @@ def host_a_runner(lease):
 def main():
     if skew := float(os.environ.get("CHAOS_SKEW", 0)):
         skew_clocks(skew)
-    if os.environ.get("CHAOS_BROKEN"):
-        break_compare_and_set()
+    if edit := IN_SCRIPTS.get(os.environ.get("CHAOS_BROKEN")):
+        break_script(*edit)
     if os.environ.get("CHAOS_QUIET"):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if sys.argv[1] == "runner":

@@ -1,36 +1,38 @@
-"""One soak, from starting the server to the verdict."""
+"""One soak, from starting the servers to the verdict."""
 
 import random
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
-from chaos import checker, faults
+from chaos import checker, faults, launcher
+from chaos.client import Client
 from chaos.fleet import Member, crashes
+from chaos.service import Network, Service
 from chaos.tasks import LEDGER, now
 from chaos.workload import RATE, to_time, workload
-from jobtick import RunState, Scheduler
-from jobtick.runtime.embedded import EmbeddedServer
+from jobtick import Scheduler, UnavailableError
 from support.processes import Processes
 from support.waiting import wait_for
 
-SERVER = ["--appendfsync", "always", "--auto-aof-rewrite-min-size", "8mb"]
 # A soak that has made no progress for this many seconds is judged as it stands.
-PATIENCE = 30
+PATIENCE = 40
 
 
-def soak(folder, *, seed, slots, fault_count, rate, broken=False):
-    """Print the figures and return the problems."""
+def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
+    """Print the figures and return the problems. With `losses`, Redis also comes back empty now and then."""
+    folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
-        server = stack.enter_context(EmbeddedServer(folder / "server", options=SERVER))
         processes = stack.enter_context(Processes(folder))
-        jobs = stack.enter_context(Scheduler(server.url, "jobs"))
+        service = Service(folder, processes, stack)
+        stack.callback(processes.close)  # before the servers go
+        jobs = stack.enter_context(Scheduler(service.url, "jobs"))
         members = [
-            Member(role, number, server, processes, folder, broken)
+            Member(role, number, Network(service), processes, folder, broken)
             for role, count in (("ticker", 3), ("worker", 5), ("host", 3))
             for number in range(count)
         ]
         for member in members:
-            stack.enter_context(member.proxy)
+            stack.callback(member.network.close)
         wait_for(lambda: all(member.up for member in members), "the tickers and workers to start", 60)
 
         begun = now()
@@ -39,18 +41,27 @@ def soak(folder, *, seed, slots, fault_count, rate, broken=False):
         for load in loads:
             if load.paused_at_first:
                 jobs.pause(load.schedule.id, until=to_time(load.slots[0]))
-        saboteur = faults.Saboteur(server, members)
-        plan = faults.draw(random.Random(seed), fault_count)
-        _inflict(plan, saboteur, members, begun + 3, slots / rate / max(fault_count, 1))
+        saboteur = faults.Saboteur(service, members, jobs)
+        client = Client(service.url + launcher.url_options(broken))
+        stack.callback(client.stop)
+        plan = faults.draw(random.Random(seed), fault_count, losses)
+        _inflict(plan, saboteur, members, begun + 4.5, slots / rate / max(fault_count, 1))
+        client.stop()
         totals = _settle(jobs, loads, members)
+        problems = saboteur.problems + client.lost(
+            since=max((each.at for each in saboteur.losses), default=0)
+        )
+        problems += [
+            f"false alarm: {each.message}" for each in jobs.check() if each.kind == "emptied" and not losses
+        ]
         rated = [run for load in loads if load.schedule.rate for run in jobs.runs(load.schedule.id)]
         starts = [round(each.started_at.timestamp() * 1000) for run in rated for each in run.attempts]
-        problems = checker.check_rate(starts, RATE)
+        problems += checker.check_rate(starts, RATE)
         problems += crashes(processes) + [problem for member in members for problem in member.problems]
 
     (folder / LEDGER).touch()
     lives = checker.read_lives((folder / LEDGER).read_text().splitlines())
-    verdict = checker.check(loads, lives, totals, saboteur.spells)
+    verdict = checker.check(loads, lives, totals, saboteur.spells, saboteur.losses)
     if saboteur.done.total() < fault_count:
         problems.append(f"stuck: only {saboteur.done.total()} faults found a target")
     if not verdict.slots_external:
@@ -58,9 +69,11 @@ def soak(folder, *, seed, slots, fault_count, rate, broken=False):
     print(
         f"seed {seed}: {sum(len(load.slots) for load in loads):,} slots in {now() - begun:.0f} s\n"
         f"{verdict.slots_run:,} ran, {verdict.slots_external:,} of them under exec; "
-        f"{verdict.slots_passed_over:,} are on record as skipped or missed\n"
+        f"{verdict.slots_passed_over:,} are on record as skipped or missed; "
+        f"{verdict.slots_in_losses:,} went with Redis's data\n"
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
-        f"{sum(member.proxy.replies_dropped for member in members)} replies dropped, "
+        f"{len(client.returned):,} changes returned, {verdict.once:,} runs with one attempt started, "
+        f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
         f"{verdict.cut_short} attempts cut short, "
         f"{verdict.excused} met their retry on a frozen or cut-off worker"
     )
@@ -69,7 +82,7 @@ def soak(folder, *, seed, slots, fault_count, rate, broken=False):
 
 def _inflict(plan, saboteur, members, start, pause):
     done, progress_at = 0, start
-    while saboteur.undo_ripe() or (done < len(plan) and now() < progress_at + pause + PATIENCE):
+    while saboteur.go_on() or (done < len(plan) and now() < progress_at + pause + PATIENCE):
         for member in members:
             member.revive()
         if done < len(plan) and now() >= start + done * pause and saboteur.inflict(plan[done]):
@@ -78,19 +91,21 @@ def _inflict(plan, saboteur, members, start, pause):
 
 
 def _settle(jobs, loads, members):
-    """Wait until the history accounts for every slot, or stops growing, and return its totals."""
-    ended, progress_at = 0, now()
-    while True:
+    """Wait until no slot is left and no run is active, or the history stops growing, and return its totals."""
+    ended, progress_at, totals = 0, now(), {}
+    while now() < progress_at + PATIENCE:
         for member in members:
             member.revive()
-        totals = {schedule.id: schedule.totals for schedule in jobs.get_schedules()}
-        counts = {id: sum(each.values()) for id, each in totals.items()}
-        if sum(counts.values()) > ended:
-            ended, progress_at = sum(counts.values()), now()
-        children = [
-            run for state in RunState if state.active for run in jobs.runs("chaos.tasks:child", state=state)
-        ]
-        done = not children and all(counts[load.schedule.id] >= len(load.slots) for load in loads)
-        if done or now() > progress_at + PATIENCE:
-            return totals
+        with suppress(UnavailableError):
+            active = [
+                run for state in ("queued", "retrying", "running") for run in jobs.runs(state=state, limit=1)
+            ]
+            schedules = [each for each in jobs.get_schedules() if not each.id.startswith("note-")]
+            totals = {schedule.id: schedule.totals for schedule in schedules}
+            count = sum(sum(each.values()) for each in totals.values())
+            if count == ended and not (active or any(each.next or each.paused for each in schedules)):
+                break
+            if count != ended:
+                ended, progress_at = count, now()
         time.sleep(0.5)
+    return {load.schedule.id: totals.get(load.schedule.id, {}) for load in loads}

@@ -1,12 +1,12 @@
 import pytest
 
 from chaos import memory
-from chaos.checker import Life, Spell, check, check_rate
+from chaos.checker import Life, Loss, Spell, check, check_rate
 from chaos.soak import soak
 from chaos.workload import Load
 from jobtick import Schedule
 
-LOAD = Load(Schedule("a", every="1s", lock="db"), range(0, 2000, 1000), runs_all=True)
+LOAD = Load(Schedule("a", every="1s", overlap="allow", lock="db"), range(0, 2000, 1000), runs_all=True)
 
 
 def life(slot, first, last, *, attempt=1, run=None, worker="w1", ended=True):
@@ -23,12 +23,48 @@ def judged(*lives, spells=()):
 
 @pytest.mark.slow
 def test_a_short_soak_keeps_the_guarantees(tmp_path):
-    assert soak(tmp_path, seed=1, slots=1500, fault_count=23, rate=100) == []
+    assert soak(tmp_path, seed=1, slots=1500, fault_count=27, rate=100) == []
 
 
 @pytest.mark.slow
-def test_the_soak_notices_a_broken_compare_and_set(tmp_path):
-    assert "enqueued twice" in kinds(soak(tmp_path, seed=1, slots=500, fault_count=5, rate=100, broken=True))
+def test_a_soak_in_which_redis_comes_back_empty_keeps_them_too(tmp_path):
+    assert soak(tmp_path, seed=1, slots=3000, fault_count=28, rate=100, losses=True) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("broken", "faults", "problem"),
+    [("cas", 5, "enqueued twice"), ("wait", 27, "change lost"), ("fence", 54, "overlapped")],
+)
+def test_the_soak_notices_a_safeguard_that_is_taken_out(tmp_path, broken, faults, problem):
+    assert problem in kinds(
+        soak(tmp_path, seed=1, slots=faults * 60, fault_count=faults, rate=100, broken=broken)
+    )
+
+
+def test_the_checker_notices_runs_of_one_schedule_that_overlap_unless_one_is_frozen():
+    load, lives = (
+        Load(Schedule("a", every="1s"), LOAD.slots, True),
+        [life(0, 0, 5), life(1000, 3, 6, worker="w2")],
+    )
+
+    def judged(kind):
+        return kinds(check([load], lives, {"a": {"succeeded": 2}}, [Spell("w1", kind, 1, 4)]).problems)
+
+    assert (judged("cut off"), judged("frozen")) == ({"overlapped"}, set())
+
+
+def test_the_checker_notices_code_with_one_attempt_that_starts_twice():
+    lives = [Life("errand", 0, "e", attempt, "w", attempt, attempt, True) for attempt in (1, 2)]
+    assert kinds(check([], lives, {}, ()).problems) == {"started twice"}
+
+
+def test_a_loss_of_data_excuses_only_the_runs_that_redis_had():
+    def judged(*active):
+        loss = Loss(0, 5000, set(active), {})
+        return kinds(check([LOAD], [life(0, 0, 1)], {"a": {}}, (), [loss]).problems)
+
+    assert (judged(("a", 1000)), judged(("a", 0))) == (set(), {"lost"})
 
 
 def test_the_checker_notices_a_lost_slot():
@@ -57,7 +93,11 @@ def test_only_the_workers_own_trouble_at_the_time_excuses_an_overlap(spell, expe
 
 
 def test_the_checker_counts_the_holders_of_a_lock_of_two():
-    load = Load(Schedule("a", every="1s", lock="db", lock_size=2), range(0, 3000, 1000), runs_all=True)
+    load = Load(
+        Schedule("a", every="1s", overlap="allow", lock="db", lock_size=2),
+        range(0, 3000, 1000),
+        runs_all=True,
+    )
 
     def judged(third):
         lives = [life(0, 0, 5), life(1000, 1, 4), life(2000, third, 9)]

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from jobtick import Schedule
 
 LEASE = 3  # seconds
+FENCE = 4 * LEASE
 # Longer than the lease, so that an attempt that outlived its worker would meet its own retry.
 LONG = LEASE + 1.5
 # The starts a second that the schedules with a rate share.
@@ -21,6 +22,7 @@ class Load:
     slots: range  # in ms
     runs_all: bool  # otherwise the history may account for a slot as skipped or missed
     paused_at_first: bool = False  # until its first slot, so a ticker has to resume it
+    once: bool = False  # its code may start only once for a slot
 
 
 def workload(start, slots, rate):
@@ -37,7 +39,8 @@ def workload(start, slots, rate):
                 "chaos.tasks:async_work" if id.endswith(("1", "3", "5", "7", "9")) else "chaos.tasks:work"
             )
         timing = {"every": timedelta(milliseconds=every), "start": to_time(due[0]), "end": to_time(due[-1])}
-        return Load(Schedule(id, **timing, **RETRIES, **fields), due, runs_all)
+        once = fields.get("task") == "charge"  # which declares its one attempt
+        return Load(Schedule(id, **timing, **({} if once else RETRIES), **fields), due, runs_all, once=once)
 
     command = {"command": [sys.executable, "-m", "chaos.tasks"], "env": {"SECONDS_TO_LIVE": str(LONG)}}
     pooled = {"lock": "pool", "lock_size": 2, "kwargs": {"seconds": 1}}
@@ -48,9 +51,11 @@ def workload(start, slots, rate):
         *(load(f"quick-{n}", 500, n % 10 * 50, jitter="200ms" if n % 4 == 3 else None) for n in range(quick)),
         flaky,
         *(
-            load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": LONG}, max_duration="2s")
-            for n in range(3)
+            load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": seconds}, max_duration="2s")
+            for n, seconds in enumerate((LONG, LONG, 2 * LONG, 2 * LONG, FENCE + LONG, FENCE + LONG))
         ),
+        *(load(f"charge-{n}", 1000, n * 250, task="charge") for n in range(4)),
+        load("novel", 500, task="novel"),
         load(
             "command",
             1000,

@@ -13,7 +13,8 @@ class Proxy:
     def __init__(self, server_url):
         self._path = server_url.removeprefix("unix://")
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         self.replies_dropped = 0
         self.latency = 0  # seconds by which each request is delayed
         self.edit_reply = lambda data: data

@@ -1,0 +1,54 @@
+"""An application that makes changes throughout a soak, and notes each one that returned."""
+
+import itertools
+import threading
+from contextlib import suppress
+from typing import NamedTuple
+
+from chaos.tasks import now
+from jobtick import Scheduler, UnavailableError
+
+
+class Change(NamedTuple):
+    kind: str
+    id: str
+    asked_at: float
+
+
+class Client:
+    def __init__(self, url):
+        self._jobs, self._stop = Scheduler(url, "jobs"), threading.Event()
+        self.returned = []
+        self._thread = threading.Thread(target=self._make_changes, daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._stop.set()
+        self._thread.join()
+
+    def _make_changes(self):
+        for number in itertools.count():
+            if self._stop.wait(0.1):
+                return
+            with suppress(UnavailableError):
+                asked_at = now()
+                self.returned.append(Change("enqueue", self._jobs.enqueue("errand").id, asked_at))
+                if number % 5 == 0:
+                    self._jobs.upsert_schedule(id := f"note-{number}", at="2999-01-01T00:00Z", task="errand")
+                    self.returned.append(Change("upsert", id, asked_at))
+                    with suppress(LookupError):  # Redis has come back empty
+                        self._jobs.pause(id)
+                        self.returned.append(Change("pause", id, asked_at))
+
+    def lost(self, since):
+        """A sentence for each change from that time on that Redis lacks."""
+        is_there = {
+            "enqueue": self._jobs.get_run,
+            "upsert": self._jobs.get_schedule,
+            "pause": lambda id: (schedule := self._jobs.get_schedule(id)) and schedule.paused,
+        }
+        return [
+            f"change lost: the {kind} of {id}"
+            for kind, id, asked_at in self.returned
+            if asked_at > since and not is_there[kind](id)
+        ]
