@@ -20,7 +20,6 @@ class Spell(NamedTuple):
 class Loss(NamedTuple):
     """What Redis had as it lost all its data."""
 
-    at: float
     time: float  # in ms, as slots are
     active: set  # the schedule and slot of each run that had yet to end
     ticked_to: dict  # each schedule's next slot

@@ -65,6 +65,7 @@ class Saboteur:
         self._for_redis = []
         self.done = Counter()
         self.spells, self.losses, self.problems = [], [], []
+        self.whole_since = 0  # when Redis had its data and a replica again, after the last loss
 
     def inflict(self, fault):
         """Answers False if nothing can be struck just now."""
@@ -116,13 +117,14 @@ class Saboteur:
         ticked_to = {
             id: state.get("next", 0) or state.get("pause", {}).get("ends", 0) for id, state in states.items()
         }
-        self.losses.append(Loss(now(), time.time() * 1000, active, ticked_to))
+        self.losses.append(Loss(time.time() * 1000, active, ticked_to))
         try:
             yield from until(lambda: self._is_back(states), "the schedules to be put back")
             yield from until(lambda: self._jobs.dismiss(kind="emptied"), "the loss to be reported")
         except TimeoutError as error:
             self.problems.append(f"loss of data: {error}")
         yield from self._service.recover()
+        self.whole_since = now()
 
     def _is_back(self, states):
         ids = [id for id in states if not id.startswith("note-")]

@@ -114,8 +114,8 @@ class Service:
         master, replica = self.pair()
         replica.signal(signal.SIGSTOP)
         yield from pause(min(seconds, 2))
+        master.kill()  # first, or it would be left for a moment with no replica to wait for
         replica.kill()
-        master.kill()
         replica.start(master)
         yield from until(lambda: self.pair()[0] is replica, "the failover")
         master.start(replica)

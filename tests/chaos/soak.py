@@ -48,9 +48,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         _inflict(plan, saboteur, members, begun + 4.5, slots / rate / max(fault_count, 1))
         client.stop()
         totals = _settle(jobs, loads, members)
-        problems = saboteur.problems + client.lost(
-            since=max((each.at for each in saboteur.losses), default=0)
-        )
+        problems = saboteur.problems + client.lost(since=saboteur.whole_since)
         problems += [
             f"false alarm: {each.message}" for each in jobs.check() if each.kind == "emptied" and not losses
         ]

@@ -61,7 +61,7 @@ def test_the_checker_notices_code_with_one_attempt_that_starts_twice():
 
 def test_a_loss_of_data_excuses_only_the_runs_that_redis_had():
     def judged(*active):
-        loss = Loss(0, 5000, set(active), {})
+        loss = Loss(5000, set(active), {})
         return kinds(check([LOAD], [life(0, 0, 1)], {"a": {}}, (), [loss]).problems)
 
     assert (judged(("a", 1000)), judged(("a", 0))) == (set(), {"lost"})

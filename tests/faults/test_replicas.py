@@ -9,6 +9,7 @@ import redis
 from redis import Redis
 
 from jobtick import AsyncScheduler, ScheduleError, Scheduler, UnavailableError
+from jobtick.runtime.embedded import server_program
 from jobtick.store.connection import replicas
 from support.processes import free_port
 from support.proxy import Proxy
@@ -117,6 +118,24 @@ def test_a_replica_that_comes_or_goes_is_noticed(start_server):
         wait_for(lambda: jobs.enqueue("t") and pair.waits() > seen)
         pair.replica.replicaof("no", "one")
         assert jobs.enqueue("t").state == "queued"
+
+
+def test_a_master_with_no_replica_is_left_once_the_sentinels_name_another(start_server, processes, tmp_path):
+    old, new, port = free_port(), free_port(), free_port()
+    start_server("--port", old)
+    successor = start_server("--port", new)
+    (settings := tmp_path / "sentinel.conf").write_text(
+        f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {old} 1\n"
+    )
+    processes.start(server_program(), settings, "--sentinel").wait_for_output("+monitor")
+    with Scheduler(f"redis+sentinel://127.0.0.1:{port}/main/0") as jobs, Scheduler(successor.url) as there:
+        assert not there.get_run(jobs.enqueue("t").id)
+        with Redis("127.0.0.1", port) as sentinel:
+            sentinel.sentinel_remove("main")
+            sentinel.sentinel_monitor("main", "127.0.0.1", new, 1)
+        with pytest.raises(UnavailableError, match="a replica is taking over"):
+            wait_for(lambda: not jobs.enqueue("t"), "a change to be refused", 10)
+        assert there.get_run(jobs.enqueue("t").id)
 
 
 def test_a_change_takes_one_round_trip_with_a_replica_or_without(start_server, monkeypatch):

@@ -36,13 +36,13 @@ class Replicas:
     """What a session knows of its master's replicas. Its commands go with a script, in the same round trip."""
 
     def __init__(self, wanted: bool) -> None:
-        self._online: bool | None = None
+        self._online = False
         self._look_at = 0.0 if wanted else inf
 
     def doubt(self) -> None:
         """After a failure, the next connection may lead to another server."""
         if self._look_at < inf:
-            self._online, self._look_at = self._online or None, 0.0
+            self._look_at = 0.0
 
     def commands(self, meta: bytes) -> tuple[Command, ...]:
         """Those that follow a script whose change is to be confirmed. `meta` is that key's name."""
@@ -74,9 +74,7 @@ class Replicas:
             if waited and time.monotonic() >= deadline:
                 raise SilentReplicaError(f"no replica has confirmed it within {PATIENCE:g} s")
             replies = yield Pipeline(connection, _waiting(meta))
-        if info.get("role") == "slave" or (
-            self._online is not False and (yield from _is_deposed(client, connection))
-        ):
+        if info.get("role") == "slave" or (yield from _is_deposed(client, connection)):
             raise UnconfirmedError(_DEPOSED)
         self._online, self._look_at = False, time.monotonic() + _BELIEVED_FOR
 
