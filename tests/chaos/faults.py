@@ -1,6 +1,7 @@
 """The faults of a soak. The seed fixes their order, targets and lengths; the machine's timing does the rest."""
 
 import json
+import re
 import signal
 import time
 from collections import Counter
@@ -56,12 +57,11 @@ def draw(random, count, losses):
 
 
 class Saboteur:
-    def __init__(self, service, members, jobs):
-        self._service, self._members, self._jobs = service, members, jobs
-        self._undo = []
-        self._under_way = (
-            service.recover()
-        )  # the steps of a fault of Redis's, of which there is one at a time
+    def __init__(self, service, members, jobs, ledger):
+        self._service, self._members, self._jobs, self._ledger = service, members, jobs, ledger
+        self._undo, self._struck_at = [], now()
+        # The steps of a fault of Redis's, of which there is one at a time.
+        self._under_way = service.recover()
         self._for_redis = []
         self.done = Counter()
         self.spells, self.losses, self.problems = [], [], []
@@ -74,6 +74,7 @@ class Saboteur:
             return True
         struck = self._strike_member(fault)
         self.done[fault.kind] += struck
+        self._struck_at = now() if struck else self._struck_at
         return struck
 
     def go_on(self):
@@ -134,6 +135,8 @@ class Saboteur:
         free = [each for each in self._members if each.role == fault.role and each.up and not each.busy]
         if fault.kind == "deploy":  # the application stays on the present release, so that one worker has it
             free = [each for each in free if not each.hosted]
+        if fault.kind == "long-partition" and now() < self._struck_at + FENCE:
+            free = self._with_long_attempts(free)
         if not free:
             return False
         member = free[fault.pick % len(free)]
@@ -164,6 +167,12 @@ class Saboteur:
             case "drop-reply":
                 member.network.do("drop_reply", b'"plans"' if member.role == "ticker" else b'"result"')
         return True
+
+    def _with_long_attempts(self, members):
+        """Those with an attempt that would still be running when its lease ends."""
+        begun = re.findall(r"^start long-[45] .* (\S+) (\S+)\n", self._ledger.read_text(), re.MULTILINE)
+        names = {name for name, at in begun if now() - float(at) < FENCE - LEASE}
+        return [each for each in members if each.name in names]
 
     def _cut_off(self, member, how, seconds):
         do = member.network.do

@@ -21,6 +21,7 @@ PATIENCE = 40
 def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
     """Print the figures and return the problems. With `losses`, Redis also comes back empty now and then."""
     folder.mkdir(exist_ok=True)
+    (folder / LEDGER).touch()
     with ExitStack() as stack:
         processes = stack.enter_context(Processes(folder))
         service = Service(folder, processes, stack)
@@ -41,7 +42,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         for load in loads:
             if load.paused_at_first:
                 jobs.pause(load.schedule.id, until=to_time(load.slots[0]))
-        saboteur = faults.Saboteur(service, members, jobs)
+        saboteur = faults.Saboteur(service, members, jobs, folder / LEDGER)
         client = Client(service.url + launcher.url_options(broken))
         stack.callback(client.stop)
         plan = faults.draw(random.Random(seed), fault_count, losses)
@@ -57,7 +58,6 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         problems += checker.check_rate(starts, RATE)
         problems += crashes(processes) + [problem for member in members for problem in member.problems]
 
-    (folder / LEDGER).touch()
     lives = checker.read_lives((folder / LEDGER).read_text().splitlines())
     verdict = checker.check(loads, lives, totals, saboteur.spells, saboteur.losses)
     if saboteur.done.total() < fault_count:
