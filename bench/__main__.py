@@ -12,7 +12,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bench import aging, alone, comparison, machine, no_ops, redis_time, release, scale, waiting
+from bench import aging, alone, comparison, machine, no_ops, redis_time, release, replica, scale, waiting
 from bench.chart import chart
 from bench.metrics import figure
 from bench.report import Report
@@ -33,6 +33,7 @@ GROUPS: dict[str, Sequence[Workload[Any]]] = {
     "worker": (waiting.CROWD, alone.WORKLOAD, comparison.STOCK_RQ),
 }
 GROUPS["release"] = [*map(release.beside_baseline, (*GROUPS["compare"], alone.WORKLOAD))]
+GROUPS["replica"] = [*map(replica.with_and_without, (*no_ops.WORKLOADS, *comparison.WORKLOADS))]
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
 SYSTEMS = list(dict.fromkeys(system.name for workload in WORKLOADS.values() for system in workload.systems))
 

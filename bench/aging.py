@@ -24,7 +24,7 @@ def days(system: Jobtick, settings: Settings) -> Iterator[Sample]:
     """Daily schedules after ten runs each, on a ticker and a worker whose clock is moved to each slot."""
     for metric, task in _TASKS.items():
         order = replace(Order.at_rest(settings.days_count), task=task)
-        with fresh_rig(settings.server_options) as rig:
+        with fresh_rig(settings.server) as rig:
             system.register(rig, order)
             for day in range(_DAYS):
                 _live_through(system, rig, order.due + day * 86_400, order.count)

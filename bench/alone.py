@@ -15,7 +15,7 @@ def alone(system: Jobtick, settings: Settings) -> Iterator[Sample]:
     """Plain no-op tasks from a full queue, on one process and on two."""
     for processes in (1, 2):
         key, title = f"alone-{processes}", f"At --concurrency {processes}"
-        with burst(system, settings.count, settings.server_options, workers=False) as trial:
+        with burst(system, settings.count, settings.server, workers=False) as trial:
             trial.seconds_until_enqueued()
             replace(system, processes=processes).start_workers(trial.rig)
             rate, redis, worker = _drain(trial)

@@ -4,12 +4,12 @@ import contextlib
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from bench.order import Order, Task, Timing
-from bench.rig import BenchError, Rig, fresh_rig
+from bench.rig import BenchError, Rig, Server, fresh_rig
 from bench.systems import System
 
 _TRIES = 4
@@ -74,7 +74,7 @@ class Burst:
 def burst(
     system: System,
     count: int,
-    server_options: Sequence[str],
+    server: Server,
     *,
     workers: bool,
     timing: Timing = "burst",
@@ -84,7 +84,7 @@ def burst(
     """The instant must be chosen first, so this guesses how long it needs, and starts again if it is late."""
     key = (system, timing, workers)
     for _ in range(_TRIES):
-        with fresh_rig(server_options) as rig:
+        with fresh_rig(server) as rig:
             each, fixed = _pace.get(key, (min(0.0006, 10 / count), 2.5))
             began = time.time()
             due = math.ceil(began + 1.2 * (each * count + fixed) + _MARGIN_SECONDS)

@@ -40,33 +40,33 @@ _STOCK_RQ_RUNS = 300
 def single(system: System, settings: Settings) -> Iterator[Sample]:
     """New schedules, each awaited before the next."""
     order = Order.at_rest(settings.count, bulk=False)
-    with fresh_rig(settings.server_options) as rig:
+    with fresh_rig(settings.server) as rig:
         yield Sample(SINGLE, system.name, (order.count - order.warm_up) / system.register(rig, order))
 
 
 def bulk(system: System, settings: Settings) -> Iterator[Sample]:
     """New schedules by the fastest way that the system has, and the memory that they take."""
     order = Order.at_rest(settings.count)
-    with fresh_rig(settings.server_options) as rig:
+    with fresh_rig(settings.server) as rig:
         yield Sample(BULK, system.name, (order.count - order.warm_up) / system.register(rig, order))
         yield Sample(MEMORY, system.name, rig.data_bytes() / order.count)
 
 
 def enqueue(system: System, settings: Settings) -> Iterator[Sample]:
     """All due at one instant, until all are enqueued. BullMQ and Docket have no such step."""
-    with burst(system, settings.count, settings.server_options, workers=False) as trial:
+    with burst(system, settings.count, settings.server, workers=False) as trial:
         yield Sample(ENQUEUE, system.name, trial.seconds_until_enqueued())
 
 
 def run(system: System, settings: Settings) -> Iterator[Sample]:
     """All due at one instant, until the last task has written its line."""
-    with burst(system, settings.count, settings.server_options, workers=True) as trial:
+    with burst(system, settings.count, settings.server, workers=True) as trial:
         yield Sample(RUN, system.name, trial.run_times()[-1])
 
 
 def delay(system: System, settings: Settings) -> Iterator[Sample]:
     """One schedule, due each second: from the slot to the task's first line."""
-    with fresh_rig(settings.server_options) as rig:
+    with fresh_rig(settings.server) as rig:
         system.register(rig, Order(1, "each-second", int(time.time())))
         system.start_scheduler(rig)
         system.start_workers(rig)
@@ -80,7 +80,7 @@ def delay(system: System, settings: Settings) -> Iterator[Sample]:
 def drain(system: System, settings: Settings) -> Iterator[Sample]:
     """jobtick's worker and stock `rq worker` on a full queue of jobtick's jobs."""
     count = min(settings.count, _STOCK_RQ_RUNS) if isinstance(system, StockRq) else settings.count
-    with burst(JOBTICK, count, settings.server_options, workers=False) as trial:
+    with burst(JOBTICK, count, settings.server, workers=False) as trial:
         trial.seconds_until_enqueued()
         system.start_workers(trial.rig)
         times = trial.run_times()

@@ -11,7 +11,7 @@ from bench.workload import Settings
 
 
 def describe(settings: Settings) -> dict[str, str]:
-    with fresh_rig(settings.server_options) as rig:
+    with fresh_rig(settings.server) as rig:
         info, config = rig.redis.info(), rig.redis.config_get("append*")
     server = (
         f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}"

@@ -28,14 +28,14 @@ MANY = Metric(
 def async_burst(system: TaskQueue, settings: Settings) -> Iterator[Sample]:
     """Async no-ops, all due at one instant, until the last has written its line."""
     shaped = system.in_shape(system.best)
-    with burst(shaped, settings.count, settings.server_options, workers=True, task="no_op") as trial:
+    with burst(shaped, settings.count, settings.server, workers=True, task="no_op") as trial:
         yield Sample(BURST, system.name, trial.run_times()[-1], str(system.best))
 
 
 def many(system: TaskQueue, settings: Settings) -> Iterator[Sample]:
     """Async no-ops for idle workers, from the start of the producer's bulk call until the last has run."""
     count = settings.many_count
-    with fresh_rig(settings.server_options) as rig:
+    with fresh_rig(settings.server) as rig:
         system.start_scheduler(rig)
         system.in_shape(system.best).start_workers(rig)
         rig.wait_until_idle()

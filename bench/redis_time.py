@@ -15,7 +15,7 @@ WHOLE = Metric("redis-whole", "Redis's processor time, with the enqueueing", "µ
 
 def redis_time(system: Jobtick, settings: Settings) -> Iterator[Sample]:
     """Redis's processor time for async no-ops in batches."""
-    with burst(system, settings.count, settings.server_options, workers=False, task="no_op") as trial:
+    with burst(system, settings.count, settings.server, workers=False, task="no_op") as trial:
         server = trial.rig.redis.info("server")["process_id"]
         time.sleep(max(0, trial.order.due - time.time() - 0.15))
         at_rest = procfs.cpu_seconds(server)

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis import Redis
 
@@ -29,6 +29,11 @@ _FOREIGN_SETTINGS = ("CELERY_", "JOBS_", "REDIS_", "RQ_")
 
 class BenchError(Exception):
     """A measurement could not be made, or cannot be trusted."""
+
+
+class Server(NamedTuple):
+    options: Sequence[str]
+    replica: bool
 
 
 class Rig:
@@ -156,16 +161,22 @@ class Rig:
 
 
 @contextlib.contextmanager
-def fresh_rig(server_options: Sequence[str]) -> Iterator[Rig]:
+def fresh_rig(server: Server) -> Iterator[Rig]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     with (
         tempfile.TemporaryDirectory(prefix="jobtick-bench-") as folder,
-        EmbeddedServer(Path(folder, "data"), options=["--port", str(port), *server_options]),
+        EmbeddedServer(Path(folder, "data"), options=["--port", str(port), *server.options]),
+        contextlib.ExitStack() as stack,
     ):
         rig = Rig(Path(folder), port)
         try:
+            if server.replica:
+                rig.redis.config_set("repl-diskless-sync-delay", 0)
+                following = ["--replicaof", "127.0.0.1", str(port), *server.options]
+                stack.enter_context(EmbeddedServer(Path(folder, "replica"), options=following))
+                rig.wait_for(lambda: rig.redis.set("probe", 1) and rig.redis.wait(1, 100), "the replica")
             yield rig
         finally:
             rig.stop_programs()

@@ -39,7 +39,7 @@ def sizes(system: System, settings: Settings) -> Iterator[Sample]:
 
 def varied(system: System, settings: Settings) -> Iterator[Sample]:
     """A burst in which no two expressions are alike, beside one in which all are."""
-    count, options = settings.varied_count, settings.server_options
+    count, options = settings.varied_count, settings.server
     with burst(system, count, options, workers=False) as trial:
         yield Sample(VARIED, "1 expression", trial.seconds_until_enqueued(), f"{count:,} schedules")
     with burst(system, count, options, workers=False, timing="varied") as trial:
@@ -49,14 +49,14 @@ def varied(system: System, settings: Settings) -> Iterator[Sample]:
 def tickers(system: System, settings: Settings) -> Iterator[Sample]:
     """The same burst on one ticker and on three."""
     count = settings.varied_count
-    with burst(system, count, settings.server_options, workers=False) as trial:
+    with burst(system, count, settings.server, workers=False) as trial:
         yield Sample(TICKERS, system.name, trial.seconds_until_enqueued(), f"{count:,} schedules")
 
 
 def _at_rest(system: System, settings: Settings, size: int) -> Iterator[Sample]:
     subject = f"{size:,}"
     order = Order.at_rest(size)
-    with fresh_rig(settings.server_options) as rig, jobtick.Scheduler(rig.url) as jobs:
+    with fresh_rig(settings.server) as rig, jobtick.Scheduler(rig.url) as jobs:
         yield Sample(REGISTER, subject, system.register(rig, order) / (size - order.warm_up) * 1e6)
         slowest_upsert = rig.slowest_command()
         yield Sample(MEMORY, subject, rig.data_bytes() / size)
@@ -84,7 +84,7 @@ def _at_rest(system: System, settings: Settings, size: int) -> Iterator[Sample]:
 
 def _in_a_burst(system: System, settings: Settings, size: int) -> Iterator[Sample]:
     subject = f"{size:,}"
-    with burst(system, size, settings.server_options, workers=False) as trial:
+    with burst(system, size, settings.server, workers=False) as trial:
         trial.rig.redis.slowlog_reset()
         seconds = trial.seconds_until_enqueued()
         yield Sample(ENQUEUE, subject, seconds / size * 1e6, f"{seconds:.2f} s in all")

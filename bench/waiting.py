@@ -35,7 +35,7 @@ def waiting(system: TaskQueue, settings: Settings) -> Iterator[Sample]:
     with burst(
         system,
         settings.waiting_count,
-        settings.server_options,
+        settings.server,
         workers=True,
         task="wait",
         waits=_WAIT_SECONDS,
@@ -60,7 +60,7 @@ def crowd(system: TaskQueue, settings: Settings) -> Iterator[Sample]:
     with burst(
         system.in_shape(Shape(1, count)),
         count,
-        settings.server_options,
+        settings.server,
         workers=True,
         task="wait",
         waits=seconds,

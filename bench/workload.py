@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from bench.metrics import Sample
+from bench.rig import Server
 from bench.systems import System
 
 S = TypeVar("S", bound=System)
@@ -24,16 +25,18 @@ class Settings:
     crowd_seconds: int
     days_count: int
     many_count: int
+    replica: bool = False
 
     @property
-    def server_options(self) -> list[str]:
-        return [
+    def server(self) -> Server:
+        options = [
             *("--appendonly", self.appendonly),
             # Each command's histogram would count as the memory of the schedules.
             *("--latency-tracking", "no"),
             *("--slowlog-log-slower-than", "1000"),
             *("--slowlog-max-len", "100000"),
         ]
+        return Server(options, self.replica)
 
 
 @dataclass(frozen=True)
