@@ -16,7 +16,7 @@ from faults.observing import contents, go_back_to
 from faults.scenes import SCENES
 from fixtures.keyspace import dump
 from jobtick import Scheduler, StoreError
-from jobtick.store.connection import link
+from jobtick.store.connection import link, session
 from jobtick.store.loader import bundle, file_of, has_receipts, script_names, sources
 from jobtick.store.migrations import migration
 from support import invariants
@@ -156,7 +156,8 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
         go_back()
         redis.set("jobs:fuse", number)
         with monkeypatch.context() as patch, suppress(StoreError):
-            patch.setattr(link, "bundle", lambda: faulty)
+            for module in (link, session):
+                patch.setattr(module, "bundle", lambda: faulty)
             step()
         if int(redis.get("jobs:fuse")) > 0:
             break
