@@ -140,7 +140,7 @@ def assert_whole(jobs, redis, store):
 def work_off(rig, redis):
     """Let hours pass, in which every attempt succeeds. Gives the attempts."""
     done = []
-    for pause in ["1s"] * 20 + ["15m"] * 10:
+    for pause in ["1s"] * 95 + ["15m"] * 10:  # the first outlast the fence of a dead lock holder
         rig.tick(pause)
         queues = sorted(key.decode().removeprefix("rq:queue:") for key in redis.smembers("rq:queues"))
         while hand := rig.take(queues):

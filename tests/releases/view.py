@@ -48,6 +48,7 @@ def _statistics(jobs):
 def _public(value):
     if isinstance(value, Schedule | Run | Attempt) or dataclasses.is_dataclass(value):
         public = {name: getattr(value, name) for name in dir(value) if not name.startswith("_")}
+        public.pop("typed", None)  # a field that is gone, since arguments are always converted
         return {name: each for name, each in public.items() if not callable(each)}
     return dict(value) if isinstance(value, Mapping) else str(value)
 
