@@ -29,7 +29,7 @@ def test_each_action_is_one_entry_and_what_changes_nothing_is_none(rig, jobs, mo
         ("removed", lambda: jobs.remove_schedule("a")),
     ]
     for action, step in steps:
-        for _ in range(1 if action in ("triggered", "silenced") else 2):
+        for _ in range(1 if action in ("paused", "triggered", "silenced") else 2):
             rig.sleep("1s")
             step()
     entries = jobs.audit("a")

@@ -76,6 +76,9 @@ BEHAVIOURS = {
     *(f"call {verdict}" for verdict in ("claimed", "taken", "early", "late", "paused")),
     "slot unclaimed at its deadline",
     "caller kept out by a lock",
+    "run held by a pause",
+    "run released by a resume",
+    "slot took the place of one that had no worker",
     "retry inside exec",
     "caller lost between attempts",
 }

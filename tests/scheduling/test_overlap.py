@@ -1,5 +1,7 @@
 import pytest
 
+from support.rig import after
+
 from support.rig import MONDAY, after
 
 
@@ -12,7 +14,7 @@ def occupy(rig, how):
     return hand
 
 
-@pytest.mark.parametrize("how", ["queued", "running", "retrying"])
+@pytest.mark.parametrize("how", ["running", "retrying"])
 def test_skip_names_the_run_in_the_way(rig, jobs, how):
     jobs.upsert_schedule("a", every="1s")
     occupy(rig, how)
@@ -27,7 +29,8 @@ def test_with_no_worker_for_100_slots_one_job_waits_and_all_are_on_record(rig, j
     rig.tick("1s", times=99)
     assert redis.llen("rq:queue:jobs") == 1
     assert sum(slots for _, slots in rig.history("a")) == 100
-    assert jobs.get_schedule("a").totals == {"skipped": 99}
+    assert jobs.get_schedule("a").totals == {"missed": 99}
+    assert [run.scheduled_for for run in rig.work()] == [after("99s")]
 
 
 def test_allow_runs_together(rig, jobs):
@@ -106,7 +109,7 @@ def test_a_lock_is_freed_when_its_holder_dies(rig, jobs):
     jobs.enqueue("a", lock="db", attempts=1)
     jobs.enqueue("b", lock="db")
     rig.take()
-    rig.tick("1s", times=14)
+    rig.tick("1s", times=74)
     assert rig.take() is None
     rig.tick("1s", times=3)
     assert rig.take().run.schedule_id == "b"

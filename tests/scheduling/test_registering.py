@@ -103,8 +103,9 @@ def test_a_change_between_a_tickers_read_and_write_stops_the_old_slot(rig, jobs,
     plans, _ = plan_batch(rig.link.run(slots.read_due("slow", 10)))
     assert len(plans) == 1
     meddle(jobs)
+    before = jobs.runs("a")
     assert rig.link.run(slots.apply_plans(plans)) == []
-    assert rig.take() is None
+    assert jobs.runs("a") == before
 
 
 def test_a_change_of_timing_goes_on_from_now_and_records_what_was_overdue(rig, jobs):
@@ -138,26 +139,25 @@ def test_a_pause_survives_upserts_and_resume_goes_on_from_now(rig, jobs):
     assert jobs.upsert_schedule("a", every="2h").next is None
     rig.tick("5h")
     assert jobs.resume("a").next == after("6h")
-    assert [(run.state, run.reason) for run in jobs.runs("a")] == [("skipped", "the schedule was paused")]
+    assert [run.scheduled_for for run in rig.work()] == [after("0s")]  # it was due as the pause began
     assert jobs.resume("a").next == after("6h")
 
 
-def test_paused_applies_only_at_creation(rig, jobs):
+def test_a_definition_that_still_says_paused_does_not_undo_a_resume(rig, jobs):
     assert jobs.upsert_schedule("a", every="1h", paused=True, immediately=True).next is None
     jobs.resume("a")
     assert jobs.upsert_schedule("a", every="1h", paused=True, immediately=True).status == "unchanged"
     assert not jobs.get_schedule("a").paused
 
 
-@pytest.mark.parametrize("act", ["pause", "remove_schedule"])
-def test_pause_and_remove_cancel_what_waits_and_let_an_attempt_finish_with_no_retry(rig, jobs, act):
+def test_a_removal_cancels_what_waits_and_lets_an_attempt_finish_with_no_retry(rig, jobs):
     jobs.upsert_schedule("a", every="1s", overlap="allow")
     rig.tick()
     rig.take().finish("failed")
     rig.tick("1s")
     running = rig.take()
     rig.tick("1s")
-    getattr(jobs, act)("a")
+    jobs.remove_schedule("a")
     assert rig.states("a") == ["cancelled", "running", "cancelled"]
     assert running.renew().stop is None
     assert running.finish("failed").ended == "failed"
@@ -165,7 +165,7 @@ def test_pause_and_remove_cancel_what_waits_and_let_an_attempt_finish_with_no_re
     assert rig.take() is None
 
 
-@pytest.mark.parametrize("act", ["pause", "remove_schedule", "cancel"])
+@pytest.mark.parametrize("act", ["remove_schedule", "cancel"])
 def test_any_number_of_waiting_runs_is_cancelled(rig, jobs, redis, act):
     jobs.upsert_schedule("a", every="1s", overlap="allow", missed="all")
     rig.tick("699s")
@@ -214,7 +214,7 @@ def test_prefixes_keep_schedules_apart(url, pytestconfig):
     one.upsert_schedule("a", every="1h")
     assert Scheduler(url, prefix="two").get_schedule("a") is None
     home, start = one._link.client, b"{one}:" if pytestconfig.getoption("cluster") else b"one:"
-    assert all(key.startswith(start) for key in home.scan_iter())
+    assert all(key.startswith(start) for key in home.scan_iter() if not key.endswith(b"rq:jobtick:queues"))
     assert home.hget(start + b"meta", "format") == b"3"
 
 

@@ -245,10 +245,14 @@ def test_a_group_belongs_to_the_first_project_that_syncs_it(jobs, monkeypatch, s
     assert jobs.sync(hourly("b"), group="django", prune=True).removed == ["a"]
 
 
-def test_pausing_an_existing_schedule_in_the_file_is_warned_of(cli, jobs, tmp_path):
+def test_paused_in_a_file_pauses_once_and_is_then_warned_of(cli, jobs, tmp_path):
     jobs.sync(hourly("a"))
     (tmp_path / "jobs.toml").write_text('[schedules.a]\nevery = "1h"\npaused = true\n')
-    assert 'only at creation, so it leaves "a" running' in cli("sync", "jobs.toml").stderr
+    for flags in (["--dry-run"], []):
+        assert "paused: (default) -> true" in cli("sync", "jobs.toml", *flags).stdout
+        assert jobs.get_schedule("a").paused == (not flags)
+    jobs.resume("a")
+    assert 'only when it is added, so it leaves "a" running' in cli("sync", "jobs.toml").stderr
     jobs.pause("a")
     assert cli("sync", "jobs.toml").stderr == ""
 

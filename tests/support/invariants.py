@@ -70,7 +70,8 @@ def faults(redis):
         require(not listed, f"{id} is active, and listed under {listed}")
         sets = [name for name in ("active", "waiting") if id in members(_key(run, name))]
         require(
-            sets == ["waiting" if wait == "turn" else "active"], f"{id} waits for {wait}, and is in {sets}"
+            sets == ["waiting" if wait in ("turn", "pause") else "active"],
+            f"{id} waits for {wait}, and is in {sets}",
         )
         require("task" in run or run["schedule"] in members("busy"), f"no listing will find {id}")
         require((run["state"] == "retrying") == (id in members("retrying")), f"{id} has a wrong backoff")
@@ -111,11 +112,12 @@ def faults(redis):
                 runs.get(run["predecessor"], {}).get("state") in ACTIVE,
                 f"{id} waits for a run that has ended",
             )
-        elif wait == "turn":
-            require(members(_key(run, "active")), f"{id} waits for its turn behind nothing")
+        elif wait in ("turn", "pause"):
+            paused = states[run["schedule"]].get("paused") and not run.get("unheld")
+            require(paused or members(_key(run, "active")), f"{id} waits for its turn behind nothing")
         elif run["state"] == "queued" and not wait and "caller" not in run:
             queue = policy.get("queue", "jobs")
-            job = id if run["pushes"] == 1 else f"{id}_{run['pushes']}"
+            job = run.get("job") or (id if run["pushes"] == 1 else f"{id}_{run['pushes']}")
             placed = job in items(f"rq:queue:{queue}") or id in members(f"isolated:{queue}")
             require(placed and redis.exists(f"rq:job:{job}"), f"{id} is not in its queue")
             require(queue in members("busy_queues"), f"no sweep will look at the queue of {id}")
@@ -150,7 +152,7 @@ def faults(redis):
     waits = Counter(
         f"{run['wait']} {run.get('policy', {}).get('queue', 'jobs')}"
         for run in runs.values()
-        if run.get("wait", "turn") != "turn" and "caller" not in run
+        if run.get("wait", "turn") not in ("turn", "pause") and "caller" not in run
     )
     require(
         {name: int(count) for name, count in fields("waits").items()} == waits,

@@ -23,9 +23,8 @@ def perform(prefix: str) -> None:
         raise JobtickError("This function is for RQ workers to call.")
     if os.environ.get("JOBS_PREFIX", prefix) not in (prefix, ""):
         return  # it is another prefix's run, whose own sweep puts it back
-    run_id = job.id.partition("_")[0]  # a retry's job has a number after the run's id
     settings = Settings(
-        server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=run_id
+        server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=job.id
     )
     log, stop = EventLog("worker"), Stop()
     try:

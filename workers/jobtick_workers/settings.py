@@ -25,7 +25,7 @@ class Settings:
     forward_logs: bool = False
     # A run whose task it lacks is left for another worker. Under `dev` and in tests it fails.
     leaves_unknown: bool = True
-    # The one run to attempt, for a stock RQ worker that has popped its job.
+    # For a stock RQ worker: the job that it has popped, whose run is the only one to attempt.
     claim: str | None = None
     # Its children are threads of an application's process, which cannot be killed.
     hosted: bool = False

@@ -78,8 +78,8 @@ def _warnings(options: Options, result: SyncResult) -> Iterator[str]:
     if result.not_paused:
         ids = some(list(map(shown, result.not_paused)), _NAMED)
         yield (
-            f"paused applies only at creation, so it leaves {ids} running. "
-            "Use `jobtick pause` for a schedule that exists."
+            f"paused pauses a schedule only when it is added, so it leaves {ids} running. "
+            "To pause one that has been resumed, use `jobtick pause`."
         )
 
 

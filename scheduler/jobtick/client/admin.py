@@ -50,7 +50,6 @@ from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.runs.failures import Failure, Failures
 from jobtick.store.schedules import catalog, follows, pauses
 from jobtick.store.schedules.catalog import Sample, View, unreadable
-from jobtick.store.schedules.pauses import would_change
 from jobtick.store.scripts import Info, Operation
 
 # Callers also get from here the store's value types, and the functions that need no connection.
@@ -79,7 +78,6 @@ __all__ = [
     "choose_url",
     "new_call",
     "unreadable",
-    "would_change",
 ]
 
 
@@ -132,8 +130,13 @@ class AdminClient(Scheduler):
     def end_of_pause(self, until: str | None) -> int | None:
         return self._link.run(pauses.fix_end(until))
 
-    def set_paused(self, ids: Sequence[str], paused: bool, ends: int | None, by: By) -> pauses.Done:
-        return self._link.run(pauses.set_paused(self._link, ids, paused, ends, by))
+    def pause_all(self, ids: Sequence[str], ends: int | None, by: By, selection: Selection) -> list[str]:
+        return self._link.run(pauses.pause_all(self._link, ids, ends, by, selection.flags))
+
+    def resume_all(self, ids: Sequence[str], selection: Selection | None, dry_run: bool) -> pauses.Resumed:
+        """With no selection, every pause of these schedules ends."""
+        flags = selection.flags if selection else None
+        return self._link.run(pauses.resume_all(self._link, ids, new_call(), flags, dry_run))
 
     def end_of_silence(self, duration: str) -> int | None:
         return self._link.run(pauses.silence_end(duration, "for"))

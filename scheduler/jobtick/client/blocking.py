@@ -110,15 +110,15 @@ class Scheduler:
             yield from readable(self._link.run(batch))
 
     def remove_schedule(self, id: str) -> bool:
-        """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
+        """Remove it and hold its waiting runs; a running attempt finishes. Answers whether it existed."""
         return self._link.run(changes.remove(id))
 
     def pause(
         self, id: str, *, until: Duration | Time | None = None, reason: str | None = None
     ) -> StoredSchedule:
-        """Give it no slots until it is resumed, and cancel its waiting runs. A pause survives upserts.
+        """Give it no slots until it is resumed, and hold its waiting runs. A pause survives upserts.
 
-        With `until`, a time or a duration, a ticker resumes it then. That never cuts an earlier pause short.
+        With `until`, a time or a duration, it resumes then. That never cuts an earlier pause short.
         """
         return self._link.run(pauses.pause(self._link, id, until, reason))
 

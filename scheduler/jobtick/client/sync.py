@@ -29,7 +29,7 @@ class SyncResult:
     `changes` gives, for each updated id, its changed fields with their old and new JSON values, `None` being
     the default. `foreign` lists the ids that were there already but not as this group's, so that it will
     never prune them, and `adopted` those that it has taken over. `owners` has the group that each of those had.
-    `not_paused` lists the ids that say `paused` in vain, since that applies only at creation. `stale` says that it
+    `not_paused` lists the ids that say `paused` in vain, since they have been resumed. `stale` says that it
     stopped, or never began, because the group has had a higher generation.
     """
 
@@ -142,7 +142,7 @@ def _note(result: SyncResult, new: Schedule, old: object, status: Status | None,
     if owner and old.group != owner.group:
         (result.adopted if owner.adopt else result.foreign).append(new.id)
         result.owners[new.id] = old.group
-    if new.paused and not (old.paused or is_finished(old)):
+    if new.paused and old._declared_paused and not (old.paused or is_finished(old)):
         result.not_paused.append(new.id)
 
 
@@ -158,9 +158,10 @@ def merged(results: Iterable[SyncResult]) -> SyncResult:
     return whole
 
 
-def _changes(old: Schedule, new: Schedule) -> dict[str, tuple[Any, Any]]:
+def _changes(old: StoredSchedule, new: Schedule) -> dict[str, tuple[Any, Any]]:
     before, after = old.to_dict(), new.to_dict()
-    return {
+    pausing = {"paused": (None, True)} if new.paused and not (old._declared_paused or old.paused or is_finished(old)) else {}
+    return pausing | {
         name: (before.get(name), after.get(name))
         for name in before | after
         if name != "paused" and not same_json(before.get(name), after.get(name))

@@ -57,6 +57,7 @@ class AlertKind(StrEnum):
     DANGLING = "dangling", Source.SURVEY, "no longer follows a schedule that does not exist", False, True
     OVERDUE = "overdue", Source.SURVEY, "is no longer overdue"
     SLOW = "slow", Source.SURVEY, "no longer has a slow run"
+    SKIPPING = "skipping", Source.RUN, "is no longer skipping slots"
     FAST = "fast", Source.RUN, "is no longer succeeding too soon"
     LATE = "late", Source.RUN, "is no longer late"
 

@@ -27,6 +27,16 @@ class Selection:
         return self != Selection()
 
     @property
+    def flags(self) -> str:
+        """The same for equal selections."""
+        given = [
+            *(("tag", tag) for tag in sorted({*self.tags})),
+            ("group", self.group),
+            ("match", self.match),
+        ]
+        return " ".join([f"--{flag} {value}" for flag, value in given if value] + ["--failed"] * self.failing)
+
+    @property
     def covers_tasks(self) -> bool:
         return not self.tags and self.group is None
 

@@ -36,6 +36,7 @@ class StoredSchedule(Schedule):
     pause_reason: str | None = None
     silenced_until: datetime | None = None
     silence_reason: str | None = None
+    _declared_paused: bool  # its latest upsert said `paused`, or may have
     _counted: int  # runs that count towards `limit`
 
 

@@ -200,6 +200,11 @@ def tell(incident: Incident) -> str:
     if incident.kind == AlertKind.MISSED:
         slots = "a slot" if incident.slots == 1 else f"{incident.slots:,} slots"
         return f"{name} missed {slots}: {incident.reason}."
+    if incident.kind == AlertKind.SKIPPING:
+        return (
+            f"{name} skipped {incident.slots} of its last 10 slots, because an earlier run was still active, such as "
+            f'{incident.run}. Give it a longer interval, or set overlap="skip" to accept this.'
+        )
     if incident.kind in (AlertKind.SLOW, AlertKind.FAST):
         run, took, limit = incident.run, _span(incident.took), _span(incident.limit)
         if incident.kind == AlertKind.SLOW:

@@ -3,7 +3,7 @@
 import json
 from datetime import timedelta
 from functools import cache
-from typing import get_args, get_origin, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 from jobtick.model.alert_kinds import AlertKind, Source
 from jobtick.model.field import Reader
@@ -96,7 +96,7 @@ def for_prelude() -> str:
 
 def _type_check() -> str:
     """A table of the types would be built on every call."""
-    lua_types = {int: "number", str: "string", bool: "boolean"}
+    lua_types = {int: "number", str: "string", Literal: "string", bool: "boolean"}
     checks = (
         f"(state.{name} == nil or type(state.{name}) == '{lua_types.get(get_origin(hint) or hint, 'table')}')"
         for name, hint in get_type_hints(StateRecord).items()

@@ -78,7 +78,8 @@ def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any
         if name in _PLAIN:
             rest[name] = dict(sorted(value.items())) if name == "env" else value
             continue
-        if name in _FOR_SCRIPTS and value != FIELDS[name].default:
+        # Scripts must know of an `overlap` that was chosen, even if it is the default.
+        if name in _FOR_SCRIPTS and (value != FIELDS[name].default or name == "overlap"):
             policy[name] = to_millis(value) if isinstance(value, timedelta) else value
         elif name in _DECLARABLE and name in _FOR_SCRIPTS:
             fixed.append(name)
@@ -209,6 +210,7 @@ def decode_schedule(
             failing=any(kind in KINDS and KINDS[kind].fails for kind in state.get("open", ())),
             group=state.get("group"),
             totals={RunState(name): slots for name, slots in state.get("totals", {}).items() if slots},
+            _declared_paused="declared_paused" in state,
             _counted=state.get("count", 0),
         )
         if "took" in state:
@@ -257,6 +259,7 @@ class Described(TypedDict):
 
 _WAITS_FOR: dict[Wait | None, str] = {
     "turn": "waiting for an earlier run to end",
+    "pause": "held by its schedule's pause",
     "lock": "waiting for its lock",
     "rate": "waiting for its rate to allow it",
     "time": "waiting for its time",

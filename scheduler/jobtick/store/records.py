@@ -18,8 +18,8 @@ from jobtick.model.run import Origin
 Policy = dict[str, int | str]
 
 
-# Its schedule's earlier run, a lock, a rate, its `delay` or `at`, or the running attempt that it replaces.
-Wait = Literal["turn", "lock", "rate", "time", "key"]
+# Its schedule's earlier run or pause, a lock, a rate, its `delay` or `at`, or the running attempt that it replaces.
+Wait = Literal["turn", "pause", "lock", "rate", "time", "key"]
 
 
 class SlotRecord(TypedDict, total=False):
@@ -38,9 +38,18 @@ class FollowRecord(TypedDict, total=False):
     ready: dict[str, dict[str, int]]  # for each id with a success not yet used: its slot and any nominal
 
 
-class PauseRecord(TypedDict, total=False):
+class EarlierPause(TypedDict, total=False):
     reason: str
     ends: int
+
+
+class PauseRecord(EarlierPause, total=False):
+    """Of several pauses, it has the latest reason and the last end. See schedules/pausing.py."""
+
+    since: int  # no slot up to then is left to run
+    selection: str  # the flags that the latest pause was given, unless it named the id
+    under: EarlierPause  # what would hold without the latest, if that is a separate pause
+    outlasted: bool  # a selection that had paused it too has been resumed
     at: int  # the first slot from then on, if there is one, so that a script can resume it unaided
     due: int
     nominal: int
@@ -87,7 +96,11 @@ class StateRecord(TypedDict, total=False):
     group: str  # whose sync created it
     tags: list[str]
     paused: bool
-    pause: PauseRecord  # if it has an end or a reason
+    pause: PauseRecord
+    # Whether the latest upsert said `paused`. Left out for no. Older formats did not keep this.
+    declared_paused: Literal["yes", "unknown"]
+    resumed: int  # when its latest pause ended, from which lateness counts
+    skips: int  # a bit for each of its last ten slots, set if that was skipped for overlap
     silence: SilenceRecord
     removed: bool  # it is only a marker, for as long as an attempt of the removed schedule runs
     next: int  # the next slot. A paused or finished schedule has none
@@ -146,6 +159,8 @@ class _OfSchedule(TypedDict, total=False):
     schedule: str
     origin: Origin  # left out for a slot
     nominal: int  # the slot that `on_day_off` moved
+    stands_in: bool  # it has taken the place of an earlier slot's run
+    unheld: bool  # it was triggered during the pause, which so does not hold it
     released: int  # when the success that it follows came
     upstream: bool  # the results that it follows are in `results`
     depth: int  # how many runs it follows, one after another
@@ -177,6 +192,7 @@ class _Waiting(TypedDict, total=False):
     lacking: LackingRecord
     moves: int  # how often a worker has handed it back for another queue
     pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
+    job: str  # the RQ job that it has taken over from an earlier slot's run
 
 
 class _Attempted(TypedDict, total=False):

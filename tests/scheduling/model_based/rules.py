@@ -1,6 +1,7 @@
 """What the docs say becomes of runs, with no Redis. Times are milliseconds from the start of the rig's clock."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 ATTEMPTS = 2
@@ -47,6 +48,7 @@ class Run:
     state: str = "queued"
     id: str | None = None  # once the store has told it
     fenced: bool = False  # by its schedule's overlap policy at the time
+    unheld: bool = False  # it was triggered during the pause
     manual: bool = False
     forced: bool = False
     admitted: bool = False  # otherwise it is only an entry in the history, and cannot be retried
@@ -102,6 +104,10 @@ class Owner:
     released: list = field(default_factory=list)  # active, and not waiting for their turn
     parked: list = field(default_factory=list)
 
+    paused = False
+    # Only Redis knows whether a run with a limit has yet had to wait for it.
+    is_in_its_queue: Callable = field(default=lambda run: False, repr=False)
+
     @property
     def active(self):
         return self.parked + self.released
@@ -113,11 +119,17 @@ class Owner:
 
     def admit(self, run, overlap):
         """`overlap` may also be "wait", for a run that is never skipped."""
-        if (overlap == "skip" and self.active) or (overlap == "queue" and self.parked):
+        parked = [] if run.unheld else self.parked
+        if overlap == "skip" and self.makes_way(run):
+            self.met["slot took the place of one that had no worker"] += 1
+            [earlier] = self.released
+            self.end(earlier, "missed")
+            earlier.admitted = False
+        if (overlap == "skip" and self.released + parked) or (overlap == "queue" and parked):
             run.state = "skipped"
             return
         run.state, run.admitted = "queued", True
-        if overlap == "allow":
+        if overlap == "allow" or (run.unheld and not self.released):
             self.released.append(run)
             self.make_ready(run)
             return
@@ -126,13 +138,32 @@ class Owner:
         self.parked.append(run)
         self.promote()
 
+    def makes_way(self, run):
+        """Whether the only active run is a slot's that has never started, and lacks nothing but a worker."""
+        if run.manual or self.parked or len(self.released) != 1:
+            return False
+        [earlier] = self.released
+        return earlier.ready and not (earlier.manual or earlier.attempts) and self.is_in_its_queue(earlier)
+
+    def holds(self, run):
+        return False
+
     def make_ready(self, run, urgent=False):
         run.state, run.retry_at = "queued", None
+        if self.holds(run):
+            self.met["run held by a pause"] += 1
+            self.released.remove(run)
+            self.parked.append(run)
+            run.put_off = False
+            self.promote()
+            return
         run.ready_since, run.in_line_since, run.urgent = self.clock.step, None, urgent
 
     def promote(self):
-        if self.parked and not self.released:
+        while self.parked and (self.overlap == "allow" or not self.released):
             oldest = min(self.parked, key=lambda run: run.slot)
+            if self.paused and self.holds(oldest := max(self.parked, key=lambda run: run.slot)):
+                return
             self.parked.remove(oldest)
             self.released.append(oldest)
             self.make_ready(oldest)
@@ -344,7 +375,9 @@ class Schedule(Owner):
             self.next = self.following_slot()
 
     def trigger(self, force):
-        run = self.add(self.clock.now, lock=self.lock, rate=self.rate, manual=True, forced=force)
+        run = self.add(
+            self.clock.now, lock=self.lock, rate=self.rate, manual=True, forced=force, unheld=self.paused
+        )
         self.admit(run, "allow" if force else self.overlap)
         return run
 
@@ -360,15 +393,28 @@ class Schedule(Owner):
     def pause(self, until=None):
         """Pausing again can only put off the end, and a run that was triggered meanwhile goes on."""
         if self.next is not None:
-            self.skip_overdue()
-            self.next, self.paused_until = None, until
-            self.wind_down()
+            self.paused, self.paused_until = True, until
+            for run in list(self.released):
+                run.unheld = False
+                if run.state == "queued":
+                    self.make_ready(run)
+            self.skip_overdue() if isinstance(self, External) else self.tick()
+            self.next = None
         elif self.paused_until:
             self.paused_until = until and max(until, self.paused_until)
 
     def resume(self):
         if self.next is None:
             self.next, self.paused_until = self.following_slot(), None
+            self.release()
+
+    def holds(self, run):
+        return self.paused and not run.unheld
+
+    def release(self):
+        self.paused = False
+        self.met["run released by a resume"] += bool(self.parked)
+        self.promote()
 
     def sweep(self):
         super().sweep()
@@ -390,6 +436,7 @@ class Schedule(Owner):
     def end_pause(self):
         self.next = self.paused_until + (self.created - self.paused_until) % self.every
         self.paused_until = None
+        self.release()
 
     def wind_down(self):
         for run in self.active:

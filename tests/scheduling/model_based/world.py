@@ -78,8 +78,17 @@ class World(Callers):
                 **self._limits((None, *LOCKS, "rate")[self.generation % 5]),
                 deadline=self.dice.choice([None, DEADLINE]),
                 backoff=self.dice.choice([0, 0, BACKOFF]),
+                is_in_its_queue=self._was_replaced,
             )
             self._add(schedule)
+
+    def _was_replaced(self, run):
+        if not (run.lock or run.rate):
+            return True
+        return any(
+            each.state == "missed" and ms(each.scheduled_for) <= run.slot <= ms(each.last_slot)
+            for each in self.jobs.runs(run.owner.id)
+        )
 
     def _add(self, schedule):
         self.schedules[schedule.id] = schedule
@@ -425,6 +434,9 @@ class World(Callers):
     def drain(self):
         """With no new slots, and nothing cancelled, all that is active must end and leave the locks free."""
         self.outlast_the_dead()
+        for schedule in self.schedules.values():
+            self.jobs.resume(schedule.id)
+            schedule.resume()
         for lock in LOCKS:
             self.do("enqueue", lock)
         while any(owner.active for owner in self._owners()):

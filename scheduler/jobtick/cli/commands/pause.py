@@ -5,18 +5,17 @@ import click
 from jobtick.cli.display import echo, print_json, say, warn
 from jobtick.cli.options import connect, json_option, reason_option, server_options
 from jobtick.cli.selection import check_target, dry_run_option, report, select, selection_options
+from jobtick.errors import printable
 from jobtick.model.selection import Selection
 from jobtick.reports.json_views import schedule_json, time_json
 from jobtick.timing.instants import format_time, from_ms
 
-_NO_SLOTS = 'A paused schedule has no slots. None is run later, even with missed="all".'
+_NO_SLOTS = 'A paused schedule has no slots. None is run later, even with missed="all", except a one-off.'
 
 
 @click.command()
 @click.argument("id", required=False)
-@click.option(
-    "--until", metavar="DURATION|TIME", help="A ticker resumes it then. With no offset, a time is UTC."
-)
+@click.option("--until", metavar="DURATION|TIME", help="Resume it then. With no offset, a time is UTC.")
 @reason_option
 @selection_options
 @dry_run_option
@@ -32,22 +31,23 @@ def pause(
     url: str | None,
     prefix: str | None,
 ) -> None:
-    """Stop a schedule's slots, and cancel its waiting runs.
+    """Stop a schedule's slots, and hold its waiting runs.
 
-    A running attempt finishes, with no retry. A pause survives every upsert. What was paused before stays paused,
-    and a pause with no --until removes the end of an earlier one.
+    A running attempt finishes, and its retry waits. A pause survives every upsert. A second pause can extend the
+    first, but never shorten it.
 
     \b
     Examples:
       jobtick pause orphan-files
       jobtick pause --tag db --until 2h --reason CHG-1042
     """
-    from jobtick.client.admin import new_call, would_change
+    from jobtick.client.admin import new_call
 
     check_target(id, selection, dry_run)
     jobs, by = connect(url, prefix), new_call(reason)
     if id is not None:
-        schedule = jobs.pause(id, until=until, reason=reason)
+        ends = jobs.end_of_pause(until)
+        schedule = jobs.pause(id, until=from_ms(ends) if ends else None, reason=reason)
         end = time_json(schedule.paused_until)
         if as_json:
             print_json(schedule_json(schedule))
@@ -57,13 +57,24 @@ def pause(
             say(_NO_SLOTS)
         if until is not None and schedule.paused and not end:
             warn("it was paused already, with no end, and stays so.")
+        elif ends and schedule.paused_until and schedule.paused_until > from_ms(ends):
+            warn(f"it was paused already, until {end}, and stays so.")
         return
     jobs.end_of_pause(until)  # refuses a bad one before the wait for a long listing
     selected = select(jobs, selection)
     ends = jobs.end_of_pause(until)
-    ids = [each.id for each in selected.schedules if would_change(each, True, ends)]
+    ids = [each.id for each in selected.schedules]
+    longer = {
+        each.id: time_json(each.paused_until)
+        for each in selected.schedules
+        if each.paused and ends and (not each.paused_until or each.paused_until > from_ms(ends))
+    }
     end = format_time(from_ms(ends)) if ends else None
     if ids and end:
         say(f"The pause ends at {end}. {_NO_SLOTS}")
-    done = ids if dry_run else jobs.set_paused(ids, True, ends, by).changed
-    report(selected, "paused", done, dry_run=dry_run, as_json=as_json, until=end)
+    done = ids if dry_run else jobs.pause_all(ids, ends, by, selection)
+    for each, own in longer.items():
+        say(
+            f"{printable(each)} was paused already, {f'until {own}' if own else 'with no end'}, and stays so."
+        )
+    report(selected, "paused", done, dry_run=dry_run, as_json=as_json, until=end, paused_longer=longer)

@@ -4,9 +4,10 @@ local gaps = {}
 
 -- `gap` has the first and last slot, how many they are, and a reason. From the sixth entry in a row with one reason,
 -- further slots are counted in the fifth, so that a long stall is accounted for in bounded space. Answers the entry.
+-- With `follows_on`, no run has come between that entry and this gap, whatever the state's latest run is.
 function gaps.record(state, ending, gap, origin)
   local entry = records.run(call('ZRANGE', history.key(state, 'counted', ending), -1, -1)[1])
-  local streak = entry and not origin and entry.reason == gap.reason and state.last == ending and entry.streak
+  local streak = entry and not origin and entry.reason == gap.reason and (state.last == ending or gap.follows_on) and entry.streak
   if streak and streak >= 5 then
     entry.slots, entry.last, entry.at_least = entry.slots + gap.slots, gap.last, entry.at_least or gap.at_least
     entry.ended = now

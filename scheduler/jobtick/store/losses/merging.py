@@ -6,19 +6,21 @@ may have had, so merging again, or with another ticker's copy, repeats nothing.
 
 import json
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from jobtick.model import planner
 from jobtick.model.planner import Gap, Slot, Timing
 from jobtick.model.run import RunState
 from jobtick.store import definitions
-from jobtick.store.schedules.changes import move_to, pause_record
+from jobtick.store.records import StateRecord
+from jobtick.store.schedules import pausing
+from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import present
 
 State = dict[str, Any]
 
 # The fields of a state that go with its definition, with its pause, and with its next slot.
-_OF_DEFINITION = ("policy", "tags", "follow")
+_OF_DEFINITION = ("policy", "tags", "follow", "declared_paused")
 _OF_PAUSE = ("paused", "pause", "steered")
 _OF_SLOT = ("next", "due", "nominal", "spare")
 _UNHEARD = "Redis lost its data, and a ticker that may have enqueued it has not been heard from"
@@ -103,7 +105,7 @@ def _moved_on(id: str, side: _Side, horizon: Horizon) -> _Side:
     """Every slot that it passes counts towards `limit`, since it may have run."""
     state, timing, slot = dict(side.state), side.timing, side.slot
     if (ends := state.get("pause", {}).get("ends")) and ends <= horizon.unsure:
-        slot = planner.slot_after(id, timing, ends - 1)
+        slot = pausing.slot_from(id, timing, cast(StateRecord, state), state["pause"], ends)
         state = {name: value for name, value in state.items() if name not in ("paused", "pause")}
         state["fresh"] = ends
     seen = horizon.seen
@@ -160,7 +162,7 @@ def _merged(
 
     timing = definitions.timing_of(defining.definition, state["created"])
     if pause := state.get("pause"):
-        state["pause"] = pause_record(id, timing, pause.get("ends"), pause.get("reason"))
+        state["pause"] = pausing.with_slot_after(id, timing, cast(StateRecord, state), pause)
     if state.get("paused"):
         return state, defining.definition, None, None
     on_course = [

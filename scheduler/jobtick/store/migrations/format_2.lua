@@ -194,6 +194,10 @@ end
 
 function format_2.finish_schedule(id)
   local state = records.state(id)
+  if state and not state.removed then
+    state.declared_paused = 'unknown'
+    records.save_owner(state)
+  end
   if state and not (state.totals or state.open or state.removed) then return end
   delete_history(id, state or {})
   if state then finish(state) end

@@ -10,9 +10,9 @@ function jobs.key(job)
 end
 
 -- Each push of a run is a job of its own, since a stock worker deletes its job only after the attempt has
--- ended, by when a retry may be queued. The first has the run's id.
+-- ended, by when a retry may be queued. The first has the run's id, unless the run has taken over another's.
 function jobs.of(run)
-  return run.pushes > 1 and run.id .. '_' .. run.pushes or run.id
+  return run.job or run.pushes > 1 and run.id .. '_' .. run.pushes or run.id
 end
 
 function jobs.run_id(job)

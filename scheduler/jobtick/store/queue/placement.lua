@@ -3,6 +3,12 @@
 local staging, records = require('core/staging'), require('core/records')
 local placement = {}
 
+-- Whether it waits among its schedule's other runs, and is not in the `active` set.
+local function is_in_turn(run)
+  return run.wait == 'turn' or run.wait == 'pause'
+end
+placement.is_in_turn = is_in_turn
+
 -- The set in which a run waits, its score there, and whether that is a time at which a ticker moves it on.
 -- A run that waits for the one that it replaces has no set, and neither has an external run that is ready.
 local function place_of(run)
@@ -11,7 +17,7 @@ local function place_of(run)
   local wait = run.wait
   if not wait then return not run.caller and 'queued:' .. (policy(run).queue or prefix), now end
   if wait == 'time' then return 'timers', run.due or run.slot, true end
-  if wait == 'turn' then return records.name(run, 'waiting'), run.slot end
+  if is_in_turn(run) then return records.name(run, 'waiting'), run.slot end
   if wait == 'lock' then return 'waiters:lock:' .. (policy(run).lock or ''), run.position end
   if wait == 'rate' then return 'waiters:rate:' .. (policy(run).rate_key or ''), run.position end
 end
@@ -19,7 +25,7 @@ placement.place_of = place_of
 
 -- A schedule's turns are bounded and shown in its history, so they are not counted.
 local function count(run, change)
-  if run.wait == 'turn' or run.caller then return end
+  if is_in_turn(run) or run.caller then return end
   local field = run.wait .. ' ' .. (policy(run).queue or prefix)
   local total = (tonumber(staging.get('waits', field)) or 0) + change
   staging.set('waits', field, total > 0 and total)
@@ -61,6 +67,7 @@ end
 -- Sends a run on from wherever it waited. One whose only limit is a single permit finds out about that when a worker
 -- takes it. Others with limits wait for those first, so that they never enter the RQ queue only to be turned away.
 function placement.send(run, to_front)
+  if run.schedule and placement.is_held(run, records.owner(run)) then return placement.hold(run) end
   if run.state then placement.leave(run) end
   if fenced and is_fenced(run) then
     run.due = tonumber(fenced)
@@ -83,6 +90,31 @@ function placement.withdraw(run)
   if policy(run).lock or policy(run).rate_key then require('queue/limits').release(run) end
   placement.leave(run)
   run.position, run.since = nil, nil
+end
+
+function placement.is_held(run, owner)
+  return owner.paused and not run.unheld
+end
+
+-- Has a run of a paused schedule wait for the end of the pause. It keeps nothing that was reserved for it.
+function placement.hold(run)
+  placement.withdraw(run)
+  call('ZREM', records.key(run, 'active'), run.id)
+  placement.enter(run, 'queued', 'pause')
+end
+
+-- Gives a new run the place of one that is in its RQ queue, where nothing else would decide that place.
+function placement.hand_over(old, new)
+  local key, rules = place_of(old), policy(new)
+  if rules.queue ~= policy(old).queue or rules.lock_size or rules.rate_key or old.crowd or records.owner(new).paused then
+    placement.withdraw(old)
+    return placement.send(new)
+  end
+  if policy(old).lock or policy(old).rate_key then require('queue/limits').release(old) end
+  call('ZADD', P .. key, call('ZSCORE', P .. key, old.id) or now, new.id)
+  placement.leave(old, true)
+  new.state = 'queued'
+  require('queue/rq').pass_job(old, new)
 end
 
 return placement

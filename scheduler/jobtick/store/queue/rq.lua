@@ -38,13 +38,25 @@ function rq.watch(queue)
 end
 
 function rq.push(run, to_front)
-  run.pushes = (run.pushes or 0) + 1
+  run.pushes, run.job = (run.pushes or 0) + 1, nil
   local queue, job = rq.queue_of(run), jobs.of(run)
   rq.watch(queue)
   -- Values of up to 64 bytes let Redis keep the hash in its compact form, so the run is named by the job's id alone.
   call('HSET', jobs.key(job), 'data', DATA, 'origin', queue, 'status', 'queued', 'enqueued_at', rq.now(),
     'description', 'jobtick', 'timeout', '-1', 'result_ttl', '0')
   staging.write(to_front and 'LPUSH' or 'RPUSH', jobs.queue_key(queue), job)
+end
+
+-- The job stays where it is in its queue, under the id of a run that is about to be deleted.
+function rq.pass_job(old, new)
+  new.job, new.pushes = jobs.of(old), 1
+  if call('EXISTS', jobs.key(new.job)) == 1 then call('HSET', jobs.key(new.job), 'run', new.id) end
+end
+
+-- The run that a job has been passed to, if any.
+function rq.heir_to(job)
+  local run = require('core/records').run(call('HGET', jobs.key(job), 'run'))
+  return run and run.job == job and run or nil
 end
 
 -- From which end of its queue a run's job is found within 1,000 places: 1 for the head, -1 for the tail, else nil.

@@ -17,44 +17,42 @@ function admission.unused_id(id, state, slot)
   return id
 end
 
--- The run that keeps a new one out under this policy, if any does.
-local function in_the_way(state, overlap)
-  if overlap == 'skip' then return turns.oldest(state, 'active') or turns.oldest(state, 'waiting') end
-  if overlap == 'queue' then return turns.oldest(state, 'waiting') end
+-- The run that keeps a new one out under this policy, if any does. Those that a pause holds keep out no trigger.
+local function in_the_way(run, state, overlap)
+  local waiting = not run.unheld and turns.oldest(state, 'waiting')
+  if overlap == 'skip' then return turns.oldest(state, 'active') or waiting end
+  if overlap == 'queue' then return waiting end
 end
 
--- When too many wait, the oldest gives way. Such runs share entries, as slots that were never runs do.
+-- When too many wait, the oldest gives way.
 local function trim_backlog(state)
   if turns.room(state) >= 0 then return end
-  local run, reason = turns.oldest(state, 'waiting'), 'more than ' .. SHARED.MOST_WAITING .. ' runs were waiting'
+  local run = turns.oldest(state, 'waiting')
   require('queue/placement').leave(run)
-  require('queue/timers').clear('deadline ' .. run.id)
-  require('runs/setbacks').uncount(run, state)
-  run.state, run.reason = 'missed', reason
-  if run.awaited then require('runs/results').tell_waiters(run) end
-  require('history/deletion').delete(run, state)
-  require('history/gaps').record_slot(state, 'missed', run.slot, reason)
+  require('runs/crowding').miss(run, state, 'more than ' .. SHARED.MOST_WAITING .. ' runs were waiting')
 end
 
 -- Answers the new run, or the entry that records the skip. `overlap` may also be 'all': wait, never skip.
 function admission.admit(run, state, overlap)
-  local crowded = overlap ~= 'allow' and activity.is_busy(state)
-  local other = crowded and in_the_way(state, overlap)
-  if other then
-    local reason = 'run ' .. other.id .. ' was still ' .. (other.wait and 'waiting' or other.state)
-    return require('history/gaps').record_slot(state, 'skipped', run.slot, reason, run.origin)
+  local crowded = overlap ~= 'allow' and activity.is_busy(state) and (not run.unheld or turns.oldest(state, 'active'))
+  local other = crowded and in_the_way(run, state, overlap)
+  if other and not require('runs/crowding').makes_way(other, run, state) then
+    return require('runs/crowding').skip(run, state, other)
   end
   run.id = admission.unused_id(run.id, state, run.slot)
   admission.make(run, state)
   if run.due == run.slot then run.due = nil end
   if not run.origin then
     state.count = (state.count or 0) + 1
+    if state.skips then require('runs/crowding').count_slot(state) end
     if policy(state).deadline then
       run.expires = (run.due or run.slot) + policy(state).deadline
       require('queue/timers').set('deadline ' .. run.id, run.expires + 1)
     end
   end
-  if crowded then
+  if other then
+    require('runs/crowding').take_place_of(other, run, state)
+  elseif crowded then
     if overlap == 'replace' then require('runs/cancelling').cancel_all(state, 'replaced by run ' .. run.id, 'stop') end
     turns.wait(run)
     trim_backlog(state)

@@ -3,14 +3,18 @@ local records, leases, jobs = require('core/records'), require('runs/leases'), r
 local stats, activity = require('monitoring/stats'), require('runs/activity')
 local placement, attempts = require('queue/placement'), {}
 
--- Answers true if the attempt has started; false if the run is past its deadline or must wait for a limit.
+-- Answers true if the attempt has started; false if the run is past its deadline or must wait for a limit or a pause.
 -- The caller extends the lease.
 function attempts.start(run, holder, lane, lease)
   if run.expires and now > run.expires then
     require('runs/cancelling').miss_deadline(run)
     return false
   end
-  local rules, job = policy(run), not run.caller and jobs.key(jobs.of(run))
+  local owner, rules, job = records.owner(run), policy(run), not run.caller and jobs.key(jobs.of(run))
+  if placement.is_held(run, owner) then
+    placement.hold(run)
+    return false
+  end
   if (rules.lock or rules.rate_key) and not require('queue/limits').acquire(run) then
     if job then call('DEL', job) end
     return false
@@ -18,9 +22,8 @@ function attempts.start(run, holder, lane, lease)
   placement.leave(run, true)
   if run.lacking then require('queue/lacking').unlist(run) end
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
-  local owner = records.owner(run)
   if not run.tries then
-    local lateness = now - (run.due or run.slot)
+    local lateness = now - math.max(run.due or run.slot, owner.resumed or 0)
     if not run.lateness then stats.observe('lateness', lateness) end -- else it has been handed back
     run.tries, run.lateness = {}, lateness
     if run.lateness > SHARED.LATE or owner.open then

@@ -11,6 +11,7 @@ from jobtick.store.connection.session import Session
 from jobtick.store.runs.attempts import Holder, Report, encode_report
 from jobtick.store.schedules import changes
 from jobtick.store.schedules.catalog import Stored, require_stored
+from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import format_time, from_ms
@@ -95,7 +96,7 @@ def _plan(found: Stored, timing: planner.Timing, slot: int) -> dict[str, Any]:
         seen=state.get("next"),
         slot=slot,
         gap=unclaimed._asdict() if unclaimed else None,
-        following=changes.move_to(following) or None,
+        following=move_to(following) or None,
         overdue_at=str(planner.overdue_at(planner.Slot(slot, slot), following and following.at)),
     )
 

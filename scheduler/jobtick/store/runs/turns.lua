@@ -1,5 +1,5 @@
 -- Under most overlap policies, a schedule's runs take turns. A run that has yet to end is in `waiting:ID` until its
--- turn comes, and then in its owner's `active` set.
+-- turn comes, and then in its owner's `active` set. A run that a pause holds is back in `waiting:ID`.
 local staging, records = require('core/staging'), require('core/records')
 local placement = require('queue/placement')
 local turns = {}
@@ -19,17 +19,23 @@ function turns.oldest(state, set)
   end
 end
 
-function turns.let_in(run)
+function turns.activate(run)
   staging.write('ZADD', records.key(run, 'active'), run.slot, run.id)
   if run.schedule then staging.write('ZADD', P .. 'busy', run.slot, run.schedule) end
+end
+
+function turns.let_in(run)
+  turns.activate(run)
   if run.task or run.released then placement.send_when_due(run) else placement.send(run) end
 end
 
 function turns.give_next(state)
   for _ = 1, 100 do
     local run = turns.oldest(state, 'waiting')
-    if not run or (turns.overlap(state) ~= 'allow' and turns.oldest(state, 'active')) then return end
-    if run.wait == 'turn' then
+    if state.paused then run = records.run(call('ZRANGE', records.key(state, 'waiting'), -1, -1)[1]) end -- a trigger's
+    if not run or placement.is_held(run, state) then return end
+    if turns.overlap(state) ~= 'allow' and turns.oldest(state, 'active') then return end
+    if placement.is_in_turn(run) then
       if policy(run).declared ~= policy(state).declared then require('declarations/updating').refresh(run, state) end
       turns.let_in(run)
     else

@@ -19,9 +19,10 @@ from jobtick.store.definitions import time_or_none
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.records import Policy, StateRecord
-from jobtick.store.schedules import ownership, returning
+from jobtick.store.schedules import ownership, pausing, returning
 from jobtick.store.schedules.catalog import server_time
 from jobtick.store.schedules.follows import check_follows
+from jobtick.store.schedules.slots import move_to
 from jobtick.store.schedules.sync_turns import Owner, Turn, TurnLostError, unless_stale
 from jobtick.store.scripts import Call, Operation, batch_among, present, reporting_stored
 
@@ -140,13 +141,13 @@ def _upsert_batch(
         if differing:
             known = yield from _parameters([(each.id, old, new) for (each, new, _), old, _ in differing])
             changing = [entry[0] for entry, _, _ in differing]
-            changes = [_update(*each, answer["now"], known) for each in differing]
+            changes = [_change(*each, answer["now"], known) for each in differing]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
             answer = unless_stale((yield Call("schedules/apply", request)))
             for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
                 if result["status"] == "changed":
                     results[schedule.id] = UpsertResult(
-                        "updated" if "action" in change else "unchanged",
+                        "updated" if change.keys() & {"action", "paused"} else "unchanged",
                         schedule,
                         time_or_none(result.get("next")),
                     )
@@ -216,6 +217,23 @@ def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int) -> dict[
     )
 
 
+def _change(
+    entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
+) -> dict[str, Any]:
+    change = _update(entry, old_definition, state, now, named)
+    schedule, definition, _ = entry
+    if schedule.paused and "declared_paused" not in state:
+        change["declared_paused"] = True
+        if not (state.keys() & {"next", "paused", "follow"} or change.get("move")):
+            return change  # it has finished
+        # With a change of timing, the slots that were due are on record already.
+        due = None if "move" in change else definitions.next_slot(state)
+        timing = definitions.timing_of(definition, state["created"])
+        pause = pausing.Pause(None, "its definition says paused")
+        change |= pausing.begin(schedule.id, timing, state, due, now, pause)
+    return change
+
+
 def _update(
     entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
 ) -> dict[str, Any]:
@@ -232,7 +250,7 @@ def _update(
     new = definitions.timing_of(definition, state["created"])
     if state.get("paused"):
         if pause := state.get("pause"):
-            change["pause"] = pause_record(id, new, pause.get("ends"), pause.get("reason"))
+            change["pause"] = pausing.with_slot_after(id, new, state, pause)
         return change
     old, slot = _timing_or_none(old_definition, state), definitions.next_slot(state)
 
@@ -274,16 +292,6 @@ def seen(state: StateRecord) -> dict[str, Any]:
     """What must still hold when a change is applied."""
     ends = state.get("pause", {}).get("ends")
     return present(rev=state["rev"], next=state.get("next"), paused=state.get("paused"), ends=ends)
-
-
-def pause_record(id: str, timing: Timing, ends: int | None, reason: str | None) -> dict[str, Any]:
-    return present(ends=ends, reason=reason) | move_to(
-        planner.slot_after(id, timing, ends - 1) if ends else None
-    )
-
-
-def move_to(slot: Slot | None) -> dict[str, int]:
-    return present(**slot._asdict()) if slot else {}
 
 
 def _timing_or_none(definition: str, state: StateRecord) -> Timing | None:

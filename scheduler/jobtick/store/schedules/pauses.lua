@@ -17,13 +17,29 @@ function pauses.set(state, pause)
   pauses.set_timer(state)
 end
 
+-- Takes some of its runs out of their queues. Any others are held as they come up. A backoff runs its course first.
+-- Answers how many it has looked at.
+function pauses.hold_runs(state)
+  local records = require('core/records')
+  local ids = call('ZRANGE', records.key(state, 'active'), 0, SHARED.BATCH - 1)
+  for _, id in ipairs(ids) do
+    local run = records.run(id)
+    if run and run.unheld then
+      run.unheld = nil
+      records.save_run(run)
+    end
+    if run and run.state == 'queued' and run.wait ~= 'time' then require('queue/placement').hold(run) end
+  end
+  return #ids
+end
+
 -- Its slots go on from the end of the pause, however late this comes. Answers whether it was resumed.
 function pauses.resume_if_due(id)
   local state, due_set = require('core/records').schedule(id), require('schedules/due_set')
   if not (state and pauses.end_of(state)) then return false end
   local pause = state.pause
   if pause.ends > now then return pauses.set_timer(state) end
-  state.paused, state.pause, state.fresh = nil, nil, now
+  state.paused, state.pause, state.fresh, state.resumed = nil, nil, now, pause.ends
   if policy(state).external then state.claimed = pause.ends - 1 end
   due_set.set_next(state, pause)
   due_set.watch_afresh(state)

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from jobtick.model import planner
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import on_from, read_moment
-from jobtick.model.stored import Broken, StoredSchedule
+from jobtick.model.planner import Timing
+from jobtick.model.stored import StoredSchedule
 from jobtick.model.values import check_name, invalid
 from jobtick.reports.masked import secrets_of
 from jobtick.runtime.masking import Masker
@@ -16,21 +16,13 @@ from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, new_call
-from jobtick.store.schedules import changes
+from jobtick.store.schedules import changes, pausing
 from jobtick.store.schedules.catalog import Stored, not_found, read_stored, require_schedule, server_time
 from jobtick.store.scripts import Call, Confirm, Operation, present
 from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, from_ms
 
 _BATCH = 100
-
-
-class Done(NamedTuple):
-    """The ids by what became of them. One that has been removed meanwhile is in none."""
-
-    changed: list[str]
-    unchanged: list[str]
-    broken: list[Broken]
 
 
 def fix_end(until: Duration | Time | None, field: str = "until") -> Operation[int | None]:
@@ -51,54 +43,98 @@ def pause(
     session: Session, id: str, until: Duration | Time | None, reason: str | None
 ) -> Operation[StoredSchedule]:
     ids, by = [check_name(id, "id")], new_call(reason)
-    yield from set_paused(session, ids, True, (yield from fix_end(until)), by)
+    yield from pause_all(session, ids, (yield from fix_end(until)), by)
     return (yield from require_schedule(session, id))
 
 
 def resume(session: Session, id: str) -> Operation[StoredSchedule]:
-    yield from set_paused(session, [check_name(id, "id")], False, None, new_call())
+    yield from resume_all(session, [check_name(id, "id")], new_call())
     return (yield from require_schedule(session, id))
 
 
-def set_paused(
-    session: Session, ids: Sequence[str], paused: bool, ends: int | None, by: By
-) -> Operation[Done]:
+def pause_all(
+    session: Session, ids: Sequence[str], ends: int | None, by: By, selection: str | None = None
+) -> Operation[list[str]]:
+    """Answers the ids that it paused, some perhaps for the second time."""
     by = yield from _with_reason_masked(session, ids, by)
-    waiting, conflicts = deque(ids), Counter[str]()
-    changed: dict[str, None] = {}
-    unchanged, broken = [], []
+    new = pausing.Pause(ends, by.get("reason"), selection)
+
+    def plan(found: Stored, timing: Timing) -> dict[str, Any]:
+        state = found.state
+        change = pausing.begin(found.schedule.id, timing, state, definitions.next_slot(state), found.now, new)
+        return change | {
+            "action": "paused",
+            **_until(state.get("pause", {}).get("ends"), change["pause"].get("ends")),
+        }
+
+    return (yield from _change_each(session, ids, by, plan))
+
+
+class Resumed(NamedTuple):
+    resumed: list[str]
+    left: list[str]  # to a separate pause
+
+
+def resume_all(
+    session: Session, ids: Sequence[str], by: By, selection: str | None = None, dry_run: bool = False
+) -> Operation[Resumed]:
+    """With the flags of a `selection`, it ends only that selection's pause."""
+    latest, left = 0, set[str]()
+
+    def note_pause(found: Stored, timing: Timing) -> None:
+        nonlocal latest
+        if "selection" in (pause := found.state.get("pause", {})) and "under" not in pause:
+            latest = max(latest, pause.get("since", 0))
+
+    def plan(found: Stored, timing: Timing) -> dict[str, Any] | None:
+        id, state = found.schedule.id, found.state
+        if not state.get("paused"):
+            return None
+        if not (remains := selection and pausing.what_remains(state, selection, latest, found.now)):
+            left.discard(id)
+            return pausing.end(id, timing, state, found.now)
+        left.add(id)
+        return {"pause": pausing.with_slot_after(id, timing, state, remains)}
+
+    if selection:
+        yield from _change_each(session, ids, by, note_pause)
+    changed = yield from _change_each(session, ids, by, plan, dry_run)
+    return Resumed([id for id in changed if id not in left], sorted(left))
+
+
+def _change_each(
+    session: Session,
+    ids: Sequence[str],
+    by: By,
+    plan: Callable[[Stored, Timing], dict[str, Any] | None],
+    dry_run: bool = False,
+) -> Operation[list[str]]:
+    """Answers the ids for which a change was planned and made."""
+    waiting, conflicts, changed = deque(ids), Counter[str](), list[str]()
     while waiting:
         planned, asked = [], [waiting[n] for n in range(min(len(waiting), _BATCH))]
         # It may find its change made already, by a call that no replica has confirmed.
         for found in (yield from read_stored(session, asked, Confirm.ALWAYS)):
             id = waiting.popleft()
-            if isinstance(found, Broken):
-                broken.append(found)
-            elif found and would_change(found.schedule, paused, ends):
-                planned.append(_pausing(found, ends, by.get("reason")) if paused else _resuming(found))
-            elif found and id in changed:
-                planned.append(
-                    {"id": id, "seen": changes.seen(found.state), "paused": True}
-                )  # to cancel more
-            elif found:
-                unchanged.append(id)
-        if not planned:
+            if isinstance(found, Stored) and (
+                change := plan(found, definitions.timing_of(found.definition, found.state["created"]))
+            ):
+                planned.append({"id": id, "seen": changes.seen(found.state), **change})
+        if dry_run or not planned:
+            changed += (each["id"] for each in planned)
             continue
         defer = any(conflicts[each["id"]] > 1 for each in planned)
         answer = yield Call("schedules/apply", {"changes": planned, "by": by, "defer_tickers": defer})
-        again = [each["id"] for each in planned[len(answer["results"]) :]]
+        waiting.extendleft(each["id"] for each in planned[len(answer["results"]) :])
         for change, result in zip(planned, answer["results"], strict=False):
-            id = change["id"]
             if result["status"] == "changed":
-                changed[id] = None
-            else:
-                conflicts[id] += 1
+                changed.append(change["id"])
+                continue
+            conflicts[id := change["id"]] += 1
             if conflicts[id] == changes.TRIES:
                 raise changes.contended(id)
-            if result["status"] != "changed" or result.get("more"):
-                again.append(id)
-        waiting.extendleft(again)
-    return Done(sorted(changed), unchanged, broken)
+            waiting.appendleft(id)
+    return sorted(changed)
 
 
 def _with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operation[By]:
@@ -116,37 +152,6 @@ def _with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operati
         for each in schedules:
             secrets.update(secrets_of({**each.to_dict(), "task": each.task}, named))
     return {**by, "reason": Masker(secrets).text(by["reason"])}
-
-
-def would_change(schedule: StoredSchedule, paused: bool, ends: int | None) -> bool:
-    """A pause never cuts an earlier one short."""
-    if not (paused and schedule.paused):
-        return paused != schedule.paused
-    return schedule.paused_until is not None and (ends is None or from_ms(ends) > schedule.paused_until)
-
-
-def _pausing(found: Stored, ends: int | None, reason: str | None) -> dict[str, Any]:
-    schedule, definition, state, now = found
-    timing, earlier = definitions.timing_of(definition, state["created"]), state.get("pause", {})
-    change: dict[str, Any] = {
-        "id": schedule.id,
-        "seen": changes.seen(state),
-        "action": "paused",
-        **_until(earlier.get("ends"), ends),
-    }
-    if not schedule.paused:
-        change |= {"paused": True, "move": {}, "afresh": True}
-    change["pause"] = changes.pause_record(schedule.id, timing, ends, reason or earlier.get("reason"))
-    if (slot := definitions.next_slot(state)) and slot.at <= now:
-        change["gap"] = changes.passed_slots(timing, slot, now, "the schedule was paused")
-    return change
-
-
-def _resuming(found: Stored) -> dict[str, Any]:
-    schedule, definition, state, now = found
-    slot = planner.slot_after(schedule.id, definitions.timing_of(definition, state["created"]), now)
-    change = {"id": schedule.id, "seen": changes.seen(state), "paused": False, "action": "resumed"}
-    return change | {"move": changes.move_to(slot), "afresh": True, "pause": {}}
 
 
 def _until(old: int | None, new: int | None) -> dict[str, str]:

@@ -12,7 +12,7 @@ from jobtick.model import planner
 from jobtick.model.planner import Slot
 from jobtick.store import definitions
 from jobtick.store.records import StateRecord
-from jobtick.store.schedules.changes import move_to
+from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.store.upkeep import recovery
 

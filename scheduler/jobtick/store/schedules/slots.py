@@ -87,6 +87,19 @@ def _due(id: str, text: str | Literal[False], timing: str) -> Due:
     )
 
 
+def move_to(slot: Slot | None) -> dict[str, int]:
+    return present(**slot._asdict()) if slot else {}
+
+
+def encode_plan(plan: Plan) -> dict[str, Any]:
+    return present(
+        runs=[*map(move_to, plan.runs)],
+        overdue_at=str(plan.overdue_at),  # Lua only passes it on, and is slow to print a number
+        next=move_to(plan.next) or None,
+        gap=plan.gap and plan.gap._asdict(),
+    )
+
+
 def apply_plans(
     plans: Sequence[tuple[Due, Plan]],
     broken: Sequence[tuple[Due, Broken]] = (),
@@ -96,18 +109,8 @@ def apply_plans(
     # In a burst, most schedules have the same plan as the one before.
     for (slot, plan), alike in groupby(plans, lambda each: (each[0].slot, each[1])):
         schedules = [due for due, _ in alike]
-        request: dict[str, Any] = {
-            "ids": [due.id for due in schedules],
-            "revs": [due.rev for due in schedules],
-            "seen": slot and slot.at,
-            "runs": [present(**run._asdict()) for run in plan.runs],
-            "overdue_at": str(plan.overdue_at),  # Lua only passes it on, and is slow to print a number
-        }
-        if plan.next:
-            request["next"] = present(**plan.next._asdict())
-        if plan.gap:
-            request["gap"] = plan.gap._asdict()
-        requests.append(request)
+        ids, revs = [due.id for due in schedules], [due.rev for due in schedules]
+        requests.append({"ids": ids, "revs": revs, "seen": slot and slot.at, **encode_plan(plan)})
     faults = [{"id": due.id, "state": due.state, "reason": fault.reason} for due, fault in broken]
     answer = yield Call(
         "schedules/apply_plans", {"plans": requests, "broken": faults}, (), meanwhile, Confirm.NEVER

@@ -49,7 +49,7 @@ end
 
 -- Puts an active run into each index that lacks it, but for its RQ queue.
 function repair.index_active(run)
-  if run.wait ~= 'turn' then ensure(records.key(run, 'active'), run.slot, run.id) end
+  if not placement.is_in_turn(run) then ensure(records.key(run, 'active'), run.slot, run.id) end
   if run.schedule and call('ZADD', P .. 'busy', 'GT', run.slot, run.schedule) == 1 then repaired = true end
   if run.expires then ensure(P .. 'timers', run.expires + 1, 'deadline ' .. run.id) end
   if run.caller and run.state ~= 'running' then ensure(P .. 'leases', now + SHARED.LEASE, 'exec ' .. run.id) end
@@ -69,10 +69,10 @@ function repair.active_run(run, suspect)
   elseif run.wait == 'key' and not SHARED.ACTIVE[(records.run(run.predecessor) or NONE).state or ''] then
     require('runs/enqueued').release_successor(run)
     repaired = true
-  elseif run.wait == 'turn' then
+  elseif placement.is_in_turn(run) then
     call('ZREM', records.key(run, 'active'), run.id)
     turns.give_next(records.owner(run))
-    repaired = repaired or run.wait ~= 'turn'
+    repaired = repaired or not placement.is_in_turn(run)
   elseif run.state == 'queued' and not (run.wait or run.caller) then
     ensure_job(run, P .. placement.place_of(run), suspect)
   end

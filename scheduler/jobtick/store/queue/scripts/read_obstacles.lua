@@ -21,6 +21,8 @@ local function obstacle_of(run)
     found.limit = status.of(kind, require('queue/limits').name_of(run, kind))
   elseif kind == 'key' then
     found.behind = status.outlines({ run.predecessor }, 1)[1]
+  elseif kind == 'pause' then
+    found.at = require('schedules/pauses').end_of(records.owner(run))
   elseif kind == 'turn' then
     found.behind = status.outlines(call('ZRANGE', records.key(run, 'active'), 0, 0), 1)[1]
   end

@@ -11,6 +11,7 @@ local function dismiss_schedule(state, run)
     if state.open and state.open[kind]
       and (not run or (run.state == kind and (run.last or run.slot) >= incidents.troubled_at(state, kind))) then
       incidents.close(state, kind)
+      if kind == 'skipping' then state.skips = nil end
       records.save_owner(state)
       count = 1
     end

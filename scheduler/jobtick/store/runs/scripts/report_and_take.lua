@@ -1,7 +1,7 @@
 -- Ends a worker process's attempts and gives it more, in one round trip. One attempt is a batch of one. An outcome
 -- counts only for the attempt that is in its lane now, and a lane that is offered while it has work gets that again.
 -- Takes:   holder, lease, and `lanes` if it has more than one; reports (see `take_report` in attempts.lua);
---          `free`, the lanes to fill; then `claim`, the one run that a stock worker has popped; or queues, with
+--          `free`, the lanes to fill; then `claim`, the one job that a stock worker has popped; or queues, with
 --          any weights and the holder's `turn` among them. `notices`: look for those too. `count`: count the backlog.
 --          `isolated`: take only isolated runs, beside `company` attempts that allow a `crowd` of so many.
 --          `hooks`: it has failure hooks, and reports each lane in which it has `called` a run's. `again`: an earlier
@@ -114,6 +114,10 @@ local function move_limits()
   return staging.before[1]
 end
 
+local function run_of(job)
+  return records.run(jobs.run_id(job)) or require('queue/rq').heir_to(job)
+end
+
 local function take_queued(lane, queue)
   local key = jobs.queue_key(queue)
   while steps < MOST_STEPS do
@@ -121,7 +125,7 @@ local function take_queued(lane, queue)
     if not job then return false end
     steps = steps + 1
     staging.on_failure('LPUSH', key, job)
-    local run = records.run(jobs.run_id(job))
+    local run = run_of(job)
     if run then
       table.remove(staging.undo) -- it is among the suspects
       if run.crowd and request.lanes then
@@ -162,7 +166,7 @@ end
 
 -- A stock worker takes its run again if it has handed it back to its own queue.
 local function take_claimed()
-  local run = records.run(request.claim)
+  local run = run_of(request.claim)
   if run and request.reports[1] then
     local ready = run.state == 'queued' and not run.wait and (policy(run).queue or prefix) == request.queues[1]
     if not ready then return end

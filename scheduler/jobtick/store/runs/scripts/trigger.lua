@@ -10,7 +10,7 @@ return require('core/transaction')(function()
   if policy(state).external then return { external = true } end
   local id = require('core/run_ids').make(request.id, now .. '-' .. request.token, 25)
   local overlap = request.force and 'allow' or require('runs/turns').overlap(state)
-  local run = require('runs/admission').admit({ id = id, slot = now, origin = 'trigger' }, state, overlap)
+  local run = require('runs/admission').admit({ id = id, slot = now, origin = 'trigger', unheld = state.paused }, state, overlap)
   if state.follow then
     local latest = {}
     for _, followed in ipairs(state.follow.ids) do latest[followed] = results.last({ schedule = followed }) end

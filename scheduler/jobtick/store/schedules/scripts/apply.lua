@@ -1,16 +1,17 @@
 -- Applies updates, pauses and resumes that the client planned from a state it read.
 -- Takes:   by; changes, each with id, `seen` (rev, next, paused, ends) and any of: definition, policy, tags and follow;
---          paused; pause (empty for none); `action` and `diff`, for the audit; `move` (the new next slot; empty for none);
+--          paused, declared_paused; pause (empty for none); `plan`, for the slots that were due as a pause began;
+--          `action` and `diff`, for the audit; `move` (the new next slot; empty for none);
 --          `gap` (overdue slots to record as skipped); `alarm` (why that is also a miss); `afresh` (start the wait for a
 --          success again).
 --          `defer_tickers` keeps tickers off a schedule that moves faster than this client's round trip.
 --          A sync may give its group and generation, and is then answered `stale` if that is outdated.
--- Answers: for each, 'changed', the next slot and whether it has `more` runs to cancel; or 'conflict' if the state is
---          no longer the one seen. It leaves the last ones out if the first had many runs to cancel
+-- Answers: for each, 'changed' and the next slot; or 'conflict' if the state is
+--          no longer the one seen. It leaves the last ones out if the first had many runs
 local staging, records, incidents = require('core/staging'), require('core/records'), require('monitoring/incidents')
 local definitions, due_set, pauses = require('schedules/definitions'), require('schedules/due_set'), require('schedules/pauses')
 
-local cancelled = 0
+local runs_touched = 0
 
 local function replace_definition(state, change)
   definitions.retire_current(state)
@@ -33,21 +34,23 @@ local function apply(state, change)
   local entry = change.gap and require('history/gaps').record(state, 'skipped', change.gap)
   if entry and change.alarm then incidents.open_trouble(state, 'missed', entry.slot, { run = entry.id, reason = change.alarm, slots = 1 }) end
   if change.paused ~= nil then state.paused = change.paused or nil end
-  if change.paused == false and policy(state).external then state.claimed = now end
+  if change.declared_paused then state.declared_paused = 'yes' end
+  if change.paused == false then state.resumed, state.claimed = now, policy(state).external and now or nil end
+  if change.paused then runs_touched = runs_touched + pauses.hold_runs(state) end
+  if change.plan then require('schedules/plans').apply(state, change.plan, function() runs_touched = runs_touched + 1 end) end
+  if state.skips and policy(state).overlap then require('runs/crowding').count_slot(state) end
   if change.pause then pauses.set(state, change.pause) end
-  if change.pause and not change.definition then state.steered = math.max(now, (state.steered or 0) + 1) end
+  if change.declared_paused or (change.pause and not change.definition) then state.steered = math.max(now, (state.steered or 0) + 1) end
   require('schedules/change_log').note(change.id)
   if change.pause then require('schedules/change_log').hurry() end
   if change.action then require('monitoring/audit').add(change.action, state, change.diff) end
+  if change.declared_paused and change.pause then require('monitoring/audit').add('paused', state) end
   if change.move and not state.next then state.fresh = now end
   due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })
   if change.afresh or alert_after ~= policy(state).alert_after then due_set.watch_afresh(state) end
   call('ZREM', P .. 'forget', change.id)
-  local more, ids = false, NONE
-  if change.paused then more, ids = require('runs/cancelling').cancel_all(state, 'the schedule was paused', 'final') end
-  cancelled = cancelled + #ids
   require('runs/activity').review(state)
-  return { status = 'changed', next = state.next, more = more }
+  return { status = 'changed', next = state.next }
 end
 
 return require('core/transaction')(function()
@@ -55,7 +58,7 @@ return require('core/transaction')(function()
   if not request.changes[1].definition then staging.go_on_when_full() end
   local results = {}
   for index, change in ipairs(request.changes) do
-    if cancelled >= 100 then break end
+    if runs_touched >= SHARED.BATCH then break end
     local state, seen = records.schedule(change.id), change.seen
     if state and state.rev == seen.rev and state.paused == seen.paused and pauses.end_of(state) == seen.ends
       and (not change.move or state.next == seen.next) then

@@ -6,32 +6,12 @@
 -- Answers: `entries`: for each run made and each skip or miss recorded, its schedule and its id, and unless it is
 --          plainly queued, its state, reason and slots; `damaged`, the ids of schedules whose states are
 local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
-local admission, turns, due_set = require('runs/admission'), require('runs/turns'), require('schedules/due_set')
-local activity = require('runs/activity')
+local apply = require('schedules/plans').apply
 
 local entries, damaged = {}, {}
 local function tell(run)
   entries[#entries + 1] = run.state == 'queued' and { run.schedule, run.id }
     or { run.schedule, run.id, run.state, run.reason, run.slots }
-end
-
-local function apply(state, plan, first_id)
-  local overlap = turns.overlap(state)
-  if policy(state).missed == 'all' and overlap ~= 'allow' then overlap = 'all' end
-  if plan.gap then tell(require('history/gaps').record_missed(state, plan.gap)) end
-  for place, slot in ipairs(plan.runs) do
-    if require('core/owners').at_limit(state) then return due_set.set_next(state, slot) end
-    local id = place == 1 and first_id or run_ids.make(state.schedule, slot.nominal or slot.at)
-    -- A slot that has run where other days off had put it does not run again.
-    local earlier = (slot.nominal and require('history/history').find or records.run)(id)
-    if not earlier or earlier.slot == slot.at then
-      tell(admission.admit({ id = id, slot = slot.at, due = slot.due, nominal = slot.nominal }, state, overlap))
-    end
-  end
-  local following = plan.next or NONE
-  if state.spent and (following.at or math.huge) >= state.spent[2] then state.spent = nil end
-  due_set.set_next(state, following)
-  if not state.next then activity.review(state) end
 end
 
 -- It is looked at again each minute: a ticker with a newer tzdata may be able to read it.
@@ -70,7 +50,7 @@ return require('core/transaction')(function()
   local any_broken = call('EXISTS', P .. 'broken') == 1
   for place, state in ipairs(current) do
     if any_broken then staging.set('broken', state.schedule, false) end
-    apply(state, plans[place], first_ids[place])
+    apply(state, plans[place], tell, first_ids[place])
   end
 
   for _, broken in ipairs(request.broken) do

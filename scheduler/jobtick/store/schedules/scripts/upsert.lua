@@ -25,7 +25,7 @@ local function create(new, rev, had_definition)
   local rules = new.policy
   if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
-    group = request.group, open = earlier and earlier.open }
+    declared_paused = new.paused and 'yes', group = request.group, open = earlier and earlier.open }
   local removed = require('schedules/removals').time_of(id)
   if removed or new.kept then state.edited = math.max(now, (removed or 0) + 1) end
   if new.kept then go_on(state, new) end
@@ -72,7 +72,12 @@ return require('core/transaction')(function()
     local definition = definitions[index]
     local state = definition and records.schedule(new.id)
     if request.adopt and state and state.group ~= request.group then adopt(state) end
-    if state and definition == new.definition then
+    if state and state.declared_paused and state.declared_paused ~= (new.paused and 'yes') then
+      state.declared_paused = new.paused and 'yes'
+      change_log.note(new.id)
+      records.save_owner(state)
+    end
+    if state and definition == new.definition and (state.declared_paused or not new.paused) then
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
