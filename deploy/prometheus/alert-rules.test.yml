@@ -145,7 +145,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: jobtick, kind: overdue, severity: warning}
             exp_annotations:
-              summary: "2 schedules are overdue. `jobtick check` names them."
+              summary: "2 schedules or tasks have the problem overdue. `jobtick check` names them."
 
   - name: JobtickQueueStalled
     interval: 1m

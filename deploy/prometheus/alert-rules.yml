@@ -71,11 +71,11 @@ groups:
           summary: "{{ $value }} schedules or tasks with no series of their own are failing."
 
       - alert: JobtickOverdueOrBroken
-        expr: max by (job, kind) (jobs_problems{kind=~"overdue|broken|slow|fast|dangling|skipping"}) > 0
+        expr: max by (job, kind) (jobs_problems{kind=~"overdue|broken|slow|fast|dangling|skipping|late|calendar-ends"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} schedules are {{ $labels.kind }}. `jobtick check` names them."
+          summary: "{{ $value }} schedules or tasks have the problem {{ $labels.kind }}. `jobtick check` names them."
 
       - alert: JobtickQueueStalled
         expr: max by (job, queue) (jobs_queue_oldest_wait_seconds) > 900

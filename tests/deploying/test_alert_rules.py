@@ -37,3 +37,4 @@ def test_the_rules_name_kinds_of_problem_that_exist():
         for kind in kinds.split("|")
     }
     assert {"no-ticker", "overdue"} <= named <= set(AlertKind)
+    assert set(AlertKind) - named == {"failed", "missed"}  # whose rules go by their schedule or task

@@ -94,7 +94,10 @@ def test_a_pause_loses_no_one_off_retry_or_slot_that_was_due(rig, jobs, ending):
         jobs.pause(schedule.id, until="2h" if ending == "by itself" else None)
     assert running.finish("failed").ended == "queued"
     rig.tick("119m")
-    assert (rig.take(["jobs", "other"]), jobs.runs("retrying")[0].reason) == (None, "held by its schedule's pause")
+    assert (rig.take(["jobs", "other"]), jobs.runs("retrying")[0].reason) == (
+        None,
+        "held by its schedule's pause",
+    )
     rig.sleep("1m")
     for schedule in jobs.get_schedules() if ending == "by hand" else ():
         jobs.resume(schedule.id)
@@ -129,17 +132,26 @@ def test_a_trigger_runs_past_the_runs_that_are_held_and_never_beside_them(rig, j
     assert [run.scheduled_for for run in rig.work()] == [after("0s")]
 
 
-def test_a_second_pause_is_in_the_audit_and_its_answer_says_which_end_holds(rig, jobs, cli):
+def test_a_second_pause_is_in_the_audit_and_its_answer_says_which_end_holds(jobs, cli):
     jobs.upsert_schedule("a", every="1d")
     jobs.pause("a", until="2999-01-01", reason="first")
     done = cli("pause", "a", "--until", "1h", "--reason", "second")
-    assert (done.stdout, "paused already, until 2999" in done.stderr) == ("paused a until 2999-01-01T00:00:00Z\n", True)
-    assert [(each.action, each.reason) for each in jobs.audit("a")[:2]] == [("paused", "second"), ("paused", "first")]
+    assert (done.stdout, "paused already, until 2999" in done.stderr) == (
+        "paused a until 2999-01-01T00:00:00Z\n",
+        True,
+    )
+    assert [(each.action, each.reason) for each in jobs.audit("a")[:2]] == [
+        ("paused", "second"),
+        ("paused", "first"),
+    ]
 
 
 def test_adding_paused_to_a_definition_pauses_it(rig, jobs):
     jobs.upsert_schedule("a", cron="@yearly")
-    assert [jobs.upsert_schedule("a", cron="@yearly", paused=True).status for _ in "12"] == ["updated", "unchanged"]
+    assert [jobs.upsert_schedule("a", cron="@yearly", paused=True).status for _ in "12"] == [
+        "updated",
+        "unchanged",
+    ]
     assert (jobs.get_schedule("a").paused, jobs.audit("a")[0].action) == (True, "paused")
     jobs.upsert_schedule("a", cron="@yearly")
     assert jobs.get_schedule("a").paused
@@ -149,9 +161,13 @@ def test_adding_paused_to_a_definition_pauses_it(rig, jobs):
 
 def test_resuming_a_selection_leaves_what_a_separate_pause_holds(jobs, cli):
     def paused():
-        return {each.id: (each.pause_reason, each.paused_until) for each in jobs.get_schedules() if each.paused}
+        return {
+            each.id: (each.pause_reason, each.paused_until) for each in jobs.get_schedules() if each.paused
+        }
 
-    jobs.upsert_schedules(Schedule(id, cron="@yearly", tags=["db"]) for id in ("old", "timed", "plain", "later"))
+    jobs.upsert_schedules(
+        Schedule(id, cron="@yearly", tags=["db"]) for id in ("old", "timed", "plain", "later")
+    )
     jobs.pause("old", reason="last month")
     jobs.pause("timed", until="1h")
     earlier = paused()

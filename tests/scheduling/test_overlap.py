@@ -1,7 +1,5 @@
 import pytest
 
-from support.rig import after
-
 from support.rig import MONDAY, after
 
 

@@ -160,8 +160,8 @@ def merged(results: Iterable[SyncResult]) -> SyncResult:
 
 def _changes(old: StoredSchedule, new: Schedule) -> dict[str, tuple[Any, Any]]:
     before, after = old.to_dict(), new.to_dict()
-    pausing = {"paused": (None, True)} if new.paused and not (old._declared_paused or old.paused or is_finished(old)) else {}
-    return pausing | {
+    pauses = new.paused and not (old._declared_paused or old.paused or is_finished(old))
+    return ({"paused": (None, True)} if pauses else {}) | {
         name: (before.get(name), after.get(name))
         for name in before | after
         if name != "paused" and not same_json(before.get(name), after.get(name))

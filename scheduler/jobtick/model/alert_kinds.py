@@ -55,6 +55,7 @@ class AlertKind(StrEnum):
     MISSED = "missed", Source.RUN, "is no longer missing runs", True
     BROKEN = "broken", Source.SURVEY, "is no longer unreadable"
     DANGLING = "dangling", Source.SURVEY, "no longer follows a schedule that does not exist", False, True
+    CALENDAR_ENDS = "calendar-ends", Source.SURVEY, "no longer outruns its holidays"
     OVERDUE = "overdue", Source.SURVEY, "is no longer overdue"
     SLOW = "slow", Source.SURVEY, "no longer has a slow run"
     SKIPPING = "skipping", Source.RUN, "is no longer skipping slots"

@@ -29,6 +29,7 @@ class TaskKeywords(TypedDict, total=False):
     backoff: Duration | None
     backoff_max: Duration | None
     timeout: Duration | None
+    max_duration: Duration | None
     lock: str | None
     lock_size: int | None
     rate: str | None
@@ -80,7 +81,6 @@ class DeclaredKeywords(RunKeywords, total=False):
     forget_after: Duration | None
     alert_after: Duration | None
     alert_failures: int | None
-    max_duration: Duration | None
     min_duration: Duration | None
     ping_url: str | None
     paused: bool | None

@@ -4,7 +4,10 @@ from datetime import timedelta
 from math import ceil
 
 from jobtick.model.keywords import Duration
+from jobtick.model.values import invalid
 from jobtick.timing.durations import LONGEST, format_duration, parse_duration
+
+_LONGEST_WAIT = timedelta(days=366)
 
 
 class RetryAfter(Exception):
@@ -23,6 +26,9 @@ class RetryAfter(Exception):
             millis = round(min(max(0, seconds), LONGEST.total_seconds()) * 1000, 3)
             duration = timedelta(milliseconds=ceil(millis))
         self.duration = parse_duration(duration, "RetryAfter")
+        if self.duration > _LONGEST_WAIT:
+            fix = "give how long to wait, which may be up to a year, and not the time at which to go on"
+            raise invalid("RetryAfter", format_duration(self.duration), fix)
 
     def __str__(self) -> str:
         return format_duration(self.duration)

@@ -105,7 +105,6 @@ class Schedule(work.Work):
     )
     alert_after = Field[timedelta | None](SPAN, None, "Overdue after this long with no success.", _SCRIPTS)
     alert_failures = Field(count(1, 1000), 1, "Alert only after this many failed runs in a row.", _SCRIPTS)
-    max_duration = Field[timedelta | None](SPAN, None, "Alert while an attempt runs for longer.", _SCRIPTS)
     min_duration = Field[timedelta | None](SPAN, None, "Alert when a success takes less.", _SCRIPTS)
     paused = Field(SWITCH, False, "Pause it, as it is created or when this is added.")
     tags = Container[list[str]](

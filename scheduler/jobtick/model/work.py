@@ -65,6 +65,7 @@ class Work:
     )
     backoff_max = Field(duration(), timedelta(hours=1), "The longest wait before a retry.", _SCRIPTS)
     timeout = Field[timedelta | None](SPAN, None, "Stop an attempt that takes longer.")
+    max_duration = Field[timedelta | None](SPAN, None, "Alert while an attempt runs for longer.", _SCRIPTS)
     lock = Field[str | None](NAME, None, "Runs that share this name take turns.", _SCRIPTS)
     lock_size = Field(count(1, 1000), 1, "How many runs hold the lock at once.", _SCRIPTS)
     rate = Field[str | None](

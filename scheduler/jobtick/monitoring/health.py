@@ -12,7 +12,7 @@ from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
 from jobtick.store.constants import CLOCK_STEP_SHOWN, LACKING_FOR
 from jobtick.store.losses.copy import MOST_BYTES, MOST_SCHEDULES
-from jobtick.store.monitoring.snapshot import Lacking, Overdue, Snapshot, Troubles, take_snapshot
+from jobtick.store.monitoring.snapshot import Lacking, Overdue, Snapshot, Stall, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation, ServerFacts
@@ -30,6 +30,7 @@ class Problem:
     schedule: str | None = None
     severity: Literal["problem", "advice"] = "problem"
     queue: str | None = None
+    enqueued: bool = False  # `schedule` names a task, whose enqueued runs it concerns
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", str(self.kind))  # callers get plain text, not our enum
@@ -126,7 +127,28 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
         absent = ", ".join(map(shown, ids))
         message = f"{shown(follower)} follows {absent}, which does not exist, so it will never run."
         yield Problem(AlertKind.DANGLING, message, follower)
+    late = {each.schedule for each in found.incidents if each.kind == AlertKind.LATE}
+    for stall in {
+        (each.owner, each.enqueued): each for each in found.stalls if each.owner not in late
+    }.values():
+        yield Problem(
+            AlertKind.LATE, _stall(stall, found.now), stall.owner, queue=stall.queue, enqueued=stall.enqueued
+        )
     yield from schedule_conditions(found.troubles)
+
+
+def _stall(stall: Stall, now: int) -> str:
+    if stall.rate:
+        return (
+            f"{shown(stall.owner)} holds the rate {shown(stall.rate)} back until "
+            f"{format_time(from_ms(stall.held_until))}, because run {stall.run} raised RetryAfter. "
+            "To lift that, cancel or retry the run."
+        )
+    waited = format_duration(timedelta(minutes=(now - stall.since) // 60_000))
+    return (
+        f"{shown(stall.owner)} is late: run {stall.run} has waited {waited} for a worker on queue "
+        f"{shown(stall.queue)}. `jobtick workers` shows what they are doing."
+    )
 
 
 def _unknown_task(found: Snapshot, task: str, lacking: list[Lacking]) -> Problem:
@@ -144,8 +166,16 @@ def schedule_conditions(troubles: Troubles) -> Iterator[Problem]:
     for overdue in troubles.overdue:
         yield Problem(AlertKind.OVERDUE, _overdue(overdue), overdue.schedule)
     for slow in troubles.slow:
-        cause = f"run {slow.run} has gone on for more than {_span(slow.limit)} (max_duration)"
-        yield Problem(AlertKind.SLOW, f"{shown(slow.schedule)} is slow: {cause}.", slow.schedule)
+        message = (
+            f"{shown(slow.schedule)} is slow: run {slow.run} has gone on for more than {_most(slow.limit)}."
+        )
+        yield Problem(AlertKind.SLOW, message, slow.schedule, enqueued=slow.enqueued)
+    for id, end in troubles.calendars.items():
+        message = (
+            f"{shown(id)} has a slot at {format_time(from_ms(end.slot))}, and no holidays of {end.place} are known "
+            f"after {end.last_year}. Upgrade the package `holidays`, or list the dates in days_off in its place."
+        )
+        yield Problem(AlertKind.CALENDAR_ENDS, message, id)
     for broken in troubles.broken:
         yield Problem(AlertKind.BROKEN, str(unreadable(broken)), broken.id)
 
@@ -181,9 +211,10 @@ def advice(found: Snapshot, server: ServerFacts) -> Iterator[Problem]:
             f"{left:,}. If Redis lost its data, you would have to register those again."
         )
         yield Problem("uncopied", message, severity="advice")
-    if not any(process.role == "watchdog" for process in found.processes):
+    if not any(process.routes for process in found.processes):
+        lack = "has a route" if any(each.role == "watchdog" for each in found.processes) else "is alive"
         message = (
-            "No watchdog is alive, so nobody would hear of a failure. Start `jobtick watch --notify URL`."
+            f"No watchdog {lack}, so nobody would hear of a failure. Start `jobtick watch --notify URL`."
         )
         yield Problem("no-watchdog", message, severity="advice")
 
@@ -208,7 +239,7 @@ def tell(incident: Incident) -> str:
     if incident.kind in (AlertKind.SLOW, AlertKind.FAST):
         run, took, limit = incident.run, _span(incident.took), _span(incident.limit)
         if incident.kind == AlertKind.SLOW:
-            return f"{name} was slow: run {run} took {took}, which is more than {limit} (max_duration)."
+            return f"{name} was slow: run {run} took {took}, which is more than {_most(incident.limit)}."
         return f"{name} succeeded too soon: run {run} took {took}, which is less than {limit} (min_duration)."
     late = format_duration(timedelta(minutes=(incident.lateness or 0) // 60_000))
     return f"{name} started {late} late, in run {incident.run}."
@@ -246,6 +277,10 @@ def _no_success(overdue: Overdue) -> str:
         else "it has never succeeded"
     )
     return f"{limit}, and {last}"
+
+
+def _most(max_duration: int | None) -> str:
+    return f"{_span(max_duration)} (max_duration)" if max_duration else "1h, with no timeout or max_duration"
 
 
 def _span(ms: int | None) -> str:

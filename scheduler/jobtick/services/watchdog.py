@@ -53,7 +53,10 @@ class Watchdog:
         self._ping = ping
         self._ping_gap = 0 if interval < EAGER_BELOW else PING_GAP
         self._pinged_at = float("-inf")
-        self._process = this_process("watchdog", int(max(15, interval * 3) * 1000))
+        self._process = replace(
+            this_process("watchdog", int(max(15, interval * 3) * 1000)),
+            routes=sum(route is not LOG_ROUTE for route, _ in routes),
+        )
         self._deliveries = [
             Delivery(route, config, link, self._process.name, log) for route, config in routes
         ]
@@ -171,17 +174,14 @@ class Watchdog:
 
 
 def _conditions(problems: Iterable[Problem], troubles: Troubles) -> list[Condition]:
-    runs = {(AlertKind.SLOW.value, each.schedule): (each.run, each.worker) for each in troubles.slow}
-    return [
-        Condition(
-            each.kind,
-            each.schedule,
-            each.message,
-            each.queue,
-            *runs.get((each.kind, each.schedule or ""), ()),
-        )
-        for each in problems
-    ]
+    slow = {(each.schedule, each.enqueued): each for each in troubles.slow}
+    conditions = []
+    for each in problems:
+        schedule, task = (None, each.schedule) if each.enqueued else (each.schedule, None)
+        attempt = slow[each.schedule or "", each.enqueued] if each.kind == AlertKind.SLOW else None
+        run, worker = (attempt.run, attempt.worker) if attempt else (None, None)
+        conditions.append(Condition(each.kind, schedule, each.message, each.queue, run, worker, task))
+    return conditions
 
 
 def own_alert(kind: str, message: str) -> Alert:

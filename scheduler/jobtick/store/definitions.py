@@ -28,6 +28,7 @@ from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import same_json
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
 from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait
+from jobtick.timing.calendar_ends import NOTICE, calendar_end
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
 
@@ -58,7 +59,16 @@ _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def encode(schedule: Schedule) -> tuple[str, Policy | None]:
     """The definition, and the policy: a copy of the few fields that scripts decide by."""
     timing, rest, policy = _sort_fields(schedule)
-    return f"{_timing_line(timing)}\n{_dump(rest)}", policy or None
+    line = _timing_line(timing)
+    if "days_off" in schedule._given and (time := calendar_notice(_timing(line))):
+        policy["calendar_ends"] = time
+    return f"{line}\n{_dump(rest)}", policy or None
+
+
+def calendar_notice(timing: Timing) -> int | None:
+    """When it becomes a problem that its slots outrun a holiday calendar."""
+    end = calendar_end(timing.timeline)
+    return end and end.slot - NOTICE
 
 
 def encode_enqueued(work: Work) -> tuple[str, Policy | None]:

@@ -7,12 +7,13 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, Required, Self, TypedDict
+from typing import Literal, NotRequired, Required, Self, TypedDict
 
 from jobtick.model.roles import Role
 from jobtick.model.run import Origin
 
 # A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
+# `calendar_ends` is when its slots come near the end of a holiday calendar.
 # A rate is there as `rate`, `rate_span` and `rate_key`. It also has all that the task declares and was not given:
 # see declarations/policies.lua.
 Policy = dict[str, int | str]
@@ -205,6 +206,7 @@ class _Attempted(TypedDict, total=False):
     lane: int  # the running attempt's place in a process that has several. Left out for lane 0
     crowd: int  # the most attempts that its process may have, after a crash or a kill that it may have caused
     evictions: int  # how often it has lost its process on another run's account
+    slow: bool  # its attempt has gone on for an hour, with no `timeout` or `max_duration`
     put_off: int  # how often it has raised `RetryAfter`
     stop: str  # why the running attempt is to be stopped, and the run cancelled
     final: str  # why the running attempt, which may finish, is the last
@@ -255,6 +257,7 @@ class RateRecord(TypedDict):
     most: int  # the largest count that any of its runs gave
     span: int  # the longest
     hold: int  # no run starts before this time, which `RetryAfter` sets. If it is not 0, spans have a margin
+    by: NotRequired[str]  # the run that asked for the hold
 
 
 class LanesRecord(TypedDict):
@@ -347,5 +350,6 @@ class Process(_Tolerant):
     per_process: int = 1  # how many attempts each of them may have
     draining: bool = False
     uncopied: int = 0  # how many schedules a ticker's copy has no room for
+    routes: int = 0  # on which a watchdog tells anyone
     rq: str = "rq"  # the prefix of RQ's keys, as it has it
     trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses

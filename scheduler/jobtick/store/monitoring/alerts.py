@@ -24,10 +24,11 @@ class Condition(NamedTuple):
     queue: str | None = None
     run: str | None = None
     worker: str | None = None
+    task: str | None = None  # in place of a schedule
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.schedule or self.queue or ''}"
+        return keys_of(self.kind, self.task or self.schedule or self.queue or "")[bool(self.task)]
 
 
 class Announcement(NamedTuple):

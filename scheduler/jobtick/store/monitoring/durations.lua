@@ -1,5 +1,7 @@
 -- Runs that start late, and attempts that take too long or too little. Those that have a `max_duration` are in
--- `limited` while they run, by when they become slow, and a snapshot finds them there.
+-- `limited` while they run, by when they become slow, and a snapshot finds them there. A sweep adds each enqueued run
+-- that has gone on for an hour with no limit at all.
+local staging, records = require('core/staging'), require('core/records')
 local incidents = require('monitoring/incidents')
 local durations = {}
 
@@ -8,19 +10,46 @@ function durations.judge_start(run, owner, holder)
   incidents.open(owner, 'late', { run = run.id, lateness = run.lateness, queue = policy(run).queue or prefix, worker = holder })
 end
 
+function durations.limit_of(run)
+  return policy(run).max_duration or 3600000
+end
+
 function durations.slow_at(run)
-  return run.tries[#run.tries].started + policy(run).max_duration + 1
+  return run.tries[#run.tries].started + durations.limit_of(run) + 1
 end
 
 function durations.time_attempt(run)
   call('ZADD', P .. 'limited', durations.slow_at(run), run.id)
 end
 
+local function has_a_limit(run)
+  if policy(run).max_duration or policy(run).timeout then return true end
+  local definition = require('schedules/definitions').of(run, records.owner(run))
+  return (parse(string.match(definition, '\n(.*)')) or NONE).timeout
+end
+
+-- One step of a scan over the running attempts.
+function durations.find_unlimited()
+  local found, ids = call('HSCAN', P .. 'held', staging.get('meta', 'held_at') or 0, 'COUNT', SHARED.BATCH), {}
+  staging.set('meta', 'held_at', found[1] ~= '0' and found[1])
+  for index = 2, #found[2], 2 do ids[#ids + 1] = found[2][index] end
+  require('core/prefetch').fields('runs', ids)
+  for _, id in ipairs(ids) do
+    local run = records.run(id)
+    if run and run.task and run.state == 'running' and not run.slow and durations.slow_at(run) <= now and not has_a_limit(run) then
+      run.slow = true
+      records.save_run(run)
+      durations.time_attempt(run)
+    end
+  end
+end
+
 -- A slow one that no watchdog has seen in time is announced as over, so that it is still heard of.
 function durations.judge_length(run, state, outcome)
   call('ZREM', P .. 'limited', run.id)
+  run.slow = nil
   if now < durations.slow_at(run) or outcome.result == 'lost' or state.removed then return end
-  if require('core/staging').get('conditions', 'slow:' .. run.schedule) then return end
+  if staging.get('conditions', records.name(run, 'slow')) then return end
   local incident = incidents.caused_by(run, { kind = 'slow', took = state.took, limit = policy(run).max_duration })
   require('monitoring/announcements').add('resolved', incidents.fire(incident, state))
 end

@@ -1,6 +1,7 @@
 """One look at the whole system, for health checks, metrics and the dashboard."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, cast, get_args
@@ -13,6 +14,7 @@ from jobtick.store import definitions
 from jobtick.store.constants import BUCKETS
 from jobtick.store.records import Incident, Process, StateRecord, Wait
 from jobtick.store.scripts import Call, Operation, present
+from jobtick.timing.calendar_ends import NOTICE, CalendarEnd, calendar_end
 
 HOUR = 3_600_000
 # The longest list of any one kind of trouble.
@@ -47,7 +49,21 @@ class Slow:
     schedule: str
     run: str
     worker: str
-    limit: int
+    limit: int | None  # its `max_duration`
+    enqueued: bool = False  # `schedule` names a task
+
+
+@dataclass(frozen=True)
+class Stall:
+    """The run that has waited longest in a queue, if that is too long; or one that holds a rate back for too long."""
+
+    owner: str
+    run: str
+    enqueued: bool = False
+    queue: str | None = None
+    since: int = 0
+    rate: str | None = None
+    held_until: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,7 @@ class Troubles:
     overdue: tuple[Overdue, ...]
     slow: tuple[Slow, ...]
     broken: tuple[Broken, ...]
+    calendars: dict[str, CalendarEnd]  # by schedule
 
 
 class Lacking(NamedTuple):
@@ -99,6 +116,7 @@ class Snapshot:
     queues: tuple[Queue, ...]
     lacking: tuple[Lacking, ...]
     troubles: Troubles
+    stalls: tuple[Stall, ...]
     unlisted: dict[AlertKind, int]  # the kinds of which `troubles` may lack some, and how many at least
     emptied: Incident | None  # if Redis has lost data, until a person dismisses that
     incidents: tuple[Incident, ...]
@@ -144,6 +162,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
     left = {name: count - len(answer[name]) for name, count in answer["counts"].items()}
     unlisted = {
         AlertKind.SLOW: left["slow"],
+        AlertKind.CALENDAR_ENDS: left["calendars"],
         AlertKind.BROKEN: answer["broken_count"] - len(answer["broken"]),
     }
     unlisted = {kind: count for kind, count in unlisted.items() if count}
@@ -173,6 +192,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         queues=tuple(queues),
         lacking=tuple(sorted(Lacking(**each) for each in answer["lacking"] if each["runs"])),
         troubles=_troubles(answer),
+        stalls=tuple(Stall(**each) for each in answer["stalls"]),
         unlisted=unlisted,
         emptied=_incident("emptied:", answer["emptied"], now) if answer["emptied"] else None,
         incidents=tuple(incidents),
@@ -231,12 +251,20 @@ def _troubles(answer: dict[str, Any]) -> Troubles:
         facts = {name: each.get(name) for name in ("since", "alert_after", "success")}
         overdue[each["id"]] = Overdue(each["id"], each.get("run"), each.get("state"), **facts)
     slow = {
-        each["id"]: Slow(each["id"], each["run"], each["worker"], each["limit"])
+        (each["id"], "enqueued" in each): Slow(
+            each["id"], each["run"], each["worker"], each.get("limit"), "enqueued" in each
+        )
         for each in answer["slow"]
         if each
     }
     broken = (Broken(id, reason) for id, reason in sorted(answer["broken"].items()))
-    return Troubles(tuple(overdue.values()), tuple(slow.values()), tuple(broken))
+    calendars = {}
+    for each in filter(None, answer["calendars"]):
+        with suppress(*definitions.DAMAGE):
+            end = calendar_end(definitions.timing_of(each["timing"], each["created"]).timeline)
+            if end and end.slot - NOTICE <= answer["now"]:  # else this process knows of more years
+                calendars[each["id"]] = end
+    return Troubles(tuple(overdue.values()), tuple(slow.values()), tuple(broken), calendars)
 
 
 def _overdue_at(unticked: dict[str, Any]) -> int | None:

@@ -1,4 +1,5 @@
--- Reads the trouble that consists in a schedule's lateness: it is overdue, no ticker has seen its slot, or a run is slow.
+-- Reads the trouble that consists in time having passed: a schedule is overdue, no ticker has seen its slot, a run is
+-- slow, or a holiday calendar is about to end.
 local records = require('core/records')
 
 -- Slots that no ticker has looked at are not watched yet. None can be overdue in under a minute.
@@ -18,8 +19,15 @@ end
 
 local function slow_entry(id)
   local run = records.run(id)
-  if not (run and run.state == 'running' and records.schedule(run.schedule)) then return false end
-  return { id = run.schedule, run = id, worker = run.tries[#run.tries].worker, limit = policy(run).max_duration }
+  if not (run and run.state == 'running' and not records.owner(run).removed) then return false end
+  return { id = run.schedule or run.task, enqueued = run.task and true, run = id,
+    worker = run.tries[#run.tries].worker, limit = policy(run).max_duration }
+end
+
+local function calendar_entry(id)
+  local state, definition = records.schedule(id), call('HGET', P .. 'definitions', id) or ''
+  if not (state and (state.next or state.paused)) then return false end
+  return { id = id, created = state.created, timing = string.match(definition, '^[^\n]*') }
 end
 
 -- For each list: its sorted set, the score up to which a member is in trouble, and what is read of it.
@@ -27,4 +35,5 @@ return {
   overdue = { key = P .. 'watched', up_to = now, read = overdue_entry },
   unticked = { key = P .. 'due', up_to = UNTICKED, read = unticked_entry },
   slow = { key = P .. 'limited', up_to = now, read = slow_entry },
+  calendars = { key = P .. 'calendar_ends', up_to = now, read = calendar_entry },
 }

@@ -60,6 +60,11 @@ function limits.release(run)
   if key and call('ZREM', rates.reserved_key(key), run.id) == 1 then limits.recheck('rate', key) end
 end
 
+-- For a run that is cancelled or retried by hand.
+function limits.lift_hold(run)
+  if policy(run).rate_key and rates.lift_hold(run) then limits.recheck('rate', policy(run).rate_key) end
+end
+
 local function leave_with_position(run)
   limits.release(run)
   placement.leave(run)

@@ -26,6 +26,7 @@ end
 
 function rates.forget(key)
   call('DEL', P .. 'starts:' .. key)
+  call('ZREM', P .. 'long_holds', key)
   staging.set('rates', key, false)
   loaded[key] = nil
 end
@@ -50,10 +51,24 @@ function rates.count_start(run)
   end
 end
 
-function rates.hold_back(key, time)
+-- `long_holds` has the keys that are held for over a day, by when that ends.
+function rates.hold_back(run, time)
+  local key = policy(run).rate_key
   local rate = rates.load(key)
-  rate.hold = math.max(rate.hold, time)
+  if time > rate.hold then rate.hold, rate.by = time, run.id end
+  if time > now + SHARED.DAY then call('ZADD', P .. 'long_holds', 'GT', time, key) end
   save(key, rate)
+end
+
+-- For a run that no longer waits out its `RetryAfter`. Answers whether that has ended a hold.
+function rates.lift_hold(run)
+  local key = policy(run).rate_key
+  local rate = rates.load(key)
+  if rate.by ~= run.id or rate.hold <= now then return false end
+  rate.hold, rate.by = now, nil
+  staging.after_commit('ZREM', P .. 'long_holds', key)
+  save(key, rate)
+  return true
 end
 
 return rates

@@ -55,7 +55,7 @@ function attempts.finish(run, outcome, output)
   run.lease, run.lane, run.progress = nil, nil, outcome.progress or run.progress
   owner.took = now - try.started
   stats.observe('duration', owner.took)
-  if rules.max_duration then require('monitoring/durations').judge_length(run, owner, outcome) end
+  if rules.max_duration or run.slow then require('monitoring/durations').judge_length(run, owner, outcome) end
   if rules.lock then require('queue/limits').release(run) end
 
   if outcome.result == 'succeeded' then

@@ -19,6 +19,7 @@ return function(run, owner, ending, reason)
   local stopped, cut_short = run.stop, run.pinged and (ending == 'cancelled' or run.state ~= 'running')
   run.state, run.reason = ending, reason
   run.pinged, run.expires, run.stop, run.final, run.position = nil, nil, nil, nil, nil
+  if run.put_off and ending ~= 'succeeded' then require('queue/limits').lift_hold(run) end
   if cut_short then require('runs/notices').leave_ping(run, owner) end
   -- Under a count of the user's own, the history may drop the run before its caller has begun to wait.
   local kept = policy(run.task and run or owner)[ending == 'succeeded' and 'keep_succeeded' or 'keep_failed']

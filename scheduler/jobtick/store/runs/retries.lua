@@ -15,7 +15,7 @@ end
 local function result_of(run, outcome)
   if outcome.evicted and run.crowd == 1 then return 'lost' end -- it was alone, with nobody else to blame
   if outcome.result ~= 'later' then return outcome.result end
-  if policy(run).rate_key then require('queue/rates').hold_back(policy(run).rate_key, now + outcome.wait) end
+  if policy(run).rate_key then require('queue/rates').hold_back(run, now + outcome.wait) end
   run.put_off = (run.put_off or 0) + 1
   if run.put_off <= MOST_PUT_OFF then return 'later' end
   run.tries[#run.tries].error = outcome.error .. ' It has done so over ' .. MOST_PUT_OFF .. ' times, so this counts as a failure.'

@@ -11,6 +11,7 @@ from tzdata import IANA_VERSION  # type: ignore[import-untyped]
 from jobtick.model import planner
 from jobtick.model.planner import Slot
 from jobtick.store import definitions
+from jobtick.store.constants import FORMAT
 from jobtick.store.records import StateRecord
 from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import Call, Operation, present
@@ -29,7 +30,7 @@ class Recheck:
         self._steps_left: float = 0
 
     def step(self, stepped: str, checked: str) -> Operation[recovery.Chores]:
-        against = f"{_rules()} {stepped}"
+        against = f"{FORMAT} {_rules()} {stepped}"
         if against != self._against:
             changed = against != checked and bool(checked or stepped)
             self._against, self._cursor = against, "0"
@@ -40,7 +41,7 @@ class Recheck:
         changes: list[dict[str, Any]] = []
         for each in answer["schedules"]:
             with suppress(*definitions.DAMAGE):  # it is reported when it falls due
-                changes += filter(None, [_change(each, answer["now"], bool(stepped))])
+                changes += filter(None, [_change(each, answer["now"], bool(stepped)), _calendar(each)])
         left = 0 if answer["cursor"] == "0" else self._steps_left - 1
         done = []
         if changes or (not left and against != checked):
@@ -69,6 +70,16 @@ def _change(found: dict[str, Any], now: int, stepped: bool) -> dict[str, Any] | 
     timing = definitions.timing_of(found["timing"], state["created"])
     present_slot = planner.by_present_rules(found["id"], timing, slot, now, state["created"])
     return None if present_slot == slot else about | move_to(present_slot)
+
+
+def _calendar(found: dict[str, Any]) -> dict[str, Any] | None:
+    if '"days_off"' not in found["timing"]:
+        return None
+    state: StateRecord = json.loads(found["state"])
+    time = definitions.calendar_notice(definitions.timing_of(found["timing"], state["created"]))
+    if time == state.get("policy", {}).get("calendar_ends"):
+        return None
+    return {"id": found["id"], "rev": state["rev"], "calendar": present(ends=time)}
 
 
 def _rewound(found: dict[str, Any], state: StateRecord, slot: Slot | None, now: int) -> dict[str, Any] | None:

@@ -27,6 +27,7 @@ local function replace_by_marker(state)
   require('monitoring/incidents').close_all(state)
   if state.group then call('SREM', P .. 'group:' .. state.group, id) end
   require('schedules/tags').set(state, nil)
+  require('schedules/calendars').index({ schedule = id }, state.policy)
   if state.follow then followers.set_follow(state, nil) end
   require('schedules/pauses').set(state, NONE)
   staging.set('definitions', id, false)

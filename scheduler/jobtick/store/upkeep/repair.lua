@@ -21,7 +21,7 @@ local function ensure_holder(run)
   local holder = run.tries[#run.tries].worker
   if select(2, require('runs/leases').work_in(holder, run.lane or 0)) == run then
     ensure(P .. 'leases', now + (run.lease or SHARED.LEASE), holder)
-    if policy(run).max_duration then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
+    if policy(run).max_duration or run.slow then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
   else
     require('runs/orphans').finish_attempt(run, { result = 'lost', error = 'No worker held the attempt: its end was not recorded.' })
     repaired = true
@@ -163,6 +163,7 @@ local function repair_schedule(id, state)
   elseif state then
     due_set.place(state)
     require('schedules/tags').index(state)
+    require('schedules/calendars').index(state)
     require('schedules/pauses').set_timer(state)
     if state.group then call('SADD', P .. 'group:' .. state.group, id) end
     if policy(state).alert_after then due_set.watch_afresh(state) end

@@ -94,6 +94,7 @@ local function put_back(change, place, live)
   end
   if old.group and old.group ~= state.group then staging.after_commit('SREM', P .. 'group:' .. old.group, id) end
   if state.group then staging.after_commit('SADD', P .. 'group:' .. state.group, id) end
+  require('schedules/calendars').index(state, old.policy)
   if tags or state.tags then require('schedules/tags').set(state, tags) end
   if follow or state.follow then require('schedules/followers').set_follow(state, follow) end
   if staging.get('followers', id) then require('schedules/followers').review(id) end

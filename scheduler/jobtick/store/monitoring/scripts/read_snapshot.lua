@@ -88,6 +88,19 @@ for field in pairs(reply.waits) do
 end
 reply.schedules_on = queues
 
+reply.stalls = {}
+local function note_stall(id, stall)
+  local run = #reply.stalls < most and records.run(id)
+  if not run then return end
+  stall.run, stall.owner, stall.enqueued = id, run.schedule or run.task, run.task and true
+  table.insert(reply.stalls, stall)
+end
+
+for _, key in ipairs(call('ZRANGEBYSCORE', P .. 'long_holds', now + 1, '+inf', 'LIMIT', 0, most)) do
+  local rate = require('queue/rates').load(key)
+  if rate.hold > now then note_stall(rate.by, { rate = key, held_until = rate.hold }) end
+end
+
 -- Of many queues, only those where runs are queued are looked into.
 local wanted = {}
 for queue in pairs(queues) do wanted[#wanted + 1] = queue end
@@ -97,8 +110,10 @@ if #wanted > FEW_QUEUES then
 end
 for _, queue in ipairs(wanted) do
   local workers, ours = rq_workers.count(queue)
+  local oldest, since = unpack(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES'))
+  if oldest and now - since > SHARED.LATE then note_stall(oldest, { queue = queue, since = tonumber(since) }) end
   reply.queues[queue] = { depth = call('LLEN', require('queue/jobs').queue_key(queue)), stock_workers = workers - ours,
-    oldest = tonumber(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES')[2]) }
+    oldest = tonumber(since) }
 end
 
 for name, list in pairs(require('monitoring/troubles')) do

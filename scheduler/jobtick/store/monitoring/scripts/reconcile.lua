@@ -17,15 +17,20 @@ local function still_holds(incident)
   local id = incident.schedule
   if incident.kind == 'broken' then return staging.get('broken', id) end
   if incident.kind == 'slow' then return is_among(troubles.slow, incident.run) end
+  if incident.kind == 'calendar-ends' then return is_among(troubles.calendars, id) end
   if incident.kind ~= 'overdue' or is_among(troubles.overdue, id) then return true end
   return is_among(troubles.unticked, id) and not policy(records.state(id) or NONE).alert_after
+end
+
+local function owner_of(incident)
+  return (incident.schedule or incident.task) and require('core/owners').find(incident)
 end
 
 local function close_some()
   local found = call('HSCAN', P .. 'conditions', request.cursor, 'COUNT', 500)
   for index = 1, #found[2], 2 do
     local key, text = found[2][index], found[2][index + 1]
-    local kind = string.match(key, '^[^:]*')
+    local kind = string.match(key, '^task:([^:]*)') or string.match(key, '^[^:]*')
     if not (kind == 'emptied' or request.seen[key] or (request.unsure[kind] and still_holds(parse(text) or {}))) then
       staging.set('conditions', key, false)
       announcements.add('resolved', text)
@@ -46,7 +51,7 @@ return require('core/transaction')(function()
   local full = request.if_room and call('HLEN', P .. 'conditions') >= MOST_CONDITIONS
   for key, incident in pairs(full and {} or request.opening) do
     if not staging.get('conditions', key) and still_holds(incident) then
-      staging.set('conditions', key, require('monitoring/incidents').fire(incident, incident.schedule and records.state(incident.schedule)))
+      staging.set('conditions', key, require('monitoring/incidents').fire(incident, owner_of(incident)))
     end
   end
   return { cursor = cursor, mark = mark }

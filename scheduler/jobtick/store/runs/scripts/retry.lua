@@ -46,6 +46,7 @@ local function retry(run, owner)
   end
 
   if request.latest then take_present_definition(run, owner) end
+  if waiting and run.put_off then require('queue/limits').lift_hold(run) end
   if waiting then placement.send(run) else start_afresh(run, owner) end
   activity.note_latest(run, owner)
   reply.count = reply.count + 1

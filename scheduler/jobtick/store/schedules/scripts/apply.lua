@@ -14,6 +14,7 @@ local definitions, due_set, pauses = require('schedules/definitions'), require('
 local runs_touched = 0
 
 local function replace_definition(state, change)
+  require('schedules/calendars').index({ schedule = change.id, policy = change.policy }, state.policy)
   definitions.retire_current(state)
   staging.set('definitions', change.id, change.definition)
   staging.set('broken', change.id, false)

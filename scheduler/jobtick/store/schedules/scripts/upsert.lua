@@ -32,6 +32,7 @@ local function create(new, rev, had_definition)
   staging.set('definitions', id, new.definition)
   change_log.note(id)
   if request.group then staging.after_commit('SADD', P .. 'group:' .. request.group, id) end
+  if policy(state).calendar_ends then require('schedules/calendars').index(state) end
   if new.tags then require('schedules/tags').set(state, new.tags) end
   require('monitoring/audit').add('created', state)
   if new.follow then require('schedules/followers').set_follow(state, new.follow) end

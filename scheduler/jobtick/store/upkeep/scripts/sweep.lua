@@ -153,6 +153,7 @@ return require('core/transaction')(function()
   for _, queue in ipairs(ripe('busy_queues')) do reply.more = require('upkeep/queues').check(queue, tell) or reply.more end
   require('core/receipts').drop_old()
   require('runs/lapses').drop_records()
+  require('monitoring/durations').find_unlimited()
   require('queue/names').keep_some()
   require('upkeep/retention').drop_old()
   reply.changes, reply.roster = unpack(call('HMGET', P .. 'meta', 'changes', 'roster'))
