@@ -22,7 +22,7 @@ def test_overdue_after_two_intervals_but_a_minute_at_least_and_a_day_at_most(
     if ticking:
         rig.tick()
     rig.sleep(timedelta(minutes=patience, seconds=-1))
-    assert about(jobs, "a") == {}
+    assert "overdue" not in about(jobs, "a")
     rig.sleep("1s")
     assert "overdue" in about(jobs, "a")
     rig.tick()

@@ -12,7 +12,7 @@ from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import Role
 from jobtick.store.constants import CLOCK_STEP_SHOWN, LACKING_FOR
 from jobtick.store.losses.copy import MOST_BYTES, MOST_SCHEDULES
-from jobtick.store.monitoring.snapshot import Lacking, Overdue, Snapshot, Stall, Troubles, take_snapshot
+from jobtick.store.monitoring.snapshot import Lacking, Overdue, Slow, Snapshot, Stall, Troubles, take_snapshot
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation, ServerFacts
@@ -166,9 +166,7 @@ def schedule_conditions(troubles: Troubles) -> Iterator[Problem]:
     for overdue in troubles.overdue:
         yield Problem(AlertKind.OVERDUE, _overdue(overdue), overdue.schedule)
     for slow in troubles.slow:
-        message = (
-            f"{shown(slow.schedule)} is slow: run {slow.run} has gone on for more than {_most(slow.limit)}."
-        )
+        message = f"{shown(slow.schedule)} is slow: run {slow.run} has gone on for more than {_most(slow)}."
         yield Problem(AlertKind.SLOW, message, slow.schedule, enqueued=slow.enqueued)
     for id, end in troubles.calendars.items():
         message = (
@@ -239,7 +237,7 @@ def tell(incident: Incident) -> str:
     if incident.kind in (AlertKind.SLOW, AlertKind.FAST):
         run, took, limit = incident.run, _span(incident.took), _span(incident.limit)
         if incident.kind == AlertKind.SLOW:
-            return f"{name} was slow: run {run} took {took}, which is more than {_most(incident.limit)}."
+            return f"{name} was slow: run {run} took {took}, which is more than {_most(incident)}."
         return f"{name} succeeded too soon: run {run} took {took}, which is less than {limit} (min_duration)."
     late = format_duration(timedelta(minutes=(incident.lateness or 0) // 60_000))
     return f"{name} started {late} late, in run {incident.run}."
@@ -279,8 +277,8 @@ def _no_success(overdue: Overdue) -> str:
     return f"{limit}, and {last}"
 
 
-def _most(max_duration: int | None) -> str:
-    return f"{_span(max_duration)} (max_duration)" if max_duration else "1h, with no timeout or max_duration"
+def _most(slow: Slow | Incident) -> str:
+    return _span(slow.limit) + (", with no timeout or max_duration" if slow.by_default else " (max_duration)")
 
 
 def _span(ms: int | None) -> str:

@@ -206,7 +206,7 @@ class _Attempted(TypedDict, total=False):
     lane: int  # the running attempt's place in a process that has several. Left out for lane 0
     crowd: int  # the most attempts that its process may have, after a crash or a kill that it may have caused
     evictions: int  # how often it has lost its process on another run's account
-    slow: bool  # its attempt has gone on for an hour, with no `timeout` or `max_duration`
+    slow: bool  # its attempt has gone on for too long, with no `timeout` or `max_duration`
     put_off: int  # how often it has raised `RetryAfter`
     stop: str  # why the running attempt is to be stopped, and the run cancelled
     final: str  # why the running attempt, which may finish, is the last
@@ -317,6 +317,7 @@ class Incident(_Tolerant):
     quiet: bool = False  # it has not reached that yet, so it is not sent
     took: int | None = None  # how long a slow or fast attempt took
     limit: int | None = None  # and the `max_duration` or `min_duration` that it broke
+    by_default: bool = False  # it had set no such limit
     worker: str | None = None  # that had its attempt
     queue: str | None = None
     # These three are as they were when it began.

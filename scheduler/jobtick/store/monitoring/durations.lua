@@ -1,6 +1,6 @@
 -- Runs that start late, and attempts that take too long or too little. Those that have a `max_duration` are in
--- `limited` while they run, by when they become slow, and a snapshot finds them there. A sweep adds each enqueued run
--- that has gone on for an hour with no limit at all.
+-- `limited` while they run, by when they become slow, and a snapshot finds them there. A sweep adds each run that has
+-- no limit at all, and that no schedule would be overdue for: an enqueued one after an hour, and one that others may overlap after a day.
 local staging, records = require('core/staging'), require('core/records')
 local incidents = require('monitoring/incidents')
 local durations = {}
@@ -11,7 +11,7 @@ function durations.judge_start(run, owner, holder)
 end
 
 function durations.limit_of(run)
-  return policy(run).max_duration or 3600000
+  return policy(run).max_duration or run.task and 3600000 or SHARED.DAY
 end
 
 function durations.slow_at(run)
@@ -23,7 +23,7 @@ function durations.time_attempt(run)
 end
 
 local function has_a_limit(run)
-  if policy(run).max_duration or policy(run).timeout then return true end
+  if policy(run).max_duration or policy(run).timeout or (run.schedule and policy(run).overlap ~= 'allow') then return true end
   local definition = require('schedules/definitions').of(run, records.owner(run))
   return (parse(string.match(definition, '\n(.*)')) or NONE).timeout
 end
@@ -36,7 +36,7 @@ function durations.find_unlimited()
   require('core/prefetch').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
-    if run and run.task and run.state == 'running' and not run.slow and durations.slow_at(run) <= now and not has_a_limit(run) then
+    if run and run.state == 'running' and not run.slow and durations.slow_at(run) <= now and not has_a_limit(run) then
       run.slow = true
       records.save_run(run)
       durations.time_attempt(run)
@@ -50,7 +50,8 @@ function durations.judge_length(run, state, outcome)
   run.slow = nil
   if now < durations.slow_at(run) or outcome.result == 'lost' or state.removed then return end
   if staging.get('conditions', records.name(run, 'slow')) then return end
-  local incident = incidents.caused_by(run, { kind = 'slow', took = state.took, limit = policy(run).max_duration })
+  local incident = incidents.caused_by(run, { kind = 'slow', took = state.took, limit = durations.limit_of(run),
+    by_default = not policy(run).max_duration or nil })
   require('monitoring/announcements').add('resolved', incidents.fire(incident, state))
 end
 

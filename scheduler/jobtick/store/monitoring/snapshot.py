@@ -49,7 +49,8 @@ class Slow:
     schedule: str
     run: str
     worker: str
-    limit: int | None  # its `max_duration`
+    limit: int
+    by_default: bool  # and not its `max_duration`
     enqueued: bool = False  # `schedule` names a task
 
 
@@ -250,13 +251,7 @@ def _troubles(answer: dict[str, Any]) -> Troubles:
     for each in answer["overdue"]:
         facts = {name: each.get(name) for name in ("since", "alert_after", "success")}
         overdue[each["id"]] = Overdue(each["id"], each.get("run"), each.get("state"), **facts)
-    slow = {
-        (each["id"], "enqueued" in each): Slow(
-            each["id"], each["run"], each["worker"], each.get("limit"), "enqueued" in each
-        )
-        for each in answer["slow"]
-        if each
-    }
+    slow = {(each["id"], "enqueued" in each): Slow(each.pop("id"), **each) for each in answer["slow"] if each}
     broken = (Broken(id, reason) for id, reason in sorted(answer["broken"].items()))
     calendars = {}
     for each in filter(None, answer["calendars"]):
