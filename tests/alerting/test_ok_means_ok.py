@@ -17,6 +17,7 @@ from support.rig import LEASE, MONDAY
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 WORKER = Process(role="worker", name="w", host="h", pid=1, patience=LEASE, queues=("jobs",), concurrency=3)
+MEMBER = leases.Member("w-child", 2, busy=False, takes_runs=True)
 KEPT = {"attempts": 2, "backoff": "1m", "keep_for": "365d"}
 
 
@@ -92,7 +93,7 @@ class Fleet:
             self.work()
 
     def work(self):
-        self.rig.link.run(leases.renew(LEASE, WORKER, [], [], []))
+        self.rig.link.run(leases.renew(LEASE, WORKER, [MEMBER], [], []))
         while True:
             for hand in [hand for hand, until in self.hands.items() if until <= self.rig.now]:
                 del self.hands[hand]
@@ -254,7 +255,7 @@ def test_a_healthy_fleet_raises_no_problem_in_a_week(rig, jobs):
         if step % 288 == 150:
             jobs.enqueue_many(["mail"] * 60)
             jobs.pause("billing", until="2h")
-        rig.link.run(leases.renew(LEASE, WORKER, [], [], []))
+        rig.link.run(leases.renew(LEASE, WORKER, [MEMBER], [], []))
         for _ in range(30):
             if hand := rig.take():
                 hands[hand] = rig.now + lasts.get(hand.run.schedule_id, timedelta())
