@@ -172,7 +172,9 @@ class Fleet:
                 entries = [run for run in history if run.scheduled_for <= slot <= run.last_slot]
                 entry = min(entries, key=lambda run: not run.state.active, default=None)
                 excuse = self.excuse(plan, slot, entry, named)
-                assert excuse, f"{plan.id} at {slot}, {entry and entry.state}. At {self.rig.now}, check names {named}"
+                assert excuse, (
+                    f"{plan.id} at {slot}, {entry and entry.state}. At {self.rig.now}, check names {named}"
+                )
                 self.met[excuse] += 1
 
     def excuse(self, plan, slot, entry, named):

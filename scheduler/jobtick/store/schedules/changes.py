@@ -204,13 +204,13 @@ def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int) -> dict[
         kept, slot, gap = returning.going_on(id, definition, pruned, now)
         if pause := kept.get("pause"):
             timing = definitions.timing_of(definition, kept["created"])
-            kept["pause"] = pause_record(id, timing, pause.get("ends"), pause.get("reason"))
+            kept["pause"] = pausing.with_slot_after(id, timing, pruned["state"], pause)
     except definitions.DAMAGE:
         return {**new, "kept": {}}
-    if new.get("paused") and "steered" not in kept:
+    if new.get("paused") and "declared_paused" not in pruned["state"]:
         slot = gap = None
-    else:
-        new = {**new, "paused": None}  # a pause or resume by hand still holds
+    elif new.get("paused"):  # it has had its effect, so a resume since then still holds
+        new, kept["declared_paused"] = {**new, "paused": None}, "yes"
     at, due, nominal = slot or (None, None, None)
     return present(
         **{**new, "kept": kept, "next": at, "due": due, "nominal": nominal, "gap": gap and gap._asdict()}
