@@ -250,6 +250,7 @@ def test_a_healthy_fleet_raises_no_problem_in_a_week(rig, jobs):
         rig.sleep("5m")
         for hand in hands:
             hand.renew()
+        rig.link.run(leases.renew(LEASE, WORKER, [MEMBER], [], []))
         rig.tick()
         if step % 100 == 0:
             deploy(step)
@@ -257,7 +258,6 @@ def test_a_healthy_fleet_raises_no_problem_in_a_week(rig, jobs):
         if step % 288 == 150:
             jobs.enqueue_many(["mail"] * 60)
             jobs.pause("billing", until="2h")
-        rig.link.run(leases.renew(LEASE, WORKER, [MEMBER], [], []))
         for _ in range(30):
             if hand := rig.take():
                 hands[hand] = rig.now + lasts.get(hand.run.schedule_id, timedelta())

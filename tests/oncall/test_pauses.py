@@ -204,3 +204,11 @@ def test_a_freeze_of_10000_ends_by_itself_across_a_restart_of_every_process(jobs
     assert (resumed["actor"], resumed["action"], resumed["count"]) == ("ticker", "resumed", 10_000)
     assert [entry.action for entry in jobs.audit("db-9999")] == ["resumed", "paused", "created"]
     assert [entry.action for entry in jobs.audit("db-0")] == ["paused", "created"]
+
+
+def test_storing_a_schedule_as_it_was_read_leaves_its_pause_its_end(jobs):
+    jobs.upsert_schedule("a", every="1h")
+    jobs.pause("a", until="2h")
+    before = jobs.get_schedule("a")
+    assert [each.status for each in jobs.upsert_schedules([before])] == ["unchanged"]
+    assert jobs.get_schedule("a").paused_until == before.paused_until

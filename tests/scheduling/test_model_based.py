@@ -102,7 +102,6 @@ def test_the_scripts_agree_with_the_model(rig, redis, seed):
         if step % 25 == 0:
             world.compare()
     world.compare()
-    print(f"{step} steps")
     assert invariants.faults(redis) == []
     assert len(world.started) > 40
     assert unmet() == set()

@@ -25,6 +25,7 @@ class Rate:
     span: int
     starts: list = field(default_factory=list)
     hold: int = 0
+    held_by: object = field(default=None, repr=False, compare=False)
 
     @property
     def window(self):
@@ -178,8 +179,8 @@ class Owner:
     def finish(self, run, result):
         """The result is "succeeded", "failed", "skipped", "lost", and at no cost "interrupted" or "later"."""
         run.failures += result in ("failed", "lost")
-        if result == "later" and run.rate:
-            run.rate.hold = self.clock.now + PUT_OFF
+        if result == "later" and run.rate and self.clock.now + PUT_OFF > run.rate.hold:
+            run.rate.hold, run.rate.held_by = self.clock.now + PUT_OFF, run
         final = run.final or run.successor
         if result in ("succeeded", "skipped"):
             self.end(run, result)
@@ -200,7 +201,13 @@ class Owner:
         else:
             self.make_ready(run, urgent=result != "failed")
 
+    def lift_hold(self, run):
+        if run.rate and run.rate.held_by is run and run.rate.hold > self.clock.now:
+            self.met["hold lifted"] += 1
+            run.rate.hold = self.clock.now
+
     def end(self, run, state):
+        self.lift_hold(run)
         (self.parked if run in self.parked else self.released).remove(run)
         run.state, run.expires, run.retry_at, run.stopping, run.final = state, None, None, False, False
         run.put_off = False
@@ -221,6 +228,7 @@ class Owner:
 
     def retry(self, run):
         if run.state == "retrying":
+            self.lift_hold(run)
             self.make_ready(run)
         else:
             run.failures, run.forced = 0, False

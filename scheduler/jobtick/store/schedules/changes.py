@@ -10,7 +10,7 @@ from jobtick.model.parameters import Parameters
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.registry import registry
 from jobtick.model.schedule import Schedule
-from jobtick.model.stored import UpsertResult
+from jobtick.model.stored import StoredSchedule, UpsertResult
 from jobtick.model.values import check_name
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
@@ -222,7 +222,8 @@ def _change(
 ) -> dict[str, Any]:
     change = _update(entry, old_definition, state, now, named)
     schedule, definition, _ = entry
-    if schedule.paused and "declared_paused" not in state:
+    # One that was read from Redis only tells of a pause, which may have an end.
+    if schedule.paused and "declared_paused" not in state and not isinstance(schedule, StoredSchedule):
         change["declared_paused"] = True
         if not (state.keys() & {"next", "paused", "follow"} or change.get("move")):
             return change  # it has finished
