@@ -82,12 +82,16 @@ class Service:
     def is_whole(self):
         """Whether a failover could begin now, and would find a replica that has been confirming writes."""
         master, replica = self.pair()
+        disk = replica.redis.info(
+            "persistence"
+        )  # after a sync, its file is stale until it has been rewritten
         seen = [(each["port"], each["flags"]) for each in self.sentinel.sentinel_slaves("main")]
         return (
             self.sentinel.sentinel_master("main")["flags"] == "master"
             and seen == [(replica.port, "slave")]
             and master.redis.info("replication").get("slave0", {}).get("state") == "online"
             and replica.redis.info("replication").get("master_link_status") == "up"
+            and not (disk["aof_rewrite_in_progress"] or disk["aof_rewrite_scheduled"])
         )
 
     def recover(self):

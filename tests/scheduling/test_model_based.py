@@ -24,6 +24,7 @@ WEIGHTS = {
     "remove": 1,
     "prune_and_return": 1,
     "lose_data": 0.4,
+    "leave_a_slot_untaken": 0.6,
     "enqueue": 9,
     "replace_a_running_run": 8,
     "dismiss": 1,

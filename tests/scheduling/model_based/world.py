@@ -82,6 +82,18 @@ class World(Callers):
             )
             self._add(schedule)
 
+    def leave_a_slot_untaken(self):
+        """Of a schedule with no limits, until the next is due."""
+        self.compare()
+        now, id = self.clock.now, f"plain{self.clock.step}"
+        facts = {"created": now, "next": now, "every": 1000, "overlap": "skip", "missed": "once"}
+        facts |= {"deadline": None, "backoff": 0, "is_in_its_queue": self._was_replaced, **self._limits(None)}
+        self._add(schedule := Schedule(id=id, clock=self.clock, met=self.met, **facts))
+        self.tick()
+        self._pass(1000)
+        self.tick()
+        self.remove(schedule)
+
     def _was_replaced(self, run):
         if not (run.lock or run.rate):
             return True
@@ -117,8 +129,8 @@ class World(Callers):
             self.jobs.resume(schedule.id)
             schedule.resume()
 
-    def remove(self):
-        if schedule := self._pick(self.schedules.values()):
+    def remove(self, schedule=None):
+        if schedule := schedule or self._pick(self.schedules.values()):
             self.compare()
             assert self.jobs.remove_schedule(schedule.id)
             assert self.jobs.remove_schedule(f"after-{schedule.id}")
