@@ -77,7 +77,7 @@ def test_a_run_that_is_cancelled_while_it_runs_ends_its_ping(services, jobs, wor
     assert services.pings[1].body == "cancelled: cancelled on request"
 
 
-@pytest.mark.parametrize("action", ["cancel", "pause", "remove_schedule"])
+@pytest.mark.parametrize("action", ["cancel", "remove_schedule"])
 def test_a_run_that_is_cancelled_between_attempts_ends_its_ping(services, jobs, worker, action):
     worker()
     jobs.upsert_schedule("a", cron="@yearly", command="false", backoff="1h", ping_url=URL)

@@ -116,7 +116,7 @@ def test_with_no_worker_one_job_waits_and_an_alert_fires(jobs, ticker, watch, we
     ticker(), watch()
     jobs.upsert_schedule("a", every="100ms")
     assert 'queue "jobs"' in webhook.wait("no-worker")["message"]
-    wait_for(lambda: jobs.get_schedule("a").totals.get("skipped", 0) >= 10)
+    wait_for(lambda: jobs.get_schedule("a").totals.get("missed", 0) >= 10)
     assert redis.llen("rq:queue:jobs") == 1
 
 

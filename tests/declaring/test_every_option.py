@@ -83,6 +83,16 @@ def hours_kept(rig):
     return hours
 
 
+def minutes_until_slow(rig):
+    hand, minutes = rig.take(), 0
+    while minutes < 5 and "slow" not in [each.kind for each in rig.jobs.check()]:
+        rig.sleep("61s")
+        hand.renew()
+        rig.tick()
+        minutes += 1
+    return minutes
+
+
 class Option(NamedTuple):
     observe: object
     first: tuple  # a value, and what is then seen
@@ -98,6 +108,7 @@ OPTIONS = {
         lambda rig: minutes_until_the_retry(rig) // 50, ("5m", 0), ("1h", 1), {"backoff": "3h"}
     ),
     "timeout": Option(lambda rig: rig.take().schedule.timeout.seconds, ("7s", 7), ("1m", 60)),
+    "max_duration": Option(minutes_until_slow, ("1m", 1), ("3m", 3)),
     "lock": Option(held_back_by(lock="{}"), ("a", ["a"]), ("b", ["b"])),
     "lock_size": Option(started_together, (3, 3), (1, 1), {"lock": "db"}),
     "rate": Option(started_together, ("2/h", 2), ("4/h", 4)),

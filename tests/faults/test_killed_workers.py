@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 from datetime import UTC, datetime
@@ -115,8 +116,8 @@ def test_a_worker_that_was_killed_with_all_its_processes_is_reported_by_the_next
     ledger.wait()
     wait_for(lambda: any(each.running and each.queues for each in jobs.workers()))
     first.signal(signal.SIGSTOP)
-    for pid in reversed(first.descendants()):
-        os.kill(pid, signal.SIGKILL)
+    for number, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), first.descendants()):
+        os.kill(pid, number)
     first.kill()
     assert worker().wait_for_output("started").count("found-dead") == 1
     assert wait_for_state(jobs, run, "succeeded").attempts[0].error == "The worker was killed."

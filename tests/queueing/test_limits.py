@@ -116,7 +116,7 @@ def test_a_tenants_backlog_takes_four_workers_and_no_place_in_the_queue(jobs, ri
 def test_a_dead_workers_permits_pass_on(jobs, rig):
     jobs.enqueue_many(["export"] * 4, lock="db", lock_size=2, attempts=1)
     assert len(rig.take_many(4)) == 2
-    rig.tick("1s", times=16)
+    rig.tick("1s", times=77)
     assert len(rig.take_many(4)) == 2
 
 

@@ -120,7 +120,7 @@ def test_missed_and_skipped_slots_are_shown_with_their_reasons(client, jobs, now
     set_time(jobs, now - timedelta(minutes=1))
     run_until(jobs, now - timedelta(minutes=1))
     set_time(jobs, now)
-    jobs.pause("report")
+    jobs.upsert_schedule("report", every="1d", task="os:getpid")
     runs = jobs.runs("report")
     assert [run.state for run in runs] == ["skipped", "succeeded", "missed"]
 
