@@ -5,19 +5,22 @@ import pytest
 from queueing.batches import work_off
 
 
-def test_a_success_stays_a_day_and_a_failure_thirty_and_is_then_still_counted(jobs, rig, redis, failures):
+def test_a_success_stays_a_day_and_a_failure_until_a_day_after_it_is_resolved(jobs, rig, redis, failures):
     for result in ("succeeded", "failed"):
-        jobs.enqueue("mail", attempts=1, key=result)
+        run = jobs.enqueue("mail", attempts=1, key=result)
         rig.take().finish(result, output="text")
     rig.tick("23h59m")
     assert rig.states("mail") == ["succeeded", "failed"]
     rig.tick("1m")
     assert rig.states("mail") == ["failed"]
-    rig.tick("29d")
-    assert rig.states("mail") == []
-    assert "1 failed run, 1 of them no longer on record" in failures()["mail"]
+    rig.tick("400d")
+    assert jobs.enqueue("mail", key="failed").id == run.id
+    assert jobs.logs(run.id) == "text"
     assert jobs.dismiss("mail") == 1
     assert failures() == {}
+    rig.tick("23h59m")
+    assert rig.states("mail") == ["failed"]
+    rig.tick("1m")
     assert not redis.exists("jobs:runs", "jobs:logs", "jobs:retired", "jobs:keys", "jobs:expiring")
 
 
@@ -92,12 +95,15 @@ def test_only_ten_thousand_successes_are_kept(jobs, rig):
 
 
 @pytest.mark.slow
-def test_beyond_64_mib_output_goes_before_any_run(jobs, rig, redis, failures):
-    runs = jobs.enqueue_many(["mail"] * 1500, attempts=1)
-    work_off(rig, "failed", "x" * 60_000)
+def test_beyond_64_mib_output_goes_before_any_run(
+    jobs,
+    rig,
+    redis,
+):
+    runs = jobs.enqueue_many(["mail"] * 1500)
+    work_off(rig, "succeeded", "x" * 60_000)
     rig.tick()
-    assert len(jobs.runs("mail", state="failed")) == 1500
+    assert len(jobs.runs("mail")) == 1500
     assert "dropped" in jobs.logs(runs[0].id)
     assert len(jobs.logs(runs[-1].id)) == 60_000
     assert 60 << 20 < sum(map(len, redis.hvals("jobs:logs"))) < 64 << 20
-    assert "no longer on record" not in failures()["mail"]

@@ -47,6 +47,7 @@ def faults(redis):
             bool(run.get("unresolved")) == (id in members(_key(run, "failures"))),
             f"{id}'s failure is mislaid",
         )
+        require(("detail" in run) == (id in members(_key(run, "detailed"))), f"{id}'s detail is mislaid")
         listed = {
             index: [ending for ending in ENDINGS if id in members(_key(run, f"{index}:{ending}"))]
             for index in ("history", "counted", "expiry")
@@ -54,7 +55,9 @@ def faults(redis):
         listed["timeline"] = [ending for ending in ENDINGS if id in members(f"timeline:{ending}")]
         listed = {index: endings for index, endings in listed.items() if endings}
         if run["state"] not in ACTIVE:
-            indexes = ("history", "timeline", "expiry" if "kept_until" in run else "counted")
+            kept_by = () if "unresolved" in run else ("expiry" if "kept_until" in run else "counted",)
+            indexes = ("history", "timeline", *kept_by)
+            require("unresolved" not in run or run["state"] == "failed", f"{id}'s failure is in no listing")
             require(
                 listed == {index: [run["state"]] for index in indexes},
                 f"{id} is {run['state']}, and listed under {listed}",
@@ -165,6 +168,10 @@ def faults(redis):
         require(
             owner.get("bytes", 0) == sum(run.get("size", 0) for run in own),
             f"the bytes of {label} are miscounted",
+        )
+        require(
+            owner.get("detail", 0) == sum(run.get("detail", 0) for run in own),
+            f"the detail of {label} is miscounted",
         )
         failures = sum("unresolved" in run for run in own)
         require(owner.get("failures", 0) == failures, f"the failures of {label} are miscounted")

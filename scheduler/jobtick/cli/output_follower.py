@@ -25,8 +25,10 @@ def follow(
     """Print attempts from `first`, or `only` one, and with `wait` go on until it ends. `None`: it left the history."""
     number, printed, announced, held = only or first, 0, False, ""
     while True:
-        while not quiet and number <= min(len(run.attempts), only or len(run.attempts)):
-            attempt = run.attempts[number - 1]
+        for place, attempt in enumerate(() if quiet else run.attempts):
+            if not number <= attempt.number <= (only or attempt.number):
+                continue
+            number = attempt.number
             if not announced:
                 say(f"--- attempt {number} of run {run.id}, on {printable(attempt.worker)}")
             try:
@@ -39,7 +41,7 @@ def follow(
             announced = True
             if attempt.finished_at is None:
                 break
-            _tell_ending(for_people(run, jobs), number)
+            _tell_ending(for_people(run, jobs), place)
             number, printed, announced = number + 1, 0, False
         if not wait or not run.state.active or (only and number > only):
             return run
@@ -80,8 +82,8 @@ def unseen(output: str, printed: int) -> tuple[str, int]:
     return news.decode(errors="replace"), max(printed, tail_at + len(tail))
 
 
-def _tell_ending(run: Run, number: int) -> None:
-    attempt = run.attempts[number - 1]
+def _tell_ending(run: Run, place: int) -> None:
+    attempt = run.attempts[place]
     skipped = run.state == RunState.SKIPPED and attempt is run.attempts[-1]
     ending = f"failed: {printable(attempt.error)}" if attempt.error else "skipped" if skipped else "succeeded"
     say(f"--- attempt {attempt.number} {ending}")

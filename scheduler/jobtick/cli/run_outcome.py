@@ -10,7 +10,7 @@ from jobtick.cli.output_follower import follow
 from jobtick.errors import printable, shown
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.results import result_json
-from jobtick.model.run import Run, RunState
+from jobtick.model.run import Run, RunState, attempts_made
 from jobtick.reports.json_views import run_json
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def report_run(jobs: "AdminClient", run: Run, wait: bool, as_json: bool, *, firs
     """It prints attempts from the `first`, by default the next. It exits unless the run is or may be a success."""
     if wait and run.state.active:
         _warn_of_idle_queue(jobs, run)
-        ended = follow(jobs, run, quiet=as_json, first=first or len(run.attempts) + 1)
+        ended = follow(jobs, run, quiet=as_json, first=first or attempts_made(run) + 1)
         run = ended or _last_seen(jobs, run)
     if as_json:
         print_json(run_json(run))

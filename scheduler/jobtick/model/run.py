@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
-from jobtick.errors import valid_text
+from jobtick.errors import StateError, valid_text
 from jobtick.model.values import invalid
 
 Origin = Literal["slot", "trigger", "backfill", "enqueue"]
@@ -93,6 +93,40 @@ class Run:
     def manual(self) -> bool:
         """Whether someone asked for this run, rather than a slot falling due."""
         return self.origin != "slot"
+
+
+class DroppedRun(Run):
+    """A success that still holds its key, though the history has dropped it together with its result."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        dropped = cls.__new__(cls)
+        vars(dropped).update(vars(run))
+        return dropped
+
+    def without_result(self) -> Run:
+        return Run(**{**vars(self), "reason": "it has left the history, and its result is not known"})
+
+    @property
+    def result(self) -> Any:
+        raise StateError(
+            f"The result of run {self.id} is not known: the run succeeded, and has left the history. To keep more "
+            "results, give keep_for or keep_succeeded. To run it again, cancel its key first."
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.without_result())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DroppedRun) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+
+def attempts_made(run: Run) -> int:
+    """An old failure may have shed its earlier attempts, so this can be more than it lists."""
+    return run.attempts[-1].number if run.attempts else 0
 
 
 @dataclass(frozen=True, kw_only=True)

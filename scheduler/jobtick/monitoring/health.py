@@ -222,7 +222,7 @@ def tell(incident: Incident) -> str:
         return incident.message
     name = shown(incident.schedule)
     if (incident.count or 0) > 1 or incident.dropped:
-        return _tell_of_task(incident)
+        return _tell_of_several(incident)
     if incident.kind == AlertKind.FAILED:
         row = f" {incident.row:,} times in a row" if incident.row else ""
         return f"{name} failed{row} ({incident.reason}), in run {incident.run}: {incident.error}"
@@ -243,7 +243,7 @@ def tell(incident: Incident) -> str:
     return f"{name} started {late} late, in run {incident.run}."
 
 
-def _tell_of_task(incident: Incident) -> str:
+def _tell_of_several(incident: Incident) -> str:
     name = shown(incident.schedule)
     cause = (
         f" One failed ({incident.reason}), in run {incident.run}: {incident.error}" if incident.run else ""

@@ -75,16 +75,19 @@ def for_prelude() -> str:
         "MOST_ANNOUNCEMENTS": MOST_ANNOUNCEMENTS,
         "MOST_AUDITED": MOST_AUDITED,
         "MOST_AUDIT_BYTES": MOST_AUDIT_BYTES,
+        "MOST_DETAIL_BYTES": 16
+        * 1024
+        * 1024,  # for the output and tracebacks of an owner's unresolved failures
         "MOST_KEPT": MOST_KEPT,
         "MOST_PACKED_OUTPUT": 600,  # bytes, of a success that has no record
-        "MOST_TASK_BYTES": 64 * 1024 * 1024,  # for all of a task's ended runs
+        "MOST_TASK_BYTES": 64 * 1024 * 1024,  # for all of a task's other ended runs
+        "MOST_UNRESOLVED": 1_000_000,
         "MOST_WAITING": MAX_BACKLOG,
         "PRUNED_FOR": 7 * DAY,  # how long a pruned schedule's state is kept
         "RESTORER_PATIENCE": RESTORER_PATIENCE,
         "ROLL_CALL": ROLL_CALL,
         "ROUTE_KEPT_FOR": 30 * DAY,  # after its last use
         "SCAN_STEP": SCAN_STEP,
-        "UNRESOLVED_FOR": 30 * DAY,  # how long an unresolved failure is kept at least
         "WAITS": get_args(Wait),
         # Scores in the due set for schedules that have no next slot. No real time comes near them.
         "FOLLOWING": "500000000000000",

@@ -342,6 +342,7 @@ def _attempts(records: list[AttemptRecord]) -> tuple[Attempt, ...]:
             exit_code=attempt.get("exit_code"),
         )
         for number, attempt in enumerate(records, 1)
+        if "worker" in attempt
     )
 
 

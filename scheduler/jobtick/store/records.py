@@ -131,8 +131,9 @@ class StateRecord(TypedDict, total=False):
     gone: dict[str, int]  # for each ending, the time up to which its history has dropped runs
     declared: bool  # a task has options or is an alias, in `declarations`
     merging: list[str]  # its aliases whose runs have yet to be moved to it
-    bytes: int  # about how much a task's ended runs take
-    failures: int  # a task's unresolved failures that are on record
+    bytes: int  # about how much a task's ended runs take, but for its unresolved failures
+    detail: int  # and how much of those could be shed
+    failures: int  # its unresolved failures that are on record
     dropped: int  # and those that are not
     drop_mark: str  # is also on the keys of those, which a dismissal thereby frees
 
@@ -144,8 +145,10 @@ class ProgressRecord(TypedDict, total=False):
 
 
 class AttemptRecord(TypedDict, total=False):
-    worker: Required[str]  # the process that holds or held it
-    started: Required[int]
+    """Of one that history/unresolved.lua has shed, only `rev` is left."""
+
+    worker: str  # the process that holds or held it
+    started: int
     finished: int
     error: str
     traceback: str
@@ -169,7 +172,7 @@ class _OfSchedule(TypedDict, total=False):
 
 
 class _OfTask(TypedDict, total=False):
-    """What runs/enqueued.lua, keys.lua and failures.lua note of an enqueued run."""
+    """What runs/enqueued.lua and keys.lua note of an enqueued run."""
 
     task: str
     trace: dict[str, dict[str, str]]  # each tracing library's headers, until it succeeds
@@ -177,7 +180,14 @@ class _OfTask(TypedDict, total=False):
     makers: list[str]  # the runs whose code enqueued its key, which holds while any of them can be retried
     predecessor: str  # the run that it replaced, unless that succeeded
     successor: str  # the run that replaced it while it ran, and waits for its end
+    frees_key: bool  # it is being cancelled by its key, which no failure is then to hold
+
+
+class _Failed(TypedDict, total=False):
+    """What runs/failures.lua notes of an enqueued run, or of a slot under `missed="all"`."""
+
     unresolved: bool  # it has failed, and that is still a problem, also while it is being retried
+    called_off: bool  # it is failed again because its retry was cancelled
     resolved: str  # "dismissed", or the id of the successor that did its work
 
 
@@ -226,6 +236,7 @@ class _Kept(TypedDict, total=False):
     weight: int  # the length of an enqueued run's definition
     printed: int  # and of its output
     size: int  # what it adds to its task's `bytes`
+    detail: int  # or, while it is unresolved, to its owner's `detail`
     output_dropped: bool  # for want of room
 
 
@@ -238,7 +249,7 @@ class _Gap(TypedDict, total=False):
     streak: int  # how many gaps in a row have had this reason
 
 
-class RunRecord(_OfSchedule, _OfTask, _Waiting, _Attempted, _Kept, _Gap, total=False):
+class RunRecord(_OfSchedule, _OfTask, _Failed, _Waiting, _Attempted, _Kept, _Gap, total=False):
     """A run or a gap, in `runs`. Exactly one of `schedule` and `task` names its owner."""
 
     id: Required[str]
@@ -304,14 +315,14 @@ class Incident(_Tolerant):
     since: int
     schedule: str | None = None  # or the name of a task, which its record has as `task`
     message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
-    run: str | None = None  # the first that failed, was missed or was late
+    run: str | None = None  # the latest that failed, or the first that was missed or late
     reason: str | None = None
     error: str | None = None
     exit_code: int | None = None
     log_tail: str | None = None
     slots: int | None = None
     lateness: int | None = None
-    count: int | None = None  # a task's unresolved failures, of which `run` is one
+    count: int | None = None  # unresolved failures, of which `run` is one
     dropped: int | None = None  # how many of those are no longer on record
     row: int | None = None  # how many runs had failed in a row when that reached `alert_failures`
     quiet: bool = False  # it has not reached that yet, so it is not sent

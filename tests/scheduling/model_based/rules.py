@@ -113,6 +113,10 @@ class Owner:
     def active(self):
         return self.parked + self.released
 
+    @property
+    def failures(self):
+        return [run for run in self.runs.values() if run.unresolved]
+
     def add(self, slot, **facts):
         assert slot not in self.runs
         self.runs[slot] = Run(self, slot, fenced=self.overlap != "allow", **facts)
@@ -209,9 +213,19 @@ class Owner:
     def end(self, run, state):
         self.lift_hold(run)
         (self.parked if run in self.parked else self.released).remove(run)
+        if run.unresolved and state == "cancelled":
+            self.met["retry of a failure called off"] += 1
+            state = "failed"
+        run.unresolved = state == "failed" and self.keeps_failure(run)
         run.state, run.expires, run.retry_at, run.stopping, run.final = state, None, None, False, False
         run.put_off = False
         self.promote()
+
+    def keeps_failure(self, run):
+        return True
+
+    def resolve(self, run):
+        run.unresolved = False
 
     def cancel(self, runs):
         for run in runs:
@@ -250,10 +264,6 @@ class Task(Owner):
 
     keys: dict = field(default_factory=dict)
     declared: int = 5  # its attempts
-
-    @property
-    def failures(self):
-        return [run for run in self.runs.values() if run.unresolved]
 
     def enqueue(self, slot, key, replace, **limits):
         holder = self.keys.get(key)
@@ -313,10 +323,9 @@ class Task(Owner):
         super().end(run, state)
         run.delayed = run.behind = False
         run.offered_at = 0
-        run.unresolved = state == "failed" or (run.unresolved and state == "cancelled")
-        if freeing and self.keys.get(run.key) is run:
+        if freeing and not run.unresolved and self.keys.get(run.key) is run:
             del self.keys[run.key]
-            if earlier and earlier.state in ACTIVE:
+            if earlier and (earlier.state in ACTIVE or earlier.unresolved):
                 self.keys[run.key], earlier.successor = earlier, None
         while state == "succeeded" and earlier and earlier.state != "succeeded":
             self.met["failure resolved by a successor"] += earlier.unresolved
@@ -362,6 +371,9 @@ class Schedule(Owner):
     deadline: int | None
     paused_until: int | None = None
     tags: tuple = ()
+
+    def keeps_failure(self, run):
+        return self.missed == "all" and not run.manual
 
     def following_slot(self):
         return self.clock.now + self.every - (self.clock.now - self.created) % self.every

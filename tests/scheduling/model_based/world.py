@@ -360,12 +360,12 @@ class World(Callers):
         self._made(run, stored)
 
     def dismiss(self):
-        if task := self._pick(task for task in self.tasks.values() if task.failures):
-            runs = self.dice.choice([task.failures, task.failures[:1]])
-            assert self.jobs.dismiss(runs[0].id if len(runs) == 1 else task.id) == len(runs)
+        if owner := self._pick(owner for owner in self._known() if owner.failures):
+            runs = self.dice.choice([owner.failures, owner.failures[:1]])
+            assert self.jobs.dismiss(self._id(runs[0]) if len(runs) == 1 else owner.id) == len(runs)
             self.met["failure dismissed"] += 1
             for run in runs:
-                task.resolve(run)
+                owner.resolve(run)
 
     def trigger(self):
         if schedule := self._pick(self.schedules.values()):
@@ -430,9 +430,8 @@ class World(Callers):
             for each in self.rig.link.run(take_snapshot()).incidents
             if each.kind == "failed"
         }
-        for task in self.tasks.values():
-            assert problems.get(task.id, 0) == len(task.failures)
         for owner in self._known():
+            assert (problems.get(owner.id) or 0) == len(owner.failures)
             timed, recorded = [slot for slot, run in owner.runs.items() if not run.manual], []
             for entry in self.jobs.runs(owner.id):
                 first, last = ms(entry.scheduled_for), ms(entry.last_slot)

@@ -16,6 +16,7 @@ from jobtick.cli.options import (
 )
 from jobtick.cli.run_outcome import report_run
 from jobtick.model.enqueue_request import ENQUEUE_FIELDS, make_request
+from jobtick.model.run import DroppedRun
 
 
 @click.command()
@@ -40,4 +41,4 @@ def enqueue(task: str, wait: bool, as_json: bool, url: str | None, prefix: str |
     run, earlier = jobs.place(request)
     if earlier:
         say(f"Run {run.id} holds the key, so no other was made.")
-    report_run(jobs, run, wait, as_json, first=1)
+    report_run(jobs, run.without_result() if isinstance(run, DroppedRun) else run, wait, as_json, first=1)

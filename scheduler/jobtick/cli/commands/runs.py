@@ -11,7 +11,7 @@ from jobtick.cli.options import connect, json_option, reveal_option, server_opti
 from jobtick.cli.selection import check_target, select, selection_options
 from jobtick.errors import printable
 from jobtick.model.results import result_json
-from jobtick.model.run import Run, RunState
+from jobtick.model.run import Run, RunState, attempts_made
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule
 from jobtick.reports import wording
@@ -120,7 +120,7 @@ def _row(run: Run, tz: str) -> list[str]:
     return [
         local(run.scheduled_for, tz),
         run.state,
-        str(len(run.attempts) or "-"),
+        str(attempts_made(run) or "-"),
         took,
         run.id,
         "; ".join(note for note in notes if isinstance(note, str)),

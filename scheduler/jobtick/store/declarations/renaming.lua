@@ -51,9 +51,10 @@ function renaming.move_run(run, name)
   require('declarations/policies').before_renaming(run)
   run.task, run.kept_until, run.size = name, kept_until, size
   if size then owners.add(task, 'bytes', size) end
+  if unresolved then failures.add(run, task, run.ended or now) end
+  if unresolved and run.ended then require('history/unresolved').weigh(run, task) end
   if not SHARED.ACTIVE[run.state] then require('upkeep/repair').index_ended(run) end
   if unresolved then
-    failures.add(run, task, run.ended or now)
     failures.review(task)
     failures.review(old)
   end

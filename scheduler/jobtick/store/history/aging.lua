@@ -10,7 +10,7 @@ local drops_left = 2 * SHARED.BATCH
 local added = {}
 
 local function by_default(run)
-  return run.task and not (policy(run).keep_for or run.unresolved)
+  return run.task and not policy(run).keep_for
 end
 
 function aging.look_at(owner, ending, time)
@@ -78,6 +78,7 @@ function aging.expire(owner, ending)
   local due = call('ZCOUNT', key, '-inf', now)
   if due > 0 then aging.drop_first(owner, ending, due) end
   aging.trim(owner, ending, true)
+  if owner.detail then require('history/unresolved').trim(owner) end
   local first = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
   if first then aging.look_at(owner, ending, first) end
 end

@@ -8,7 +8,8 @@ function deletion.take_out(run, owner)
   staging.write('ZREM', history.key(run, 'history', run.state), run.id)
   staging.write('ZREM', history.key(run, run.kept_until and 'expiry' or 'counted', run.state), run.id)
   staging.write('ZREM', P .. 'timeline:' .. run.state, run.id)
-  if run.printed then call('ZREM', require('history/room').printed_key(run), run.id) end
+  if run.printed and run.size then call('ZREM', require('history/room').printed_key(run), run.id) end
+  if run.detail then require('history/unresolved').release(run, owner) end
   if run.size then require('core/owners').add(owner, 'bytes', -run.size) end
   run.kept_until, run.size = nil, nil
 end
@@ -22,6 +23,7 @@ function deletion.delete(run, owner)
   if run.logged then require('runs/output').delete(run) end
   if run.result or run.upstream then require('runs/results').delete(run) end
   if run.key then require('runs/keys').leave_outline(run, owner) end
+  if run.unresolved then require('runs/failures').remove(run, owner) end
   records.delete_run(run)
 end
 
@@ -29,9 +31,10 @@ end
 function deletion.drop(run, owner)
   deletion.take_out(run, owner)
   history.note_gone(owner, run.state, run.ended)
-  if run.unresolved then require('runs/failures').count_as_dropped(run, owner) end
+  local failures = run.unresolved and require('runs/failures')
+  if failures then failures.count_as_dropped(run, owner) end
   deletion.delete(run, owner)
-  if run.unresolved then require('runs/failures').forget(run, owner) end
+  if failures then failures.review(owner) end
   records.save_owner(owner)
 end
 

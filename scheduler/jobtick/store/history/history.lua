@@ -3,6 +3,7 @@
 --   history:STATE:ID   an owner's runs, by when they ended. `timeline:STATE` has those of all owners
 --   counted:STATE:ID   those that the count keeps, oldest first
 --   expiry:STATE:ID    those that their age keeps. See aging.lua
+-- An unresolved failure is kept by neither, until it is resolved. See unresolved.lua.
 -- A schedule's plain successes are in none of these, and have no records. See packs.lua.
 local staging, records, stats = require('core/staging'), require('core/records'), require('monitoring/stats')
 local history = {}
@@ -15,10 +16,7 @@ end
 function history.rule(run, owner)
   local rules = policy(run.task and run or owner)
   local count = run.state == 'succeeded' and rules.keep_succeeded or run.state == 'failed' and rules.keep_failed
-  if run.task then
-    local age = rules.keep_for or count and 0 or SHARED.DAY
-    return count or 0, run.unresolved and math.max(age, SHARED.UNRESOLVED_FOR) or age
-  end
+  if run.task then return count or 0, rules.keep_for or count and 0 or SHARED.DAY end
   local default = run.state == 'succeeded' and DEFAULT.keep_succeeded or DEFAULT.keep_failed
   return count or (run.state == 'succeeded' and default or math.max(default, rules.keep_failed or 0)), rules.keep_for or 0
 end
@@ -49,17 +47,22 @@ function history.note_gone(owner, ending, time)
   if time > (tonumber(staging.get('meta', field)) or 0) then staging.set('meta', field, time) end
 end
 
+-- Puts a listed run under the rule. Its age counts from its end, or else from `since`.
+function history.keep(run, owner, since)
+  local count = history.rule(run, owner)
+  if run.task then require('history/aging').weigh(run, owner) end
+  if count > 0 then return require('history/counting').add(run, owner, count) end
+  require('history/aging').add(run, owner, since)
+  if run.schedule then require('history/counting').trim(owner, run.state, 0) end
+end
+
 function history.add(run, owner)
   history.add_to_totals(owner, run.state, run.slots or 1)
   run.ended = now
   if owner.removed then return require('history/deletion').leave_trace(run, owner) end
-  local count, age = history.rule(run, owner)
-  if run.state == 'succeeded' and run.schedule and require('history/packs').add(run, owner, count, age) then return end
+  if run.state == 'succeeded' and run.schedule and require('history/packs').add(run, owner, history.rule(run, owner)) then return end
   history.index(run)
-  if run.task then require('history/aging').weigh(run, owner) end
-  if count > 0 then return require('history/counting').add(run, owner, count) end
-  require('history/aging').add(run, owner)
-  if run.schedule then require('history/counting').trim(owner, run.state, 0) end
+  if run.unresolved then require('history/unresolved').add(run, owner) else history.keep(run, owner) end
 end
 
 return history

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from jobtick.errors import NotFoundError, shown
 from jobtick.model.results import shown_result
-from jobtick.model.run import Run, RunState
+from jobtick.model.run import Run, RunState, attempts_made
 from jobtick.model.values import check_choice, check_count, check_name
 from jobtick.store import definitions
 from jobtick.store.monitoring import secret_sources
@@ -44,7 +44,7 @@ class RunDefinition(NamedTuple):
     fields: dict[str, Any]  # as JSON values, without the defaults
     changes: dict[str, list[Any]] | None  # to its schedule since, masked; `None` if it has no schedule
     upstream: dict[str, Any]  # the result of each schedule that it follows, as people see it
-    unresolved: bool  # it is an enqueued run whose failure is still a problem
+    unresolved: bool  # it has failed, and no other run's success makes that good
     earlier: dict[
         int, "RunDefinition"
     ]  # before a retry gave it another definition, by the last attempt that had it
@@ -139,10 +139,11 @@ def output(run_id: str, attempt: int | None) -> Operation[str]:
     run = yield from get_run(run_id)
     if run is None:
         raise NotFoundError(f"No run {shown(run_id)}. It may have left the history.")
-    if attempt is not None and not 1 <= attempt <= len(run.attempts):
-        raise NotFoundError(f"Run {run.id} has no attempt {attempt}. It has had {len(run.attempts)}.")
-    answer = yield Call("history/read_output", {"run": run_id, "attempt": attempt or len(run.attempts)})
-    return answer["output"] or "[The output was dropped, to make room for this task's other runs.]\n" * bool(
+    made = attempts_made(run)
+    if attempt is not None and not 1 <= attempt <= made:
+        raise NotFoundError(f"Run {run.id} has no attempt {attempt}. It has had {made}.")
+    answer = yield Call("history/read_output", {"run": run_id, "attempt": attempt or made})
+    return answer["output"] or "[The output was dropped, to make room for other runs.]\n" * bool(
         answer.get("dropped")
     )
 

@@ -1,5 +1,5 @@
--- What a task's history gives up once it takes too many bytes: output first, then successes, and unresolved failures
--- last. `printed` has its ended runs with output, in the order in which they lose that.
+-- What a task's history gives up once it takes too many bytes: output first, then successes, and resolved failures
+-- last. `printed` has those of its runs that have output, by when they ended. Unresolved failures are not counted here.
 local records, owners, history = require('core/records'), require('core/owners'), require('history/history')
 local aging = require('history/aging')
 local room = {}
@@ -11,7 +11,7 @@ function room.printed_key(task)
 end
 
 function room.note_output(run)
-  call('ZADD', room.printed_key(run), run.ended + (run.unresolved and 1e13 or 0), run.id)
+  call('ZADD', room.printed_key(run), run.ended, run.id)
 end
 
 local function drop_an_output(task)
@@ -19,22 +19,20 @@ local function drop_an_output(task)
   local run = records.run(id)
   if id then call('ZREM', room.printed_key(task), id) end
   if run and run.size and run.printed then
-    require('runs/output').delete(run)
     owners.add(task, 'bytes', -run.printed)
-    run.size, run.logged, run.printed, run.output_dropped = run.size - run.printed, nil, nil, true
-    records.save_run(run)
-    require('monitoring/stats').add('dropped:outputs', 1)
+    run.size = run.size - run.printed
+    require('runs/output').drop(run)
   end
   return id
 end
 
-local function drop_a_run(task, unresolved_too)
+local function drop_a_run(task)
   for _, ending in ipairs(SHARED.ENDINGS) do
     for _, index in ipairs({ 'expiry', 'counted' }) do
       local key = history.key(task, index, ending)
       local id = call('ZRANGE', key, 0, 0)[1]
       local run = records.run(id)
-      if id and not (run and run.unresolved and not unresolved_too) then
+      if id then
         call('ZREM', key, id)
         if run and run.state == ending then require('history/deletion').drop(run, task) end
         require('monitoring/stats').add('dropped:runs', 1)
@@ -49,7 +47,7 @@ function room.make(task)
   while (task.bytes or 0) > SHARED.MOST_TASK_BYTES do
     if steps_left == 0 then return aging.look_at(task, 'succeeded', now) end
     steps_left = steps_left - 1
-    if not (drop_an_output(task) or drop_a_run(task, false) or drop_a_run(task, true)) then task.bytes = nil end
+    if not (drop_an_output(task) or drop_a_run(task)) then task.bytes = nil end
   end
 end
 

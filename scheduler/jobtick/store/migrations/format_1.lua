@@ -38,6 +38,7 @@ local function convert_enqueued(run, task)
   for number = 1, run.logged and #run.tries or 0 do
     run.printed = (run.printed or 0) + #(staging.get('logs', run.id .. ':' .. number) or '')
   end
+  if run.unresolved then return end
   local count, age = require('history/history').rule(run, task)
   if count == 0 then run.kept_until = now + age end
   require('history/aging').weigh(run, task)

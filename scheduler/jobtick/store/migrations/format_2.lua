@@ -135,6 +135,30 @@ local function index_active(run)
   require('upkeep/repair').index_active(run)
 end
 
+-- Under `missed="all"`, the slots that have failed since the open incident began are unresolved.
+local function take_up_failed_slot(run)
+  local state = records.schedule(run.schedule)
+  local incident = policy(state or NONE).missed == 'all' and require('monitoring/incidents').read(state, 'failed')
+  if not (incident and run.origin ~= 'trigger' and run.ended >= incident.since) then return end
+  require('runs/failures').add(run, state, run.ended)
+  records.save_owner(state)
+end
+
+-- An unresolved failure was kept by its age, and counted in its task's bytes. One whose retry had been cancelled stayed so.
+local function keep_unresolved(run)
+  local owner = records.owner(run)
+  if run.state == 'cancelled' then
+    run.state, run.reason, run.called_off = 'failed', 'its retry was called off: ' .. (run.reason or 'it was cancelled'), true
+    owner.totals = owner.totals or {}
+    owner.totals.cancelled, owner.totals.failed = math.max((owner.totals.cancelled or 0) - 1, 0), (owner.totals.failed or 0) + 1
+    if run.key then require('runs/keys').take(run) end -- the step for keys gives it to any later holder
+  end
+  owners.add(owner, 'bytes', -(run.size or 0))
+  run.size, run.kept_until = nil, nil
+  if not run.detail then require('history/unresolved').weigh(run, owner) end
+  records.save_owner(owner)
+end
+
 function format_2.convert_run(id, _, _, place)
   local run = records.run(id)
   if not run or run.task then return end
@@ -149,6 +173,8 @@ function format_2.convert_run(id, _, _, place)
   run.ticket, run.turned_out, run.shelf = nil, nil, nil
   run.ended = not SHARED.ACTIVE[run.state] and (run.ended or last and last.finished or run.last or run.slot) or nil
   if place.from == '1' then format_1.convert_run(run) end
+  if run.schedule and run.state == 'failed' then take_up_failed_slot(run) end
+  if run.unresolved and run.ended then keep_unresolved(run) end
   records.save_run(run)
 
   if run.unresolved then call('ZADD', require('runs/failures').key(run), run.ended or last and last.started or now, id) end
@@ -163,6 +189,7 @@ function format_2.convert_key(field, text)
   local outline = string.sub(text, 1, 1) == '{' and parse(format_2.with_owner(text))
   if outline then
     outline.held_until, outline.kept_until, outline.origin = outline.kept_until, nil, nil
+    outline.result = outline.state == 'succeeded' and 0 or nil -- it did not say whether the run had one
     call('ZADD', P .. 'expiring', outline.held_until, 'key ' .. new)
   end
   call('ZREM', P .. 'expiring', 'key ' .. field)
@@ -200,6 +227,7 @@ function format_2.finish_schedule(id)
   end
   if state and not (state.totals or state.open or state.removed) then return end
   delete_history(id, state or {})
+  if state and state.failures then require('runs/failures').review(state) end
   if state then finish(state) end
 end
 

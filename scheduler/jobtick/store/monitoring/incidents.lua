@@ -4,6 +4,8 @@ local staging, records, owners = require('core/staging'), require('core/records'
 local announcements, kinds = require('monitoring/announcements'), require('alert_kinds')
 local incidents = {}
 
+local AS_IT_BEGAN = { 'id', 'since', 'schedule', 'task', 'tags', 'group', 'silenced', 'row' }
+
 -- Gives an incident its id, announces it, and answers its stored text. `owner` is left out if it has none.
 function incidents.fire(incident, owner)
   if owner then
@@ -48,14 +50,37 @@ function incidents.open(owner, kind, incident)
   if kinds.FAILING[kind] then call('ZADD', P .. 'failing', now, owners.label(owner)) end
 end
 
+function incidents.read(owner, kind)
+  return owner.open and owner.open[kind] and parse(staging.get('incidents', records.name(owner, kind))) or nil
+end
+
+-- Opens an incident, or gives the one that is `open` these facts. One that is no longer quiet begins anew.
+function incidents.revise(owner, kind, incident, open)
+  if not (owner.open and owner.open[kind]) then return incidents.open(owner, kind, incident) end
+  local goes_on = open and open.quiet == incident.quiet
+  for _, field in ipairs(goes_on and AS_IT_BEGAN or NONE) do incident[field] = open[field] end
+  incident.kind = kind
+  staging.set('incidents', records.name(owner, kind), goes_on and encode(incident) or incidents.fire(incident, owner))
+end
+
 function incidents.troubled_at(state, kind)
   return state.troubled and state.troubled[kind] or 0
 end
 
 -- For a schedule's failure or miss, which only a success at this slot or a later one makes good.
-function incidents.open_trouble(state, kind, slot, incident)
+function incidents.note_trouble(state, kind, slot)
   state.troubled = state.troubled or {}
   state.troubled[kind] = math.max(incidents.troubled_at(state, kind), slot)
+end
+
+function incidents.clear_trouble(state, kind)
+  if not state.troubled then return end
+  state.troubled[kind] = nil
+  if not next(state.troubled) then state.troubled = nil end
+end
+
+function incidents.open_trouble(state, kind, slot, incident)
+  incidents.note_trouble(state, kind, slot)
   incidents.open(state, kind, incident)
 end
 
@@ -63,10 +88,7 @@ function incidents.close(owner, kind)
   if not (owner.open and owner.open[kind]) then return end
   owner.open[kind] = nil
   if kind == 'failed' then owner.unheard = nil end
-  if owner.troubled then
-    owner.troubled[kind] = nil
-    if not next(owner.troubled) then owner.troubled = nil end
-  end
+  incidents.clear_trouble(owner, kind)
   if not incidents.is_failing(owner) then call('ZREM', P .. 'failing', owners.label(owner)) end
   if not next(owner.open) then owner.open = nil end
   local text = staging.get('incidents', records.name(owner, kind))

@@ -28,8 +28,10 @@ end
 local function trim_backlog(state)
   if turns.room(state) >= 0 then return end
   local run = turns.oldest(state, 'waiting')
+  local reason = 'more than ' .. SHARED.MOST_WAITING .. ' runs were waiting'
+  if run.unresolved then return require('runs/cancelling').end_waiting(run, state, 'cancelled', reason) end
   require('queue/placement').leave(run)
-  require('runs/crowding').miss(run, state, 'more than ' .. SHARED.MOST_WAITING .. ' runs were waiting')
+  require('runs/crowding').miss(run, state, reason)
 end
 
 -- Answers the new run, or the entry that records the skip. `overlap` may also be 'all': wait, never skip.

@@ -3,7 +3,7 @@ local staging, records, history = require('core/staging'), require('core/records
 local activity = require('runs/activity')
 
 local function note_success(run, state)
-  if state.open then require('runs/setbacks').make_good(run, state) end
+  if state.open or run.unresolved then require('runs/setbacks').make_good(run, state) end
   local failing = state.open and require('monitoring/incidents').is_failing(state)
   state.fresh, state.succeeded_last = now, not (state.next or failing) or nil
   if policy(state).alert_after then
@@ -17,6 +17,9 @@ return function(run, owner, ending, reason)
   staging.write('ZREM', records.key(run, 'active'), run.id)
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   local stopped, cut_short = run.stop, run.pinged and (ending == 'cancelled' or run.state ~= 'running')
+  -- Cancelling a retry does not do the work, so the run is the failure that it was.
+  run.called_off = run.unresolved and ending == 'cancelled' and not owner.removed or nil
+  if run.called_off then ending, reason = 'failed', 'its retry was called off: ' .. reason end
   run.state, run.reason = ending, reason
   run.pinged, run.expires, run.stop, run.final, run.position = nil, nil, nil, nil, nil
   if run.put_off and ending ~= 'succeeded' then require('queue/limits').lift_hold(run) end
@@ -32,10 +35,14 @@ return function(run, owner, ending, reason)
     if run.key or run.unresolved or ending == 'failed' then require('runs/enqueued').note_ending(run, owner, stopped) end
   elseif not owner.removed then
     owner.succeeded_last = nil
-    if ending == 'succeeded' then note_success(run, owner) else require('runs/setbacks').note(run, owner) end
+    if ending == 'succeeded' then
+      note_success(run, owner)
+    elseif not run.called_off then
+      require('runs/setbacks').note(run, owner)
+    end
   end
   history.add(run, owner)
-  if owner.followed and ending ~= 'succeeded' then
+  if owner.followed and ending ~= 'succeeded' and not run.called_off then
     require('schedules/followers').skip(run.schedule, { first = run.slot, last = run.slot, slots = 1 },
       '"' .. run.schedule .. '" ' .. (ending == 'failed' and '' or 'was ') .. ending .. ', in run ' .. run.id)
   end

@@ -20,25 +20,27 @@ function enqueued.release_successor(successor)
   require('queue/placement').send_when_due(successor)
 end
 
--- A successor that is cancelled before its time gives the key back, or a later run could start beside the older one.
+-- A successor that is cancelled gives the key back to a run that is unresolved, or active: a later run could otherwise
+-- start beside that one.
 local function give_key_back(run)
   local keys = require('runs/keys')
   local earlier = keys.is_held_by(run) and records.run(run.predecessor)
-  if not (earlier and SHARED.ACTIVE[earlier.state]) then return keys.free(run) end
+  if not (earlier and (SHARED.ACTIVE[earlier.state] or (earlier.unresolved and not run.frees_key))) then return keys.free(run) end
   earlier.successor = nil
   keys.take(earlier)
   records.save_run(earlier)
 end
 
 function enqueued.note_ending(run, task, stopped)
-  local before, failed = task.failures, run.state == 'failed'
-  if failed or (run.unresolved and run.state == 'cancelled') then
-    require('runs/failures').add(run, task, now) -- cancelling a retry does not do the work
-  elseif run.unresolved then
+  local before, failed = task.failures, run.state == 'failed' and not run.called_off
+  if failed then
+    require('runs/failures').add(run, task, now)
+  elseif run.unresolved and not run.called_off then
     require('runs/failures').remove(run, task)
   end
   if run.predecessor and run.state == 'succeeded' then resolve_predecessors(run, task) end
-  if run.key and (stopped or run.state == 'cancelled') then give_key_back(run) end
+  if run.frees_key or (run.key and not run.unresolved and (stopped or run.state == 'cancelled')) then give_key_back(run) end
+  run.frees_key = nil
   if run.successor then enqueued.release_successor(records.run(run.successor)) end
   if failed or before ~= task.failures then require('runs/failures').review(task, failed and run) end
 end

@@ -5,6 +5,8 @@ local keys = {}
 
 -- How many of the runs that have enqueued a key are remembered, and how often an outline is looked at for their sake.
 local MOST_MAKERS, RECHECK = 10, 3600000
+-- For how long the outline of a failure holds its key, if the history has had to drop the run.
+local DROPPED_FAILURE_FOR = 30 * SHARED.DAY
 
 -- A task's name cannot hold a tab.
 local function field_of(task, key)
@@ -16,11 +18,11 @@ local function read(field)
   return text and (string.sub(text, 1, 1) == '{' and parse(text) or records.run(text))
 end
 
--- Until when a run that has ended holds its key.
+-- Until when a run that has ended holds its key. For an unresolved failure on record, that time never comes.
 local function held_until(run)
   if not run.rev then return run.held_until end
-  local span = policy(run).keep_for or SHARED.DAY
-  return run.ended + (run.unresolved and math.max(span, SHARED.UNRESOLVED_FOR) or span)
+  if run.unresolved then return now + DROPPED_FAILURE_FOR end
+  return run.ended + (policy(run).keep_for or SHARED.DAY)
 end
 
 local function may_be_retried(run)
@@ -124,7 +126,7 @@ function keys.leave_outline(run, task)
   local field, time = field_of(run.task, run.key), held_until(run)
   if not (keys.is_held_by(run) and (time > now or is_held_for_a_maker(run))) then return keys.free(run) end
   staging.set('keys', field, encode({ id = run.id, task = run.task, slot = run.slot, state = run.state, key = run.key,
-    held_until = time, makers = run.makers, drop_mark = run.unresolved and task.drop_mark }))
+    held_until = time, result = run.result, makers = run.makers, drop_mark = run.unresolved and task.drop_mark }))
   call('ZADD', P .. 'expiring', time, 'key ' .. field)
 end
 

@@ -12,7 +12,7 @@ function orphans.finish_attempt(run, outcome, output)
     return attempts.finish(run, { result = 'lost', error = 'Its jobtick exec stopped renewing its lease: it was killed or cut off.' })
   end
   attempts.finish(run, outcome, output)
-  if run.state == 'failed' or (outcome.notice and (run.state == 'succeeded' or run.state == 'skipped')) then
+  if (run.state == 'failed' and not run.called_off) or (outcome.notice and (run.state == 'succeeded' or run.state == 'skipped')) then
     require('runs/notices').leave(require('queue/rq').queue_of(run), run)
   end
 end

@@ -43,7 +43,7 @@ function output.close(run, text)
     require('monitoring/stats').add('dropped:outputs', 1)
   end
   output.save(run, text)
-  if run.task then run.printed = (run.printed or 0) + #text end
+  if run.task or policy(run).missed == 'all' then run.printed = (run.printed or 0) + #text end
 end
 
 -- For an attempt that is taken off the record.
@@ -58,6 +58,14 @@ end
 
 function output.delete(run)
   for number = 1, #run.tries do staging.set('logs', run.id .. ':' .. number, false) end
+end
+
+-- For an ended run that stays, where room is short.
+function output.drop(run)
+  output.delete(run)
+  run.logged, run.printed, run.output_dropped = nil, nil, true
+  records.save_run(run)
+  require('monitoring/stats').add('dropped:outputs', 1)
 end
 
 return output

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jobtick.model import parameters
 from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.registry import registry
-from jobtick.model.run import Run, RunState
+from jobtick.model.run import DroppedRun, Run, RunState
 from jobtick.model.stored import StoredTask
 from jobtick.model.tracing import Trace
 from jobtick.store import definitions
@@ -70,13 +70,18 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
                 decode()
                 # Their arguments are not those of the order.
                 for place, record in earlier.items():
-                    made[place] = Enqueued(definitions.decode_run(record), True)
+                    made[place] = Enqueued(_outline(record), True)
                 ids = {record["id"] for record in earlier.values()}
                 read = {run.id: run for run in (yield from read_runs(list(ids)))}
                 for place, record in earlier.items():
-                    made[place] = Enqueued(read.get(record["id"], made[place].run), True)
+                    made[place] = Enqueued(read.get(record["id"]) or made[place].run, True)
     decode()
     return made
+
+
+def _outline(record: RunRecord) -> Run:
+    run = definitions.decode_run(record)
+    return DroppedRun.of(run) if "result" in record else run
 
 
 def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator[RunRecord]:

@@ -81,13 +81,14 @@ end
 
 function repair.index_ended(run)
   history.index(run)
+  if run.unresolved then return require('history/unresolved').index(run) end
   if run.kept_until then
     call('ZADD', history.key(run, 'expiry', run.state), run.kept_until, run.id)
     require('history/aging').look_at(run, run.state, run.kept_until)
   else
     ensure(history.key(run, 'counted', run.state), run.ended, run.id)
   end
-  if run.printed then require('history/room').note_output(run) end
+  if run.printed and run.size then require('history/room').note_output(run) end
 end
 
 local function remove_from_history(run, outline)
@@ -97,10 +98,10 @@ local function remove_from_history(run, outline)
     call('ZREM', history.key(outline, 'history', ending), id)
     call('ZREM', history.key(outline, 'expiry', ending), id)
     call('ZREM', P .. 'timeline:' .. ending, id)
-    if not own or run.kept_until then call('ZREM', history.key(outline, 'counted', ending), id) end
+    if not own or run.kept_until or run.unresolved then call('ZREM', history.key(outline, 'counted', ending), id) end
   end
-  if not outline.task then return end
-  call('ZREM', require('history/room').printed_key(outline), id)
+  if outline.task then call('ZREM', require('history/room').printed_key(outline), id) end
+  call('ZREM', require('history/unresolved').detailed_key(outline), id)
   ensure_if(run.unresolved, require('runs/failures').key(outline), run.ended or now, id)
 end
 

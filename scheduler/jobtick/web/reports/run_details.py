@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from jobtick.client.admin import AdminClient, Filter
 from jobtick.errors import NotFoundError, shown
-from jobtick.model.run import Run, RunState
+from jobtick.model.run import Run, RunState, attempts_made
 from jobtick.model.schedule import FIELDS
 from jobtick.model.stored import StoredSchedule
 from jobtick.reports.masked import masked, without_types
@@ -45,9 +45,9 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
         found = next((each for each in jobs.runs(of) if each.id == id), None)
     if found is None:
         raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
-    number, output = attempt or len(found.attempts), ""
+    number, output = attempt or attempts_made(found), ""
     if removed:
-        number = min(number, len(found.attempts))
+        number = min(number, attempts_made(found))
     elif attempt:
         output = jobs.logs(id, attempt)
     elif number:

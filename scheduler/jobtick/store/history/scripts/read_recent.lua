@@ -34,7 +34,8 @@ for index, name in ipairs(request.ids) do
     entries[#entries + 1] = newest.head
     advance(newest)
   end
-  local failures = owner.task and require('runs/failures').key(owner) or history.key(owner, 'counted', 'failed')
+  local failures = require('runs/failures').key(owner)
+  if owner.schedule and call('EXISTS', failures) == 0 then failures = history.key(owner, 'counted', 'failed') end
   histories[index] = { entries = entries, failed = call('ZRANGE', failures, -1, -1)[1] or false }
   if bytes > 150000 then break end
 end

@@ -10,7 +10,8 @@ local staging, records, loss = require('core/staging'), require('core/records'),
 local definitions, due_set, removals = require('schedules/definitions'), require('schedules/due_set'), require('schedules/removals')
 
 -- These fields of a state go with other keys, so they stay as the server has them, or change through their modules.
-local TIED = { 'rev', 'users', 'open', 'troubled', 'unheard', 'has_result', 'gone', 'followed', 'follow', 'tags', 'pause' }
+local TIED = { 'rev', 'users', 'open', 'troubled', 'unheard', 'has_result', 'gone', 'followed', 'follow', 'tags', 'pause',
+  'failures', 'dropped', 'drop_mark', 'detail' }
 local PAST = 'Redis went back to older data, and this run had ended since'
 local room, revision = 200, nil
 

@@ -13,6 +13,7 @@ local function cancel_run(run)
   if not (run and SHARED.ACTIVE[run.state]) then return end
   table.insert(reply.ids, run.id)
   audit.add('cancelled', run, nil, run.id)
+  run.frees_key = run.frees_key or (request.key and true)
   if run.state == 'running' then
     run.stop = REASON
     return records.save_run(run)

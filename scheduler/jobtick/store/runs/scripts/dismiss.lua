@@ -1,5 +1,5 @@
--- A person says that failures need no more attention: one run's, some enqueued runs', or all under a name.
--- Takes:   by; id, of a run, or else of a schedule, an enqueued task or both; or `ids`, of enqueued runs
+-- A person says that failures need no more attention: one run's, some unresolved ones, or all under a name.
+-- Takes:   by; id, of a run, or else of a schedule, an enqueued task or both; or `ids`, of runs
 -- Answers: `found`; how many were dismissed; whether there are more
 local records, failures = require('core/records'), require('runs/failures')
 local audit, incidents = require('monitoring/audit'), require('monitoring/incidents')
@@ -8,9 +8,10 @@ local audit, incidents = require('monitoring/audit'), require('monitoring/incide
 local function dismiss_schedule(state, run)
   local count = 0
   for _, kind in ipairs(require('alert_kinds').OF_RUNS) do
-    if state.open and state.open[kind]
+    local only_unresolved = kind == 'failed' and (state.failures or state.dropped) and incidents.troubled_at(state, kind) == 0
+    if state.open and state.open[kind] and not only_unresolved
       and (not run or (run.state == kind and (run.last or run.slot) >= incidents.troubled_at(state, kind))) then
-      incidents.close(state, kind)
+      require('runs/setbacks').settle(state, kind)
       if kind == 'skipping' then state.skips = nil end
       records.save_owner(state)
       count = 1
@@ -21,8 +22,7 @@ end
 
 local function dismiss_run(run)
   local owner = records.owner(run)
-  if run.schedule then return dismiss_schedule(owner, run) end
-  if not run.unresolved then return 0 end
+  if not run.unresolved then return run.schedule and not run.resolved and dismiss_schedule(owner, run) or 0 end
   failures.resolve(run, owner, 'dismissed')
   failures.review(owner)
   return 1
@@ -56,7 +56,11 @@ return require('core/transaction')(function()
     count, more = failures.dismiss_some(task)
     incidents.close(task, 'late')
   end
-  if schedule then count = count + dismiss_schedule(schedule) end
+  if schedule and not more then
+    local slots = 0
+    if schedule.failures or schedule.dropped then slots, more = failures.dismiss_some(schedule) end
+    count = count + (more and slots or math.max(slots, dismiss_schedule(schedule)))
+  end
   if count > 0 then audit.add('dismissed', schedule or task) end
   return { found = (schedule or task) and true, count = count, more = more }
 end)

@@ -44,7 +44,7 @@ local function report(each)
     local again = try and try.worker == holder and try.finished and try.error == each.error
     ended.state, hooks = again and known.state or 'stale', again and not run and require('runs/results').describe(known)
   end
-  if ended.state == 'failed' and hooks then
+  if ended.state == 'failed' and hooks and not hooks.run.called_off then
     ended.notice, in_use[each.lane] = hooks, true
     hold_for_hooks(each.lane, hooks.run)
   end

@@ -25,7 +25,7 @@ local function start_afresh(run, owner)
   if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
   run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
   run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
-  run.lacking, run.moves = nil, nil
+  run.lacking, run.moves, run.called_off = nil, nil, nil
   require('declarations/updating').refresh(run, owner)
   if run.schedule then return turns.line_up(run, owner) end
   if run.key then keys.take(run) end
@@ -67,7 +67,7 @@ return require('core/transaction')(function()
     elseif not request.failures then
       reply.status, reply.found = retry(run, owner), require('runs/results').describe(run)
       reply.outdated = run.rev and run.schedule and work_of(reply.found.definition) ~= work_of(definitions.of(owner, owner))
-    elseif not SHARED.ACTIVE[run.state] and (run.unresolved or (run.state == 'failed' and run.schedule)) then
+    elseif not SHARED.ACTIVE[run.state] and (run.unresolved or (run.state == 'failed' and run.schedule and not run.resolved)) then
       retry(run, owner)
     end
   end
