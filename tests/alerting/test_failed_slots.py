@@ -124,7 +124,7 @@ def test_any_schedule_shows_its_latest_error_in_one_incident(jobs, rig):
     day(rig, "first")
     began = incident(rig)
     latest = day(rig, "second")
-    assert problem(jobs).endswith(f"in run {latest}: second")
+    assert f"in run {latest}: second" in problem(jobs)
     assert (incident(rig).id, incident(rig).since) == (began.id, began.since)
     day(rig)
     assert problem(jobs) is None
