@@ -30,7 +30,8 @@ def day(rig, error=None):
 
 
 def problem(jobs):
-    return next((each.message for each in jobs.check() if each.kind == "failed"), None)
+    found = (each.message for each in jobs.check() if each.kind == "failed")
+    return next((each.partition(" It is also overdue")[0] for each in found), None)
 
 
 def incident(rig):
@@ -117,6 +118,26 @@ def test_a_retried_slot_that_a_backlog_pushes_out_is_still_a_failure(jobs, rig):
     assert jobs.get_run(failed).state == "failed"
     assert problem(jobs)
     jobs.remove_schedule("bill")
+
+
+def test_a_failed_slot_and_an_overdue_schedule_are_one_line(jobs, rig):
+    bill(jobs)
+    day(rig, "no bank")
+    rig.tick("1d")
+    assert any("no bank It is also overdue" in each.message for each in jobs.check())
+    assert "overdue" not in {each.kind for each in jobs.check()}
+
+
+def test_a_change_of_timing_does_not_hide_a_hung_run(jobs, rig):
+    bill(jobs, cron="0 * * * *")
+    rig.tick()
+    hand = rig.take()
+    for minute in range(1, 4):
+        rig.sleep("45m")
+        hand.renew()
+        rig.tick()
+        bill(jobs, cron=f"{minute} * * * *")
+    assert "overdue" in {each.kind for each in jobs.check()}
 
 
 def test_any_schedule_shows_its_latest_error_in_one_incident(jobs, rig):

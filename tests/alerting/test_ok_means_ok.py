@@ -22,7 +22,9 @@ KEPT = {"attempts": 2, "backoff": "1m", "keep_for": "365d"}
 
 
 def problems(jobs):
-    return {(each.kind, each.schedule) for each in jobs.check() if each.severity == "problem"}
+    found = [each for each in jobs.check() if each.severity == "problem"]
+    in_one_line = {("overdue", each.schedule) for each in found if "It is also overdue" in each.message}
+    return {(each.kind, each.schedule) for each in found} | in_one_line
 
 
 @dataclass
@@ -190,7 +192,10 @@ class Fleet:
             since = max(plan.due[slot], plan.resumed, *(each.started_at for each in entry.attempts))
             if now - since <= self.patience(plan, entry):
                 return "under way"
-            waits = {"late", "no-worker", "no-ticker"} & kinds if entry.state != "running" else ()
+            # These workers do not sweep when no ticker does, as real ones would.
+            waits = kinds & (
+                {"no-ticker"} if entry.state == "running" else {"late", "no-worker", "no-ticker"}
+            )
             return ({"overdue", "slow", "late"} & own or waits) and f"named {entry.state}"
         if entry.state in ("skipped", "cancelled"):
             return entry.reason and f"{entry.state} on record"
@@ -207,7 +212,8 @@ class Fleet:
         if plan is self.task:
             return HOUR if entry.state == "running" else DAY
         is_watched = "every" in plan.fields and plan.fields.get("overlap") != "allow" and not entry.reason
-        return (2 * HOUR if is_watched else DAY) + MINUTE
+        # The wait for `overdue` is two intervals from a slot, which may be up to one interval away.
+        return (3 * HOUR if is_watched else DAY) + MINUTE
 
 
 WEIGHTS = {"pass_time": 30, "toggle_tickers": 3, "toggle_workers": 3, "enqueue": 4, "resume": 2, "pause": 2}

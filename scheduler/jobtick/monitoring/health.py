@@ -62,7 +62,9 @@ def problems(found: Snapshot) -> list[Problem]:
 
 def findings(found: Snapshot) -> list[Problem | Incident]:
     """A schedule that has failed and is overdue is there once, by its incident: see `also`."""
-    failed = {each.schedule for each in found.incidents if each.kind == AlertKind.FAILED and not each.count}
+    failed = {
+        each.schedule for each in found.incidents if each.kind == AlertKind.FAILED and not each.enqueued
+    }
     listed = [
         each for each in conditions(found) if each.kind != AlertKind.OVERDUE or each.schedule not in failed
     ]
@@ -77,7 +79,9 @@ def findings(found: Snapshot) -> list[Problem | Incident]:
 
 def also(found: Snapshot, incident: Incident) -> str:
     """What to add to the words for an incident, if its schedule is overdue too."""
-    for overdue in found.troubles.overdue if incident.kind == AlertKind.FAILED and not incident.count else ():
+    for overdue in (
+        found.troubles.overdue if incident.kind == AlertKind.FAILED and not incident.enqueued else ()
+    ):
         if overdue.schedule == incident.schedule:
             cause = f" Run {overdue.run} is still {overdue.run_state}." * bool(overdue.run)
             return f" It is also overdue: {_no_success(overdue)}.{cause}"

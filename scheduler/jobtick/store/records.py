@@ -314,6 +314,7 @@ class Incident(_Tolerant):
     kind: str  # an `AlertKind`
     since: int
     schedule: str | None = None  # or the name of a task, which its record has as `task`
+    enqueued: bool = False  # it is a task's
     message: str | None = None  # of those that a watchdog opened; the rest are told by the fields below
     run: str | None = None  # the latest that failed, or the first that was missed or late
     reason: str | None = None
@@ -338,7 +339,7 @@ class Incident(_Tolerant):
 
     @classmethod
     def from_record(cls, record: dict[str, object]) -> Self:
-        return super().from_record({"schedule": record.get("task"), **record})
+        return super().from_record({"schedule": record.get("task"), **record, "enqueued": "task" in record})
 
     @property
     def number(self) -> int:

@@ -48,7 +48,9 @@ local function apply(state, change)
   if change.declared_paused and change.pause then require('monitoring/audit').add('paused', state) end
   if change.move and not state.next then state.fresh = now end
   due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })
-  if change.afresh or alert_after ~= policy(state).alert_after then due_set.watch_afresh(state) end
+  -- Otherwise each change of timing would hide a hung run anew.
+  local still_awaited = change.afresh and not alert_after and state.next and require('runs/activity').is_busy(state)
+  if (change.afresh and not still_awaited) or alert_after ~= policy(state).alert_after then due_set.watch_afresh(state) end
   call('ZREM', P .. 'forget', change.id)
   require('runs/activity').review(state)
   return { status = 'changed', next = state.next }
