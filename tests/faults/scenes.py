@@ -589,6 +589,24 @@ def dismissing(rig):
     return lambda: rig.jobs.dismiss("t")
 
 
+@scene("runs/report_and_take")
+def failing_a_slot_that_counts(rig):
+    hand = busy(rig, attempts=1, missed="all")
+    return lambda: hand.finish("failed", output="text")
+
+
+@scene("runs/dismiss")
+def dismissing_a_slot_that_counts(rig):
+    failing_a_slot_that_counts(rig)()
+    return lambda: rig.jobs.dismiss("a")
+
+
+@scene("runs/cancel")
+def calling_off_retries(rig):
+    retrying_all(rig)()
+    return lambda: rig.jobs.cancel("t")
+
+
 @scene("runs/dismiss")
 def dismissing_some_failures(rig):
     ids = [run.id for run in rig.jobs.enqueue_many(["t"] * 3, attempts=1)]

@@ -15,9 +15,11 @@ def fail_many(jobs, rig, count):
     @task("newsletter")
     def newsletter(user): ...
 
-    calls = (call(newsletter, user).options(key=f"user:{user}") for user in range(count))
-    runs = jobs.enqueue_many(calls, attempts=5, backoff="0s")
-    work_off(rig, "failed", traceback=TRACEBACK)
+    runs = []
+    while users := range(len(runs), count)[:500]:  # runs that are still active shed nothing
+        calls = (call(newsletter, user).options(key=f"user:{user}") for user in users)
+        runs += jobs.enqueue_many(calls, attempts=5, backoff="0s")
+        work_off(rig, "failed", traceback=TRACEBACK)
     return runs
 
 

@@ -84,6 +84,9 @@ class Filler:
         self.every_minute(
             "failing", [("succeeded", {}), *[("failed", {"output": "oh no\n"})] * 2], attempts=1
         )
+        self.every_minute(
+            "billing", [("failed", {}), ("succeeded", {}), ("failed", {})], attempts=1, missed="all"
+        )
         self.once("twice", backoff="1s")
         self.work("twice", "failed", output="first\n")
         self.rig.tick("2s")
@@ -192,6 +195,7 @@ class Format2Filler(Filler):
         self.jobs.dismiss(self.enqueue("dismissed", "failed").id)
         for key in "ab":
             self.enqueue("dropped", "failed", keep_failed=1, key=key)
+        self.jobs.cancel(self.jobs.retry(self.enqueue("given-up", "failed", key="k").id).id)
         self.enqueue("keyed", "succeeded", key="kept")
         self.enqueue("keyed", "succeeded", key="outlined", keep_succeeded=0)
         self.enqueue("sum", keep_result=True)

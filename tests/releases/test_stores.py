@@ -160,7 +160,6 @@ def test_clients_see_all_that_they_saw(jobs, redis, store):
 def test_nothing_of_the_old_format_is_left(redis, store):
     gone = (
         "apart",
-        "failures",
         "latest",
         "line",
         "lock",
@@ -189,6 +188,7 @@ def test_a_listing_by_time_finds_the_old_runs(jobs, store):
     traces = ("cleared", "removed")
     old = {run["id"] for id, runs in store.view["runs"].items() for run in runs if id not in traces}
     delayed = {run.id for run in jobs.runs("delayed")} if store.view["runs"]["delayed"] else set()
+    old |= {run.id for run in jobs.runs("given-up")}  # which is in no view, since it is now listed as failed
     assert {run.id for run in jobs.runs(since=MONDAY, limit=1000)} == old - delayed
     successes = jobs.runs(since=MONDAY, state="succeeded")
     ends = [run.attempts[-1].finished_at for run in successes]
@@ -236,12 +236,27 @@ def test_only_failures_that_were_open_are_retried(jobs, rig, redis, store, name)
     """In format 1 any success resolved a task's earlier failures."""
     assert jobs.retry_failed("mail") == (3 if name == "format 2" else 2)
     first, last = reversed(jobs.runs("failing", state="failed"))
+    jobs.resume("failing")
     for run, still_failing in ((first, True), (last, False)):
         jobs.retry(run.id)
         rig.take(["failing"]).finish()
         assert jobs.get_schedule("failing").failing == still_failing
     work_off(rig, redis)
     assert not {"mail", "retried"} & {problem.schedule for problem in jobs.check()}
+
+
+@each_format
+def test_a_slot_that_is_failing_under_missed_all_becomes_unresolved(jobs, store, name):
+    latest, made_good = jobs.runs("billing", state="failed")
+    assert (jobs.dismiss(made_good.id), jobs.dismiss(latest.id)) == (0, 1)
+    assert jobs.get_run(latest.id).reason.endswith("dismissed")
+    assert not jobs.get_schedule("billing").failing
+
+
+@format_2
+def test_a_failure_whose_retry_was_cancelled_is_listed_and_has_its_key(jobs, store):
+    [run] = jobs.runs("given-up", state="failed")
+    assert jobs.enqueue("given-up", key="k").id == run.id
 
 
 @every_store
@@ -280,7 +295,7 @@ def test_histories_go_on_under_their_counts_and_ages(jobs, rig, redis, store, na
     assert [run.state for run in jobs.runs("mail")] == ["failed"] * (3 if name == "format 2" else 2)
     assert len(slots("counted")) == (0 if name == "format 2" else 3)  # as that release would have it
     rig.tick("31d")
-    assert [len(slots(id)) for id in ("mail", "aged")] == [0, 1 if name == "format 2" else 0]
+    assert [len(slots(id)) for id in ("mail", "aged")] == ([3, 1] if name == "format 2" else [2, 0])
     assert invariants.faults(redis) == []
 
 

@@ -9,6 +9,7 @@ import pytest
 from jobtick import Schedule, Scheduler
 from jobtick.store.runs.attempts import Outcome
 from jobtick.testing import run_until, set_time
+from queueing.batches import work_off
 from support.dashboard import dashboard_client
 from web.reading import visible
 
@@ -289,6 +290,13 @@ def test_the_tabs_count_what_a_search_finds(client, rig):
         rig.jobs.trigger(id)
     rig.work("failed")
     assert "All 5 Failing 1 Active 3 Paused 2 Finished 0" in visible(client, "/?q=db&state=paused")
+
+
+def test_a_failure_that_has_shed_its_earlier_attempts_keeps_their_numbers(client, rig):
+    runs = rig.jobs.enqueue_many(["mail"] * 150, attempts=2, backoff="0s")
+    work_off(rig, "failed", "x" * 60_000)
+    page = visible(client, f"/run?id={runs[0].id}")
+    assert "Attempt 2" in page and "Attempt 1" not in page and "output was dropped" in page
 
 
 def test_an_attempt_that_was_stopped_is_not_called_failed(client, rig):

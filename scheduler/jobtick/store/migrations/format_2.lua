@@ -227,7 +227,10 @@ function format_2.finish_schedule(id)
   end
   if state and not (state.totals or state.open or state.removed) then return end
   delete_history(id, state or {})
-  if state and state.failures then require('runs/failures').review(state) end
+  if state and state.failures then
+    require('monitoring/incidents').clear_trouble(state, 'failed')
+    require('runs/failures').review(state)
+  end
   if state then finish(state) end
 end
 
