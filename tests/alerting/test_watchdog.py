@@ -61,6 +61,7 @@ def test_a_failure_is_told_once_with_its_log_despite_refusals_and_so_is_its_reco
     assert len(webhook.refused) == 2
     wait_for(lambda: jobs.get_schedule("backup").totals["failed"] >= 3)
     (tmp_path / "fixed").touch()
+    wait_for(lambda: not jobs.retry_failed("backup") and not jobs.get_schedule("backup").failing)
     assert webhook.wait("failed", "resolved")["incident"] == alert["incident"]
     flush(past, webhook)
     assert story(webhook, "backup") == [("failed", "firing"), ("failed", "resolved")]
