@@ -47,7 +47,7 @@ def test_every_method_works_on_the_same_data(url, jobs, worker):
             assert "failed" in [each.kind for each in await client.check()]
             assert len((await ended(client, await client.retry("hopeless"))).attempts) == 2
             assert (
-                len(await client.backfill("b", "2024-01-01", "2024-01-02"))
+                len(await client.backfill("b", "2024-01-01", "2024-01-02", force=True))
                 == len(await client.cancel("b"))
                 == 2
             )

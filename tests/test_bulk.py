@@ -141,5 +141,5 @@ def test_a_backfill_that_loses_redis_says_which_runs_it_made(jobs, proxy):
 
     proxy.edit_reply = refuse_after_the_first_batch
     with pytest.raises(UnavailableError, match="The first 100 of 150 runs") as raised:
-        Scheduler(proxy.url).backfill("a", "2024-01-01", "2024-05-29")
+        Scheduler(proxy.url).backfill("a", "2024-01-01", "2024-05-29", force=True)
     assert {run.id for run in raised.value.stored} < {run.id for run in jobs.runs("a")}

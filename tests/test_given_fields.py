@@ -30,7 +30,7 @@ def test_an_export_has_the_defaults_that_were_given_and_no_others(jobs, cli):
     jobs.upsert_schedule("given", every="1h", **DEFAULTS)
     jobs.upsert_schedule("plain", every="1h")
     exported = {"given": {"every": "1h", **DEFAULTS}, "plain": {"every": "1h"}}
-    assert tomllib.loads(cli("export").stdout) == {"schedules": exported}
+    assert tomllib.loads(cli("export", "--no-state").stdout) == {"schedules": exported}
     assert json.loads(cli("export", "--json").stdout) == [{"id": id, **each} for id, each in exported.items()]
 
 

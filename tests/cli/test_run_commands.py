@@ -61,7 +61,9 @@ def test_backfill(cli, jobs, worker, ledger):
     worker(concurrency=2)
     jobs.upsert_schedule("record", cron="0 9 * * *", tz="Asia/Tashkent")
     made = json.loads(
-        cli("backfill", "record", "--from", "2024-10-01", "--to", "2024-10-03T09:00", "--json").stdout
+        cli(
+            "backfill", "record", "--from", "2024-10-01", "--to", "2024-10-03T09:00", "--force", "--json"
+        ).stdout
     )
     assert [run["scheduled_for"] for run in made] == [f"2024-10-0{day}T04:00:00Z" for day in (1, 2, 3)]
     assert [entry["run"] for entry in ledger.wait(3)] == [run["id"] for run in made]

@@ -263,7 +263,7 @@ def backfilling(rig):
     rig.jobs.upsert_schedule("a", every="1m")
     rig.tick()
     rig.jobs.cancel("a")
-    return lambda: rig.jobs.backfill("a", MONDAY.replace(day=3, hour=23, minute=59), MONDAY)
+    return lambda: rig.jobs.backfill("a", MONDAY.replace(day=3, hour=23, minute=59), MONDAY, force=True)
 
 
 @scene("runs/cancel")

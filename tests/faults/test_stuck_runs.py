@@ -152,7 +152,9 @@ def test_the_newest_of_many_waiting_runs_are_listed(jobs, rig):
 
 def test_backfills_and_retries_keep_to_the_limit_on_waiting_runs(jobs, redis, rig):
     def backfill(first, last):
-        return jobs.backfill("a", MONDAY - timedelta(minutes=first), MONDAY - timedelta(minutes=last))
+        return jobs.backfill(
+            "a", MONDAY - timedelta(minutes=first), MONDAY - timedelta(minutes=last), force=True
+        )
 
     jobs.upsert_schedule("a", every="1m", attempts=1)
     rig.tick()

@@ -225,7 +225,7 @@ jobs = Scheduler()
 jobs.enqueue(call(charge, uuid4(), amount=Decimal(1)).options(key="k"), delay="1h")
 jobs.upsert_schedule("rent", every="1d", task=call(charge, uuid4(), Decimal(1)))
 jobs.upsert_schedule("once", at=date(2027, 1, 4), command="ls", cwd=Path("/"), tags={"a"})
-jobs.backfill("rent", date(2027, 1, 4), date(2027, 1, 5))
+jobs.backfill("rent", date(2027, 1, 4), date(2027, 1, 5), force=True)
 next_runs(cron="@daily", start=date(2027, 1, 4), after=date(2027, 1, 4))
 call(scheduled("rent", every="1d")(charge), uuid4())  # wrong
 scheduled("rent", every="1d", command="ls")  # wrong

@@ -2,8 +2,6 @@
 
 import json
 
-from support.waiting import wait_for
-
 
 def test_enqueue_waits_and_shows_the_output_and_the_result(cli, worker):
     worker()
@@ -68,6 +66,6 @@ def test_a_retry_of_a_mended_schedule_offers_latest(cli, jobs, worker):
     assert "--latest" not in cli("retry", "a", "--wait").stderr
     jobs.upsert_schedule("a", at="2090-01-01T00:00", command="echo mended", attempts=1)
     assert "--latest" in cli("retry", "a", "--wait").stderr
-    wait_for(lambda: jobs.runs("a")[0].state == "failed")
+    assert "Exit status 3" in cli("retry", "a", "--original", "--wait").stderr
     mended = cli("retry", "a", "--latest", "--wait")
     assert (mended.returncode, mended.stdout) == (0, "mended\n")

@@ -178,12 +178,14 @@ def test_nothing_is_migrated_while_an_older_process_is_alive(released, present, 
 
 @each_release
 def test_jobs_toml_and_exports_go_both_ways(released, cli, redis, tmp_path):
-    """An export that uses no new field can be synced by the older release, on the way back."""
+    """An export with no state and no new field can be synced by the older release, on the way back."""
     released.cli("sync", JOBS_TOML)
     (tmp_path / "old.toml").write_text(released.cli("export", "--group", "shop"), encoding="utf-8")
     assert cli("migrate").returncode == 0
     for file in ("old.toml", JOBS_TOML):
         assert "5 unchanged" in cli("sync", file, "--group", "shop", "--prune").stdout
-    (tmp_path / "new.toml").write_text(cli("export", "--group", "shop").stdout, encoding="utf-8")
+    (tmp_path / "new.toml").write_text(
+        cli("export", "--group", "shop", "--no-state").stdout, encoding="utf-8"
+    )
     redis.flushall()
     assert "5 created" in released.cli("sync", "new.toml")

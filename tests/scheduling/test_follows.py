@@ -51,7 +51,7 @@ def test_a_failure_skips_those_after_it_and_a_retry_releases_them(rig, jobs):
 def test_each_success_makes_a_run_that_waits_its_turn(rig, jobs):
     jobs.upsert_schedule("a", cron="30 * * * *", queue="first")
     jobs.upsert_schedule("b", follows="a")
-    jobs.backfill("a", MONDAY - timedelta(hours=2), MONDAY)
+    jobs.backfill("a", MONDAY - timedelta(hours=2), MONDAY, force=True)
     jobs.trigger("a", force=True)
     while hand := rig.take(["first"]):
         hand.finish()

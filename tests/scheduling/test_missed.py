@@ -118,7 +118,7 @@ def test_backfill_runs_the_slots_that_have_no_run_one_at_a_time(rig, jobs):
 
 def test_backfill_reaches_before_creation_on_the_same_grid(rig, jobs):
     jobs.upsert_schedule("a", every="7h")
-    made = jobs.backfill("a", MONDAY - timedelta(hours=20), MONDAY)
+    made = jobs.backfill("a", MONDAY - timedelta(hours=20), MONDAY, force=True)
     assert [MONDAY - run.scheduled_for for run in made] == [timedelta(hours=14), timedelta(hours=7)]
 
 

@@ -41,7 +41,7 @@ def test_a_moved_slot_keeps_its_identity_under_jitter_deadline_pause_and_backfil
     rig.set(at(3, 1))
     rig.tick()
     assert next((each.state, each.scheduled_for) for each in jobs.runs("bill")) == ("missed", at(2, 26))
-    [again] = jobs.backfill("bill", "2027-01-01", "2027-02-27")
+    [again] = jobs.backfill("bill", "2027-01-01", "2027-02-27", force=True)
     assert (again.scheduled_for, again.nominal) == (at(2, 26), at(2, 28))
 
 

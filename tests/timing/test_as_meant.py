@@ -75,7 +75,7 @@ def test_an_end_that_is_a_date_counts_whole(end):
 
 def test_a_backfill_to_a_date_has_that_days_slots(jobs):
     jobs.upsert_schedule("a", cron="0 0,23 * * *", tz="America/New_York")
-    made = jobs.backfill("a", "2024-01-01", date(2024, 1, 1))
+    made = jobs.backfill("a", "2024-01-01", date(2024, 1, 1), force=True)
     assert [run.scheduled_for.isoformat() for run in made] == [
         "2024-01-01T05:00:00+00:00",
         "2024-01-02T04:00:00+00:00",

@@ -244,7 +244,7 @@ def test_last_success_is_when_it_succeeded_and_jitter_is_not_lateness(client, jo
     jobs.upsert_schedule("spread", cron="0 * * * *", jitter="50m", task="os:getpid")
     jobs.upsert_schedule("filled", cron=YEARLY, task="os:getpid")
     run_until(jobs, now)
-    jobs.backfill("filled", "2020-01-01", "2020-01-01")
+    jobs.backfill("filled", "2020-01-01", "2020-01-01", force=True)
     run_until(jobs, now)
     assert datetime.fromisoformat(client.get("/api/schedule?id=filled").json["succeeded_at"]) == now
     assert re.search(r"Last success(just now|\d+ s\w* ago|now)", visible(client, "/schedule?id=filled"))

@@ -13,7 +13,7 @@ from jobtick.model.roles import Role
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
-from jobtick.model.stored import StoredSchedule, StoredTask
+from jobtick.model.stored import StoredSchedule, StoredTask, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
 from jobtick.reports.masked import Sources
@@ -47,8 +47,8 @@ from jobtick.store.queue.limits import (
 )
 from jobtick.store.records import Incident
 from jobtick.store.runs import actions, failures, tasks
-from jobtick.store.runs.failures import Failure, Failures
-from jobtick.store.schedules import catalog, follows, pauses
+from jobtick.store.runs.failures import Failure, Failures, Version, choose
+from jobtick.store.schedules import catalog, changes, follows, pauses
 from jobtick.store.schedules.catalog import Sample, View, unreadable
 from jobtick.store.scripts import Info, Operation
 
@@ -73,7 +73,9 @@ __all__ = [
     "RunDefinition",
     "RunPage",
     "Snapshot",
+    "Version",
     "View",
+    "choose",
     "choose_prefix",
     "choose_url",
     "new_call",
@@ -92,6 +94,9 @@ class AdminClient(Scheduler):
 
     def require_schedule(self, id: str) -> StoredSchedule:
         return self._link.run(catalog.require_schedule(self._link, id))
+
+    def upsert_by_hand(self, schedule: Schedule, replace: bool) -> UpsertResult:
+        return self._link.run(changes.upsert_by_hand(self._link, schedule, replace))
 
     def not_found(self, id: str) -> NotFoundError:
         """The error for an unknown id, which suggests a near one."""
@@ -174,8 +179,8 @@ class AdminClient(Scheduler):
     def failures_of(self, task: str, failed_by: int | None, offset: int, count: int) -> Failures:
         return self._link.run(failures.read_failures(task, failed_by, offset, count))
 
-    def retry_runs(self, run_ids: Sequence[str]) -> int:
-        return self._link.run(failures.retry_runs(run_ids))
+    def retry_runs(self, run_ids: Sequence[str], version: Version) -> int:
+        return self._link.run(failures.retry_runs(run_ids, version))
 
     def dismiss_runs(self, run_ids: Sequence[str]) -> int:
         return self._link.run(failures.dismiss_runs(run_ids))
@@ -186,11 +191,11 @@ class AdminClient(Scheduler):
 
     # Runs
 
-    def retry_with_notes(self, id: str, latest: bool, by: By | None = None) -> failures.Retried:
-        return self._link.run(failures.retry(id, latest, by))
+    def retry_as(self, id: str, version: Version, by: By) -> Run:
+        return self._link.run(failures.retry(id, version, by))
 
-    def retry_all(self, name: str, since: str | None, latest: bool, by: By | None = None) -> int:
-        return self._link.run(failures.retry_failed(name, since, latest, by))
+    def retry_all(self, name: str, since: str | None, version: Version, by: By | None = None) -> int:
+        return self._link.run(failures.retry_failed(name, since, version, by))
 
     def runs_since(
         self, names: Sequence[str] | None, since: str | None, state: str | None, limit: int

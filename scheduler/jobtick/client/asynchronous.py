@@ -124,17 +124,26 @@ class AsyncScheduler:
     async def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
         return await self._link.run(actions.wait(run_id, timeout))
 
-    async def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
-        return await self._link.run(actions.backfill(self._link, id, start, end))
+    async def backfill(self, id: str, start: Time, end: Time, *, force: bool = False) -> list[Run]:
+        return await self._link.run(actions.backfill(self._link, id, start, end, force))
 
     async def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
         return await self._link.run(actions.cancel(name_of(id), key))
 
-    async def retry(self, id: str, *, latest: bool = False) -> Run:
-        return (await self._link.run(failures.retry(id, latest))).run
+    async def retry(self, id: str, *, latest: bool = False, original: bool = False) -> Run:
+        return await self._link.run(failures.retry(id, failures.choose(latest, original)))
 
-    async def retry_failed(self, task: Task, since: Duration | Time | None = None) -> int:
-        return await self._link.run(failures.retry_failed(name_of(task), since))
+    async def retry_failed(
+        self,
+        task: Task,
+        since: Duration | Time | None = None,
+        *,
+        latest: bool = False,
+        original: bool = False,
+    ) -> int:
+        return await self._link.run(
+            failures.retry_failed(name_of(task), since, failures.choose(latest, original))
+        )
 
     async def dismiss(self, id: Task | None = None, *, kind: str | None = None) -> int:
         return await self._link.run(dismissing.dismiss(None if id is None else name_of(id), kind))

@@ -110,7 +110,7 @@ class Scheduler:
             yield from readable(self._link.run(batch))
 
     def remove_schedule(self, id: str) -> bool:
-        """Remove it and hold its waiting runs; a running attempt finishes. Answers whether it existed."""
+        """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
         return self._link.run(changes.remove(id))
 
     def pause(
@@ -154,24 +154,35 @@ class Scheduler:
         """The run, once it has ended in any way. After `timeout` it raises an error that is a `TimeoutError`."""
         return self._link.run(actions.wait(run_id, timeout))
 
-    def backfill(self, id: str, start: Time, end: Time) -> list[Run]:
-        """Run the past slots from `start` to `end`, inclusive, that have no run on record, oldest first."""
-        return self._link.run(actions.backfill(self._link, id, start, end))
+    def backfill(self, id: str, start: Time, end: Time, *, force: bool = False) -> list[Run]:
+        """Run the past slots from `start` to `end`, inclusive, that have not run, oldest first.
+
+        If nothing is on record for some, it raises `StateError`, unless `force` has them run too.
+        """
+        return self._link.run(actions.backfill(self._link, id, start, end, force))
 
     def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
         """Cancel a run, all the active runs of a schedule or task, or a task's run with this key. Answers their ids."""
         return self._link.run(actions.cancel(name_of(id), key))
 
-    def retry(self, id: str, *, latest: bool = False) -> Run:
+    def retry(self, id: str, *, latest: bool = False, original: bool = False) -> Run:
         """Try a run again, or the latest failed one of a schedule or task, with the same id and fresh attempts.
 
-        It keeps its definition, unless `latest` gives it the one that its schedule has now.
+        `latest` gives it the definition that its schedule has now, and `original` keeps its own. If those do different
+        work, it raises `StateError` unless one is chosen.
         """
-        return self._link.run(failures.retry(id, latest)).run
+        return self._link.run(failures.retry(id, failures.choose(latest, original)))
 
-    def retry_failed(self, task: Task, since: Duration | Time | None = None) -> int:
+    def retry_failed(
+        self,
+        task: Task,
+        since: Duration | Time | None = None,
+        *,
+        latest: bool = False,
+        original: bool = False,
+    ) -> int:
         """Retry a task's unresolved failures, or those since a time or for a duration back. Answers how many."""
-        return self._link.run(failures.retry_failed(name_of(task), since))
+        return self._link.run(failures.retry_failed(name_of(task), since, failures.choose(latest, original)))
 
     def dismiss(self, id: Task | None = None, *, kind: str | None = None) -> int:
         """Stop counting a failed run as a problem, or all those of a task or schedule. Answers how many.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from jobtick.errors import ScheduleError, shown
+from jobtick.model.exported import ExportedSchedule
 from jobtick.model.preview import is_finished
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule
@@ -142,7 +143,8 @@ def _note(result: SyncResult, new: Schedule, old: object, status: Status | None,
     if owner and old.group != owner.group:
         (result.adopted if owner.adopt else result.foreign).append(new.id)
         result.owners[new.id] = old.group
-    if new.paused and old._declared_paused and not (old.paused or is_finished(old)):
+    as_exported = isinstance(new, ExportedSchedule) and new.state.get("resumed")
+    if new.paused and old._declared_paused and not (old.paused or is_finished(old) or as_exported):
         result.not_paused.append(new.id)
 
 

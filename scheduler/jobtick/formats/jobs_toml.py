@@ -8,18 +8,19 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tomli_w
 
 from jobtick.errors import ScheduleError, printable, shown, suggestion
 from jobtick.formats.text import read_text
+from jobtick.model.exported import ExportedSchedule, ExportedState, says_paused, state_of
 from jobtick.model.external import UNFIT
 from jobtick.model.field import TIME
 from jobtick.model.preview import is_finished
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.stored import StoredSchedule
-from jobtick.model.values import MAX_DEPTH, check_group, invalid
+from jobtick.model.values import MAX_DEPTH, check_count, check_group, check_text, invalid
 from jobtick.model.work import FOR_COMMANDS, given_fields
 from jobtick.runtime import masking
 from jobtick.timing.days_off import check_days_off
@@ -29,7 +30,7 @@ from jobtick.timing.instants import parse_time
 MAX_BYTES = 64 * 1024 * 1024
 MAX_FAULTS = 1000
 
-_SECTIONS = ("group", "defaults", "schedules", "groups")
+_SECTIONS = ("group", "defaults", "schedules", "groups", "state")
 _JSON_FIELDS = ("args", "kwargs")
 _TASK_FIELDS = ("task", "types", *_JSON_FIELDS)
 _COMMAND_FIELDS = ("command", *FOR_COMMANDS)
@@ -61,13 +62,18 @@ def load_manifest(path: Path) -> Manifest:
     faults = [f"{name}: {fault}" for fault in _outline_faults(document)]
     defaults, wrong = _check_defaults(_table(document, "defaults"))
     faults += [f"{name}, [defaults]: {fault}" for fault in wrong]
-    schedules = []
+    schedules, states = [], _table(document, "state")
     for id, table in _table(document, "schedules").items():
         if len(faults) >= MAX_FAULTS:
             faults.append(f"{name}: Stopped after {len(faults):,} errors. Fix these and check again.")
             break
         schedule, wrong = _read_schedule(id, table, defaults)
         faults += [f"{name}, schedule {shown(id)}: {fault}" for fault in wrong]
+        if schedule and id in states:
+            try:
+                schedule = ExportedSchedule.of(schedule, _read_state(states[id]))
+            except ScheduleError as error:
+                faults.append(f"{name}, state of {shown(id)}: {error}")
         if schedule:
             schedules.append(schedule)
     owners, wrong = _read_groups(_table(document, "groups"), _table(document, "schedules"))
@@ -77,8 +83,10 @@ def load_manifest(path: Path) -> Manifest:
     return Manifest(document.get("group"), tuple(schedules), owners)
 
 
-def dump_manifest(schedules: Iterable[Schedule], group: str | None = None) -> Iterator[str]:
-    """The text of a jobs.toml that loads as these schedules, in one piece for each."""
+def dump_manifest(
+    schedules: Iterable[Schedule], group: str | None = None, with_state: bool = True
+) -> Iterator[str]:
+    """The text of a jobs.toml that loads as these schedules, in one piece for each, with where stored ones stand."""
     gap = ""
     if group is not None:
         yield tomli_w.dumps({"group": check_group(group)})
@@ -88,12 +96,19 @@ def dump_manifest(schedules: Iterable[Schedule], group: str | None = None) -> It
         stored = schedule if isinstance(schedule, StoredSchedule) else None
         if stored and stored.group not in (None, group):
             groups.setdefault(str(stored.group), []).append(stored.id)
-        if stored and is_finished(stored):
+        state = ""
+        if stored and with_state:
+            fields = {name: value for name, value in stored._given.items() if name != "paused"}
+            schedule = Schedule._unchecked(
+                stored.id, fields | {"paused": True} if says_paused(stored) else fields
+            )
+            state = "\n" + tomli_w.dumps({"state": {stored.id: state_of(stored)}})
+        elif stored and is_finished(stored):
             gap += "# It has finished. Being paused keeps it from running again in another Redis.\n"
             schedule = Schedule(stored.id, **{**given_fields(stored), "paused": True})
         elif stored and stored.limit and stored._counted:
             gap += f"# It has had {stored._counted:,} of its runs. Another Redis would count from none.\n"
-        yield gap + _dump_schedule(schedule)
+        yield gap + _dump_schedule(schedule) + state
         gap = "\n"
     if groups:
         yield gap + tomli_w.dumps({"groups": groups})
@@ -176,6 +191,25 @@ def _read_groups(table: dict[str, Any], ids: Collection[str]) -> tuple[dict[str,
         except ScheduleError as error:
             faults.append(str(error))
     return owners, faults
+
+
+def _read_state(table: object) -> ExportedState:
+    if not isinstance(table, dict):
+        raise ScheduleError("It must be a table, as `jobtick export` writes it. Remove it to start afresh.")
+    kinds, state = ExportedState.__annotations__, {}
+    for key, value in table.items():
+        if key not in kinds:
+            raise ScheduleError(f"Unknown key {shown(key)}.{suggestion(key, kinds) or ' Remove it.'}")
+        if kinds[key] is datetime:
+            value = parse_time(value.isoformat() if isinstance(value, datetime) else value, key)
+        elif kinds[key] is int:
+            check_count(value, key, 0, 10**12)
+        elif kinds[key] is str:
+            check_text(value, key, 10_000)
+        elif not isinstance(value, bool):
+            raise invalid(key, value, "use true or false")
+        state[key] = value
+    return cast(ExportedState, state)
 
 
 def _check_defaults(table: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -133,7 +133,7 @@ def attempts_made(run: Run) -> int:
 class CurrentRun:
     """What a task knows of its run. `id` is the same on every attempt, so it serves as an idempotency key.
 
-    `lateness` is how long after `scheduled_for` this attempt started. `last_success` is the
+    `lateness` is how long after `scheduled_for` this attempt started. `last_success`, never later than that, is the
     `scheduled_for` of the schedule's latest successful run: the point up to which work is done. `task` is
     the task's name, or `None` for a command. `last_result` is what that run returned, and needs `keep_result`.
 

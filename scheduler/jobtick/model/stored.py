@@ -36,7 +36,9 @@ class StoredSchedule(Schedule):
     pause_reason: str | None = None
     silenced_until: datetime | None = None
     silence_reason: str | None = None
-    _declared_paused: bool  # its latest upsert said `paused`, or may have
+    _declared_paused: Literal["yes", "unknown"] | None  # whether its latest upsert said `paused`
+    _paused_since: datetime | None = None
+    _claimed: datetime | None = None  # an external schedule's slots up to then are taken
     _counted: int  # runs that count towards `limit`
 
 

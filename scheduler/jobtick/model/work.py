@@ -26,6 +26,8 @@ from jobtick.model.rate import check_rate
 from jobtick.model.registry import declared_as
 
 FOR_COMMANDS = ("env", "env_file", "cwd", "stdin")
+# The fields that say what is run, where, and for how long. If they have changed, a retry has to choose.
+WHAT_RUNS = ("task", "args", "kwargs", "types", "command", *FOR_COMMANDS, "queue", "lock", "timeout")
 _SCRIPTS = Reader.SCRIPTS
 
 

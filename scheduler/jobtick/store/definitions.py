@@ -220,14 +220,18 @@ def decode_schedule(
             failing=any(kind in KINDS and KINDS[kind].fails for kind in state.get("open", ())),
             group=state.get("group"),
             totals={RunState(name): slots for name, slots in state.get("totals", {}).items() if slots},
-            _declared_paused="declared_paused" in state,
+            _declared_paused=state.get("declared_paused"),
             _counted=state.get("count", 0),
         )
         if "took" in state:
             vars(schedule)["last_duration"] = timedelta(milliseconds=state["took"])
+        if "claimed" in state:
+            vars(schedule)["_claimed"] = from_ms(state["claimed"])
         if pause := state.get("pause"):
             vars(schedule).update(
-                paused_until=time_or_none(pause.get("ends")), pause_reason=pause.get("reason")
+                paused_until=time_or_none(pause.get("ends")),
+                pause_reason=pause.get("reason"),
+                _paused_since=time_or_none(pause.get("since")),
             )
         if ends := silence_end(state, now):
             vars(schedule).update(silenced_until=ends, silence_reason=state["silence"].get("reason"))
@@ -242,16 +246,21 @@ def silence_end(state: StateRecord, now: int) -> datetime | None:
     )
 
 
-@lru_cache(maxsize=4)  # a change is looked at several times
-def stored_fields(definition: str) -> Mapping[str, Any]:
-    """The JSON values of the fields that differ from their defaults. A damaged definition has none."""
+def given_fields(definition: str) -> dict[str, Any]:
+    """The JSON values of the fields that were given. A damaged definition has none."""
     try:
         timing, _, rest = definition.partition("\n")
-        fields = _parse(timing or "{}") | _parse(rest)
+        fields: dict[str, Any] = _parse(timing or "{}") | _parse(rest)
         fields.pop("typed", None)  # earlier formats had it
-        return without_defaults(fields, FIELDS)
     except DAMAGE:
         return {}
+    return fields
+
+
+@lru_cache(maxsize=4)  # a change is looked at several times
+def stored_fields(definition: str) -> Mapping[str, Any]:
+    """Those that differ from their defaults."""
+    return without_defaults(given_fields(definition), FIELDS)
 
 
 def differ(old: str, new: str) -> bool:

@@ -95,6 +95,7 @@ class StateRecord(TypedDict, total=False):
     restored: int  # the latest loss after which it was put back, so that each loss counts it once
     policy: Policy
     group: str  # whose sync created it
+    by_hand: bool  # `jobtick upsert` created it, and no program or sync has upserted it since
     tags: list[str]
     paused: bool
     pause: PauseRecord

@@ -6,7 +6,7 @@ from typing import TypedDict
 from flask import request
 from werkzeug.exceptions import Forbidden
 
-from jobtick.client.admin import ACTOR, AdminClient
+from jobtick.client.admin import ACTOR, AdminClient, Version, choose, new_call
 from jobtick.errors import ScheduleError
 from jobtick.reports.json_views import ScheduleJson, schedule_json, time_json
 from jobtick.web import params
@@ -74,12 +74,16 @@ def _act(jobs: AdminClient, action: str, id: str) -> Result:
         return Count(count=jobs.dismiss(kind=kind))
     if action in ("retry_failed", "dismiss"):
         return Count(count=_act_on_failures(jobs, id, dismiss=action == "dismiss"))
-    run = jobs.trigger(id) if action == "trigger" else jobs.retry(id, latest=params.switch("latest"))
+    run = jobs.trigger(id) if action == "trigger" else jobs.retry_as(id, _version(), new_call())
     return run_reports(jobs, [run])[0]
+
+
+def _version() -> Version:
+    return choose(params.switch("latest"), params.switch("original"))
 
 
 def _act_on_failures(jobs: AdminClient, id: str, *, dismiss: bool) -> int:
     if (group := params.group()) is None:
-        return jobs.dismiss(id) if dismiss else jobs.retry_failed(id)
+        return jobs.dismiss(id) if dismiss else jobs.retry_all(id, None, _version())
     ids = members_of(jobs, params.batch(id), group)
-    return jobs.dismiss_runs(ids) if dismiss else jobs.retry_runs(ids)
+    return jobs.dismiss_runs(ids) if dismiss else jobs.retry_runs(ids, _version())

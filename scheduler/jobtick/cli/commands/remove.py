@@ -1,5 +1,7 @@
 """`remove`: removes a schedule."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from jobtick.cli.display import (
@@ -11,26 +13,46 @@ from jobtick.cli.options import (
     json_option,
     server_options,
 )
-from jobtick.errors import printable
+from jobtick.errors import StateError, printable, shown
+from jobtick.model.run import RunState
+from jobtick.reports.wording import count
+
+if TYPE_CHECKING:
+    from jobtick.client.admin import AdminClient
 
 
 @click.command()
 @click.argument("id")
+@click.option("--force", is_flag=True, help="Even if that gives up waiting runs or unresolved failures.")
 @json_option
 @server_options
-def remove(id: str, as_json: bool, url: str | None, prefix: str | None) -> None:
-    """Remove a schedule, and cancel its waiting runs.
+def remove(id: str, force: bool, as_json: bool, url: str | None, prefix: str | None) -> None:
+    """Remove a schedule, or the history of an enqueued task.
 
-    A running attempt finishes, with no retry. Exits 1 if there is no such schedule.
+    If runs wait or failures are unresolved, it needs --force. A running attempt finishes, with no retry.
+    Exits 1 if there is no such schedule.
 
     \b
     Example:
       jobtick remove orphan-files
     """
     jobs = connect(url, prefix)
+    if not force and (lost := _undone_work(jobs, id)):
+        raise StateError(
+            f"Removing {shown(id)} would give up {lost}. See `jobtick runs {printable(id)}`, and add --force to do so."
+        )
     if not jobs.remove_schedule(id):
         raise jobs.not_found(id)
     if as_json:
         print_json({"id": id, "removed": True})
     else:
         echo(f"removed {printable(id)}")
+
+
+def _undone_work(jobs: "AdminClient", id: str) -> str:
+    if any(each.schedule for each in jobs.look_up([id])):
+        runs = jobs.get_runs(jobs.active_runs(id, task=False))
+        waiting = sum(run.state != RunState.RUNNING for run in runs)
+        return count(waiting, "waiting run") if waiting else ""
+    task = jobs.get_task(id)
+    return count(task.failures, "unresolved failure") if task and task.failures else ""

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from jobtick.cli.display import warn
 from jobtick.cli.options import (
     connect,
     json_option,
@@ -14,18 +13,19 @@ from jobtick.cli.options import (
 )
 from jobtick.cli.run_outcome import report_run, tell_count
 from jobtick.cli.selection import check_target, dry_run_option, report, select, selection_options
-from jobtick.errors import NotFoundError, ScheduleError, StateError, shown
+from jobtick.errors import NotFoundError, ScheduleError, StateError
 from jobtick.model.moments import read_moment
 from jobtick.model.run import RunState
 from jobtick.model.selection import Selection
 
 if TYPE_CHECKING:
-    from jobtick.client.admin import AdminClient
+    from jobtick.client.admin import AdminClient, Version
 
 
 @click.command()
 @click.argument("id", metavar="[ID|RUN]", required=False)
 @click.option("--latest", is_flag=True, help="Give it the definition that its schedule has now.")
+@click.option("--original", is_flag=True, help="Keep its own, though its schedule now does other work.")
 @click.option("--all", "every", is_flag=True, help="All the failed runs of this task or schedule.")
 @click.option("--since", metavar="DURATION|TIME", help="With --all: only those that failed since then.")
 @wait_option
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 def retry(
     id: str | None,
     latest: bool,
+    original: bool,
     every: bool,
     since: str | None,
     wait: bool,
@@ -48,15 +49,18 @@ def retry(
 ) -> None:
     """Try a failed run again, or all of a task's.
 
-    Given a schedule or a task, it takes the latest that failed. A run keeps its id, slot and definition, and gets
-    its attempts afresh. A backoff ends at once. Of a selection it takes each schedule that is failing, and all the
-    unresolved failures of each task.
+    Given a schedule or a task, it takes the latest that failed. A run keeps its id and slot, and gets
+    its attempts afresh. If its schedule now does other work, give --latest or --original. A backoff ends at once.
+    Of a selection it takes each schedule that is failing, and all the unresolved failures of each task.
 
     \b
     Examples:
       jobtick retry orphan-files --latest --wait
       jobtick retry send-mail --all --since 12h
     """
+    from jobtick.client.admin import choose, new_call
+
+    version = choose(latest, original)
     check_target(id, selection, dry_run, wait=wait)
     if since is not None and not every:
         raise ScheduleError("--since is given with no --all. Add --all, or remove it.")
@@ -64,22 +68,16 @@ def retry(
         raise ScheduleError("Both --all and --wait given, which is for one run. Keep one.")
     jobs = connect(url, prefix)
     if id is None:
-        return _retry_selected(jobs, selection, _How(every, since, latest), dry_run, as_json)
+        return _retry_selected(jobs, selection, _How(every, since, version), dry_run, as_json)
     if every:
-        return tell_count("retried", id, jobs.retry_all(id, since, latest), as_json)
-    run, outdated = jobs.retry_with_notes(id, latest)
-    if outdated:
-        warn(
-            f"{shown(run.schedule_id)} has been changed since, and this run keeps its old definition. "
-            "Retry it with --latest to give it the new one."
-        )
-    return report_run(jobs, run, wait, as_json)
+        return tell_count("retried", id, jobs.retry_all(id, since, version), as_json)
+    return report_run(jobs, jobs.retry_as(id, version, new_call()), wait, as_json)
 
 
 class _How(NamedTuple):
     every: bool
     since: str | None
-    latest: bool
+    version: "Version"
 
 
 def _retry_selected(
@@ -101,9 +99,11 @@ def _retry_selected(
     for name in () if dry_run else counts:
         try:
             if name in tasks or how.every:
-                counts[name] = jobs.retry_all(name, how.since, how.latest and name not in tasks, by)
+                counts[name] = jobs.retry_all(
+                    name, how.since, "original" if name in tasks else how.version, by
+                )
             else:
-                jobs.retry_with_notes(name, how.latest, by)
+                jobs.retry_as(name, how.version, by)
                 counts[name] = 1
         except (NotFoundError, StateError) as error:
             refused.append(str(error))

@@ -31,7 +31,7 @@ from jobtick.reports.wording import count
 @click.option("--dry-run", is_flag=True, help="Print the diff and change nothing.")
 @click.option("--exit-code", is_flag=True, help="With --dry-run: exit 3 if it would change anything.")
 @click.option("--check", is_flag=True, help="Only validate the file, with no Redis.")
-@click.option("--force", is_flag=True, help="Let a file with no schedules prune its whole group.")
+@click.option("--force", is_flag=True, help="Let a file or module with no schedules prune.")
 @reveal_option
 @json_option
 @server_options
@@ -67,12 +67,8 @@ def sync(
         raise click.UsageError("Give a FILE, or --import MODULE.")
     if exit_code and (check or not dry_run):
         raise click.UsageError("--exit-code is for a dry run. Give it with --dry-run, and without --check.")
-    by_group = _load(file, modules, group)
+    by_group = _load(file, modules, group, may_declare_none=force or bool(file and not prune))
     schedules = [schedule for each in by_group.values() for schedule in each]
-    if not (schedules or file or force):
-        raise ScheduleError(
-            f"Nothing in {', '.join(map(shown, modules))} is marked @scheduled. Check --import."
-        )
     check_request(schedules, Options())
     # Beside the schedules of groups, those of none are only upserted.
     parts = [
@@ -106,7 +102,9 @@ def sync(
         sys.exit(3)
 
 
-def _load(file: Path | None, modules: tuple[str, ...], group: str | None) -> dict[str | None, list[Schedule]]:
+def _load(
+    file: Path | None, modules: tuple[str, ...], group: str | None, may_declare_none: bool
+) -> dict[str | None, list[Schedule]]:
     from jobtick.cli.declared import load_declared
     from jobtick.formats.jobs_folder import load_files
     from jobtick.formats.jobs_toml import Manifest
@@ -117,4 +115,9 @@ def _load(file: Path | None, modules: tuple[str, ...], group: str | None) -> dic
         by_group.setdefault(manifest.owners.get(schedule.id, manifest.group), []).append(schedule)
     if modules and (declared := load_declared(modules)):
         by_group.setdefault(manifest.group, []).extend(declared)
+    elif modules and not may_declare_none:
+        raise ScheduleError(
+            f"Nothing in {', '.join(map(shown, modules))} is marked @scheduled. Check --import. "
+            "To have --prune remove all that it once declared, add --force."
+        )
     return by_group

@@ -31,12 +31,14 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("id")
 @field_options()
+@click.option("--replace", is_flag=True, help="Even if that drops fields, or a program or sync stored it.")
 @json_option
 @server_options
-def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags: Any) -> None:
+def upsert(id: str, replace: bool, as_json: bool, url: str | None, prefix: str | None, **flags: Any) -> None:
     """Create a schedule, or replace its whole definition.
 
     Give one of --cron, --every, --at, --calendar, --rrule and --follows. The same definition again changes nothing.
+    Dropping a field, or changing a schedule that a program or a sync stored, needs --replace.
 
     \b
     Examples:
@@ -45,7 +47,7 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
     """
     definition = Schedule(id, **read_fields(flags))
     jobs = connect(url, prefix)
-    status = jobs.upsert_schedules([definition])[0].status
+    status = jobs.upsert_by_hand(definition, replace).status
     schedule = jobs.require_schedule(id)
     if as_json:
         print_json({"status": status, **schedule_json(schedule)})
@@ -53,7 +55,7 @@ def upsert(id: str, as_json: bool, url: str | None, prefix: str | None, **flags:
         echo(f"{status} {id}: {in_words(schedule)}")
         print_upcoming(schedule)
     if definition.paused and not schedule.paused:
-        warn("--paused applies only at creation. Use `jobtick pause` for a schedule that exists.")
+        warn("--paused has not paused it, since it has been resumed or has finished. Use `jobtick pause`.")
     if status == "updated" and schedule.at and not schedule.next and schedule.last_state == RunState.SKIPPED:
         warn(
             "its time is already past, so it is skipped. Run it with `jobtick trigger`. For work whose time can move, "

@@ -8,6 +8,7 @@ local gaps = {}
 function gaps.record(state, ending, gap, origin)
   local entry = records.run(call('ZRANGE', history.key(state, 'counted', ending), -1, -1)[1])
   local streak = entry and not origin and entry.reason == gap.reason and (state.last == ending or gap.follows_on) and entry.streak
+  if not origin then require('history/unrun').add(state, gap.first, gap.last) end
   if streak and streak >= 5 then
     entry.slots, entry.last, entry.at_least = entry.slots + gap.slots, gap.last, entry.at_least or gap.at_least
     entry.ended = now

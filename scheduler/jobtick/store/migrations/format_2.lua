@@ -223,6 +223,7 @@ function format_2.finish_schedule(id)
   local state = records.state(id)
   if state and not state.removed then
     state.declared_paused = 'unknown'
+    require('history/unrun').start_afresh(state)
     records.save_owner(state)
   end
   if state and not (state.totals or state.open or state.removed) then return end

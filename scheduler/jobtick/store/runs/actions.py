@@ -40,7 +40,7 @@ def trigger(id: str, force: bool, by: By | None = None) -> Operation[Run]:
     return definitions.decode_described(answer)
 
 
-def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[list[Run]]:
+def backfill(session: Session, id: str, start: Time, end: Time, force: bool) -> Operation[list[Run]]:
     schedule, definition, state, now = yield from require_stored(session, id)
     if schedule.external:
         raise external_refusal(id, "backfill")
@@ -70,6 +70,7 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
         request = {
             "id": id,
             "rev": state["rev"],
+            "force": force,
             "slots": [
                 present(at=at, nominal=timeline.nominal(at))
                 for at in (slots[offset : offset + _PAGE] if offset else slots)
@@ -77,6 +78,12 @@ def backfill(session: Session, id: str, start: Time, end: Time) -> Operation[lis
         }
         with reporting_stored(made.copy, len(slots), "runs"):
             answer = yield Call("runs/backfill", {**request, **for_the_audit, "most": _PAGE})
+        if "unknown" in answer:
+            raise StateError(
+                f"Nothing is on record for {answer['unknown']:,} of these slots of {shown(id)}, the last of them at "
+                f"{format_time(from_ms(answer['last']))}, so they may have run already. {len(made):,} runs were made. "
+                "Start the range after that, or add --force (in Python, force=True) to run them too."
+            )
         if "room" in answer:
             raise StateError(
                 f"Schedule {shown(id)} has room for {answer['room']:,} more waiting runs, of {planner.MAX_BACKLOG:,}, "

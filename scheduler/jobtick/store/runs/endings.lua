@@ -35,6 +35,7 @@ return function(run, owner, ending, reason)
     if run.key or run.unresolved or ending == 'failed' then require('runs/enqueued').note_ending(run, owner, stopped) end
   elseif not owner.removed then
     owner.succeeded_last = nil
+    if not run.tries and run.origin ~= 'trigger' then require('history/unrun').add(owner, run.slot, run.slot) end
     if ending == 'succeeded' then
       note_success(run, owner)
     elseif not run.called_off then

@@ -23,7 +23,8 @@ function external.attend(run)
     if SHARED.ACTIVE[run.state] then leases.extend('exec ' .. run.id, request.lease) end
     leases.give_up(run.caller)
   end
-  return { run = run, last_success = records.owner(run).success }
+  local success = records.owner(run).success
+  return { run = run, last_success = success and math.min(success, run.slot) }
 end
 
 return external

@@ -1,14 +1,15 @@
 """What a person does about failed runs: retry them, or dismiss them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from jobtick.errors import StateError, shown
+from jobtick.errors import ScheduleError, StateError, shown
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import back_from, read_moment
 from jobtick.model.planner import MAX_BACKLOG
 from jobtick.model.run import Run, RunState
 from jobtick.model.values import check_name
+from jobtick.model.work import WHAT_RUNS
 from jobtick.store import definitions
 from jobtick.store.constants import BATCH
 from jobtick.store.history.reading import LONGEST_LISTING, MOST_RUNS, runs_of
@@ -17,10 +18,8 @@ from jobtick.store.schedules.catalog import external_refusal, not_found
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import to_ms
 
-
-class Retried(NamedTuple):
-    run: Run
-    outdated: bool  # its schedule has been changed to do other work since
+# The definition that a retry is to have. With none, a run whose schedule now does other work is refused.
+Version = Literal["latest", "original"] | None
 
 
 class Failure(NamedTuple):
@@ -55,9 +54,28 @@ def read_failures(task: str, failed_by: int | None, offset: int, count: int) -> 
             return Failures(list(found.values()), failed_by, answer["total"])
 
 
-def retry(id: str, latest: bool = False, by: By | None = None) -> Operation[Retried]:
+def choose(latest: bool, original: bool) -> Version:
+    if latest and original:
+        raise ScheduleError("Both latest and original given. Keep one.")
+    return "latest" if latest else "original" if original else None
+
+
+def _request(version: Version, by: By | None) -> dict[str, object]:
+    return present(
+        latest=version == "latest" or None, work=None if version else WHAT_RUNS, by=by or new_call()
+    )
+
+
+def _outdated(runs: str, changed: Sequence[str]) -> StateError:
+    return StateError(
+        f"The schedule's {', '.join(changed)} changed after {runs}, so a retry could run either. Add --latest "
+        "for the present definition, or --original for the old one (in Python and the API, latest or original)."
+    )
+
+
+def retry(id: str, version: Version = None, by: By | None = None) -> Operation[Run]:
     """`id` names a run; or a schedule or task, whose latest run that can be retried is then meant."""
-    request = present(ids=[check_name(id, "id")], latest=latest or None, by=by or new_call())
+    request = {"ids": [check_name(id, "id")], **_request(version, by)}
     answer = yield Call("runs/retry", request)
     if "found" not in answer:
         if newest := (yield from _newest_failure(id)):
@@ -68,11 +86,13 @@ def retry(id: str, latest: bool = False, by: By | None = None) -> Operation[Retr
     run = definitions.decode_described(answer["found"])
     if answer["status"] == "external":
         raise external_refusal(run.schedule_id, "retry")
+    if answer["status"] == "outdated":
+        raise _outdated(f"run {run.id} was made", answer["changed"])
     if answer["status"] != "retried":
         raise StateError(
             f"Run {run.id} cannot be retried{_refusal(run, answer['status'], answer.get('holder'))}"
         )
-    return Retried(run, bool(answer.get("outdated")))
+    return run
 
 
 def _refuse_if_external(id: str) -> Operation[None]:
@@ -101,7 +121,7 @@ def _refusal(run: Run, status: str, holder: str | None) -> str:
 
 
 def retry_failed(
-    name: str, since: Duration | Time | None, latest: bool = False, by: By | None = None
+    name: str, since: Duration | Time | None, version: Version = None, by: By | None = None
 ) -> Operation[int]:
     """A task's unresolved failures, oldest first; or, if no such task was enqueued, a schedule's failed runs."""
     request = {"task": check_name(name, "task"), "cursor": "0"}
@@ -120,22 +140,26 @@ def retry_failed(
         if runs is None:
             raise (yield from not_found(name, "task or schedule"))
         failed_at = {run.id: to_ms(run.attempts[-1].finished_at or run.scheduled_for) for run in runs}
-    elif latest:
+    elif version == "latest":
         raise StateError(
             f"The runs of {shown(name)} were enqueued, so they have no latest definition to take."
         )
     start = back_from(answer["now"], first)
     ids = [id for at, id in sorted((at, id) for id, at in failed_at.items()) if at >= start]
-    return (yield from retry_runs(ids, latest, by))
+    return (yield from retry_runs(ids, version, by))
 
 
-def retry_runs(ids: Sequence[str], latest: bool = False, by: By | None = None) -> Operation[int]:
-    """Those of the runs that have failed and are still a problem."""
-    return (
-        yield from _in_batches(
-            "runs/retry", ids, present(failures=True, latest=latest or None, by=by or new_call())
-        )
-    )
+def retry_runs(ids: Sequence[str], version: Version = None, by: By | None = None) -> Operation[int]:
+    """Those of the runs that have failed and are still a problem. If any needs a `version`, none is retried."""
+    request = {"failures": True, **_request(version, by)}
+    outdated, changed = 0, set[str]()
+    for offset in () if version else range(0, len(ids), BATCH):
+        answer = yield Call("runs/retry", {**request, "ids": ids[offset : offset + BATCH], "dry_run": True})
+        outdated += answer["outdated"]
+        changed.update(answer.get("changed", ()))
+    if outdated:
+        raise _outdated(f"{outdated:,} of these runs had been made", sorted(changed))
+    return (yield from _in_batches("runs/retry", ids, request))
 
 
 def dismiss_runs(ids: Sequence[str]) -> Operation[int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jobtick.errors import ScheduleError, UnavailableError, shown
 from jobtick.model import parameters, planner
+from jobtick.model.exported import ExportedSchedule
 from jobtick.model.parameters import Parameters
 from jobtick.model.planner import Slot, Timing
 from jobtick.model.registry import registry
@@ -19,7 +20,7 @@ from jobtick.store.definitions import time_or_none
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.records import Policy, StateRecord
-from jobtick.store.schedules import ownership, pausing, returning
+from jobtick.store.schedules import ownership, pausing, replacing, returning
 from jobtick.store.schedules.catalog import server_time
 from jobtick.store.schedules.follows import check_follows
 from jobtick.store.schedules.slots import move_to
@@ -70,6 +71,14 @@ def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
     return result
 
 
+def upsert_by_hand(session: Session, schedule: Schedule, replace: bool) -> Operation[UpsertResult]:
+    """For `jobtick upsert`. See replacing.py."""
+    yield from check_follows([schedule])
+    batch = [(schedule, *definitions.encode(schedule))]
+    [result] = yield from _upsert_batch(session, batch, None, new_call(), by_hand=True, replace=replace)
+    return result
+
+
 def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
     listed = list(schedules)
     for schedule in listed:
@@ -102,6 +111,9 @@ def _upsert_batch(
     by: By,
     meanwhile: Callable[[], object] | None = None,
     in_sync: bool = False,
+    *,
+    by_hand: bool = False,
+    replace: bool = True,
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
     pruned: dict[str, returning.Pruned] = {}
@@ -111,10 +123,14 @@ def _upsert_batch(
     for tries in range(TRIES):
         now = session.clock() or (yield from server_time())
         news = [
-            _returning(new, pruned[new["id"]], now) if new["id"] in pruned else new
-            for new in _creations(pending, now)
+            _going_on(new, entry[0], pruned.get(new["id"]), now)
+            if pruned or isinstance(entry[0], ExportedSchedule)
+            else new
+            for entry, new in zip(pending, _creations(pending, now), strict=True)
         ]
         request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
+        if by_hand:
+            request["by_hand"] = True
         if named:
             request["parameters"] = named
         if declared:
@@ -140,6 +156,8 @@ def _upsert_batch(
                 differing.append((entry, result["definition"], result["state"]))
         if differing:
             known = yield from _parameters([(each.id, old, new) for (each, new, _), old, _ in differing])
+            for (each, definition, _), old, state in () if replace else differing:
+                replacing.check(each.id, old, definition, state, known)
             changing = [entry[0] for entry, _, _ in differing]
             changes = [_change(*each, answer["now"], known) for each in differing]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
@@ -197,11 +215,23 @@ def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
     return news
 
 
-def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int) -> dict[str, Any]:
-    """The creation of a schedule that was pruned. If what was kept is damaged, it starts afresh."""
+def _going_on(
+    new: dict[str, Any], schedule: Schedule, pruned: returning.Pruned | None, now: int
+) -> dict[str, Any]:
+    """What this Redis has kept of a pruned schedule counts for more than an export."""
+    if pruned:
+        return _returning(new, pruned, now, "the schedule had been pruned") | {"returning": True}
+    if isinstance(schedule, ExportedSchedule):
+        kept = returning.from_export(schedule, new["definition"], now)
+        return _returning(new, kept, now, "it fell between an export and its sync") | {"exported": True}
+    return new
+
+
+def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int, why: str) -> dict[str, Any]:
+    """The creation of a schedule that has a past. If what was kept is damaged, it starts afresh."""
     id, definition = new["id"], new["definition"]
     try:
-        kept, slot, gap = returning.going_on(id, definition, pruned, now)
+        kept, slot, gap = returning.going_on(id, definition, pruned, now, why)
         if pause := kept.get("pause"):
             timing = definitions.timing_of(definition, kept["created"])
             kept["pause"] = pausing.with_slot_after(id, timing, pruned["state"], pause)
@@ -210,7 +240,7 @@ def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int) -> dict[
     if new.get("paused") and "declared_paused" not in pruned["state"]:
         slot = gap = None
     elif new.get("paused"):  # it has had its effect, so a resume since then still holds
-        new, kept["declared_paused"] = {**new, "paused": None}, "yes"
+        kept["declared_paused"] = "yes"
     at, due, nominal = slot or (None, None, None)
     return present(
         **{**new, "kept": kept, "next": at, "due": due, "nominal": nominal, "gap": gap and gap._asdict()}
@@ -249,11 +279,13 @@ def _update(
         return change
     change |= {"action": "changed", "diff": as_diff(id, old_definition, definition, named)}
     new = definitions.timing_of(definition, state["created"])
+    old, slot = _timing_or_none(old_definition, state), definitions.next_slot(state)
     if state.get("paused"):
+        if old is None or old.timeline != new.timeline:
+            change["retimed"] = True
         if pause := state.get("pause"):
             change["pause"] = pausing.with_slot_after(id, new, state, pause)
         return change
-    old, slot = _timing_or_none(old_definition, state), definitions.next_slot(state)
 
     # Moving `end` leaves the slots before it where they were.
     same_slots = old is not None and old.timeline._replace(end=None) == new.timeline._replace(end=None)
@@ -262,7 +294,7 @@ def _update(
             change["move"] = move_to(planner.with_jitter(id, new, slot.at))
     elif old is None or old.timeline != new.timeline or "spare" in state:
         change["move"] = move_to(planner.slot_after(id, new, now))
-        change["afresh"] = True
+        change["afresh"] = change["retimed"] = True
         at = new.timeline.at
         if slot and slot.at <= now:
             change["gap"] = passed_slots(old, slot, now, "its timing was changed")

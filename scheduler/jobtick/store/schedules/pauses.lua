@@ -41,6 +41,7 @@ function pauses.resume_if_due(id)
   if pause.ends > now then return pauses.set_timer(state) end
   state.paused, state.pause, state.fresh, state.resumed = nil, nil, now, pause.ends
   if policy(state).external then state.claimed = pause.ends - 1 end
+  require('history/unrun').remove(state, math.min(pause.at or pause.ends, pause.ends))
   due_set.set_next(state, pause)
   due_set.watch_afresh(state)
   require('runs/activity').review(state)

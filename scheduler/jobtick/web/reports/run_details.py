@@ -32,7 +32,7 @@ class RunWithOutput(RunReport):
     external: bool  # its schedule is, so it cannot be retried
     definition: dict[str, Any] | None  # the fields that that attempt was made with, without the defaults
     changes: dict[str, list[Any]] | None  # to its schedule since: each field's old and new value
-    outdated: bool  # a plain retry would not have its schedule's present definition
+    outdated: bool  # its schedule's definition has changed since, so a retry has to choose
     followed: list[Followed]
     retryable: bool
     dismissable: bool  # it is an enqueued run whose failure is still a problem

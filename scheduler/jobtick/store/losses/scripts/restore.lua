@@ -101,6 +101,7 @@ local function put_back(change, place, live)
   if staging.get('followers', id) then require('schedules/followers').review(id) end
   require('schedules/pauses').set(state, pause or NONE)
   if change.gap then require('history/gaps').record(state, 'missed', change.gap) end
+  require('history/unrun').start_afresh(state)
   due_set.set_next(state, change.slot)
   if live or policy(state).alert_after then due_set.watch_afresh(state) end
   if live then call('ZREM', P .. 'forget', id) end

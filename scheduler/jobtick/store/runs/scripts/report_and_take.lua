@@ -64,7 +64,7 @@ local function give_run(lane, run)
   local owner = records.owner(run)
   local definition = require('schedules/definitions').of(run, owner)
   local work = { lane = lane, run = run.id, name = run.schedule or run.task, slot = run.slot, attempt = #run.tries,
-    last_success = owner.success, definition = definition, fenced = leases.is_fenced(run),
+    last_success = owner.success and math.min(owner.success, run.slot), definition = definition, fenced = leases.is_fenced(run),
     declared = policy(run).declared and run.policy }
   if owner.has_result or run.trace or run.crowd or run.nominal or run.upstream then
     local results = require('runs/results')

@@ -1,15 +1,16 @@
 -- Gives ended runs that did not succeed their attempts afresh, or ends a backoff early.
--- Takes:   ids, by; `latest`, to give them their schedule's present definition; `failures`, to take only failed runs
---          that are still a problem, and to answer with a count alone
--- Answers: `count`. For a single run, that as `results.describe` has it, and `status`: 'retried'; 'crowded' if too many
+-- Takes:   ids, by; `latest`, to give them their schedule's present definition, or else any `work`, the fields that must
+--          be as in that; `failures`, to take only failed runs that are still a problem, and to answer with counts
+--          alone; `dry_run`, to retry none
+-- Answers: `count`, and how many are `outdated`. For a single run, that as `results.describe` has it, and `status`: 'retried'; 'crowded' if too many
 --          of its schedule's runs wait; 'replaced' if the run `holder` has its key; 'unscheduled' if it has no schedule
---          to take a definition from; 'external'; or 'refused'.
---          `outdated` if its schedule now does other work
+--          to take a definition from; 'outdated' if its schedule now does other work, in the fields `changed`; 'external';
+--          or 'refused'
 local history, turns, keys = require('history/history'), require('runs/turns'), require('runs/keys')
 local activity = require('runs/activity')
 local definitions, placement = require('schedules/definitions'), require('queue/placement')
 
-local reply = { count = 0 }
+local reply = { count = 0, outdated = 0 }
 
 -- Attempts keep the definition that they had.
 local function take_present_definition(run, state)
@@ -27,10 +28,38 @@ local function start_afresh(run, owner)
   run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
   run.lacking, run.moves, run.called_off = nil, nil, nil
   require('declarations/updating').refresh(run, owner)
+  if run.schedule and run.origin ~= 'trigger' then require('history/unrun').remove(owner, run.slot, run.slot) end
   if run.schedule then return turns.line_up(run, owner) end
   if run.key then keys.take(run) end
   run.slot = math.min(run.slot, now)
   turns.let_in(run)
+end
+
+local function is_same(one, other)
+  if type(one) ~= 'table' and type(other) ~= 'table' then return one == other end
+  one, other = one or NONE, other or NONE
+  if type(one) ~= type(other) then return false end
+  for key, value in pairs(one) do
+    if other[key] == nil or not is_same(value, other[key]) then return false end
+  end
+  for key in pairs(other) do
+    if one[key] == nil then return false end
+  end
+  return true
+end
+
+local function fields_of(user, owner)
+  return parse(string.match(definitions.of(user, owner), '\n(.*)')) or NONE
+end
+
+-- Those of the `work` fields that its schedule has changed since the run was made, if there are any.
+local function changed_work(run, owner)
+  if not (request.work and run.schedule) or run.rev == owner.rev then return nil end
+  local old, new, changed = fields_of(run, owner), fields_of(owner, owner), {}
+  for _, field in ipairs(request.work) do
+    if not is_same(old[field], new[field]) then changed[#changed + 1] = field end
+  end
+  return changed[1] and changed
 end
 
 local function retry(run, owner)
@@ -45,6 +74,13 @@ local function retry(run, owner)
     return 'replaced'
   end
 
+  local changed = changed_work(run, owner)
+  if changed then
+    reply.changed, reply.outdated = changed, reply.outdated + 1
+    return 'outdated'
+  end
+  if request.dry_run then return end
+
   if request.latest then take_present_definition(run, owner) end
   if waiting and run.put_off then require('queue/limits').lift_hold(run) end
   if waiting then placement.send(run) else start_afresh(run, owner) end
@@ -52,10 +88,6 @@ local function retry(run, owner)
   reply.count = reply.count + 1
   require('monitoring/audit').add('retried', run, nil, not request.failures and run.id or nil)
   return 'retried'
-end
-
-local function work_of(definition)
-  return string.match(definition, '\n.*')
 end
 
 return require('core/transaction')(function()
@@ -66,7 +98,6 @@ return require('core/transaction')(function()
       -- There is nothing to retry.
     elseif not request.failures then
       reply.status, reply.found = retry(run, owner), require('runs/results').describe(run)
-      reply.outdated = run.rev and run.schedule and work_of(reply.found.definition) ~= work_of(definitions.of(owner, owner))
     elseif not SHARED.ACTIVE[run.state] and (run.unresolved or (run.state == 'failed' and run.schedule and not run.resolved)) then
       retry(run, owner)
     end

@@ -3,7 +3,7 @@
 --          paused, declared_paused; pause (empty for none); `plan`, for the slots that were due as a pause began;
 --          `action` and `diff`, for the audit; `move` (the new next slot; empty for none);
 --          `gap` (overdue slots to record as skipped); `alarm` (why that is also a miss); `afresh` (start the wait for a
---          success again).
+--          success again); `retimed` (its past slots are now other ones).
 --          `defer_tickers` keeps tickers off a schedule that moves faster than this client's round trip.
 --          A sync may give its group and generation, and is then answered `stale` if that is outdated.
 -- Answers: for each, 'changed' and the next slot; or 'conflict' if the state is
@@ -35,6 +35,9 @@ local function apply(state, change)
   local entry = change.gap and require('history/gaps').record(state, 'skipped', change.gap)
   if entry and change.alarm then incidents.open_trouble(state, 'missed', entry.slot, { run = entry.id, reason = change.alarm, slots = 1 }) end
   if change.paused ~= nil then state.paused = change.paused or nil end
+  if change.retimed then require('history/unrun').start_afresh(state, true) end
+  if change.paused then require('history/unrun').add(state, now + 1) end
+  if change.paused == false then require('history/unrun').remove(state, math.min(change.move.at or now + 1, now + 1)) end
   if change.declared_paused then state.declared_paused = 'yes' end
   if change.paused == false then state.resumed, state.claimed = now, policy(state).external and now or nil end
   if change.paused then runs_touched = runs_touched + pauses.hold_runs(state) end

@@ -1,6 +1,7 @@
 -- Creates the schedules that are absent and compares the rest.
--- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal; for one that was pruned, the
---          fields of its state that are `kept`, and any `gap`); by; group, with any generation and `adopt`; `created`,
+-- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal; for one that is `returning` or
+--          `exported`, the fields of its state that are `kept`, and any `gap`); by; `by_hand`, from `jobtick upsert`;
+--          group, with any generation and `adopt`; `created`,
 --          the client's estimate of the time, from which it worked out the first slots; `slack`, how far behind that may
 --          be; any `parameters` and `declarations`
 -- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua), 'pruned' (the
@@ -9,12 +10,14 @@ local staging, records, change_log = require('core/staging'), require('core/reco
 
 local any_declared = request.declarations or call('EXISTS', P .. 'declarations') == 1
 
--- For a pruned schedule that has come back.
+-- For a pruned schedule that has come back, or one from an export.
 local function go_on(state, new)
+  if new.kept.declared_paused then state.paused = nil end
   for field, value in pairs(new.kept) do state[field] = value end
   state.fresh = now
   require('schedules/pauses').set_timer(state)
   require('schedules/pruned').forget(new.id)
+  require('history/unrun').start_afresh(state)
   if new.gap then require('history/gaps').record(state, 'skipped', new.gap) end
 end
 
@@ -25,10 +28,11 @@ local function create(new, rev, had_definition)
   local rules = new.policy
   if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
-    declared_paused = new.paused and 'yes', group = request.group, open = earlier and earlier.open }
+    declared_paused = new.paused and 'yes', group = request.group, by_hand = request.by_hand, open = earlier and earlier.open }
   local removed = require('schedules/removals').time_of(id)
   if removed or new.kept then state.edited = math.max(now, (removed or 0) + 1) end
-  if new.kept then go_on(state, new) end
+  if had_definition then staging.set('unrun', id, false) end
+  if new.kept then go_on(state, new) elseif new.paused then require('history/unrun').add(state, state.created) end
   staging.set('definitions', id, new.definition)
   change_log.note(id)
   if request.group then staging.after_commit('SADD', P .. 'group:' .. request.group, id) end
@@ -73,7 +77,14 @@ return require('core/transaction')(function()
     local definition = definitions[index]
     local state = definition and records.schedule(new.id)
     if request.adopt and state and state.group ~= request.group then adopt(state) end
-    if state and state.declared_paused and state.declared_paused ~= (new.paused and 'yes') then
+    if state and state.by_hand and not (request.by_hand or new.exported) then
+      state.by_hand = nil
+      change_log.note(new.id)
+      records.save_owner(state)
+    end
+    -- A command may yet be refused, and does not speak for the program that declares a pause.
+    if state and state.declared_paused and state.declared_paused ~= (new.paused and 'yes')
+      and (state.by_hand or not request.by_hand) then
       state.declared_paused = new.paused and 'yes'
       change_log.note(new.id)
       records.save_owner(state)
@@ -82,7 +93,7 @@ return require('core/transaction')(function()
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
-    elseif not new.kept and require('schedules/pruned').find(new.id) then
+    elseif not new.returning and require('schedules/pruned').find(new.id) then
       results[index] = { status = 'pruned', pruned = require('schedules/pruned').find(new.id) }
     elseif not timely then
       results[index] = { status = 'clock' }
