@@ -69,6 +69,15 @@ def test_a_missed_run_that_was_retried_is_not_backfilled(rig, jobs):
     assert jobs.backfill("bill", MONDAY, MONDAY) == []
 
 
+def test_a_one_off_that_a_pause_holds_is_not_backfilled_as_well(rig, jobs):
+    jobs.upsert_schedule("a", at=after("1h"))
+    jobs.pause("a", until="3h")
+    rig.tick("2h")
+    assert jobs.backfill("a", MONDAY, rig.now) == []
+    rig.tick("1h")
+    assert len(rig.work()) == 1
+
+
 def test_slots_of_which_nothing_is_known_need_force(rig, jobs, cli):
     jobs.upsert_schedule("bill", cron="@daily", keep_succeeded=0)
     run_days(rig, 3)

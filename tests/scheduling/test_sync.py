@@ -321,4 +321,5 @@ def test_an_export_keeps_groups_and_runs_nothing_finished_again(cli, jobs, url, 
             "limited": "ops",
             "once": "api",
         }
-        assert [run.schedule_id for run in drain(copy)] == ["a"]
+        assert drain(copy) == []
+        assert copy.get_schedule("a").next == jobs.get_schedule("a").next

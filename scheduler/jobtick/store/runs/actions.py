@@ -14,6 +14,7 @@ from jobtick.model.values import check_name, invalid
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.monitoring.audit import By, new_call
+from jobtick.store.schedules import pausing
 from jobtick.store.schedules.catalog import external_refusal, not_found, require_stored
 from jobtick.store.scripts import Block, Call, Confirm, Operation, Sleep, present, reporting_stored
 from jobtick.timing.durations import parse_time_left
@@ -48,7 +49,8 @@ def backfill(session: Session, id: str, start: Time, end: Time, force: bool) -> 
     first, last = to_ms(parse_time(start, "from", tz)), to_ms(parse_end(end, "to", tz))
     if last < first:
         raise invalid("to", str(end), f"it is before from, {start}; swap them")
-    timeline = definitions.timing_of(definition, state["created"]).timeline
+    timing = definitions.timing_of(definition, state["created"])
+    timeline = timing.timeline
     if timeline.follows:
         raise ScheduleError(
             f"Schedule {shown(id)} has no slots to backfill, since it follows. Backfill {shown(timeline.follows[0])}."
@@ -57,6 +59,10 @@ def backfill(session: Session, id: str, start: Time, end: Time, force: bool) -> 
         timeline = timeline._replace(origin=timeline.origin % timeline.every)  # the same grid, back in time
     # The next slot and those after it are the tickers'.
     last = min(last, now, state.get("next", last + 1) - 1)
+    if state.get("paused") and (
+        owed := pausing.slot_from(id, timing, state, state.get("pause", {}), now + 1)
+    ):
+        last = min(last, owed.at - 1)  # a one-off, which runs as the pause ends
     slots = planner.slots_between(timeline, first - 1, last, planner.MAX_BACKLOG + 1)
     if len(slots) > planner.MAX_BACKLOG:
         raise invalid(
