@@ -97,7 +97,7 @@ def test_latest_gives_a_retry_the_present_definition(jobs, rig):
     rig.tick()
     rig.work("failed")
     jobs.upsert_schedule("a", every="1h", command="true", queue="other")
-    jobs.retry("a")
+    jobs.retry("a", original=True)
     hand = rig.take()
     assert hand.schedule.command == "false"
     hand.finish("failed")

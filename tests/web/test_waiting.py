@@ -113,8 +113,10 @@ def test_a_run_shows_how_its_definition_has_changed_and_can_take_the_present_one
         {"API_TOKEN": "***"},
     )
     assert report["changes"] == {"command": ["dump --old", "dump ***"], "timeout": [None, "1h"]}
-    for latest, command in ((False, "dump --old"), (True, "dump x1y2z3w4")):
-        web.post("/api/retry", json={"id": run.id, "latest": latest})
+    assert "Retry with the original" in visible(web, f"/run?id={run.id}")
+    assert web.post("/api/retry", json={"id": run.id}).status_code == 409
+    for choice, command in (("original", "dump --old"), ("latest", "dump x1y2z3w4")):
+        web.post("/api/retry", json={"id": run.id, choice: True})
         (hand := rig.take()).finish("failed")
         assert hand.schedule.command == command
 

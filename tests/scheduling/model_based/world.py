@@ -399,10 +399,10 @@ class World(Callers):
             self._pass(1)
             if state in ("queued", "running", "succeeded") or not run.owner.may_retry(run):
                 with pytest.raises(StateError):
-                    self.jobs.retry(self._id(run))
+                    self.jobs.retry(self._id(run), original=True)
                 self.met["retry refused"] += 1
             else:
-                assert self.jobs.retry(self._id(run)).id == run.id
+                assert self.jobs.retry(self._id(run), original=True).id == run.id
                 self.met[f"retry of a {state} run"] += 1
                 run.owner.retry(run)
 
