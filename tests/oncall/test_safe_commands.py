@@ -182,10 +182,12 @@ def test_a_module_that_declares_nothing_prunes_nothing_unasked(cli, jobs, tmp_pa
 
 def test_remove_gives_up_no_work_unasked(rig, jobs, cli):
     jobs.enqueue("send", attempts=1)
+    jobs.upsert_schedule("bill", every="1d", missed="all", attempts=1)
+    rig.tick()
     rig.work("failed")
     jobs.upsert_schedule("a", every="1h")
     rig.tick()
-    for id, lost in (("a", "1 waiting run"), ("send", "1 unresolved failure")):
+    for id, lost in (("a", "1 waiting run"), ("send", "1 unresolved failure"), ("bill", "not done")):
         refused = cli("remove", id)
         assert (refused.returncode, lost in refused.stderr, len(jobs.runs(id))) == (1, True, 1)
         assert cli("remove", id, "--force").returncode == 0

@@ -15,6 +15,7 @@ from jobtick.cli.options import (
 )
 from jobtick.errors import StateError, printable, shown
 from jobtick.model.run import RunState
+from jobtick.model.stored import StoredSchedule
 from jobtick.reports.wording import count
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ def remove(id: str, force: bool, as_json: bool, url: str | None, prefix: str | N
 
 
 def _undone_work(jobs: "AdminClient", id: str) -> str:
-    if any(each.schedule for each in jobs.look_up([id])):
+    if schedule := jobs.look_up([id])[0].schedule:
+        if isinstance(schedule, StoredSchedule) and schedule.failing and schedule.missed == "all":
+            return 'slots that are not done, which missed="all" asks for'
         runs = jobs.get_runs(jobs.active_runs(id, task=False))
         waiting = sum(run.state != RunState.RUNNING for run in runs)
         return count(waiting, "waiting run") if waiting else ""
