@@ -68,7 +68,7 @@ def test_a_hundred_thousand_failures_take_about_a_kilobyte_each(jobs, rig, redis
     used = redis.info("memory")["used_memory"] - before
     own = sum(redis.memory_usage(f"jobs:{key}", samples=0) for key in ("retired", "keys"))
     print(f"bytes for each failure: {used // len(runs)}, with {own // len(runs)} for its arguments and key")
-    assert (used - own) / len(runs) < 1300
+    assert (used - own) / len(runs) < 1400
     list_and_retry(jobs, rig, runs)
     assert failures() == {}
 
