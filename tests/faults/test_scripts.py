@@ -68,10 +68,8 @@ def data(url):
         del meta[name]
     if "jobs:alerts" in keys:
         keys["jobs:alerts"] = list(keys["jobs:alerts"]["stream"].values())
-    for key in keys.keys() & {
-        "jobs:states",
-        "jobs:task:states",
-    }:  # Lua writes an object's keys in no fixed order
+    # Lua writes an object's keys in no fixed order.
+    for key in keys.keys() & {"jobs:states", "jobs:task:states", "jobs:runs"}:
         keys[key] = {id: json.loads(text) for id, text in keys[key]["hash"].items()}
     return keys
 
@@ -130,6 +128,9 @@ def fused(script):
 def drain(rig):
     """With no further slots, every run must come to an end. Gives those that do not."""
     rig.tick("1s")
+    for id, state in rig.link.client.hgetall("jobs:states").items():
+        if json.loads(state).get("paused"):
+            rig.jobs.resume(id.decode())
     for _ in range(8):
         queues = [key.decode().removeprefix("rq:queue:") for key in rig.link.client.smembers("rq:queues")]
         while hand := rig.take(sorted(queues) or ["jobs"]):

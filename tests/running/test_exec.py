@@ -205,13 +205,14 @@ def test_cut_off_it_goes_on_and_reports_later(started, jobs, proxy, tmp_path):
 
 
 @long
-def test_cut_off_with_a_lock_it_kills_its_command_before_the_lease_ends(started, redis, proxy):
+def test_cut_off_with_a_lock_it_kills_its_command_before_redis_gives_it_up(started, redis, proxy):
     process = started(
-        "trap '' TERM; READY; sleep 600", "--lock", "db", "--lease", "4s", env={"JOBS_REDIS_URL": proxy.url}
+        "trap '' TERM; READY; sleep 600", "--lock", "db", "--lease", "2s", env={"JOBS_REDIS_URL": proxy.url}
     )
     proxy.silence()
     wait_for(lambda: not alive(process.command))
-    assert redis.zrange("jobs:leases", 0, 0, withscores=True)[0][1] > time.time() * 1000
+    lease_ended = redis.zrange("jobs:leases", 0, 0, withscores=True)[0][1] / 1000
+    assert lease_ended < time.time() < lease_ended + 4 * 2
 
 
 @long
