@@ -96,7 +96,7 @@ class Service:
 
     def recover(self):
         yield from until(self.is_whole, "a master and its replica")
-        yield from pause(1.1)  # in which clients notice the replica
+        yield from pause(2)  # clients notice a replica within a second, and their requests take time too
 
     def flush_scripts(self, seconds):
         self.pair()[0].redis.script_flush()

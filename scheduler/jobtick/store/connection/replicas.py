@@ -37,6 +37,7 @@ class Replicas:
 
     def __init__(self, wanted: bool) -> None:
         self._online = False
+        self._asked_at = 0.0  # before the latest look, since a process may be slow to read the answer
         self._look_at = 0.0 if wanted else inf
 
     def doubt(self) -> None:
@@ -46,9 +47,10 @@ class Replicas:
 
     def commands(self, meta: bytes) -> tuple[Command, ...]:
         """Those that follow a script whose change is to be confirmed. `meta` is that key's name."""
+        self._asked_at = time.monotonic()
         if self._online:
             return _waiting(meta)
-        return (_INFO,) if time.monotonic() >= self._look_at else ()
+        return (_INFO,) if self._asked_at >= self._look_at else ()
 
     def confirm(
         self, client: Any, connection: Any, meta: bytes, replies: list[Any], patience: float
@@ -66,7 +68,7 @@ class Replicas:
                     raise UnconfirmedError(_DEPOSED)
                 if not is_refusal(reply):
                     raise reply
-                self._online, self._look_at = False, time.monotonic() + _BELIEVED_FOR
+                self._online, self._look_at = False, self._asked_at + _BELIEVED_FOR
                 return
             if not has_replica(info := parse_info(reply)):
                 break
@@ -76,7 +78,7 @@ class Replicas:
             replies = yield Pipeline(connection, _waiting(meta))
         if info.get("role") == "slave" or (yield from _is_deposed(client, connection)):
             raise UnconfirmedError(_DEPOSED)
-        self._online, self._look_at = False, time.monotonic() + _BELIEVED_FOR
+        self._online, self._look_at = False, self._asked_at + _BELIEVED_FOR
 
 
 def _is_deposed(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
