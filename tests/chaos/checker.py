@@ -20,7 +20,7 @@ class Spell(NamedTuple):
 class Loss(NamedTuple):
     """What Redis had as it lost all its data."""
 
-    time: float  # in ms, as slots are
+    time: float  # when it was noticed, in ms
     active: set  # the schedule and slot of each run that had yet to end
     ticked_to: dict  # each schedule's next slot
 

@@ -118,8 +118,11 @@ class Saboteur:
         ticked_to = {
             id: state.get("next", 0) or state.get("pause", {}).get("ends", 0) for id, state in states.items()
         }
-        self.losses.append(Loss(time.time() * 1000, active, ticked_to))
         try:
+            yield from until(
+                lambda: self._service.pair()[0].redis.exists("jobs:loss"), "the loss to be noticed"
+            )
+            self.losses.append(Loss(time.time() * 1000, active, ticked_to))
             yield from until(lambda: self._is_back(states), "the schedules to be put back")
             yield from until(lambda: self._jobs.dismiss(kind="emptied"), "the loss to be reported")
         except TimeoutError as error:
