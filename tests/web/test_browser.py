@@ -147,17 +147,17 @@ def test_a_double_click_on_pause_leaves_it_paused(jobs, serve, open_page, script
     assert [entry.action for entry in jobs.audit("report")] == ["paused", "created"]
 
 
-def test_pause_asks_before_it_cancels_a_retry(rig, serve, open_page):
+def test_cancel_asks_before_it_gives_up_a_retry(rig, serve, open_page):
     rig.jobs.upsert_schedule("report", cron=YEARLY)
     run = rig.jobs.trigger("report")
     rig.work("failed")
     page, asked = open_page(serve().address + "schedule?id=report"), []
     page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
-    page.get_by_role("button", name="Pause").click()
-    assert asked == ["Pausing cancels the runs that wait to start or to retry (1). Pause it?"]
+    page.get_by_role("button", name="Cancel active runs").click()
+    assert asked == ["Cancel every run of this schedule that is running or waiting?"]
     assert rig.jobs.get_run(run.id).state == "retrying"
     page.once("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Cancel active runs").click()
     wait_for(lambda: rig.jobs.get_run(run.id).state == "cancelled")
 
 

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from jobtick.client.admin import AdminClient, Filter
+from jobtick.client.admin import AdminClient
 from jobtick.client.listing import Paging
 from jobtick.model import preview
 from jobtick.model.run import RunState
@@ -17,7 +17,6 @@ from jobtick.web.reports.problems import ProblemReport, all_problems, explained
 from jobtick.web.reports.run_reports import RunReport, run_reports
 
 UPCOMING = 5
-MOST_WAITING = 100
 
 
 class UpcomingSlot(TypedDict):
@@ -52,7 +51,6 @@ class ScheduleReport(TypedDict):
     left_out: list[UpcomingSlot]  # the first slot of each day off among those
     following: bool  # it has no slots, and yet will run again
     succeeded_at: str | None  # when the latest success ended, while that run is on record
-    waiting: int  # runs that a pause would cancel, up to `MOST_WAITING`
     follows: list[Neighbour]
     followers: list[Neighbour]
 
@@ -89,18 +87,9 @@ def schedule(jobs: AdminClient, id: str) -> ScheduleReport:
         "left_out": _upcoming(stored, system.now, runs=False) if stored else [],
         "following": bool(stored and preview.is_following(stored)),
         "succeeded_at": _succeeded_at(jobs, id) if (owner := stored or task) and owner.last_success else None,
-        "waiting": _waiting(jobs, id) if stored else 0,
         "follows": _neighbours(jobs, near.follows, near.ready),
         "followers": _neighbours(jobs, near.followers, []),
     }
-
-
-def _waiting(jobs: AdminClient, id: str) -> int:
-    pages = (
-        jobs.runs_under_way(Filter(id, state=each), MOST_WAITING)
-        for each in (RunState.QUEUED, RunState.RETRYING)
-    )
-    return min(sum(each.run.origin != "enqueue" for page in pages for each in page.runs), MOST_WAITING)
 
 
 def _neighbours(jobs: AdminClient, ids: list[str], ready: list[str]) -> list[Neighbour]:
