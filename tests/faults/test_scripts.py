@@ -146,6 +146,7 @@ def drain(rig):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     "again", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["given up", "sent again"]
 )
