@@ -5,7 +5,6 @@ import pytest
 from jobtick import Scheduler, StoreError
 from support.processes import BIN
 from support.rig import Rig
-from support.waiting import wait_for
 
 pytestmark = pytest.mark.single_server("in a cluster each prefix has RQ keys of its own")
 REFUSAL = r'The queue "mail" .* belongs to the prefix "jobs".*"staging".*another name.*another database'
@@ -79,5 +78,5 @@ def test_a_stock_worker_that_has_a_prefix_leaves_the_runs_of_others(
     options = ("--url", url, "--serializer", "json", "--burst")
     env = program_env | {"JOBS_PREFIX": "staging"}
     process = processes.start(BIN / "rq", "worker", "mail", *options, env=env, cwd=tmp_path)
-    wait_for(lambda: process.returncode == 0)
+    assert run.id in process.wait_for_output("done, quitting")  # RQ can take a minute more to exit
     assert (jobs.get_run(run.id).state, jobs.get_run(run.id).attempts) == ("queued", ())
