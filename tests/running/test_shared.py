@@ -227,7 +227,8 @@ def test_what_will_not_stop_in_a_shared_process_is_killed(jobs, worker, ledger, 
     held = jobs.enqueue("holds_the_gil", args=[600], timeout="1s", attempts=1)
     assert held.id in process.wait_for_output("process-stalled")
     (tmp_path / "gate").touch()
-    assert wait_for_state(jobs, held, "failed", 120).attempts[-1].error == "Timed out after 1s."
+    [attempt] = wait_for_state(jobs, held, "failed", 120).attempts
+    assert attempt.error == "Timed out behind code that kept the interpreter's lock."
     wait_for_state(jobs, other, "succeeded")
 
 
@@ -239,7 +240,7 @@ def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, redis, ticke
         jobs.enqueue(("bystander", "plain_bystander")[number % 4 == 0], **fields) for number in range(196)
     ]
     timed = jobs.enqueue("bystander", args=["never"], timeout="3s", **fields)
-    deaf = jobs.enqueue("will_not_stop", timeout="3s", **fields)
+    deaf = jobs.enqueue("will_not_stop", timeout="3s", **fields | {"attempts": 1})
     blocker = jobs.enqueue("blocks", args=[60, "block"], **fields)
     crasher = jobs.enqueue("segfaults", args=["crash"], **fields)
     ticker()
