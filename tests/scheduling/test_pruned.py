@@ -7,6 +7,8 @@ from jobtick.store.schedules import sync_turns
 from support import invariants
 from support.rig import MONDAY, after
 
+pytestmark = pytest.mark.single_server("the invariants read keys by their plain names")
+
 
 def deploy(jobs, *schedules):
     return jobs.sync(schedules, group="app", prune=True, force=True)
