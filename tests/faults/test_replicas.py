@@ -18,12 +18,12 @@ from support.waiting import wait_for
 
 class Pair:
     def __init__(self, start_server):
-        self._start, self._port = start_server, free_port()
-        self.url = start_server("--port", self._port, "--repl-diskless-sync-delay", 0).url
+        self._start, self.port = start_server, free_port()
+        self.url = start_server("--port", self.port, "--repl-diskless-sync-delay", 0).url
         self.master = Redis.from_url(self.url)
 
     def add_replica(self):
-        self.server = self._start("--replicaof", "127.0.0.1", self._port)
+        self.server = self._start("--replicaof", "127.0.0.1", self.port)
         self.replica = Redis.from_url(self.server.url)
         wait_for(lambda: self.master.info("replication").get("slave0", {}).get("state") == "online")
         wait_for(lambda: self.master.set("probe", 1) and self.master.wait(1, 100))
@@ -120,14 +120,47 @@ def test_a_replica_that_comes_or_goes_is_noticed(start_server):
         assert jobs.enqueue("t").state == "queued"
 
 
-def test_a_master_with_no_replica_is_left_once_the_sentinels_name_another(start_server, processes, tmp_path):
-    old, new, port = free_port(), free_port(), free_port()
+@pytest.fixture
+def start_sentinel(processes, tmp_path):
+    def start(master_port):
+        port = free_port()
+        (settings := tmp_path / "sentinel.conf").write_text(
+            f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {master_port} 1\n"
+        )
+        processes.start(server_program(), settings, "--sentinel").wait_for_output("+monitor")
+        return port
+
+    return start
+
+
+@pytest.mark.parametrize("has_replica", [True, False])
+def test_a_master_that_its_sentinel_cannot_reach_is_used_only_if_nothing_could_replace_it(
+    start_server, start_sentinel, impatient, has_replica
+):
+    pair = Pair(start_server).add_replica() if has_replica else Pair(start_server)
+    port = start_sentinel(pair.port)
+    sentinel = Redis("127.0.0.1", port)
+    wait_for(lambda: sentinel.sentinel_master("main")["num-slaves"] == has_replica)
+    with Scheduler(f"redis+sentinel://127.0.0.1:{port}/main/0") as jobs:
+        jobs.enqueue("t")
+        pair.master.config_set("bind", "127.0.0.2")  # whoever is connected stays so
+        for client in pair.master.client_list():
+            if "S" in client["flags"] or client["name"].startswith("sentinel-"):
+                pair.master.client_kill_filter(_id=client["id"])
+        wait_for(lambda: "disconnected" in sentinel.sentinel_master("main")["flags"])
+        if has_replica:
+            with pytest.raises(UnavailableError, match="a replica may be taking over"):
+                jobs.enqueue("t")
+            pair.master.config_set("bind", "127.0.0.1")
+            wait_for(lambda: sentinel.sentinel_master("main")["flags"] == "master")
+        assert jobs.enqueue("t").state == "queued"
+
+
+def test_a_master_with_no_replica_is_left_once_the_sentinels_name_another(start_server, start_sentinel):
+    old, new = free_port(), free_port()
     start_server("--port", old)
     successor = start_server("--port", new)
-    (settings := tmp_path / "sentinel.conf").write_text(
-        f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {old} 1\n"
-    )
-    processes.start(server_program(), settings, "--sentinel").wait_for_output("+monitor")
+    port = start_sentinel(old)
     with Scheduler(f"redis+sentinel://127.0.0.1:{port}/main/0") as jobs, Scheduler(successor.url) as there:
         assert not there.get_run(jobs.enqueue("t").id)
         with Redis("127.0.0.1", port) as sentinel:

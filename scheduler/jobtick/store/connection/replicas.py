@@ -16,7 +16,8 @@ _BELIEVED_FOR = 1.0
 # A wait is cut into parts, so that a replica which has gone is noticed.
 WAIT = (b"WAIT", b"1", b"100")
 _INFO = (b"INFO", b"replication")
-_FAILING_OVER = {b"failover_in_progress", b"s_down"}
+# A sentinel's flags for a master that it is replacing, or may be about to.
+_IN_DOUBT = {b"failover_in_progress", b"s_down", b"disconnected"}
 _DEPOSED = "a replica is taking over from this master"
 
 
@@ -37,7 +38,6 @@ class Replicas:
 
     def __init__(self, wanted: bool) -> None:
         self._online = False
-        self._asked_at = 0.0  # before the latest look, since a process may be slow to read the answer
         self._look_at = 0.0 if wanted else inf
 
     def doubt(self) -> None:
@@ -47,13 +47,12 @@ class Replicas:
 
     def commands(self, meta: bytes) -> tuple[Command, ...]:
         """Those that follow a script whose change is to be confirmed. `meta` is that key's name."""
-        self._asked_at = time.monotonic()
         if self._online:
             return _waiting(meta)
-        return (_INFO,) if self._asked_at >= self._look_at else ()
+        return (_INFO,) if time.monotonic() >= self._look_at else ()
 
     def confirm(
-        self, client: Any, connection: Any, meta: bytes, replies: list[Any], patience: float
+        self, client: Any, connection: Any, meta: bytes, replies: list[Any], sent_at: float, patience: float
     ) -> Generator[Pipeline | Probe, Any, None]:
         """Given the replies to `commands`. Raises `UnconfirmedError` if a failover could still lose the change."""
         deadline = time.monotonic() + patience
@@ -68,25 +67,33 @@ class Replicas:
                     raise UnconfirmedError(_DEPOSED)
                 if not is_refusal(reply):
                     raise reply
-                self._online, self._look_at = False, self._asked_at + _BELIEVED_FOR
-                return
-            if not has_replica(info := parse_info(reply)):
+                break
+            info = parse_info(reply)
+            if info.get("role") == "slave":
+                raise UnconfirmedError(_DEPOSED)
+            online = has_replica(info)
+            if not online and not (yield from _may_be_replaced(client, connection)):
                 break
             self._online = True
             if waited and time.monotonic() >= deadline:
-                raise SilentReplicaError(f"no replica has confirmed it within {PATIENCE:g} s")
+                if online:
+                    raise SilentReplicaError(f"no replica has confirmed it within {PATIENCE:g} s")
+                raise UnconfirmedError("a replica may be taking over from this master")
             replies = yield Pipeline(connection, _waiting(meta))
-        if info.get("role") == "slave" or (yield from _is_deposed(client, connection)):
-            raise UnconfirmedError(_DEPOSED)
-        self._online, self._look_at = False, self._asked_at + _BELIEVED_FOR
+        # From the sending, since a process may be slow to read the answer.
+        self._online, self._look_at = False, sent_at + _BELIEVED_FOR
 
 
-def _is_deposed(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
-    """A master whose replica has been promoted looks like one that has none. Only the sentinels can tell."""
+def _may_be_replaced(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
+    """A master that has just restarted, or whose replica has been promoted, looks like one that has none.
+
+    Only the sentinels can tell. Raises `UnconfirmedError` if they already name another.
+    """
     pool = client.connection_pool
     if not (manager := getattr(pool, "sentinel_manager", None)):
         return False
     epochs = {True: -1, False: -1}  # the latest in which this server is the master, and in which another is
+    in_doubt = False
     for sentinel in list(manager.sentinels):
         masters = yield Probe(sentinel, (b"SENTINEL", b"MASTERS"))
         for view in map(
@@ -95,7 +102,9 @@ def _is_deposed(client: Any, connection: Any) -> Generator[Probe, Any, bool]:
             if view[b"name"].decode() == pool.service_name:
                 host = getattr(manager, "_force_master_ip", None) or view[b"ip"].decode()
                 is_this = (host, int(view[b"port"])) == (connection.host, int(connection.port))
-                if is_this and _FAILING_OVER & {*view[b"flags"].split(b",")}:
-                    return True
+                if is_this and int(view[b"num-slaves"]) and _IN_DOUBT & {*view[b"flags"].split(b",")}:
+                    in_doubt = True
                 epochs[is_this] = max(epochs[is_this], int(view[b"config-epoch"]))
-    return epochs[False] > epochs[True]
+    if epochs[False] > epochs[True]:
+        raise UnconfirmedError(_DEPOSED)
+    return in_doubt

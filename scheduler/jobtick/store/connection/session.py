@@ -132,7 +132,7 @@ class Session:
     def _ask_and_confirm(
         self, client: Any, connection: Any, call: Call, arguments: Command, confirming: tuple[Command, ...]
     ) -> Generator[Pipeline | Probe, Any, Any]:
-        code = bundle()
+        code, sent_at = bundle(), time.monotonic()
         for script in ((b"EVALSHA", code.digest), (b"EVAL", code.source)):
             raw, *replies = yield Pipeline(connection, ((*script, *arguments), *confirming), call.meanwhile)
             if not isinstance(raw, exceptions.NoScriptError):
@@ -141,7 +141,7 @@ class Session:
             raise raw
         answer, needed = self._answer(raw), call.confirm is not Confirm.IF_PROMPT
         try:
-            yield from self._replicas.confirm(client, connection, arguments[1], replies, PATIENCE * needed)
+            yield from self._replicas.confirm(client, connection, arguments[1], replies, sent_at, PATIENCE * needed)
         except SilentReplicaError:
             if needed:
                 raise

@@ -58,18 +58,13 @@ function placement.enter(run, state, wait, to_front)
   end
 end
 
--- After a loss of data, an attempt of which there is no record may still be running. See losses/loss.lua.
-local function is_fenced(run)
-  if tonumber(fenced) <= now then return false end
-  return policy(run).lock or (run.schedule and (policy(run).overlap or DEFAULT.overlap) ~= 'allow')
-end
-
 -- Sends a run on from wherever it waited. One whose only limit is a single permit finds out about that when a worker
 -- takes it. Others with limits wait for those first, so that they never enter the RQ queue only to be turned away.
 function placement.send(run, to_front)
   if run.schedule and placement.is_held(run, records.owner(run)) then return placement.hold(run) end
   if run.state then placement.leave(run) end
-  if fenced and is_fenced(run) then
+  -- After a loss of data, an attempt of which there is no record may still be running. See losses/loss.lua.
+  if fenced and tonumber(fenced) > now and require('runs/leases').is_fenced(run) then
     run.due = tonumber(fenced)
     return placement.enter(run, 'queued', 'time')
   end
