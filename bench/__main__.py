@@ -12,7 +12,19 @@ from typing import Any
 
 from redis import RedisError
 
-from bench import aging, alone, comparison, machine, no_ops, redis_time, release, replica, scale, waiting
+from bench import (
+    aging,
+    alone,
+    comparison,
+    fan_out,
+    machine,
+    no_ops,
+    redis_time,
+    release,
+    replica,
+    scale,
+    waiting,
+)
 from bench.chart import chart
 from bench.metrics import figure
 from bench.report import Report
@@ -30,6 +42,7 @@ GROUPS: dict[str, Sequence[Workload[Any]]] = {
         *comparison.WORKLOADS,
     ),
     "scale": scale.WORKLOADS,
+    "long": fan_out.WORKLOADS,
     "worker": (waiting.CROWD, alone.WORKLOAD, comparison.STOCK_RQ),
 }
 GROUPS["release"] = [*map(release.beside_baseline, (*GROUPS["compare"], alone.WORKLOAD))]
@@ -145,7 +158,12 @@ def _options() -> argparse.Namespace:
     add("--waiting-count", type=_positive, default=2000, help="schedules in waiting (%(default)s)")
     add("--in-flight", type=_positive, default=500, help="runs at once in waiting (%(default)s)")
     add("--days-count", type=_positive, default=2000, help="schedules in days (%(default)s)")
-    add("--many-count", type=_positive, default=20_000, help="runs in many (%(default)s)")
+    add(
+        "--many-count",
+        type=_positive,
+        default=20_000,
+        help="runs in many and gather; five times that in the rest of long (%(default)s)",
+    )
     add(
         "--shape",
         type=_shape,

@@ -42,6 +42,10 @@ class System(ABC):
     def enqueued(self, rig: Rig, due: int) -> int:
         """How many runs for this slot have been handed on, while no worker takes them."""
 
+    def fan_out(self, rig: Rig, count: int) -> float:
+        """From a new process, start no-ops and what waits for their results. Return the time at which it began."""
+        raise BenchError(f"{self.name} has nothing that waits for other runs.")
+
 
 class Shape(NamedTuple):
     """How many worker processes there are, and how many tasks each runs at once."""
@@ -89,7 +93,12 @@ class Jobtick(TaskQueue):
         return float(rig.run([sys.executable, APPS / "jobtick_app.py", order.to_json()], self._env()))
 
     def enqueue_many(self, rig: Rig, count: int) -> float:
-        return float(rig.run([sys.executable, APPS / "jobtick_producer.py", str(count)], self._env()))
+        return float(rig.run([sys.executable, APPS / "jobtick_producer.py", "many", str(count)], self._env()))
+
+    def fan_out(self, rig: Rig, count: int) -> float:
+        return float(
+            rig.run([sys.executable, APPS / "jobtick_producer.py", "gather", str(count)], self._env())
+        )
 
     def start_scheduler(self, rig: Rig) -> list[int]:
         return [self._start(rig, "ticker") for _ in range(self.tickers)]
@@ -179,6 +188,9 @@ class BullMq(TaskQueue):
     def enqueue_many(self, rig: Rig, count: int) -> float:
         return float(rig.run(["node", APPS / "bullmq_app.js", "enqueue", str(count)], self._env()))
 
+    def fan_out(self, rig: Rig, count: int) -> float:
+        return float(rig.run(["node", APPS / "bullmq_app.js", "flow", str(count)], self._env()))
+
     def start_scheduler(self, rig: Rig) -> list[int]:
         return []  # An upsert stores the next job, and the workers promote it.
 
@@ -206,6 +218,9 @@ class RedBeat(System):
 
     def register(self, rig: Rig, order: Order) -> float:
         return float(rig.run([peers.python(), APPS / "redbeat_app.py", order.to_json()]))
+
+    def fan_out(self, rig: Rig, count: int) -> float:
+        return float(rig.run([peers.python(), APPS / "celery_chord.py", str(count)]))
 
     def start_scheduler(self, rig: Rig) -> list[int]:
         return [self._celery(rig, "beat")]

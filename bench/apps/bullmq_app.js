@@ -1,8 +1,8 @@
 // BullMQ. `serve IN_FLIGHT` runs jobs; `register ORDER` adds job schedulers (see bench/order.py);
-// `enqueue COUNT` adds jobs.
+// `enqueue COUNT` adds jobs; `flow COUNT` adds a parent with children.
 const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { Queue, Worker } = require("bullmq");
+const { FlowProducer, Queue, Worker } = require("bullmq");
 
 const connection = { host: "127.0.0.1", port: Number(process.env.BENCH_PORT) };
 const BULK_IN_FLIGHT = 250;
@@ -16,11 +16,13 @@ function serve(concurrency) {
     fs.writeSync(ledger, `${now().toFixed(6).padStart(17)} ${String(job.data.user).padStart(9)}\n`);
   };
   const work = async (job) => {
+    if (job.name === "parent") job.data.user = Object.keys(await job.getChildrenValues()).length;
     record(job);
     if (job.data.seconds) {
       await sleep(job.data.seconds * 1000);
       record(job);
     }
+    return null;
   };
   new Worker("jobs", work, { connection, concurrency });
 }
@@ -56,6 +58,17 @@ async function enqueue(count) {
   await queue.close();
 }
 
+async function flow(count) {
+  const flows = new FlowProducer({ connection });
+  await flows.waitUntilReady();
+  const began = now();
+  const children = Array.from({ length: count }, (_, user) => ({ name: "record", queueName: "jobs", data: { user } }));
+  await flows.add({ name: "parent", queueName: "jobs", data: {}, children });
+  console.log(began);
+  await flows.close();
+}
+
 if (process.argv[2] === "register") register(JSON.parse(process.argv[3]));
 else if (process.argv[2] === "enqueue") enqueue(Number(process.argv[3]));
+else if (process.argv[2] === "flow") flow(Number(process.argv[3]));
 else serve(Number(process.argv[3]));

@@ -12,7 +12,7 @@ from redbeat.schedules import rrule
 
 URL = f"redis://127.0.0.1:{os.environ['BENCH_PORT']}/0"
 
-app = Celery("bench", broker=URL)
+app = Celery("bench", broker=URL, backend=URL)
 app.conf.update(
     beat_scheduler="redbeat.RedBeatScheduler",
     redbeat_redis_url=URL,
@@ -21,6 +21,8 @@ app.conf.update(
     worker_prefetch_multiplier=128,
 )
 app.task(name="record")(ledger.record)
+child = app.task(name="child", ignore_result=False)(ledger.record)
+parent = app.task(name="parent")(lambda results: ledger.record(len(results)))
 
 
 def main() -> None:

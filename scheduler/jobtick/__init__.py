@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jobtick.client.blocking import Scheduler, upsert_schedule
     from jobtick.client.sync import SyncResult
     from jobtick.errors import (
+        ChildrenFailed,
         JobtickError,
         NotFoundError,
         PermanentError,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from jobtick.model.requests import RetryAfter, Skip
     from jobtick.model.run import Attempt, CurrentRun, Progress, Run, RunState
     from jobtick.model.schedule import Schedule
+    from jobtick.model.steps import Step
     from jobtick.model.stored import StoredSchedule, UpsertResult
     from jobtick.monitoring.health import Problem
     from jobtick.runner import Runner
@@ -41,6 +43,7 @@ __all__ = [
     "Attempt",
     "AuditEntry",
     "Call",
+    "ChildrenFailed",
     "CurrentRun",
     "JobtickError",
     "NotFoundError",
@@ -56,6 +59,7 @@ __all__ = [
     "Scheduler",
     "Skip",
     "StateError",
+    "Step",
     "StoreError",
     "StoredSchedule",
     "SyncResult",

@@ -48,6 +48,17 @@ class PermanentError(Exception):
     """Raise this in a task to fail its run with no retry."""
 
 
+class ChildrenFailed(PermanentError):
+    """`gather` raises this once all its children have ended, if any has failed or was cancelled.
+
+    `results` has `None` for those, and `failed` has their runs.
+    """
+
+    def __init__(self, message: str, results: Sequence[Any] = (), failed: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.results, self.failed = results, failed
+
+
 def printable(text: str) -> str:
     """Escape line breaks and control characters, so that text can forge no line and drive no terminal."""
     if text.isprintable():

@@ -1,4 +1,4 @@
-"""Spans for `enqueue` and for each attempt, in OpenTelemetry's conventions for messaging."""
+"""Spans for `enqueue`, for each attempt and for each step, in OpenTelemetry's conventions for messaging."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from jobtick import __version__
 from jobtick.errors import MissingExtraError
 from jobtick.model.registry import registry
 from jobtick.model.run import CurrentRun
-from jobtick.model.tracing import Sending, around_sending
+from jobtick.model.tracing import Sending, around_sending, around_step
 from jobtick.runtime.masking import Masker
 from jobtick_workers.executor.endings import describe, text_of
 from jobtick_workers.executor.observing import Observed
@@ -36,6 +36,7 @@ def instrument(tracer_provider: trace.TracerProvider | None = None) -> None:
     """
     if _send not in around_sending:
         around_sending.append(_send)
+        around_step.append(_step)
         registry.around.insert(0, _process)  # so that the application's own hooks are inside the span
         registry.on_flush.append(_flush)
     _Chosen.provider = tracer_provider
@@ -106,6 +107,24 @@ def _process(run: CurrentRun) -> Iterator[None]:
     finally:
         span.end()
         context.detach(token)
+
+
+@contextmanager
+def _step(name: str) -> Iterator[None]:
+    observed = Observed()
+    masker = Masker(observed.attempt.secrets)
+    with _Chosen.tracer.start_as_current_span(
+        f"step {masker.text(name)}",
+        attributes={"jobtick.step": masker.text(name), "messaging.message.id": observed.attempt.run.id},
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        try:
+            yield
+        except Exception as error:
+            if observed.is_failure(error):
+                _record(span, error, _type_of(error), Masker(observed.attempt.secrets))
+            raise
 
 
 def _record(span: trace.Span, error: BaseException, kind: str, masker: Masker) -> None:

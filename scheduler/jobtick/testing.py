@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any, TypeVar
@@ -38,9 +39,12 @@ from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.runs import attempts
 from jobtick.store.runs.attempts import Holder, Wanted
 from jobtick.store.schedules.catalog import server_time
+from jobtick.store.upkeep import recovery
 from jobtick.store.upkeep.processes import unique_name
 from jobtick.timing.instants import format_time, from_ms, parse_time, to_ms
 from jobtick_workers.executor.executor import Attempt, Executor
+from jobtick_workers.executor.local_runs import call_locally
+from jobtick_workers.executor.stored_journal import StoredJournal
 from jobtick_workers.executor.work import RunningWork
 
 __all__ = ["drain", "private_scheduler", "run_task", "run_until", "set_time"]
@@ -49,7 +53,7 @@ T = TypeVar("T")
 
 # A time that was read from a clock that still runs may be this many ms old, and mean now.
 _JUST_NOW = 60_000
-_MOST_DRAINED = 100_000
+_MOST_DRAINED = 200_000
 
 
 def run_task(
@@ -66,11 +70,13 @@ def run_task(
     last_result: Any = None,
     nominal: Time | None = None,
     upstream: Mapping[str, Any] | None = None,
+    interrupt: bool = False,
 ) -> Any:
     """Call a task, by name, as a function or as a `call`, with this `current_run()`. It needs no Redis.
 
     The arguments are stored and read back, and the `around_attempt` hooks apply, as on a worker. What the task returns
-    or raises reaches the caller.
+    or raises reaches the caller. Its children run at once, with one attempt each, and its sleeps are skipped. With
+    `interrupt`, it is stopped and resumed at every step and checkpoint.
     """
     check_name(schedule_id, "id")
     if isinstance(task, Call) or callable(task):
@@ -95,7 +101,7 @@ def run_task(
     )
     stored = definitions.decode_work(schedule_id, definitions.encode_enqueued(work)[0])
     with nullcontext() if surroundings.test() else in_place_of_the_real_server("stand_in", stand_in()):
-        return _execute(lambda executor: executor.call(Attempt(run, stored), function))
+        return _execute(lambda executor: call_locally(executor, run, stored, function, interrupt))
 
 
 def _name_of(function: Callable[..., Any]) -> str:
@@ -128,7 +134,7 @@ def run_until(scheduler: Scheduler, time: Time) -> list[Run]:
 def drain(scheduler: Scheduler) -> list[Run]:
     """Run in this process all that is queued or due, and all that those runs enqueue. It moves no clock.
 
-    Answers the runs as `run_until` does. One that waits for a delay, a retry or a rate is left waiting.
+    Answers the runs as `run_until` does. One that waits for a delay, a sleep, a retry or a rate is left waiting.
     """
     return _execute(lambda executor: _drain(scheduler._link, executor), scheduler._link)
 
@@ -151,7 +157,7 @@ def _drain(link: Link, executor: Executor) -> list[Run]:
         pass
     attempted: list[Run] = []
     while len(attempted) < _MOST_DRAINED:
-        while ticker.sweep():
+        while ticker.sweep() or link.run(recovery.fire_timers()).more:
             pass
         if not (runs := list(islice(_work(link, executor, holder), _MOST_DRAINED - len(attempted)))):
             return list({run.id: run for run in attempted}.values())
@@ -205,7 +211,9 @@ def _attempt(link: Link, executor: Executor, holder: Holder, work: attempts.Assi
     def reraise(fault: BaseException) -> None:
         raise fault
 
-    outcome, error = executor.perform(Attempt.of(work, link.prefix))
+    attempt = Attempt.of(work, link.prefix)
+    attempt.open_journal = partial(StoredJournal, link, holder.name, work)
+    outcome, error = executor.perform(attempt)
     if isinstance(error, KeyboardInterrupt):
         raise error
     report = attempts.Report(work.lane, work.run.id, work.run.attempt, outcome)

@@ -4,7 +4,7 @@ import random
 import time
 from contextlib import ExitStack, suppress
 
-from chaos import checker, faults, launcher
+from chaos import checker, families, faults, launcher
 from chaos.client import Client
 from chaos.fleet import Member, crashes
 from chaos.service import Network, Service
@@ -21,7 +21,8 @@ PATIENCE = 40
 def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
     """Print the figures and return the problems. With `losses`, Redis also comes back empty now and then."""
     folder.mkdir(exist_ok=True)
-    (folder / LEDGER).touch()
+    for name in (LEDGER, families.LEDGER):
+        (folder / name).touch()
     with ExitStack() as stack:
         processes = stack.enter_context(Processes(folder))
         service = Service(folder, processes, stack)
@@ -60,6 +61,8 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
 
     lives = checker.read_lives((folder / LEDGER).read_text().splitlines())
     verdict = checker.check(loads, lives, totals, saboteur.spells, saboteur.losses)
+    wrong, resumed = families.check(families.read_signs((folder / families.LEDGER).read_text().splitlines()))
+    problems += wrong if resumed else ["stuck: no parent resumed"]
     if saboteur.done.total() < fault_count:
         problems.append(f"stuck: only {saboteur.done.total()} faults found a target")
     if not verdict.slots_external:
@@ -72,7 +75,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
         f"{len(client.returned):,} changes returned, {verdict.once:,} runs with one attempt started, "
         f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
-        f"{verdict.cut_short} attempts cut short, "
+        f"{verdict.cut_short} attempts cut short, {resumed:,} parents resumed, "
         f"{verdict.excused} met their retry on a frozen or cut-off worker"
     )
     return verdict.problems + problems
@@ -96,7 +99,9 @@ def _settle(jobs, loads, members):
             member.revive()
         with suppress(UnavailableError):
             active = [
-                run for state in ("queued", "retrying", "running") for run in jobs.runs(state=state, limit=1)
+                run
+                for state in ("queued", "retrying", "running", "waiting")
+                for run in jobs.runs(state=state, limit=1)
             ]
             schedules = [each for each in jobs.get_schedules() if not each.id.startswith("note-")]
             totals = {schedule.id: schedule.totals for schedule in schedules}

@@ -1,6 +1,6 @@
 import pytest
 
-from chaos import memory
+from chaos import families, memory
 from chaos.checker import Life, Loss, Spell, check, check_rate
 from chaos.soak import soak
 from chaos.workload import Load
@@ -65,6 +65,30 @@ def test_a_loss_of_data_excuses_only_the_runs_that_redis_had():
         return kinds(check([LOAD], [life(0, 0, 1)], {"a": {}}, (), [loss]).problems)
 
     assert (judged(("a", 1000)), judged(("a", 0))) == (set(), {"lost"})
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("", None),
+        ("did-open a a 2 8", "step repeated"),
+        ("began a/0 other 1 3", "made twice"),
+        ("began a a 2 7.5", "resumed twice"),
+        ("resumed a a 2 4.5", "resumed early"),
+        ("wrong-results a a 2 8", "wrong results"),
+    ],
+)
+def test_the_checker_notices_what_goes_wrong_in_a_family(line, problem):
+    lines = ["began a a 1 0", "did-open a a 1 1", "recorded-open a a 1 2", "began a a 2 6", "resumed a a 2 7"]
+    lines += [
+        "began a/0 b 1 3",
+        "ended a/0 b 1 4",
+        "began a/1 c 1 3",
+        "ended a/1 c 1 5",
+        *filter(None, [line]),
+    ]
+    found = kinds(families.check(families.read_signs(lines))[0])
+    assert problem in found if problem else not found
 
 
 def test_the_checker_notices_a_lost_slot():

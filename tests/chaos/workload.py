@@ -86,6 +86,7 @@ def workload(start, slots, rate):
             env={"SECONDS_TO_LIVE": "0.3"},
         ),
         load("parent", 500, task="chaos.tasks:parent"),
+        load("family", 1000, task="chaos.families:head"),
     ]
 
 

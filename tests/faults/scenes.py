@@ -4,11 +4,13 @@ import json
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from faults.observing import contents, go_back_to
 from fixtures.keyspace import restore
 from jobtick import Schedule, call
+from jobtick.model.enqueue_request import make_request
 from jobtick.runtime.framework import Project
 from jobtick.services.ticker import plan_batch
 from jobtick.store.constants import COUNTED_HOURS
@@ -20,6 +22,7 @@ from jobtick.store.runs import attempts, external, failures, leases
 from jobtick.store.schedules import changes, ownership, slots, sync_turns
 from jobtick.store.schedules.sync_turns import Owner
 from jobtick.store.scripts import Call
+from jobtick.store.steps import recording
 from jobtick.store.upkeep import processes, recovery
 from leaks.leaky_calls import connect
 from support.rig import LEASE, MONDAY, after
@@ -750,6 +753,83 @@ def passing_on_a_hook(rig):
     rig.link.run(attempts.exchange(hand.holder, [hand.report("failed")], attempts.Wanted(hooks=True)))
     departure = leases.Departure(hand.holder.name, attempts.Outcome("lost", "It died."))
     return lambda: rig.link.run(leases.report_for_children([], [departure], []))
+
+
+def gathering(rig, count=2):
+    """Schedule "a" is in the attempt that gathers. Gives that, and the outcome with which it has the children made."""
+    rig.jobs.upsert_schedule("a", every="1d", max_duration="1h", attempts=1)
+    rig.tick()
+    hand = rig.take()
+    calls = [make_request("t", {"attempts": 1, "key": "k" if place else None}) for place in range(count)]
+    stored = partial(recording.store_calls, recording.Recorder(hand.held, 1), "all", calls, None)
+    return hand, stored, attempts.Outcome("suspended", step={"name": "all", "kind": "gather", "size": count})
+
+
+def with_children(rig):
+    hand, stored, outcome = gathering(rig)
+    rig.link.run(stored())
+    hand.perform(outcome)
+    return hand.run.id
+
+
+@scene("steps/record")
+def finishing_a_step(rig):
+    by, cursors = recording.Recorder(busy(rig).held, 1), attempts.Cursors(1, {"": "7"})
+    return lambda: rig.link.run(recording.record(by, "open", "succeeded", cursors, "1"))
+
+
+@scene("steps/store_calls")
+def storing_calls(rig):
+    _, stored, _ = gathering(rig)
+    return lambda: rig.link.run(stored())
+
+
+@scene("runs/report_and_take")
+def making_children(rig):
+    hand, stored, outcome = gathering(rig)
+    rig.link.run(stored())
+    return lambda: hand.perform(outcome).ended
+
+
+@scene("runs/report_and_take")
+def ending_the_last_child(rig):
+    with_children(rig)
+    rig.take().finish("failed")
+    hand = rig.take()
+    return lambda: hand.finish(value="1", unkept=True).ended
+
+
+@scene("runs/report_and_take")
+def running_a_child_again(rig):
+    id = with_children(rig)
+    rig.take().finish("failed")
+    rig.take().finish()
+    rig.take().finish("permanent")
+    rig.jobs.retry(id)
+    hand = rig.take()
+    return lambda: hand.perform(attempts.Outcome("suspended", step={"name": "all", "kind": "gather"})).ended
+
+
+@scene("runs/cancel")
+def cancelling_a_parent(rig):
+    id = with_children(rig)
+    return lambda: rig.jobs.cancel(id)
+
+
+@scene("schedules/apply")
+def releasing_descendants(rig):
+    with_children(rig)
+    rig.jobs.pause("a")
+    assert rig.take() is None
+    return lambda: vars(rig.jobs.resume("a"))
+
+
+@scene("upkeep/sweep")
+def waking(rig):
+    rig.jobs.enqueue("t", lock="db", max_duration="1h")
+    rig.take().perform(attempts.Outcome("suspended", step={"name": "nap", "kind": "sleep", "wait": 1000}))
+    rig.sleep("1s")
+    return lambda: rig.link.run(recovery.fire_timers())
 
 
 def migrate_sample(rig, name):

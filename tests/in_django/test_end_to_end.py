@@ -31,6 +31,13 @@ print("null")
 
 
 @pytest.mark.parametrize("per_process", [1, 100])
+def test_a_worker_runs_steps_and_children(project, jobs, per_process):
+    project.migrate()
+    project.worker("--concurrency", "1", "--per-process", per_process)
+    assert jobs.wait(jobs.enqueue("write_all", args=[["a", "b"]]).id, "60s").result == 3
+
+
+@pytest.mark.parametrize("per_process", [1, 100])
 def test_a_worker_runs_the_tasks_of_django_tasks(project, jobs, sql, per_process):
     project.migrate()
     project.env["NOTE_SIGNALS"] = "1"

@@ -214,7 +214,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID, uuid4
 
-from jobtick import Scheduler, call, next_runs, scheduled, task
+from jobtick import Call, Scheduler, call, current_run, next_runs, scheduled, task
 
 
 @task("charge", attempts=3)
@@ -233,6 +233,26 @@ call(charge, "seven", Decimal(1))  # wrong
 call(charge, uuid4())  # wrong
 call(charge, uuid4(), total=Decimal(1))  # wrong
 call(charge, uuid4(), Decimal(1)).options(dely="1h")  # wrong
+
+
+def price(order: int) -> Decimal:
+    return Decimal(order)
+
+
+async def tax(order: int) -> float:
+    return order / 5
+
+
+async def long_run(any_call: Call) -> None:
+    run = current_run()
+    prices: list[Decimal] = run.gather("a", (call(price, each).options(key="k") for each in range(3)))
+    taxes: list[float] = await run.agather("b", [call(tax, 1)])
+    total: Decimal = run.step("c", price, 1) + await run.astep("d", price, len(prices))
+    rate: float = await run.astep("e", tax, len(taxes))
+    run.step("f", price, total)  # wrong
+    await run.astep("g", tax, rate)  # wrong
+    run.step("h", price, 1).upper()  # wrong
+    run.gather("i", [call(tax, 1)])[0].upper()  # wrong
 """
 WRONG = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduling.model_based.families import Families
 from scheduling.model_based.world import World
 from support import invariants
 
@@ -106,5 +107,49 @@ def test_the_scripts_agree_with_the_model(rig, redis, seed):
     assert invariants.faults(redis) == []
     assert len(world.started) > 40
     assert unmet() == set()
+    world.drain()
+    world.compare()
+
+
+FAMILY_WEIGHTS = {
+    "begin": 3,
+    "take": 30,
+    "finish": 26,
+    "wait": 8,
+    "cancel": 1.5,
+    "retry": 3,
+    "dismiss": 0.5,
+    "pause": 1,
+    "resume": 3,
+}
+FAMILY_BEHAVIOURS = {
+    "woke",
+    "parent resumed",
+    "nested parent resumed",
+    "children failed",
+    "parent retried",
+    "child run again",
+    "child retried by itself",
+    "child dismissed",
+    "descendant cancelled",
+    "cancelled parent waited",
+    "descendant held",
+    "stopped by a drain",
+    "killed with its calls stored",
+}
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 8))])
+def test_steps_sleeps_and_children_agree_with_the_model(rig, redis, no_tasks, seed):
+    world = Families(rig, seed)
+    names = world.dice.choices(list(FAMILY_WEIGHTS), list(FAMILY_WEIGHTS.values()), k=MOST_STEPS)
+    for step, name in enumerate(names):
+        if step >= LEAST_STEPS and {*+world.met} >= FAMILY_BEHAVIOURS:
+            break
+        getattr(world, name)()
+        if step % 20 == 0:
+            world.compare()
+    assert invariants.faults(redis) == []
+    assert FAMILY_BEHAVIOURS - {*+world.met} == set()
     world.drain()
     world.compare()

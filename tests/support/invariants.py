@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from functools import cache
 
-ACTIVE = ("queued", "running", "retrying")
+ACTIVE = ("queued", "running", "waiting", "retrying")
 ENDINGS = ("succeeded", "failed", "skipped", "missed", "cancelled")
 
 
@@ -86,7 +86,20 @@ def faults(redis):
             require(f"exec {id}" in members("leases"), f"{id} would outlast its caller")
         if "caller" in run:
             require(not redis.keys(f"rq:job:{id}*"), f"{id} is external, and has a job")
-        if run["state"] == "running":
+        require((run["state"] == "waiting") == (id in members("suspended")), f"{id} is wrong about waiting")
+        if run["state"] == "waiting":
+            step = run["steps"][run["step"] - 1]
+            wakes = redis.zscore("jobs:suspended", id)
+            require(wakes == run.get("wakes", 1e14), f"{id} will not wake when it says")
+            entries = [entry.split(" ") for entry in fields(f"children:{id}").values()]
+            awaited = [
+                runs.get(child, {}).get("state") in ACTIVE for how, child in entries if how == "active"
+            ]
+            require("wakes" in run or any(awaited), f"{id} waits for nothing")
+            require("next" in step or all(awaited), f"{id} waits for a run that has ended")
+        elif wait == "parent":
+            require(id in members(f"descendants:{run['under']}"), f"no resume will release {id}")
+        elif run["state"] == "running":
             holder = run["tries"][-1]["worker"]
             holders = [name.partition("/")[0] for name, work in held.items() if work == id]
             require("max_duration" not in policy or id in members("limited"), f"{id} can never be slow")
@@ -126,7 +139,18 @@ def faults(redis):
             require(queue in members("busy_queues"), f"no sweep will look at the queue of {id}")
 
     for id in members("limited"):
-        require(runs.get(id, {}).get("state") == "running", f"{id} is timed, and is not running")
+        run = runs.get(id, {})
+        require(run.get("state") == "running" or "began" in run, f"{id} is timed, and is not under way")
+    require(
+        set(members("suspended")) <= {id for id, run in runs.items() if run["state"] == "waiting"},
+        "a run that is not waiting is suspended",
+    )
+    for id, run in runs.items():
+        entries = fields(f"children:{id}") if "children" in run else {}
+        for step in (step for step in run.get("steps", ()) if "first" in step):
+            places = map(str, range(step["first"], step.get("next", step["made"] + 1)))
+            counts = Counter(entries.get(place, "absent").split(" ")[0] for place in places)
+            require(counts == step["counts"], f"the children of {id} are miscounted")
     for ending in ENDINGS:
         require(
             set(members(f"timeline:{ending}")) <= runs.keys(), f"timeline:{ending} has a run with no record"

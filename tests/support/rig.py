@@ -1,6 +1,7 @@
 """A ticker and workers worked by hand, on a clock that the test moves, against the real scripts."""
 
 import itertools
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ from jobtick.services.ticker import Ticker
 from jobtick.store.declarations import entries
 from jobtick.store.losses.keeper import Keeper
 from jobtick.store.runs import attempts, external, leases
+from jobtick.store.upkeep import recovery
 from jobtick.testing import set_time
 from jobtick.timing.durations import parse_duration
+from jobtick_workers.executor.executor import Attempt, Executor
+from jobtick_workers.executor.stored_journal import StoredJournal
 
 MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 LEASE = 15_000
@@ -43,7 +47,11 @@ class Rig:
     def tick(self, after="0s", times=1):
         for _ in range(times):
             self.sleep(after)
-            while self.ticker.sweep() or self.ticker.tick().schedules:
+            while (
+                self.ticker.sweep()
+                or self.ticker.tick().schedules
+                or self.link.run(recovery.fire_timers()).more
+            ):
                 pass
 
     def take(self, queues=("jobs",), holder=None):
@@ -106,6 +114,24 @@ class Hand:
         self.rig, self.holder = rig, holder
         self.lane, self.run, self.schedule = assignment.lane, assignment.run, assignment.definition
         self.held = leases.Held(holder.name, self.lane, self.run.id)
+        self.assignment = assignment
+
+    def attempt(self, is_draining=lambda: False):
+        """Call its task in this process, and give the outcome, which Redis has yet to hear."""
+        link = self.rig.link
+        attempt = Attempt.of(self.assignment, link.prefix)
+        attempt.checked, attempt.sink = True, lambda data: None
+        attempt.open_journal = lambda work: StoredJournal(
+            link, self.holder.name, self.assignment, work, is_draining
+        )
+        with closing(Executor()) as executor:
+            return executor.perform(attempt).outcome
+
+    def perform(self, outcome=None):
+        """Call its task, unless the outcome is given, and report that."""
+        report = self.report()._replace(outcome=outcome or self.attempt())
+        reply = self.rig.link.run(attempts.exchange(self.holder, [report], attempts.Wanted()))
+        return Finished(reply.ended[0].state, reply)
 
     def report(self, result="succeeded", output="", **details):
         outcome = attempts.Outcome(result, None if result == "succeeded" else "boom", **details)

@@ -1,10 +1,11 @@
 """Which tests get the mark `store`, and so run again on other servers and with the lowest dependencies."""
 
 # Of these, the tests that talk to a server by themselves. Starting the program is slow, and says no more about it.
-RULES = ("scheduling/", "queueing/", "oncall/", "alerting/")
+RULES = ("scheduling/", "queueing/", "oncall/", "alerting/", "long_runs/")
 # Of these, also the tests that start the program, for how it connects, blocks and recovers.
 CONNECTION = (
     "queueing/test_results.py",
+    "long_runs/test_workers.py::test_one_worker_process",
     "faults/test_connections.py",
     "faults/test_format.py",
     "faults/test_outages.py",

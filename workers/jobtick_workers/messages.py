@@ -79,6 +79,13 @@ class Progressed(Message):
     progress: Progress
 
 
+class Checkpointed(Message):
+    serial: int
+    step: str
+    cursor: str
+    count: int
+
+
 class CommandStarted(Message):
     serial: int
     group: int

@@ -1,5 +1,7 @@
 """The background work, and when it runs. Each task is safe to run twice."""
 
+from uuid import UUID
+
 from app.database import pool
 from app.storage import BUCKET, s3, upload_key
 from jobtick import Schedule, call, current_run, on_worker_start, scheduled, task
@@ -9,21 +11,23 @@ on_worker_start(pool.open)
 
 @scheduled("orphan-files", cron="30 3 * * *", tz="Asia/Tashkent", timeout="30m")
 def delete_orphan_files() -> None:
-    """Delete uploads that have been attached to nothing for a day: first the object, then the row.
-
-    Stopped at any point, it leaves a doomed row for the next attempt, and never a usable row with no object.
-    """
+    """Delete uploads that have been attached to nothing for a day. One that fails holds up no other."""
     with pool.connection() as db:
         db.execute(
             "update uploads set doomed = true where task_id is null and created_at < %s - interval '1 day'",
             [current_run().scheduled_for],
         )
-        doomed = db.execute("select id from uploads where doomed").fetchall()
-    for (id,) in doomed:
-        s3().delete_object(Bucket=BUCKET, Key=upload_key(id))
-        with pool.connection() as db:
-            db.execute("delete from uploads where id = %s", [id])
-    print(f"Deleted {len(doomed)} orphans")
+        doomed = db.execute("select id from uploads where doomed limit 100000").fetchall()
+    deleted = current_run().gather("delete", (call(delete_upload, id) for (id,) in doomed))
+    print(f"Deleted {len(deleted)} orphans")
+
+
+@task(timeout="1m")
+def delete_upload(id: UUID) -> None:
+    """Stopped at any point, it leaves a doomed row for the next attempt, and never a usable row with no object."""
+    s3().delete_object(Bucket=BUCKET, Key=upload_key(id))
+    with pool.connection() as db:
+        db.execute("delete from uploads where id = %s", [id])
 
 
 @scheduled("stuck-notifications", every="5m", timeout="1m")

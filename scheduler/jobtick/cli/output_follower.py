@@ -86,4 +86,5 @@ def _tell_ending(run: Run, place: int) -> None:
     attempt = run.attempts[place]
     skipped = run.state == RunState.SKIPPED and attempt is run.attempts[-1]
     ending = f"failed: {printable(attempt.error)}" if attempt.error else "skipped" if skipped else "succeeded"
+    ending = "was suspended" if attempt.suspended else ending
     say(f"--- attempt {attempt.number} {ending}")

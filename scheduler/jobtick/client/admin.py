@@ -13,6 +13,7 @@ from jobtick.model.roles import Role
 from jobtick.model.run import Run
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
+from jobtick.model.steps import UNDONE
 from jobtick.model.stored import StoredSchedule, StoredTask, UpsertResult
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
@@ -51,6 +52,7 @@ from jobtick.store.runs.failures import Failure, Failures, Version, choose
 from jobtick.store.schedules import catalog, changes, follows, pauses
 from jobtick.store.schedules.catalog import Sample, View, unreadable
 from jobtick.store.scripts import Info, Operation
+from jobtick.store.steps.listing import gathered_by
 
 # Callers also get from here the store's value types, and the functions that need no connection.
 __all__ = [
@@ -191,8 +193,8 @@ class AdminClient(Scheduler):
 
     # Runs
 
-    def retry_as(self, id: str, version: Version, by: By) -> Run:
-        return self._link.run(failures.retry(id, version, by))
+    def retry_as(self, id: str, version: Version, by: By, from_start: bool = False) -> Run:
+        return self._link.run(failures.retry(id, version, by, from_start))
 
     def retry_all(self, name: str, since: str | None, version: Version, by: By | None = None) -> int:
         return self._link.run(failures.retry_failed(name, since, version, by))
@@ -210,6 +212,10 @@ class AdminClient(Scheduler):
 
     def definition_of_run(self, run_id: str) -> RunDefinition | None:
         return self._link.run(reading.definition_of_run(run_id))
+
+    def undone_children(self, run_id: str, most: int) -> list[Run]:
+        """The runs that it has gathered, and that have failed or were cancelled."""
+        return self._link.run(gathered_by(run_id, UNDONE, most))
 
     def obstacles(self, run_ids: Sequence[str]) -> dict[str, Obstacle]:
         return self._link.run(limits.obstacles(run_ids))

@@ -130,8 +130,10 @@ class AsyncScheduler:
     async def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
         return await self._link.run(actions.cancel(name_of(id), key))
 
-    async def retry(self, id: str, *, latest: bool = False, original: bool = False) -> Run:
-        return await self._link.run(failures.retry(id, failures.choose(latest, original)))
+    async def retry(
+        self, id: str, *, latest: bool = False, original: bool = False, from_start: bool = False
+    ) -> Run:
+        return await self._link.run(failures.retry(id, failures.choose(latest, original), None, from_start))
 
     async def retry_failed(
         self,
@@ -155,8 +157,11 @@ class AsyncScheduler:
         limit: int = 5000,
         state: RunState | str | None = None,
         since: Duration | Time | None = None,
+        parent: str | None = None,
     ) -> list[Run]:
-        return await self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit))
+        return await self._link.run(
+            timeline.runs(None if id is None else name_of(id), since, state, limit, parent)
+        )
 
     async def get_run(self, run_id: str) -> Run | None:
         return await self._link.run(reading.get_run(run_id))

@@ -165,13 +165,16 @@ class Scheduler:
         """Cancel a run, all the active runs of a schedule or task, or a task's run with this key. Answers their ids."""
         return self._link.run(actions.cancel(name_of(id), key))
 
-    def retry(self, id: str, *, latest: bool = False, original: bool = False) -> Run:
+    def retry(
+        self, id: str, *, latest: bool = False, original: bool = False, from_start: bool = False
+    ) -> Run:
         """Try a run again, or the latest failed one of a schedule or task, with the same id and fresh attempts.
 
         `latest` gives it the definition that its schedule has now, and `original` keeps its own. If those do different
-        work, it raises `StateError` unless one is chosen.
+        work, it raises `StateError` unless one is chosen. It goes on after its last finished step, and runs its failed
+        children again. `from_start` forgets its steps and its cursor.
         """
-        return self._link.run(failures.retry(id, failures.choose(latest, original)))
+        return self._link.run(failures.retry(id, failures.choose(latest, original), None, from_start))
 
     def retry_failed(
         self,
@@ -198,12 +201,14 @@ class Scheduler:
         limit: int = 5000,
         state: RunState | str | None = None,
         since: Duration | Time | None = None,
+        parent: str | None = None,
     ) -> list[Run]:
         """The history of a schedule or an enqueued task, or with no id of all, newest first.
 
-        `since`, a time or a duration back, leaves out the runs that had ended before then.
+        `since`, a time or a duration back, leaves out the runs that had ended before then. `parent`, the id of a run,
+        gives that run's children, in the order of their calls.
         """
-        return self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit))
+        return self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit, parent))
 
     def get_run(self, run_id: str) -> Run | None:
         """The run, or `None` if it is not on record."""

@@ -7,7 +7,7 @@ from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 
 from jobtick.django import conf, forking, under_test
-from jobtick.django.connections import UsableConnections
+from jobtick.django.connections import UsableConnections, in_a_transaction
 from jobtick.django.recognising import is_django_task
 from jobtick.model.registry import registry
 from jobtick.runtime.framework import framework
@@ -35,6 +35,7 @@ def _adapt(thing: Any) -> Any:
 
 
 framework.setting, framework.project = conf.setting, conf.project
+framework.in_transaction = in_a_transaction
 surroundings.framework_test = under_test.place
 registry.namesakes = {}
 registry.adapt = _adapt

@@ -1,8 +1,8 @@
 """A task given as a function, or as a call of one, in place of its name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
-from typing import Any, ParamSpec, Self, Unpack
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from jobtick.errors import ScheduleError, shown
 from jobtick.model import arguments, parameters
@@ -11,12 +11,20 @@ from jobtick.model.registry import SCRIPTS, declaration_of, named_as, outermost,
 from jobtick.model.typed import convert_arguments, would_convert
 from jobtick.model.values import invalid
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Result = typing_extensions.TypeVar("Result", covariant=True, default=Any)
+else:
+    Result = TypeVar("Result", covariant=True)  # it can have a default only from Python 3.13
+
 P = ParamSpec("P")
+T = TypeVar("T")
 Function = Callable[..., Any]
 
 
-class Call:
-    """A function with its arguments, as `call` makes it, for `enqueue` and a schedule's `task`."""
+class Call(Generic[Result]):
+    """A function with its arguments, as `call` makes it, for `enqueue`, `gather` and a schedule's `task`."""
 
     __slots__ = ("_arguments", "_function", "_options")
 
@@ -32,6 +40,10 @@ class Call:
         return f"<Call of {getattr(self._function, '__qualname__', self._function)}>"
 
 
+@overload
+def call(function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...
+@overload
+def call(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...
 def call(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Call:
     """A call for a worker to make. The function gets what a direct call would give it, or this raises."""
     if not callable(function):

@@ -84,6 +84,32 @@ def make_requests(tasks: Iterable[object], fields: Mapping[str, Any]) -> list[En
     return requests
 
 
+def make_children(calls: Iterable[object]) -> tuple[list[EnqueueRequest], list[int] | None]:
+    """Calls that share a key are one child. If any do, the second list has the child for each call.
+
+    A child that has a key keeps its result, for whichever parent asks for that key next.
+    """
+    children: list[EnqueueRequest] = []
+    order, keyed = list[int](), dict[tuple[str, str], int]()
+    for request in make_requests(map(_keeping_if_keyed, calls), {}):
+        if request.replace:
+            raise ScheduleError(
+                f"Call {len(order) + 1:,} has replace, which a child cannot. None was enqueued."
+            )
+        order.append(
+            keyed.setdefault((request.work.id, request.key), len(children)) if request.key else len(children)
+        )
+        if order[-1] == len(children):
+            children.append(request)
+    return children, order if len(order) > len(children) else None
+
+
+def _keeping_if_keyed(call: object) -> object:
+    if isinstance(call, Call) and "key" in call._options and "keep_result" not in call._options:
+        return call.options(keep_result=True)
+    return call
+
+
 class _RequestMaker:
     """Makes requests of many calls. What a call shares with an earlier one is not checked again."""
 

@@ -10,6 +10,15 @@ from jobtick.timing.durations import LONGEST, format_duration, parse_duration
 _LONGEST_WAIT = timedelta(days=366)
 
 
+def as_duration(value: object, field: str) -> timedelta:
+    """A number is seconds. A span that is worked out from a clock has microseconds, and may have just passed."""
+    if isinstance(value, int | float | timedelta):
+        seconds = value.total_seconds() if isinstance(value, timedelta) else value
+        millis = round(min(max(0, seconds), LONGEST.total_seconds()) * 1000, 3)
+        value = timedelta(milliseconds=ceil(millis))
+    return parse_duration(value, field)
+
+
 class RetryAfter(Exception):
     """Raise this in a task to run it again after a time, at no cost in attempts, up to 100 times.
 
@@ -20,12 +29,7 @@ class RetryAfter(Exception):
         super().__init__(duration)
         if isinstance(duration, str) and duration.strip().isdecimal():
             duration = f"{duration.strip()}s"
-        elif isinstance(duration, int | float | timedelta):
-            # A time that is worked out from a clock has microseconds, and may have just passed.
-            seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-            millis = round(min(max(0, seconds), LONGEST.total_seconds()) * 1000, 3)
-            duration = timedelta(milliseconds=ceil(millis))
-        self.duration = parse_duration(duration, "RetryAfter")
+        self.duration = as_duration(duration, "RetryAfter")
         if self.duration > _LONGEST_WAIT:
             fix = "give how long to wait, which may be up to a year, and not the time at which to go on"
             raise invalid("RetryAfter", format_duration(self.duration), fix)

@@ -7,7 +7,8 @@ a third is its form again, masked, for people.
 import json
 import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 from jobtick.errors import StateError
@@ -15,8 +16,6 @@ from jobtick.model.encoding import UnfitError
 from jobtick.runtime.masking import Masker, known
 
 MOST_BYTES = 64 * 1024
-# A long list of mixed values can take more room for its shape than for itself.
-_MOST_SHAPE = 4 * MOST_BYTES
 # In place of a result that could not be kept, so that no task takes it for `None`.
 NOT_KEPT = 'null\n"not kept"'
 
@@ -25,22 +24,45 @@ Function = Callable[..., Any]
 
 def dump_result(value: object, function: Function | None, secrets: known.Secrets) -> str:
     """It raises `UnfitError` for a value that would not come back as it is."""
-    from jobtick.model.encoding.classes import path_of
-    from jobtick.model.encoding.encoder import Encoder, TooLargeError, as_text
+    form, text, note = _dump(value, function, MOST_BYTES)
+    if known.occur_in(text, secrets):
+        masker = Masker([*secrets, *known.in_data(form)])
+        return f"{text}\n{note or 'null'}\n{_encoding().as_text(masker.value(form))}"
+    return f"{text}\n{note}" if note else text
 
-    try:
-        form, shape = Encoder(MOST_BYTES, partial(path_of, function=function)).encode(value)
-        text, note = as_text(form), as_text(shape)
-        if len(text.encode()) <= MOST_BYTES and len(note) < _MOST_SHAPE:
-            if known.occur_in(text, secrets):
-                masker = Masker([*secrets, *known.in_data(form)])
-                return f"{text}\n{note}\n{as_text(masker.value(form))}"
-            return f"{text}\n{note}" if shape else text
-    except TooLargeError:
-        pass
-    raise UnfitError(
-        f"it is more than {MOST_BYTES // 1024} KiB as JSON; store it elsewhere and return its id"
-    )
+
+def dump_exactly(value: object, function: Function | None, most: int = MOST_BYTES) -> str:
+    """The same for a value that only a task reads, and so has no line for people."""
+    _, text, note = _dump(value, function, most)
+    return f"{text}\n{note}" if note else text
+
+
+@cache
+def _encoding() -> Any:
+    """It is slow to import, and most programs have no result."""
+    from jobtick.model.encoding import encoder
+
+    return encoder
+
+
+def _dump(value: object, function: Function | None, most: int) -> tuple[Any, str, str | None]:
+    """Its form, that as text, and its shape as text if it has one."""
+    if value is None or (type(value) is int and abs(value) < 2**64):
+        return value, "null" if value is None else str(value), None
+    encoder = _encoding()
+    with suppress(encoder.TooLargeError):
+        form, shape = encoder.Encoder(most, partial(_path_of, function=function)).encode(value)
+        text, note = encoder.as_text(form), encoder.as_text(shape) if shape else None
+        # A long list of mixed values can take more room for its shape than for itself.
+        if len(text.encode()) <= most and len(note or "") < 4 * most:
+            return form, text, note
+    raise UnfitError(f"it is more than {most // 1024} KiB as JSON; store it elsewhere and return its id")
+
+
+def _path_of(kind: type, function: Function | None) -> str:
+    from jobtick.model.encoding.classes import path_of
+
+    return path_of(kind, function)
 
 
 def load_result(text: str | None, function: Function | None = None) -> Any:

@@ -1,14 +1,22 @@
 """Runs and attempts, as the history and a running task see them."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar, cast, overload
 
 from jobtick.errors import StateError, valid_text
+from jobtick.model.steps import Step
 from jobtick.model.values import invalid
+
+if TYPE_CHECKING:
+    from jobtick.model.calls import Call
+    from jobtick.model.keywords import Duration, Time
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 Origin = Literal["slot", "trigger", "backfill", "enqueue"]
 # A longer message of progress is cut.
@@ -18,6 +26,7 @@ MOST_MESSAGE = 500
 class RunState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
+    WAITING = "waiting"
     RETRYING = "retrying"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -28,12 +37,15 @@ class RunState(StrEnum):
     @property
     def active(self) -> bool:
         """Whether the run has yet to end."""
-        return self in (RunState.QUEUED, RunState.RUNNING, RunState.RETRYING)
+        return self in (RunState.QUEUED, RunState.RUNNING, RunState.WAITING, RunState.RETRYING)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One try at a run. `error` is one line; `traceback` is there when a task raised."""
+    """One try at a run. `error` is one line; `traceback` is there when a task raised.
+
+    One is `suspended` if it ended at a step, a checkpoint, a sleep or a gather, for the run to go on from there.
+    """
 
     number: int
     worker: str
@@ -42,6 +54,7 @@ class Attempt:
     error: str | None
     traceback: str | None
     exit_code: int | None
+    suspended: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,8 @@ class Run:
     nominal: datetime | None = None  # if its slot was moved from a day off
     released_at: datetime | None = None  # if it follows another
     progress: Progress | None = None
+    steps: tuple[Step, ...] = ()
+    parent: str | None = None  # the id of the run that has gathered it
     # The result as JSON for people, if it holds a secret that the worker knew.
     _masked_result: Any = field(default=None, compare=False, repr=False)
     # The ms from when it was due, with any jitter and wait for its rate, to its first start.
@@ -127,6 +142,15 @@ class DroppedRun(Run):
 def attempts_made(run: Run) -> int:
     """An old failure may have shed its earlier attempts, so this can be more than it lists."""
     return run.attempts[-1].number if run.attempts else 0
+
+
+def duration_of(run: Run) -> timedelta | None:
+    """That of its last attempt, or the whole of a run that has been suspended."""
+    if not (run.attempts and (end := run.attempts[-1].finished_at)):
+        return None
+    if not (suspended := [each for each in run.attempts if each.suspended]):
+        return end - run.attempts[-1].started_at
+    return None if run.state.active else end - suspended[0].started_at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +203,54 @@ class CurrentRun:
         text = None if message is None else valid_text(str(message)[:MOST_MESSAGE])
         Reporting.to(self, Progress(_plain(done), None if total is None else _plain(total), text))
 
+    def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call the function and record its result. On later attempts, the record answers in its place."""
+        return cast(T, Reporting.journal(self).step(name, function, args, kwargs))
+
+    @overload
+    async def astep(
+        self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def astep(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def astep(self, name: str, function: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """`step`, for an async task."""
+        return await Reporting.journal(self).astep(name, function, args, kwargs)
+
+    @property
+    def cursor(self) -> Any:
+        """The value of the latest checkpoint, or `None`. Inside a step, it is that step's own."""
+        return Reporting.journal(self).cursor()
+
+    def checkpoint(self, value: object) -> None:
+        """Say that the work up to here is done, for a later attempt to read as `cursor`. It waits for nothing."""
+        Reporting.journal(self).checkpoint(value)
+
+    def sleep(self, name: str, until: "Duration | Time | float", /) -> None:
+        """Wait for a duration or until a time, holding no worker. A number is seconds."""
+        Reporting.journal(self).sleep(name, until)
+
+    async def asleep(self, name: str, until: "Duration | Time | float", /) -> None:
+        """`sleep`, for an async task."""
+        Reporting.journal(self).sleep(name, until)
+
+    def gather(self, name: str, calls: "Iterable[Call[T]]", /) -> list[T]:
+        """Run the calls as children, holding no worker, and give their results in order.
+
+        If any has failed or was cancelled, it raises `ChildrenFailed` once all have ended.
+        """
+        return cast(list[T], Reporting.journal(self).gather(name, calls))
+
+    async def agather(self, name: str, calls: "Iterable[Call[T]] | AsyncIterable[Call[T]]", /) -> list[T]:
+        """`gather`, for an async task."""
+        return cast(list[T], await Reporting.journal(self).agather(name, calls))
+
+
+def outside_its_attempt(run: CurrentRun) -> Any:
+    raise StateError(
+        f"Run {run.id} can record nothing outside its attempt. In a test, use jobtick.testing.run_task."
+    )
+
 
 def _plain(number: float) -> float:
     return int(number) if isinstance(number, int) else float(number)
@@ -188,5 +260,7 @@ class Reporting:
     """The executor puts its own functions here."""
 
     to: Callable[[CurrentRun, Progress], None] = lambda run, progress: None
+    # The attempt's steps and cursors. See jobtick_workers/executor/journal.py.
+    journal: Callable[[CurrentRun], Any] = outside_its_attempt
     # The task has read this result of another run.
     read: Callable[[CurrentRun, Any], None] = lambda run, result: None

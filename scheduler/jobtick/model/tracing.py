@@ -1,4 +1,4 @@
-"""What tracing libraries are told of an `enqueue`, and what they send along with its runs."""
+"""What tracing libraries are told of an `enqueue` or a step, and what they send along with its runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -42,6 +42,15 @@ class Sending:
 
 
 around_sending: list[Callable[[Sending], AbstractContextManager[object]]] = []
+around_step: list[Callable[[str], AbstractContextManager[object]]] = []
+
+
+@contextmanager
+def in_step(name: str) -> Iterator[None]:
+    with ExitStack() as hooks:
+        for hook in around_step:
+            hooks.enter_context(hook(name))
+        yield
 
 
 def sending(requests: "Sequence[EnqueueRequest]", prefix: str) -> AbstractContextManager[Sending]:

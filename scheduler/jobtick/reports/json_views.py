@@ -11,6 +11,7 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.results import result_json
 from jobtick.model.run import Attempt, Origin, Run, RunState
 from jobtick.model.schedule import FIELDS, Schedule
+from jobtick.model.steps import Standing, StepKind, StepState
 from jobtick.model.stored import StoredSchedule, StoredTask
 from jobtick.timing.describe import describe
 from jobtick.timing.instants import format_time
@@ -30,6 +31,19 @@ class AttemptJson(TypedDict):
     error: str | None
     traceback: str | None
     exit_code: int | None
+    suspended: bool
+
+
+class StepJson(TypedDict):
+    """`Step` explains the keys."""
+
+    name: str
+    kind: StepKind
+    state: StepState
+    started_at: str
+    finished_at: str | None
+    wakes_at: str | None
+    children: dict[Standing, int]
 
 
 class ProgressJson(TypedDict):
@@ -60,6 +74,8 @@ class RunOutlineJson(TypedDict):
     key: str | None
     result: Any
     progress: ProgressJson | None
+    steps: list[StepJson]
+    parent: str | None
 
 
 class RunJson(RunOutlineJson):
@@ -105,6 +121,7 @@ def run_json(run: Run) -> RunJson:
 def run_outline_json(run: Run) -> RunOutlineJson:
     view: RunOutlineJson = _view(run, RunOutlineJson.__annotations__)
     view["result"], view["progress"] = result_json(run.result), msgspec.to_builtins(run.progress)
+    view["steps"] = [_view(step, StepJson.__annotations__) for step in run.steps]
     return view
 
 

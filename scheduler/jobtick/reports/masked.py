@@ -28,7 +28,7 @@ LookUp = Callable[[Sequence[str], Sequence[str], Sequence[str]], Sources]
 
 # Links and commands are made from these, and code compares them.
 _IDENTIFIERS = frozenset(
-    "id schedule schedules schedule_id run other_run cancelled incident task name queue queues group tag tags "  # noqa: SIM905
+    "id schedule schedules schedule_id run other_run parent cancelled incident task name queue queues group tag tags "  # noqa: SIM905
     "follows worker host role kind state severity origin action tz given cursor order view link".split()
 )
 # In these the user chose the names, so a name such as `password` tells what its value is.
@@ -57,6 +57,8 @@ def masked(report: T, look_up: LookUp | None = None, *, secrets: Iterable[str] =
             return _each_text(value, lambda text: MASK)
         if name == "ping_url" and value:
             return _each_text(value, url_outline)
+        if name == "steps" and type(value) in (list, tuple):  # their names are often made from data
+            return type(value)(_renamed(step, masker) for step in value)
         if type(value) is str:
             return value if name in _IDENTIFIERS or _TIME.fullmatch(value) else masker.text(value)
         if type(value) in (list, tuple):
@@ -74,6 +76,12 @@ def masked(report: T, look_up: LookUp | None = None, *, secrets: Iterable[str] =
         return replace(value, **changed) if changed else value
 
     return cast(T, visit(report, None, Masker(secrets)))
+
+
+def _renamed(step: Any, masker: Masker) -> Any:
+    if isinstance(step, dict):
+        return {**step, "name": masker.text(step["name"])}
+    return replace(step, name=masker.text(step.name))
 
 
 def shown_result_of(run: Mapping[str, Any]) -> Any:

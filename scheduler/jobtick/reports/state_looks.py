@@ -20,6 +20,7 @@ LOOKS = {
     RunState.SKIPPED: Look("M5 8h6"),
     RunState.CANCELLED: Look("M11 5l-6 6"),
     RunState.RUNNING: Look("M6.2 5v6l4.6-3z", colour="cyan", filled=True),
+    RunState.WAITING: Look("M8 4.4V8l2.4 1.6", colour="cyan"),
     RunState.QUEUED: Look("M4.4 8h.1M8 8h.1M11.6 8h.1"),
     RunState.RETRYING: Look("M11.2 9.6a3.6 3.6 0 1 1-.4-3.9M11.6 3.8v2.6H9", colour="yellow"),
 }

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from jobtick.model.steps import Standing
+
 _HOUR, _DAY = 3600, 86400
 
 
@@ -66,6 +68,10 @@ def arguments(args: Sequence[object], kwargs: Mapping[str, object]) -> str:
     """As they would stand in a call, with JSON values."""
     dump = partial(json.dumps, ensure_ascii=False)
     return ", ".join([*map(dump, args), *(f"{name}={dump(value)}" for name, value in kwargs.items())])
+
+
+def children(counts: Mapping[Standing, int]) -> str:
+    return ", ".join(f"{number:,} {standing}" for standing, number in counts.items())
 
 
 def progress(done: float, total: float | None, message: str | None) -> str:

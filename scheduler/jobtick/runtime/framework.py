@@ -1,4 +1,4 @@
-"""What a framework's settings say of the server. `jobtick.django` puts its own functions here."""
+"""What a framework says of the server, the project and its database. `jobtick.django` puts its own functions here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ class Project(NamedTuple):
 class Framework:
     setting: Callable[[Name], str | None] = lambda name: None
     project: Callable[[], Project | None] = lambda: None
+    in_transaction: Callable[[], bool] = lambda: False
     # The settings that give way to the environment, because a worker has put its own choice there.
     overruled: set[Name] = field(default_factory=set)
 

@@ -10,6 +10,7 @@ from jobtick.model.field import Reader
 from jobtick.model.planner import DAY, MAX_BACKLOG
 from jobtick.model.run import RunState
 from jobtick.model.schedule import FIELDS
+from jobtick.model.steps import MOST_GATHERED_BYTES
 from jobtick.store.records import StateRecord, Wait
 from jobtick.timing.durations import to_millis
 
@@ -78,11 +79,13 @@ def for_prelude() -> str:
         "MOST_DETAIL_BYTES": 16
         * 1024
         * 1024,  # for the output and tracebacks of an owner's unresolved failures
+        "MOST_GATHERED_BYTES": MOST_GATHERED_BYTES,
         "MOST_KEPT": MOST_KEPT,
         "MOST_PACKED_OUTPUT": 600,  # bytes, of a success that has no record
         "MOST_TASK_BYTES": 64 * 1024 * 1024,  # for all of a task's other ended runs
         "MOST_UNRESOLVED": 1_000_000,
         "MOST_WAITING": MAX_BACKLOG,
+        "NEVER": 10**14,  # a time that no real one comes near
         "PRUNED_FOR": 7 * DAY,  # how long a pruned schedule's state is kept
         "RESTORER_PATIENCE": RESTORER_PATIENCE,
         "ROLL_CALL": ROLL_CALL,

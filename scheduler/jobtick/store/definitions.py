@@ -28,6 +28,7 @@ from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import same_json
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
 from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait
+from jobtick.store.steps import decoding as steps
 from jobtick.timing.calendar_ends import NOTICE, calendar_end
 from jobtick.timing.durations import to_millis
 from jobtick.timing.instants import from_ms
@@ -283,6 +284,7 @@ _WAITS_FOR: dict[Wait | None, str] = {
     "rate": "waiting for its rate to allow it",
     "time": "waiting for its time",
     "key": "waiting for the run that it replaces to end",
+    "parent": "held by the pause of its parent's schedule",
 }
 
 
@@ -302,6 +304,8 @@ def _call_of(id: str, definition: str | None) -> tuple[str | None, list[Any], di
 def _reason(record: RunRecord) -> str | None:
     if "lacking" in record and record["state"] == RunState.QUEUED:
         return "waiting for a worker that has its task"
+    if record["state"] == RunState.WAITING:
+        return steps.reason_for_waiting(record)
     reason = record.get("reason") or record.get("stop") or _WAITS_FOR.get(record.get("wait"))
     if how := record.get("resolved"):
         return f"{reason}; {how if how == 'dismissed' else f'resolved by run {how}'}"
@@ -334,6 +338,9 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["progress"] = (
         Progress(progress["done"], progress.get("total"), progress.get("message")) if progress else None
     )
+    own["steps"], own["parent"] = steps.decode(record) if "steps" in record else (), record.get("parent")
+    if own["steps"] and not progress:
+        own["progress"] = steps.progress_of(own["steps"])
     own["_masked_result"] = masked_result(result) if result else None
     own["_lateness"] = record.get("lateness")
     return run
@@ -349,6 +356,7 @@ def _attempts(records: list[AttemptRecord]) -> tuple[Attempt, ...]:
             error=attempt.get("error"),
             traceback=attempt.get("traceback"),
             exit_code=attempt.get("exit_code"),
+            suspended="suspended" in attempt,
         )
         for number, attempt in enumerate(records, 1)
         if "worker" in attempt

@@ -19,8 +19,9 @@ from jobtick.model.run import Origin
 Policy = dict[str, int | str]
 
 
-# Its schedule's earlier run or pause, a lock, a rate, its `delay` or `at`, or the running attempt that it replaces.
-Wait = Literal["turn", "pause", "lock", "rate", "time", "key"]
+# Its schedule's earlier run or pause, a lock, a rate, its `delay` or `at`, the run that it replaces, or the pause of
+# the schedule that it descends from.
+Wait = Literal["turn", "pause", "lock", "rate", "time", "key", "parent"]
 
 
 class SlotRecord(TypedDict, total=False):
@@ -146,7 +147,7 @@ class ProgressRecord(TypedDict, total=False):
 
 
 class AttemptRecord(TypedDict, total=False):
-    """Of one that history/unresolved.lua has shed, only `rev` is left."""
+    """Of one that has been shed or dropped, only `rev` is left."""
 
     worker: str  # the process that holds or held it
     started: int
@@ -154,8 +155,38 @@ class AttemptRecord(TypedDict, total=False):
     error: str
     traceback: str
     exit_code: int
+    suspended: bool  # it ended at a step, a checkpoint, a sleep or a gather, and the run went on from there
+    checkpoints: int  # while it runs, how many of its checkpoints the stored cursors stand for
     expires: int  # while it runs, the deadline that the run gets back if it is handed back
     rev: int  # on the last attempt before a retry gave the run another definition: the one that it had
+
+
+class StepRecord(TypedDict, total=False):
+    """See steps/steps.lua, and for a gather steps/children.lua and passes.lua."""
+
+    name: Required[str]
+    kind: Literal["sleep", "gather"]  # left out for a plain step
+    # As its latest `attempt` left it. A gather has "succeeded" once its children have ended, in whatever way.
+    state: Required[Literal["running", "waiting", "succeeded", "failed"]]
+    attempt: Required[int]
+    started: Required[int]
+    finished: int
+    cursor: str
+    bytes: int  # of its result, or of its children's
+    wakes: int  # the end of a sleep
+    first: int  # a gather's first place
+    size: int  # and how many it has
+    made: int
+    next: int
+    counts: dict[str, int]  # its places before `next`, by standing
+    redo: bool  # the run has been retried, so its undone children are to run again
+    checked: str  # how far a repair has looked through its calls
+    trace: dict[str, dict[str, str]]  # for its children
+
+
+class WatcherRecord(TypedDict):
+    parent: str
+    place: int
 
 
 class _OfSchedule(TypedDict, total=False):
@@ -229,6 +260,22 @@ class _Attempted(TypedDict, total=False):
     result: int  # the length of its result, in `results`
 
 
+class _Long(TypedDict, total=False):
+    """What steps/ notes of a run that has steps or a cursor, or that another waits for."""
+
+    steps: list[StepRecord]
+    cursor: str  # in the form of a result
+    step: int  # the one that it is waiting in, from 1
+    wakes: int  # when there is next something to do for it, while it is waiting
+    began: int  # once it has been suspended: its start, moved on by the time that it has slept
+    children: int  # how many places its gathers have
+    parent: str
+    place: int  # among its parent's
+    level: int  # how many ancestors it has
+    under: str  # the schedule that it descends from
+    watchers: list[WatcherRecord]
+
+
 class _Kept(TypedDict, total=False):
     """What history/ notes of a run that has ended."""
 
@@ -250,7 +297,7 @@ class _Gap(TypedDict, total=False):
     streak: int  # how many gaps in a row have had this reason
 
 
-class RunRecord(_OfSchedule, _OfTask, _Failed, _Waiting, _Attempted, _Kept, _Gap, total=False):
+class RunRecord(_OfSchedule, _OfTask, _Failed, _Waiting, _Attempted, _Long, _Kept, _Gap, total=False):
     """A run or a gap, in `runs`. Exactly one of `schedule` and `task` names its owner."""
 
     id: Required[str]

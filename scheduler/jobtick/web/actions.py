@@ -74,7 +74,11 @@ def _act(jobs: AdminClient, action: str, id: str) -> Result:
         return Count(count=jobs.dismiss(kind=kind))
     if action in ("retry_failed", "dismiss"):
         return Count(count=_act_on_failures(jobs, id, dismiss=action == "dismiss"))
-    run = jobs.trigger(id) if action == "trigger" else jobs.retry_as(id, _version(), new_call())
+    run = (
+        jobs.trigger(id)
+        if action == "trigger"
+        else jobs.retry_as(id, _version(), new_call(), params.switch("from_start"))
+    )
     return run_reports(jobs, [run])[0]
 
 

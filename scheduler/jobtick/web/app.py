@@ -41,6 +41,7 @@ _ERRORS = (
 _FILTERS = (
     *(filters.span, filters.relative, filters.seconds_between, filters.clock, wording.count),
     *(filters.unnamed, filters.prose, filters.plain, filters.field, filters.arguments, filters.progress),
+    filters.children,
     *(filters.with_link, filters.attempt_state, filters.grouped, filters.with_times, charts.hour_bars),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks, charts.later),
 )

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from jobtick.errors import shown
 from jobtick.model.run import RunState
+from jobtick.model.steps import Standing
 from jobtick.reports import wording
 from jobtick.reports.json_views import AttemptJson, ProgressJson
 from jobtick.web.reports.run_reports import RunReport
@@ -71,7 +72,9 @@ def attempt_state(attempt: AttemptJson, run: RunReport) -> RunState:
     """An attempt that was stopped has an error too, but it has not failed."""
     if not attempt["finished_at"]:
         return RunState.RUNNING
-    if attempt["number"] == len(run["attempts"]) and run["state"] in (RunState.CANCELLED, RunState.SKIPPED):
+    if attempt["suspended"]:
+        return RunState.WAITING
+    if attempt is run["attempts"][-1] and run["state"] in (RunState.CANCELLED, RunState.SKIPPED):
         stopped = (attempt["error"] or "Stopped").startswith("Stopped")
         return run["state"] if stopped else RunState.FAILED
     if not attempt["error"]:
@@ -96,6 +99,10 @@ def arguments(args: list[Any], kwargs: dict[str, Any]) -> str:
 
 def progress(report: ProgressJson) -> str:
     return wording.progress(**report)
+
+
+def children(counts: dict[Standing, int]) -> str:
+    return wording.children(counts)
 
 
 def field(value: Any, name: str) -> str:

@@ -34,11 +34,13 @@ from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.endings import describe
 from jobtick_workers.executor.executor import Attempt
+from jobtick_workers.executor.stored_journal import StoredJournal
 from jobtick_workers.executor.tasks import known_task
 from jobtick_workers.executor.work import RunningWork
 from jobtick_workers.messages import (
     Began,
     Busy,
+    Checkpointed,
     Idle,
     LaneFree,
     Listen,
@@ -249,6 +251,7 @@ class Dispatcher:
             self._runner.finished.append(item)
             return [item]
         attempt.on_progress = lambda progress: self._channel.send(Progressed(serial, progress))
+        attempt.open_journal = partial(self._journal, serial, work)
         ping_url, timeout = definition.ping_url, definition.timeout
         if ping_url and run.attempt == 1:
             self.pinger.ping(ping_url, "/start", run.schedule_id, run.id)
@@ -266,6 +269,18 @@ class Dispatcher:
             pinged=bool(ping_url),
         )
         return self._begin(Item(serial, work.lane, attempt, crowd=work.crowd), began)
+
+    def _journal(self, serial: int, work: Assignment, attempt: Attempt) -> StoredJournal:
+        """The supervisor stores each cursor within a second, and has the latest should this process die."""
+        channel = self._channel
+        return StoredJournal(
+            self._link,
+            self._holder.name,
+            work,
+            attempt,
+            lambda: channel.state.drain,
+            lambda step, cursor, count: channel.send(Checkpointed(serial, step, cursor, count)),
+        )
 
     def _notice(self, notice: Notice, error: BaseException | None) -> list[Item]:
         """A run has ended, and what follows from that has yet to be done."""

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +11,14 @@ from contextlib import AsyncExitStack, ExitStack
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import psutil
 
 from jobtick.errors import JobtickError, PermanentError
 from jobtick.model.arguments import Arguments, is_exact, load_arguments
 from jobtick.model.registry import declared_as, registry
-from jobtick.model.run import CurrentRun, Run
+from jobtick.model.run import CurrentRun, Reporting, Run, outside_its_attempt
 from jobtick.model.tracing import Trace
 from jobtick.model.typed import convert_arguments
 from jobtick.model.work import Work
@@ -27,6 +28,7 @@ from jobtick.store.runs.attempts import Assignment, Outcome
 from jobtick_workers.executor.command import Home, run_command
 from jobtick_workers.executor.endings import CommandError, Ending, is_among, outcome_of
 from jobtick_workers.executor.hooks import HostedHook
+from jobtick_workers.executor.journal import Journal, Suspended
 from jobtick_workers.executor.loop import Loop
 from jobtick_workers.executor.programs import end_programs, programs_of, send_signal
 from jobtick_workers.executor.results import with_result
@@ -39,7 +41,7 @@ from jobtick_workers.executor.tasks import (
     may_be_imported,
     unknown,
 )
-from jobtick_workers.executor.work import RunningWork, SoleWork, current
+from jobtick_workers.executor.work import RunningWork, SoleWork, current, current_work
 
 Function = Callable[..., Any]
 OnEnd = Callable[[Ending], object]
@@ -57,6 +59,9 @@ class Attempt(RunningWork):
     checked = True  # against the one that its task has here
     leaves_unknown = False  # a task that this process lacks is left for another worker, and does not fail
     begun = False  # its task or command may have started
+    has_parent = False
+    journal: Journal | None = None  # once its task has used a step or a cursor
+    open_journal: Callable[["Attempt"], Journal]
 
     def __init__(self, run: CurrentRun, definition: Work, damage: str | None = None) -> None:
         super().__init__(run)
@@ -73,6 +78,7 @@ class Attempt(RunningWork):
         attempt.prefix, attempt.trace = prefix, work.trace
         attempt.checked = bool(work.damage) or work.definition.task is None
         attempt.version, attempt.leaves_unknown = work.version, leaves_unknown
+        attempt.has_parent = bool(work.past and work.past.level)
         return attempt
 
     def objection(self) -> Outcome | None:
@@ -97,6 +103,20 @@ class Attempt(RunningWork):
             function = known_task(self.definition.task or "")
             self._is_async = self.checked and not self.damage and inspect.iscoroutinefunction(function)
         return self._is_async
+
+
+def _journal_of(run: CurrentRun) -> Journal:
+    attempt = current_work()
+    if not (isinstance(attempt, Attempt) and attempt.run is run):
+        return cast(Journal, outside_its_attempt(run))
+    if attempt.journal is None:
+        with _opening:
+            attempt.journal = attempt.journal or attempt.open_journal(attempt)
+    return attempt.journal
+
+
+_opening = threading.Lock()
+Reporting.journal = _journal_of
 
 
 class Start(NamedTuple):
@@ -310,7 +330,15 @@ class Executor:
             return None
         function = function or self._find(attempt)
         args, kwargs = _arguments(attempt, function)
-        result = self.call_plain_or_async(attempt, function, *args, **kwargs)
+        try:
+            result = self.call_plain_or_async(attempt, function, *args, **kwargs)
+        except BaseException as error:
+            result = _raise_unless_suspended(attempt, error)
+        finally:
+            if attempt.journal and attempt.journal.in_progress and not attempt.stopping:
+                self.loop.wait(attempt.journal.let_steps_finish(), attempt)
+        if attempt.journal and attempt.journal.fault:
+            raise attempt.journal.fault
         if type(result) not in _PLAIN and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
             raise PermanentError("The task is a generator, so none of its body ran. Remove its `yield`.")
         return result
@@ -329,8 +357,7 @@ class Executor:
 async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iterator[Any]) -> object:
     raised = None
     if not registry.around:
-        args, kwargs = _arguments(attempt, function)
-        return await function(*args, **kwargs)
+        return await _await_bare(attempt, function)
     async with AsyncExitStack() as hooks:
         for manager in managers:
             if hasattr(manager, "__aenter__"):
@@ -338,12 +365,34 @@ async def _await_with_hooks(attempt: Attempt, function: Function, managers: Iter
             else:
                 hooks.enter_context(manager)
         try:
-            args, kwargs = _arguments(attempt, function)
-            return await function(*args, **kwargs)
+            return await _await_bare(attempt, function)
         except BaseException as error:
             raised = error
             raise
     raise raised
+
+
+async def _await_bare(attempt: Attempt, function: Function) -> object:
+    args, kwargs = _arguments(attempt, function)
+    try:
+        result = await function(*args, **kwargs)
+    except BaseException as error:
+        result = _raise_unless_suspended(attempt, error)
+    finally:
+        if attempt.journal and not attempt.stopping:
+            await attempt.journal.let_steps_finish()
+    if attempt.journal and attempt.journal.fault:
+        raise attempt.journal.fault
+    return result
+
+
+def _raise_unless_suspended(attempt: Attempt, error: BaseException) -> object:
+    """To the hooks, a suspension is a return, so that a transaction around the attempt commits its steps."""
+    if not (attempt.journal and attempt.journal.suspension) or type(error) is KeyboardInterrupt:
+        raise error
+    if not is_among(error, (Suspended,)):
+        attempt.say(outcome_of(error, attempt.masked)[1])
+    return None
 
 
 def _arguments(attempt: Attempt, function: Function) -> Arguments:
@@ -361,18 +410,25 @@ def _arguments(attempt: Attempt, function: Function) -> Arguments:
 def _success(attempt: Attempt, result: object) -> Ending:
     if attempt.definition.command is not None:
         return Ending(Outcome("succeeded", exit_code=0))
-    if not (attempt.definition.keep_result or attempt.progress):
+    if (journal := attempt.journal) and journal.suspension:
+        return Ending(journal.suspension._replace(cursors=journal.cursors))
+    keep = attempt.definition.keep_result
+    if not (keep or attempt.has_parent or attempt.progress):
         return _SUCCEEDED
     outcome = _SUCCEEDED.outcome
-    if attempt.definition.keep_result:
-        outcome = with_result(result, known_task(attempt.definition.task or ""), attempt.secrets)
-    return Ending(outcome._replace(progress=attempt.progress))
+    if keep or attempt.has_parent:
+        outcome = with_result(result, known_task(attempt.task_name), attempt.secrets)
+    return Ending(outcome._replace(progress=attempt.progress, unkept=not keep))
 
 
 def _ending(attempt: Attempt, error: BaseException) -> Ending:
+    journal = attempt.journal
+    error = (journal and journal.fault) or error
     outcome, lines = outcome_of(error, attempt.masked)
     if lines:
         attempt.say(lines)
+    if journal:
+        outcome = outcome._replace(cursors=journal.cursors)
     if outcome.result == "failed" and not _is_retried(attempt, error):
         outcome = outcome._replace(result="permanent")
     return Ending(outcome._replace(progress=attempt.progress, unbegun=not attempt.begun), error)

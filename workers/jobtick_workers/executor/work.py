@@ -58,6 +58,10 @@ class RunningWork:
         return f"{self.run.id}/{self.run.attempt}" if self.run else ""
 
     @property
+    def task_name(self) -> str:
+        return (self.run and self.run.task) or ""
+
+    @property
     def stopping(self) -> bool:
         return self.kill_at is not None
 

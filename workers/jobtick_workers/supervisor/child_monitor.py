@@ -48,7 +48,7 @@ class ChildMonitor(ABC):
         self.renewed_at = 0.0  # when the latest renewal of its lease was asked for
         self.trouble: str | None = None
         self.underway: dict[int, Tracked] = {}
-        # Those with output or progress that Redis lacks, longest waiting first.
+        # Those with output, progress or a cursor that Redis lacks, longest waiting first.
         self.printing: dict[int, Tracked] = {}
         self.commands: dict[int, int] = {}  # their groups
         self.orphans: list[Orphan] = []
@@ -94,6 +94,10 @@ class ChildMonitor(ABC):
                     log_ending(self._log, work, work.ended.outcome, message.state, message.retry_in)
             elif type(message) is messages.Printed:
                 self._printed(self.underway.get(message.serial), message.data)
+            elif type(message) is messages.Checkpointed:
+                if (work := self.underway.get(message.serial)) and message.count > work.checkpoints:
+                    work.cursors[message.step], work.checkpoints = message.cursor, message.count
+                    self.printing.setdefault(message.serial, work)
             else:
                 self._handle(message)
         return len(received)
@@ -236,7 +240,7 @@ class ChildMonitor(ABC):
         began = work.began
         report: Report | PlainJob = PlainJob(began.lane, "", began.run or "", outcome.error)
         if began.attempt:
-            outcome = outcome._replace(progress=work.progress)
+            outcome = outcome._replace(progress=work.progress, cursors=work.moved)
             report = Report(
                 began.lane, began.run or "", began.attempt, outcome, self._end_output(work), notice
             )
@@ -253,6 +257,8 @@ def log_ending(log: EventLog, work: Tracked, outcome: Outcome, state: str, retry
         log.write("succeeded", "info", {**about, "attempt": began.attempt, "seconds": seconds})
     elif outcome.task and state != RunState.FAILED:
         log("handed-back", **about, reason=outcome.error or "it lacked what its task declares")
+    elif outcome.result == "suspended" and RunState(state).active:
+        log("suspended", **about, attempt=began.attempt, step=outcome.step and outcome.step["name"])
     elif outcome.result == "skipped":
         log("skipped", **about, attempt=began.attempt, reason=outcome.reason)
     else:

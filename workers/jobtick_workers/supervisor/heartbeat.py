@@ -143,8 +143,10 @@ class Heartbeat:
                 work = child.printing.pop(next(iter(child.printing)))
                 text, whole = (work.output and work.output.news()) or ("", False)
                 progress = None if work.progress is work.progress_sent else work.progress
-                if text or progress:
-                    live = LiveOutput(_held(child, work), work.began.attempt, text, whole, progress)
+                cursors = work.moved if work.checkpoints > work.checkpoints_sent else None
+                if text or progress or cursors:
+                    live = LiveOutput(_held(child, work), work.began.attempt, text, whole, progress, cursors)
+                    work.checkpoints_sent = work.checkpoints
                     beat.outputs.append((child, work, live))
                     size, work.progress_sent = size + len(text), work.progress
         self._more_output = any(child.printing for child in children)
@@ -207,7 +209,7 @@ class Heartbeat:
                 if not work.ended:
                     if work.output:
                         work.output.forget_sent()
-                    work.progress_sent = None
+                    work.progress_sent, work.checkpoints_sent = None, 0
                     child.printing[work.began.serial] = work
         return True
 

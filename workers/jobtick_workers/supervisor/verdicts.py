@@ -1,12 +1,12 @@
 """What the supervisor knows of a piece of work, and who is to blame when it does not end by itself. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jobtick.model.run import Progress
 from jobtick.runtime.masking import known
-from jobtick.store.runs.attempts import Outcome
-from jobtick_workers.deadlines import Deadlines
+from jobtick.store.runs.attempts import Cursors, Outcome
+from jobtick_workers.deadlines import SHUTDOWN, Deadlines
 from jobtick_workers.messages import Began, Ended
 from jobtick_workers.output import MaskedOutput
 
@@ -33,6 +33,9 @@ class Tracked:
     output_handed_over: bool = False
     progress: Progress | None = None
     progress_sent: Progress | None = None
+    cursors: dict[str, str] = field(default_factory=dict)
+    checkpoints: int = 0
+    checkpoints_sent: int = 0
     group: int = 0  # its command's
     ended: Ended | None = None
     stalled_for: float = 0
@@ -42,6 +45,10 @@ class Tracked:
     def reportable(self) -> bool:
         """Hooks leave nothing to report."""
         return bool(self.began.attempt or not self.began.schedule)
+
+    @property
+    def moved(self) -> Cursors | None:
+        return Cursors(self.checkpoints, self.cursors.copy()) if self.cursors else None
 
     def count_stall(self, stall: Stall, until: float) -> None:
         """A stall excuses a timeout if the deadline fell in it, or if stalls took a tenth of the time allowed."""
@@ -58,6 +65,8 @@ class Tracked:
         verdict = self.deadlines.verdict
         assert verdict
         own = self.ended.outcome if self.ended else verdict
+        if own.result == "suspended" and verdict is SHUTDOWN:  # it had already stopped by itself
+            return own
         if self.stalled_by and verdict == self.deadlines.timed_out:
             verdict = Outcome("interrupted", f"Timed out behind {self.stalled_by}.", evicted=True)
         return verdict._replace(traceback=own.traceback, unbegun=own.unbegun)

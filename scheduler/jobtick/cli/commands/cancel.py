@@ -40,7 +40,8 @@ def cancel(
 ) -> None:
     """Cancel a run, or all active runs of a schedule or task.
 
-    A running attempt gets SIGTERM, and SIGKILL 10 s later. Exits 1 if nothing was active.
+    A running attempt gets SIGTERM, and SIGKILL 10 s later. A run's children are cancelled with it.
+    Exits 1 if nothing was active.
 
     \b
     Example:
@@ -58,7 +59,7 @@ def cancel(
         echo("\n".join(f"cancelled {each}" for each in ids))
     if not ids:
         under = f" under the key {shown(key)}" if key else ""
-        say(f"Nothing of {shown(id)}{under} is queued, running or waiting to retry.")
+        say(f"Nothing of {shown(id)}{under} is queued, running or waiting.")
         if (
             isinstance(schedule := jobs.look_up([id])[0].schedule, StoredSchedule)
             and schedule.at

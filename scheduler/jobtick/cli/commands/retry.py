@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.argument("id", metavar="[ID|RUN]", required=False)
 @click.option("--latest", is_flag=True, help="Give it the definition that its schedule has now.")
 @click.option("--original", is_flag=True, help="Keep its own, though its schedule now does other work.")
+@click.option("--from-start", is_flag=True, help="Forget its finished steps and its cursor.")
 @click.option("--all", "every", is_flag=True, help="All the failed runs of this task or schedule.")
 @click.option("--since", metavar="DURATION|TIME", help="With --all: only those that failed since then.")
 @wait_option
@@ -38,6 +39,7 @@ def retry(
     id: str | None,
     latest: bool,
     original: bool,
+    from_start: bool,
     every: bool,
     since: str | None,
     wait: bool,
@@ -51,6 +53,7 @@ def retry(
 
     Given a schedule or a task, it takes the latest that failed. A run keeps its id and slot, and gets
     its attempts afresh. If its schedule now does other work, give --latest or --original. A backoff ends at once.
+    A long run goes on after its last finished step, and runs its failed children again.
     Of a selection it takes each schedule that is failing, and all the unresolved failures of each task.
 
     \b
@@ -66,12 +69,14 @@ def retry(
         raise ScheduleError("--since is given with no --all. Add --all, or remove it.")
     if every and wait:
         raise ScheduleError("Both --all and --wait given, which is for one run. Keep one.")
+    if from_start and (every or id is None):
+        raise ScheduleError("--from-start repeats finished work, so it is for one run. Name that run alone.")
     jobs = connect(url, prefix)
     if id is None:
         return _retry_selected(jobs, selection, _How(every, since, version), dry_run, as_json)
     if every:
         return tell_count("retried", id, jobs.retry_all(id, since, version), as_json)
-    return report_run(jobs, jobs.retry_as(id, version, new_call()), wait, as_json)
+    return report_run(jobs, jobs.retry_as(id, version, new_call(), from_start), wait, as_json)
 
 
 class _How(NamedTuple):

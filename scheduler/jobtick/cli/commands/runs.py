@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtick.cli.display import for_people, local, print_json_array, print_table, roughly, say
+from jobtick.cli.display import echo, for_people, local, print_json_array, print_table, roughly, say
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.cli.selection import check_target, select, selection_options
-from jobtick.errors import printable
+from jobtick.errors import NotFoundError, ScheduleError, printable, shown
 from jobtick.model.results import result_json
-from jobtick.model.run import Run, RunState, attempts_made
+from jobtick.model.run import Run, RunState, attempts_made, duration_of
 from jobtick.model.selection import Selection
+from jobtick.model.steps import Step
 from jobtick.model.stored import StoredSchedule
 from jobtick.reports import wording
 from jobtick.reports.json_views import run_json
@@ -30,6 +31,7 @@ _HEADINGS = ("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE")
 @click.option("--since", metavar="DURATION|TIME", help="Leave out runs that had ended before then.")
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
 @click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
+@click.option("--parent", metavar="RUN", help="Show this run's steps, and its children.")
 @selection_options
 @reveal_option
 @json_option
@@ -39,6 +41,7 @@ def runs(
     since: str | None,
     limit: int,
     state: str | None,
+    parent: str | None,
     selection: Selection,
     as_json: bool,
     url: str | None,
@@ -52,16 +55,22 @@ def runs(
     Examples:
       jobtick runs orphan-files
       jobtick runs --since 12h --state failed
+      jobtick runs --parent RUN --state failed
     """
     if id is not None:
         check_target(id, selection)
     jobs = connect(url, prefix)
-    if id is not None and since is None:
+    if parent is not None:
+        if selection:
+            raise ScheduleError("Both --parent and a selection given. Keep one.")
+        history = jobs.runs(id, limit=limit, state=state, since=since, parent=parent)
+        _print_steps(jobs, parent, quiet=as_json)
+    elif id is not None and since is None:
         history = jobs.require_runs(id, limit, state)
     else:
         history = _recent(jobs, id, selection, since, state, limit)
     if len(history) == limit == _MOST:
-        say(f"These are the newest {limit:,}. Use --limit for more.")
+        say(f"These are the {'first' if parent else 'newest'} {limit:,}. Use --limit for more.")
     if as_json:
         print_json_array(map(run_json, history))
         return
@@ -78,8 +87,24 @@ def runs(
             if state
             else "No runs in that time."
             if since
+            else "It has no children on record."
+            if parent
             else "No runs yet."
         )
+
+
+def _print_steps(jobs: "AdminClient", id: str, quiet: bool) -> None:
+    if not (run := jobs.get_run(id)):
+        raise NotFoundError(f"No run {shown(id)}. It may have left the history.")
+    rows = map(_step_row, () if quiet else for_people(run, jobs).steps)
+    if print_table(("STEP", "STATE", "STARTED", "TOOK", "NOTE"), rows):
+        echo("")
+
+
+def _step_row(step: Step) -> list[str]:
+    took = roughly(step.finished_at - step.started_at) if step.finished_at else "-"
+    note = f"sleeps until {local(step.wakes_at, 'UTC')}" if step.wakes_at else wording.children(step.children)
+    return [step.name, step.state, local(step.started_at, "UTC"), took, note]
 
 
 def _recent(
@@ -108,6 +133,7 @@ def _row(run: Run, tz: str) -> list[str]:
         _call(run) if run.origin == "enqueue" else run.manual and f"manual ({run.origin})",
         run.nominal and f"for {local(run.nominal, tz)}",
         run.key and f"key {run.key}",
+        run.steps and _steps(run.steps),
         run.state.active and run.progress and f"at {wording.progress(*astuple(run.progress))}",
         run.slots > 1 and f"{'at least ' * run.at_least}{run.slots:,} slots, to {local(run.last_slot, tz)}",
         run.retry_at and f"next attempt at {local(run.retry_at, tz)}",
@@ -116,15 +142,23 @@ def _row(run: Run, tz: str) -> list[str]:
         run.result is not None
         and f"returned {_cut(json.dumps(result_json(run.result), ensure_ascii=False))}",
     )
-    took = roughly(last.finished_at - last.started_at) if last and last.finished_at else "-"
+    took = "-" if (duration := duration_of(run)) is None else roughly(duration)
     return [
         local(run.scheduled_for, tz),
         run.state,
         str(attempts_made(run) or "-"),
         took,
         run.id,
-        "; ".join(note for note in notes if isinstance(note, str)),
+        "; ".join(note for note in notes if note and isinstance(note, str)),
     ]
+
+
+def _steps(steps: tuple[Step, ...]) -> str:
+    done = sum(step.state == "succeeded" for step in steps)
+    open_steps = [
+        f"{shown(step.name)} {step.state}" for step in steps if step.state not in ("succeeded", "waiting")
+    ]
+    return ", ".join([f"{wording.count(done, 'step')} done"] * bool(done) + open_steps[-3:])
 
 
 def _call(run: Run) -> str:

@@ -16,6 +16,7 @@ _STATUS = {
     RunState.QUEUED: TaskResultStatus.READY,
     RunState.RETRYING: TaskResultStatus.READY,
     RunState.RUNNING: TaskResultStatus.RUNNING,
+    RunState.WAITING: TaskResultStatus.RUNNING,
     RunState.SUCCEEDED: TaskResultStatus.SUCCESSFUL,
 }
 # The last line of a traceback, on which a SyntaxError has its place first.

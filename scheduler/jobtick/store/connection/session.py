@@ -141,7 +141,9 @@ class Session:
             raise raw
         answer, needed = self._answer(raw), call.confirm is not Confirm.IF_PROMPT
         try:
-            yield from self._replicas.confirm(client, connection, arguments[1], replies, sent_at, PATIENCE * needed)
+            yield from self._replicas.confirm(
+                client, connection, arguments[1], replies, sent_at, PATIENCE * needed
+            )
         except SilentReplicaError:
             if needed:
                 raise

@@ -55,6 +55,7 @@ function records.parse_run(id, text)
   local run = parse(text)
   local sound = run and run.id == id and type(run.schedule or run.task) == 'string' and type(run.slot) == 'number'
     and type(run.state) == 'string' and (run.state ~= 'running' or type(run.tries) == 'table')
+    and (run.state ~= 'waiting' or (type(run.steps) == 'table' and type(run.steps[run.step or 0]) == 'table'))
   return sound and run or nil
 end
 

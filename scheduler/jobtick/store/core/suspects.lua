@@ -5,7 +5,7 @@ local suspects = {}
 -- A run that never reached the records can be taken out of the indexes only with the help of this outline.
 local function outline(run)
   local rules = policy(run)
-  return encode({ id = run.id, schedule = run.schedule, task = run.task, pushes = run.pushes, job = run.job,
+  return encode({ id = run.id, schedule = run.schedule, task = run.task, pushes = run.pushes, job = run.job, under = run.under,
     policy = { queue = rules.queue, lock = rules.lock, rate_key = rules.rate_key } })
 end
 

@@ -87,6 +87,7 @@ end
 function aging.weigh(run, task)
   local size = 400 + (run.weight or 0) + (run.result or 0) + (run.printed or 0) + #(run.reason or '')
   for _, try in ipairs(run.tries or NONE) do size = size + 120 + #(try.error or '') + #(try.traceback or '') end
+  if run.steps then size = size + require('steps/steps').weight(run) end
   run.size, task.bytes = size, (task.bytes or 0) + size
   if run.printed then require('history/room').note_output(run) end
   if task.bytes > SHARED.MOST_TASK_BYTES then aging.look_at(task, run.state, now) end

@@ -22,6 +22,7 @@ function deletion.delete(run, owner)
   end
   if run.logged then require('runs/output').delete(run) end
   if run.result or run.upstream then require('runs/results').delete(run) end
+  if run.steps then require('steps/steps').forget(run) end
   if run.key then require('runs/keys').leave_outline(run, owner) end
   if run.unresolved then require('runs/failures').remove(run, owner) end
   records.delete_run(run)

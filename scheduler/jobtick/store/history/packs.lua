@@ -30,7 +30,7 @@ end
 local function line_for(run, slot, output)
   local try = run.tries[1]
   if tonumber(slot) ~= run.slot or run.tries[2] or run.origin or run.released or run.reason or run.progress or run.result
-    or #output > SHARED.MOST_PACKED_OUTPUT or (try.exit_code or 0) ~= 0 or string.find(try.worker, '\n', 1, true) then
+    or run.steps or #output > SHARED.MOST_PACKED_OUTPUT or (try.exit_code or 0) ~= 0 or string.find(try.worker, '\n', 1, true) then
     return nil
   end
   return string.format('%s %d %d %d %d %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jobtick.errors import ScheduleError
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import back_from, read_moment
 from jobtick.model.run import Run, RunState
@@ -11,6 +12,7 @@ from jobtick.model.values import check_count, check_name, check_tag
 from jobtick.store.history.reading import LONGEST_LISTING, check_state, read_runs, runs_of
 from jobtick.store.schedules.catalog import all_ids, server_time
 from jobtick.store.scripts import Call, Operation, present
+from jobtick.store.steps.listing import children_of
 from jobtick.timing.instants import to_ms
 
 # How many entries one script reads of an index, and how many owners or packs it looks into.
@@ -46,8 +48,17 @@ class RunPage(NamedTuple):
 
 
 def runs(
-    name: str | None, since: Duration | Time | None, state: RunState | str | None, limit: int
+    name: str | None,
+    since: Duration | Time | None,
+    state: RunState | str | None,
+    limit: int,
+    parent: str | None,
 ) -> Operation[list[Run]]:
+    if parent is not None:
+        if name is not None or since is not None:
+            raise ScheduleError(f"Both parent and {'an id' if since is None else 'since'} given. Keep one.")
+        most = check_count(limit, "limit", 1, LONGEST_LISTING)
+        return (yield from children_of(check_name(parent, "parent"), check_state(state), most))
     if name is not None and since is None:
         return (yield from runs_of(name, limit, state)) or []
     return (yield from runs_since(None if name is None else [name], since, state, limit)).runs
@@ -97,7 +108,7 @@ def _active(
 ) -> Operation[list[Dated]]:
     """At least `most`, if there are so many. With `due_by`, it leaves out those that are delayed beyond that."""
     found: dict[str, Dated] = {}
-    for state in (RunState.RUNNING, RunState.RETRYING, RunState.QUEUED):
+    for state in (RunState.RUNNING, RunState.WAITING, RunState.RETRYING, RunState.QUEUED):
         answer = {"cursor": None} if wanted in (None, state) and names != [] else {}
         while "cursor" in answer and len(found) < most:
             request = present(state=state, names=names, tag=tag, due_by=due_by, cursor=answer["cursor"])

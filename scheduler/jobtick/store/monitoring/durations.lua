@@ -1,6 +1,7 @@
 -- Runs that start late, and attempts that take too long or too little. Those that have a `max_duration` are in
 -- `limited` while they run, by when they become slow, and a snapshot finds them there. A sweep adds each run that has
 -- no limit at all, and that no schedule would be overdue for: an enqueued one after an hour, and one that others may overlap after a day.
+-- Once a run has been suspended, `max_duration` counts from its `began`, and it is also there while it gathers.
 local staging, records = require('core/staging'), require('core/records')
 local incidents = require('monitoring/incidents')
 local durations = {}
@@ -15,7 +16,7 @@ function durations.limit_of(run)
 end
 
 function durations.slow_at(run)
-  return run.tries[#run.tries].started + durations.limit_of(run) + 1
+  return (policy(run).max_duration and run.began or run.tries[#run.tries].started) + durations.limit_of(run) + 1
 end
 
 function durations.time_attempt(run)

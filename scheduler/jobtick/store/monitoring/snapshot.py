@@ -20,7 +20,7 @@ HOUR = 3_600_000
 # The longest list of any one kind of trouble.
 MOST = 500
 # What runs are counted as waiting for. A schedule's turns are bounded, and shown in its history.
-WAITS: tuple[Wait, ...] = tuple(each for each in get_args(Wait) if each not in ("turn", "pause"))
+WAITS: tuple[Wait, ...] = tuple(each for each in get_args(Wait) if each not in ("turn", "pause", "parent"))
 
 
 @dataclass(frozen=True)

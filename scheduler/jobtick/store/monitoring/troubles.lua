@@ -19,7 +19,7 @@ end
 
 local function slow_entry(id)
   local run = records.run(id)
-  if not (run and run.state == 'running' and not records.owner(run).removed) then return false end
+  if not (run and SHARED.ACTIVE[run.state] and not records.owner(run).removed) then return false end
   return { id = run.schedule or run.task, enqueued = run.task and true, run = id,
     worker = run.tries[#run.tries].worker, limit = require('monitoring/durations').limit_of(run), by_default = not policy(run).max_duration }
 end

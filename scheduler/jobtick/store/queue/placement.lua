@@ -1,5 +1,5 @@
--- Where a run waits. Its record says so: `state` is queued or retrying, and `wait` is what keeps a queued run out of
--- its RQ queue. `place_of` turns that into a sorted set, for placing the run, withdrawing it and repairing it.
+-- Where a run waits. Its record says so: `state` is queued, retrying or waiting, and `wait` is what keeps a queued run out
+-- of its RQ queue. `place_of` turns that into a sorted set, for placing the run, withdrawing it and repairing it.
 local staging, records = require('core/staging'), require('core/records')
 local placement = {}
 
@@ -13,11 +13,13 @@ placement.is_in_turn = is_in_turn
 -- A run that waits for the one that it replaces has no set, and neither has an external run that is ready.
 local function place_of(run)
   if run.state == 'retrying' then return 'retrying', run.retry_at or now, true end
+  if run.state == 'waiting' then return 'suspended', run.wakes or SHARED.NEVER, true end
   if run.state ~= 'queued' then return nil end
   local wait = run.wait
   if not wait then return not run.caller and 'queued:' .. (policy(run).queue or prefix), now end
   if wait == 'time' then return 'timers', run.due or run.slot, true end
   if is_in_turn(run) then return records.name(run, 'waiting'), run.slot end
+  if wait == 'parent' then return 'descendants:' .. (run.under or ''), run.slot end
   if wait == 'lock' then return 'waiters:lock:' .. (policy(run).lock or ''), run.position end
   if wait == 'rate' then return 'waiters:rate:' .. (policy(run).rate_key or ''), run.position end
 end
@@ -41,7 +43,7 @@ function placement.leave(run, taken)
     if run.crowd then call('ZREM', P .. 'isolated:' .. (policy(run).queue or prefix), run.id) end
     if not taken then require('queue/rq').remove(run) end
   end
-  run.state, run.wait, run.retry_at = nil, nil, nil
+  run.state, run.wait, run.retry_at, run.wakes = nil, nil, nil, nil
 end
 
 -- Puts a run that has no place into one. With no `wait`, a queued run goes to its RQ queue.
@@ -61,7 +63,7 @@ end
 -- Sends a run on from wherever it waited. One whose only limit is a single permit finds out about that when a worker
 -- takes it. Others with limits wait for those first, so that they never enter the RQ queue only to be turned away.
 function placement.send(run, to_front)
-  if run.schedule and placement.is_held(run, records.owner(run)) then return placement.hold(run) end
+  if (run.schedule or run.under) and placement.is_held(run, records.owner(run)) then return placement.hold(run) end
   if run.state then placement.leave(run) end
   -- After a loss of data, an attempt of which there is no record may still be running. See losses/loss.lua.
   if fenced and tonumber(fenced) > now and require('runs/leases').is_fenced(run) then
@@ -88,12 +90,14 @@ function placement.withdraw(run)
 end
 
 function placement.is_held(run, owner)
+  if run.under then return require('steps/pauses').holds(run) end
   return owner.paused and not run.unheld
 end
 
--- Has a run of a paused schedule wait for the end of the pause. It keeps nothing that was reserved for it.
+-- Has a run of a paused schedule, or a descendant, wait for the end of the pause. It keeps nothing that was reserved for it.
 function placement.hold(run)
   placement.withdraw(run)
+  if run.under then return placement.enter(run, 'queued', 'parent') end
   call('ZREM', records.key(run, 'active'), run.id)
   placement.enter(run, 'queued', 'pause')
 end

@@ -1,5 +1,5 @@
 -- What a ticker has to look at when its time comes. Beside delayed runs, `timers` has 'deadline RUN', 'resume ID',
--- and 'lock NAME' or 'rate KEY' for a wait queue that can then move.
+-- 'descendants ID', and 'lock NAME' or 'rate KEY' for a wait queue that can then move.
 local staging = require('core/staging')
 local timers = { woken = false }
 
@@ -16,12 +16,12 @@ function timers.set(name, time)
   timers.wake_for(time)
 end
 
--- When the next of them, or a backoff's end or a removal, is due.
+-- When the next of them, or a backoff's end, a removal or something for a waiting run, is due.
 function timers.first()
   local first
-  for _, key in ipairs({ 'timers', 'retrying', 'forget' }) do
+  for _, key in ipairs({ 'timers', 'retrying', 'forget', 'suspended' }) do
     local time = tonumber(call('ZRANGE', P .. key, 0, 0, 'WITHSCORES')[2])
-    if time then first = math.min(time, first or time) end
+    if time and time < SHARED.NEVER then first = math.min(time, first or time) end
   end
   return first
 end

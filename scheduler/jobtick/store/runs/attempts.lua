@@ -3,11 +3,24 @@ local records, leases, jobs = require('core/records'), require('runs/leases'), r
 local stats, activity = require('monitoring/stats'), require('runs/activity')
 local placement, attempts = require('queue/placement'), {}
 
--- Answers true if the attempt has started; false if the run is past its deadline or must wait for a limit or a pause.
--- The caller extends the lease.
+-- How many of its latest attempts a run keeps, beside its first.
+local KEPT = 100
+
+-- An earlier attempt leaves an empty place, so that no number is used twice.
+local function drop_attempt(run, number)
+  if run.logged then require('runs/output').discard(run, number) end
+  run.tries[number] = { rev = run.tries[number].rev }
+end
+
+-- Answers true if the attempt has started; false if the run is past its deadline, its parent is being cancelled, or it
+-- must wait for a limit or a pause. The caller extends the lease.
 function attempts.start(run, holder, lane, lease)
   if run.expires and now > run.expires then
     require('runs/cancelling').miss_deadline(run)
+    return false
+  end
+  if run.parent and (records.run(run.parent) or NONE).stop then
+    require('runs/cancelling').cancel(run, 'its parent, run ' .. run.parent .. ', was cancelled')
     return false
   end
   local owner, rules, job = records.owner(run), policy(run), not run.caller and jobs.key(jobs.of(run))
@@ -32,6 +45,7 @@ function attempts.start(run, holder, lane, lease)
     end
   end
   run.tries[#run.tries + 1] = { worker = holder, started = now, expires = run.expires }
+  if #run.tries > KEPT + 1 then drop_attempt(run, #run.tries - KEPT) end
   run.state, run.reason, run.expires, run.progress = 'running', nil, nil, nil
   run.lease, run.lane = lease ~= SHARED.LEASE and lease or nil, lane > 0 and lane or nil
   if rules.max_duration then require('monitoring/durations').time_attempt(run) end
@@ -48,21 +62,24 @@ function attempts.finish(run, outcome, output)
   if not run.caller then call('DEL', jobs.key(jobs.of(run))) end
   if outcome.task and require('runs/unstarted').hand_back(run, outcome) then return end
   local owner, try, rules = records.owner(run), run.tries[#run.tries], policy(run)
-  try.finished, try.error, try.exit_code, try.expires = now, outcome.error, outcome.exit_code, nil
+  if outcome.cursors then require('steps/steps').save_cursors(run, outcome.cursors) end
+  try.finished, try.error, try.exit_code, try.expires, try.checkpoints = now, outcome.error, outcome.exit_code, nil, nil
+  if outcome.result == 'suspended' then try.suspended, run.began = true, run.began or try.started end
   run.lacking, run.moves = nil, nil
   if outcome.traceback and not require('runs/output').no_room then try.traceback = outcome.traceback end
   if output or run.logged then require('runs/output').close(run, output) end
   run.lease, run.lane, run.progress = nil, nil, outcome.progress or run.progress
-  owner.took = now - try.started
-  stats.observe('duration', owner.took)
-  if rules.max_duration or run.slow then require('monitoring/durations').judge_length(run, owner, outcome) end
+  owner.took = now - (run.began or try.started)
+  stats.observe('duration', now - try.started)
+  if (rules.max_duration and not try.suspended) or run.slow then require('monitoring/durations').judge_length(run, owner, outcome) end
   if rules.lock then require('queue/limits').release(run) end
 
   if outcome.result == 'succeeded' then
     local result = raw_text(outcome.value)
-    if result or owner.has_result then require('runs/results').save(run, owner, result) end
+    local kept = not outcome.unkept and result or nil
+    if kept or owner.has_result then require('runs/results').save(run, owner, kept) end
     if rules.min_duration or owner.open then require('monitoring/durations').judge_success(run, owner) end
-    require('runs/endings')(run, owner, 'succeeded', outcome.reason)
+    require('runs/endings')(run, owner, 'succeeded', outcome.reason, result)
     if owner.followed then require('schedules/releases').release_followers(run, result) end
   elseif outcome.result == 'skipped' then
     require('runs/endings')(run, owner, 'skipped', outcome.reason)

@@ -14,6 +14,7 @@ from jobtick.model.run import CurrentRun, Progress, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.work import Work
 from jobtick.store import definitions
+from jobtick.store.records import StepRecord
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
 
@@ -24,19 +25,49 @@ STALE = "stale"
 _chance = random.SystemRandom().random
 
 
+class Cursors(NamedTuple):
+    """Those that an attempt has moved, by step. The run's own has an empty name."""
+
+    checkpoints: int  # how many it has made, which tells the later of two
+    texts: dict[str, str]
+
+
+class Past(NamedTuple):
+    """What a run's earlier attempts have recorded, by step."""
+
+    steps: dict[str, StepRecord]
+    results: dict[str, str]
+    cursors: dict[str, str]
+    level: int = 0  # how many ancestors it has
+
+    @classmethod
+    def empty(cls, level: int = 0) -> "Past":
+        return cls({}, {}, {}, level)
+
+
 class Outcome(NamedTuple):
     """How an attempt ended.
 
     `permanent` is a failure with no retry. `lost` is the death of its process, so there is no backoff. `interrupted` is
     a stop for which it was not to blame, so it costs no attempt. Under `attempts=1` it is the last,
     unless it is `unbegun`. `later` and `skipped` are `RetryAfter` and `Skip`.
+    After `suspended` the run goes on from where it has got to, at no cost.
 
     Two results hand the run back, as if it had not been taken. `undeclared` is for a run that lacks what its task
     declares, and `unknown` for a task that the worker lacks.
     """
 
     result: Literal[
-        "succeeded", "failed", "permanent", "lost", "interrupted", "later", "skipped", "undeclared", "unknown"
+        "succeeded",
+        "failed",
+        "permanent",
+        "lost",
+        "interrupted",
+        "later",
+        "skipped",
+        "suspended",
+        "undeclared",
+        "unknown",
     ]
     error: str | None = None
     traceback: str | None = None
@@ -51,6 +82,9 @@ class Outcome(NamedTuple):
     unbegun: bool = False  # its task or command is known not to have started
     task: str | None = None  # of a run that is handed back
     declarations: dict[str, Any] | None = None  # the entries that it lacks
+    step: dict[str, Any] | None = None  # the sleep or gather that it waits in. See steps/suspension.lua
+    cursors: Cursors | None = None
+    unkept: bool = False  # its `value` is only for its parent
 
     @property
     def done(self) -> bool:
@@ -131,6 +165,7 @@ class Assignment(NamedTuple):
     trace: Trace | None = None
     fenced: bool = False  # it must never overlap another attempt
     version: str | None = None  # of the declaration that the run has
+    past: Past | None = None  # if it has steps, a cursor or a parent
 
 
 class Notice(NamedTuple):
@@ -236,9 +271,13 @@ def encode_outcome(outcome: Outcome) -> dict[str, Any]:
         fields["reason"] = valid_text(outcome.reason)
     if outcome.wait is not None:
         fields["wait"] = outcome.wait
+    if outcome.unkept:
+        fields["unkept"] = True
     if not outcome.done:
+        if outcome.cursors:
+            fields["cursors"] = outcome.cursors._asdict()
         fields["chance"] = _chance()
-        for name in ("error", "traceback", "evicted", "crowd", "unbegun", "task", "declarations"):
+        for name in ("error", "traceback", "evicted", "crowd", "unbegun", "task", "declarations", "step"):
             if value := getattr(outcome, name):
                 fields[name] = valid_text(value) if isinstance(value, str) else value
     return fields
@@ -284,7 +323,14 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         work.get("trace"),
         work.get("fenced", False),
         version,
+        _past(work["past"]) if "past" in work else None,
     )
+
+
+def _past(found: dict[str, Any]) -> Past:
+    steps, results = {step["name"]: step for step in found.get("steps", ())}, found.get("results", ())
+    cursors = {name: each["cursor"] for name, each in {**steps, "": found}.items() if "cursor" in each}
+    return Past(steps, dict(zip(results[::2], results[1::2], strict=True)), cursors, found.get("level", 0))
 
 
 def _last_result(definition: Work, text: str | None) -> Any:

@@ -13,7 +13,8 @@ local function note_success(run, state)
   end
 end
 
-return function(run, owner, ending, reason)
+-- `result` is that of a success, for any parent.
+return function(run, owner, ending, reason, result)
   staging.write('ZREM', records.key(run, 'active'), run.id)
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   local stopped, cut_short = run.stop, run.pinged and (ending == 'cancelled' or run.state ~= 'running')
@@ -22,6 +23,14 @@ return function(run, owner, ending, reason)
   if run.called_off then ending, reason = 'failed', 'its retry was called off: ' .. reason end
   run.state, run.reason = ending, reason
   run.pinged, run.expires, run.stop, run.final, run.position = nil, nil, nil, nil, nil
+  if run.began then
+    if policy(run).max_duration then call('ZREM', P .. 'limited', run.id) end
+    run.began, run.step = nil, nil
+  end
+  if ending == 'succeeded' then
+    run.cursor = nil
+    if run.steps then require('steps/steps').drop_results(run) end
+  end
   if run.put_off and ending ~= 'succeeded' then require('queue/limits').lift_hold(run) end
   if cut_short then require('runs/notices').leave_ping(run, owner) end
   -- Under a count of the user's own, the history may drop the run before its caller has begun to wait.
@@ -42,6 +51,7 @@ return function(run, owner, ending, reason)
       require('runs/setbacks').note(run, owner)
     end
   end
+  if run.parent or run.watchers then require('steps/children').note(run, result) end
   history.add(run, owner)
   if owner.followed and ending ~= 'succeeded' and not run.called_off then
     require('schedules/followers').skip(run.schedule, { first = run.slot, last = run.slot, slots = 1 },

@@ -60,6 +60,7 @@ function failures.resolve(run, owner, how)
   records.save_run(run)
   if SHARED.ACTIVE[run.state] then return end
   run.resolved = how
+  if run.parent or run.watchers then require('steps/children').note(run) end
   if run.key then require('runs/keys').free(run) end
   require('history/unresolved').release(run, owner)
   require('history/history').keep(run, owner, now)

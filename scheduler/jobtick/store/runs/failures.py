@@ -73,9 +73,13 @@ def _outdated(runs: str, changed: Sequence[str]) -> StateError:
     )
 
 
-def retry(id: str, version: Version = None, by: By | None = None) -> Operation[Run]:
+def retry(id: str, version: Version = None, by: By | None = None, from_start: bool = False) -> Operation[Run]:
     """`id` names a run; or a schedule or task, whose latest run that can be retried is then meant."""
-    request = {"ids": [check_name(id, "id")], **_request(version, by)}
+    request = {
+        "ids": [check_name(id, "id")],
+        **_request(version, by),
+        **present(from_start=from_start or None),
+    }
     answer = yield Call("runs/retry", request)
     if "found" not in answer:
         if newest := (yield from _newest_failure(id)):

@@ -41,4 +41,10 @@ function leases.work_in(holder, lane)
   return work, own and run or nil
 end
 
+-- The run, if `held` names the holder, the lane, the run and the number of its running attempt.
+function leases.attempt_in(held)
+  local _, run = leases.work_in(held.holder, held.lane)
+  return run and run.id == held.run and #run.tries == held.attempt and run
+end
+
 return leases

@@ -7,6 +7,7 @@ from jobtick.model.parameters import Parameters
 from jobtick.model.run import Progress
 from jobtick.store.records import Process
 from jobtick.store.runs.attempts import (
+    Cursors,
     Ended,
     Outcome,
     PlainJob,
@@ -51,6 +52,7 @@ class LiveOutput(NamedTuple):
     text: str
     whole: bool  # it replaces what was sent before
     progress: Progress | None = None
+    cursors: Cursors | None = None
 
 
 class Departure(NamedTuple):
@@ -98,6 +100,7 @@ def save_output(outputs: Sequence[LiveOutput]) -> Operation[None]:
             attempt=each.attempt,
             whole=each.whole,
             progress=each.progress and present(**vars(each.progress)),
+            cursors=each.cursors and each.cursors._asdict(),
         )
         for each in outputs
     ]

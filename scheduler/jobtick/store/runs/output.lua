@@ -47,9 +47,11 @@ function output.close(run, text)
 end
 
 -- For an attempt that is taken off the record.
-function output.discard(run)
-  staging.set('logs', run.id .. ':' .. #run.tries, false)
-  staging.after_commit('DEL', pieces_key(run.id, #run.tries))
+function output.discard(run, number)
+  local field = run.id .. ':' .. number
+  if run.printed and run.tries[number].finished then run.printed = math.max(run.printed - #(staging.get('logs', field) or ''), 0) end
+  staging.set('logs', field, false)
+  staging.after_commit('DEL', pieces_key(run.id, number))
 end
 
 function output.tail(run)
@@ -57,7 +59,9 @@ function output.tail(run)
 end
 
 function output.delete(run)
-  for number = 1, #run.tries do staging.set('logs', run.id .. ':' .. number, false) end
+  for number, try in ipairs(run.tries) do
+    if try.worker then staging.set('logs', run.id .. ':' .. number, false) end
+  end
 end
 
 -- For an ended run that stays, where room is short.

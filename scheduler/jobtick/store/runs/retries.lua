@@ -1,4 +1,4 @@
--- What follows an attempt that has left its work undone.
+-- What follows an attempt that has left its work undone, and how a run that has ended starts again.
 local placement, end_run = require('queue/placement'), require('runs/endings')
 local retries = {}
 
@@ -25,7 +25,7 @@ end
 -- Answers true if the run will have another attempt.
 function retries.retry_or_give_up(run, owner, outcome)
   local result = result_of(run, outcome)
-  local blameless = result == 'interrupted' or result == 'later'
+  local blameless = result == 'interrupted' or result == 'later' or result == 'suspended'
   local final = run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
   run.position = result == 'later' and (run.position or 0) or nil -- it was ahead of those that wait
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
@@ -47,6 +47,10 @@ function retries.retry_or_give_up(run, owner, outcome)
     end_run(run, owner, 'failed', run.failures == 1 and 'its only attempt failed' or run.failures .. ' attempts failed')
   elseif final then
     end_run(run, owner, 'failed', 'not retried, because ' .. final)
+  elseif outcome.step then
+    require('steps/suspension').begin(run, outcome.step)
+    require('runs/activity').note_latest(run, owner)
+    return true
   else
     local wait = result == 'failed' and backoff(run, outcome.chance) or outcome.wait or 0
     require('declarations/updating').refresh(run, owner)
@@ -64,6 +68,29 @@ end
 function retries.end_backoff(run)
   placement.send(run)
   require('runs/activity').note_latest(run, require('core/records').owner(run))
+end
+
+-- For a run that has ended, and is retried by a person or for its parent.
+function retries.start_afresh(run, owner)
+  local turns = require('runs/turns')
+  require('history/history').add_to_totals(owner, run.state, -1)
+  require('history/deletion').take_out(run, owner)
+  if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
+  run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
+  run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
+  run.lacking, run.moves, run.called_off = nil, nil, nil
+  for _, step in ipairs(run.steps or NONE) do step.redo = step.first and true end
+  require('declarations/updating').refresh(run, owner)
+  if run.schedule then
+    if run.origin ~= 'trigger' then require('history/unrun').remove(owner, run.slot, run.slot) end
+    turns.line_up(run, owner)
+  else
+    if run.key then require('runs/keys').take(run) end
+    run.slot = math.min(run.slot, now)
+    turns.let_in(run)
+  end
+  require('runs/activity').note_latest(run, owner)
+  if run.parent or run.watchers then require('steps/children').note(run) end
 end
 
 return retries

@@ -35,16 +35,9 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
     """While Redis stores a batch, the one before is decoded and the one after is encoded."""
     made: list[Enqueued] = []
     undecoded: list[tuple[RunRecord, str]] = []
-    named = parameters.of({order.work.id for order in orders if order.work._given.get("args")})
-    declared = entries.known({order.work.id for order in orders})
     maker = any(order.key for order in orders) and registry.find_run()
-    batches = _batches(orders)
-    shared = present(
-        trace=trace or None,
-        parameters=named or None,
-        declarations=declared or None,
-        maker=maker.id if maker else None,
-    )
+    unsent = batches(orders)
+    shared = facts_of_tasks(orders) | present(trace=trace or None, maker=maker.id if maker else None)
 
     def decode() -> None:
         made.extend([Enqueued(definitions.decode_run(record, text), False) for record, text in undecoded])
@@ -52,13 +45,13 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
 
     def meanwhile() -> _Batch | None:
         decode()
-        return next(batches, None)
+        return next(unsent, None)
 
     def stored() -> list[Run]:
         decode()
         return [each.run for each in made]
 
-    batch = next(batches, None)
+    batch = next(unsent, None)
     with reporting_stored(stored, len(orders), "runs"):
         while batch:
             (requests, texts), following = batch, cache(meanwhile)
@@ -92,7 +85,14 @@ def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator
         yield run
 
 
-def _batches(orders: Sequence[EnqueueRequest]) -> Iterator[_Batch]:
+def facts_of_tasks(orders: Sequence[EnqueueRequest]) -> dict[str, Any]:
+    """What this process knows of their tasks, for a request that stores them."""
+    named = parameters.of({order.work.id for order in orders if order.work._given.get("args")})
+    declared = entries.known({order.work.id for order in orders})
+    return present(parameters=named or None, declarations=declared or None)
+
+
+def batches(orders: Sequence[EnqueueRequest]) -> Iterator[_Batch]:
     requests: list[dict[str, Any]] = []
     texts: list[str] = []
     size = 0

@@ -8,7 +8,7 @@ local MOST_MOVES = 3
 
 local function undo_attempt(run)
   local rules = policy(run)
-  if run.logged then require('runs/output').discard(run) end
+  if run.logged then require('runs/output').discard(run, #run.tries) end
   local try = table.remove(run.tries)
   if not run.tries[1] then run.tries, run.logged = nil, nil end
   run.lease, run.lane, run.progress, run.expires = nil, nil, nil, try.expires

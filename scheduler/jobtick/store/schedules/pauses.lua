@@ -45,6 +45,7 @@ function pauses.resume_if_due(id)
   due_set.set_next(state, pause)
   due_set.watch_afresh(state)
   require('runs/activity').review(state)
+  require('steps/pauses').release(id)
   require('monitoring/audit').add('resumed', state, nil, nil, { actor = 'ticker', call = string.format('%d', pause.ends),
     reason = 'the pause has ended' .. (pause.reason and ': ' .. pause.reason or '') })
   return true

@@ -47,14 +47,20 @@ local function restart_backoff(run)
   records.save_run(run)
 end
 
+local function is_timed_while_gathering(run)
+  return run.state == 'waiting' and policy(run).max_duration and run.steps[run.step].kind == 'gather'
+end
+
 -- Puts an active run into each index that lacks it, but for its RQ queue.
 function repair.index_active(run)
   if not placement.is_in_turn(run) then ensure(records.key(run, 'active'), run.slot, run.id) end
   if run.schedule and call('ZADD', P .. 'busy', 'GT', run.slot, run.schedule) == 1 then repaired = true end
   if run.expires then ensure(P .. 'timers', run.expires + 1, 'deadline ' .. run.id) end
   if run.caller and run.state ~= 'running' then ensure(P .. 'leases', now + SHARED.LEASE, 'exec ' .. run.id) end
+  if is_timed_while_gathering(run) then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
   local key, score = placement.place_of(run)
-  if key and (run.wait or run.state == 'retrying') then ensure(P .. key, score, run.id) end
+  if run.state == 'waiting' and tonumber(call('ZSCORE', P .. key, run.id)) ~= score then call('ZREM', P .. key, run.id) end
+  if key and (run.wait or run.state ~= 'queued') then ensure(P .. key, score, run.id) end
 end
 
 -- Also moves the run on, if what it waits for is gone. Answers whether anything was wrong.
@@ -64,6 +70,10 @@ function repair.active_run(run, suspect)
   repair.index_active(run)
   if run.state == 'running' then
     ensure_holder(run)
+  elseif run.state == 'waiting' then
+    repaired = require('steps/suspension').repair(run) or repaired
+  elseif run.wait == 'parent' and not placement.is_held(run) then
+    require('steps/pauses').send_on(run)
   elseif run.wait == 'lock' or run.wait == 'rate' then
     limits.recheck(run.wait, limits.name_of(run, run.wait))
   elseif run.wait == 'key' and not SHARED.ACTIVE[(records.run(run.predecessor) or NONE).state or ''] then
@@ -117,16 +127,16 @@ local function remove_from_places(run, outline)
       limits.recheck(kind, name)
     end
   end
-  local places = { { state = 'retrying' }, { state = 'queued' } }
+  local places = { { state = 'retrying' }, { state = 'waiting' }, { state = 'queued' } }
   for _, wait in ipairs(SHARED.WAITS) do table.insert(places, { state = 'queued', wait = wait }) end
   for _, place in ipairs(places) do
-    place.schedule, place.task, place.policy = outline.schedule, outline.task, outline.policy
+    place.schedule, place.task, place.under, place.policy = outline.schedule, outline.task, outline.under, outline.policy
     local key = placement.place_of(place)
     if key and key ~= own then call('ZREM', P .. key, id) end
   end
   if not SHARED.ACTIVE[run.state or ''] then call('ZREM', records.key(outline, 'active'), id) end
   if not run.expires then call('ZREM', P .. 'timers', 'deadline ' .. id) end
-  if run.state ~= 'running' then call('ZREM', P .. 'limited', id) end
+  if run.state ~= 'running' and not is_timed_while_gathering(run) then call('ZREM', P .. 'limited', id) end
   if outline.pushes and not (has_job and run.pushes == outline.pushes) then require('queue/rq').remove(outline) end
 end
 
@@ -137,9 +147,9 @@ function repair.suspect_run(run, outline)
   remove_from_history(run or NONE, outline)
   if not run then return false end
   local defined = run.schedule and staging.get('definitions', run.schedule)
-  if run.schedule and not defined and (run.state == 'queued' or run.state == 'retrying') then
+  if run.schedule and not defined and SHARED.ACTIVE[run.state] and run.state ~= 'running' and not run.stop then
     -- The removal of its schedule could not find it.
-    require('runs/cancelling').end_waiting(run, records.owner(run), 'cancelled', 'the schedule was removed')
+    require('runs/cancelling').cancel(run, 'the schedule was removed')
     return true
   end
   if SHARED.ACTIVE[run.state] then return repair.active_run(run, true) end

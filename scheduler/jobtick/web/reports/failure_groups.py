@@ -69,7 +69,7 @@ class FailureList(TypedDict):
 def failure_list(jobs: AdminClient, batch: Batch, group: str | None, paging: Paging) -> FailureList:
     """A page of the groups with a few runs of each, or one group with a page of its runs."""
     task, found = _read(jobs, batch)
-    groups, page = _grouped(found.found), slice(paging.offset, paging.offset + paging.size)
+    groups, page = grouped(found.found), slice(paging.offset, paging.offset + paging.size)
     if group is None:
         chosen, more = {id: groups[id][:EXAMPLES] for id in list(groups)[page]}, len(groups) > page.stop
     else:
@@ -90,7 +90,7 @@ def failure_list(jobs: AdminClient, batch: Batch, group: str | None, paging: Pag
         "page": paging.page,
         "more": more,
         "groups": [
-            _group(id, groups[id], [reports[each.id] for each in members if each.id in reports])
+            group_of(id, groups[id], [reports[each.id] for each in members if each.id in reports])
             for id, members in chosen.items()
         ],
     }
@@ -99,7 +99,7 @@ def failure_list(jobs: AdminClient, batch: Batch, group: str | None, paging: Pag
 def members_of(jobs: AdminClient, batch: Batch, group: str) -> list[str]:
     """The ids of a group's runs, oldest first."""
     _, found = _read(jobs, batch)
-    return [each.id for each in reversed(_grouped(found.found).get(group, []))]
+    return [each.id for each in reversed(grouped(found.found).get(group, []))]
 
 
 def _read(jobs: AdminClient, batch: Batch) -> tuple[StoredTask, Failures]:
@@ -109,7 +109,7 @@ def _read(jobs: AdminClient, batch: Batch) -> tuple[StoredTask, Failures]:
     return task, jobs.failures_of(batch.task, batch.failed_by, (batch.number - 1) * BATCH, BATCH)
 
 
-def _grouped(failures: list[Failure]) -> dict[str, list[Failure]]:
+def grouped(failures: list[Failure]) -> dict[str, list[Failure]]:
     """With their errors masked, before anything is made from them."""
     groups = defaultdict(list)
 
@@ -124,7 +124,7 @@ def _grouped(failures: list[Failure]) -> dict[str, list[Failure]]:
     return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def _group(id: str, members: list[Failure], runs: list[RunReport]) -> Group:
+def group_of(id: str, members: list[Failure], runs: list[RunReport]) -> Group:
     alike = all(each.error == members[0].error for each in members)
     return {
         "id": id,

@@ -12,6 +12,7 @@ from jobtick.model.stored import StoredSchedule
 from jobtick.reports.masked import masked, without_types
 from jobtick.runtime.masking import MASK
 from jobtick.timing.instants import format_time, from_ms, to_ms
+from jobtick.web.reports.children import Children, children
 from jobtick.web.reports.run_reports import RunReport, run_reports
 
 _RETRYABLE = (RunState.FAILED, RunState.CANCELLED, RunState.RETRYING, RunState.MISSED)
@@ -34,6 +35,7 @@ class RunWithOutput(RunReport):
     changes: dict[str, list[Any]] | None  # to its schedule since: each field's old and new value
     outdated: bool  # its schedule's definition has changed since, so a retry has to choose
     followed: list[Followed]
+    children: Children | None
     retryable: bool
     dismissable: bool  # it is an enqueued run whose failure is still a problem
 
@@ -82,6 +84,7 @@ def run(jobs: AdminClient, id: str, attempt: int | None, of: str | None = None) 
         "changes": definition.changes if definition else None,
         "outdated": bool(latest and latest.changes),
         "followed": followed,
+        "children": children(jobs, found),
         "retryable": bool(definition and not external and found.state in _RETRYABLE),
         "dismissable": bool(definition and definition.unresolved),
     }

@@ -4,7 +4,7 @@ import re
 
 from jobtick.client.admin import AdminClient
 from jobtick.model.results import result_json
-from jobtick.model.run import Attempt, Run, RunState
+from jobtick.model.run import Attempt, Run, RunState, duration_of
 from jobtick.reports import json_views
 from jobtick.reports.json_views import AttemptJson, RunOutlineJson
 from jobtick.reports.masked import shown_result_of
@@ -21,7 +21,7 @@ class AttemptReport(AttemptJson):
 class RunReport(RunOutlineJson):
     attempts: list[AttemptReport]
     lateness: float | None  # in seconds, from when it was due to its first start
-    duration: float | None  # of the last attempt
+    duration: float | None  # of the last attempt, or the whole of a run that was suspended
     last_line: str | None  # that a failed command printed
     other_run: str | None  # the one that its reason names, while that is on record
     waits_for: WaitReport | None  # while it is queued or retrying
@@ -49,7 +49,7 @@ def _run_report(run: Run) -> RunReport:
         "result": result_json(shown_result_of(vars(run))),
         "attempts": attempts,
         "lateness": None if lateness is None else max(lateness, 0) / 1000,
-        "duration": attempts[-1]["duration"] if attempts else None,
+        "duration": None if (took := duration_of(run)) is None else took.total_seconds(),
         "last_line": None,
         "other_run": None,
         "waits_for": None,

@@ -6,7 +6,7 @@ import time
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 
-from jobtick import Scheduler, on_final_failure, scheduled, task
+from jobtick import Scheduler, call, current_run, on_final_failure, scheduled, task
 from shop.models import Note
 
 jobs = Scheduler()
@@ -107,6 +107,21 @@ def fan_out(text):
 @task
 def fan_out_by_the_modules_client(text):
     jobs.enqueue("write", args=[text])
+
+
+@task(attempts=1, keep_result=True)
+def write_all(texts):
+    run = current_run()
+    run.step("first", transaction.atomic(write), "first")
+    run.gather("rest", [call(awrite, text) for text in texts])
+    return run.step("count", Note.objects.count)
+
+
+@task
+def checkpoint_too_soon():
+    with transaction.atomic():
+        Note.objects.create(text="never committed")
+        current_run().checkpoint(1)
 
 
 @scheduled("shop-report", cron="0 7 * * *", immediately=True)

@@ -18,7 +18,15 @@ from django.test import (
 )
 from django.urls import include, path, reverse
 
-from jobtick import ScheduleError, Scheduler, UnavailableError, call, declared_schedules, upsert_schedule
+from jobtick import (
+    PermanentError,
+    ScheduleError,
+    Scheduler,
+    UnavailableError,
+    call,
+    declared_schedules,
+    upsert_schedule,
+)
 from jobtick.django import enqueue_on_commit
 from jobtick.testing import drain, private_scheduler, run_task, run_until, set_time
 from shop import tasks
@@ -33,6 +41,16 @@ class WithScheduler:
 
 
 class Tasks(WithScheduler, TestCase):
+    def test_steps_and_children_work_inside_the_tests_transaction(self):
+        self.assertEqual(run_task(tasks.write_all, args=[["a", "b"]], interrupt=True), 3)
+        run = self.scheduler.enqueue(call(tasks.write_all, ["c"]))
+        drain(self.scheduler)
+        self.assertEqual(self.scheduler.get_run(run.id).result, 5)
+
+    def test_a_checkpoint_inside_the_tasks_own_transaction_is_refused(self):
+        with self.assertRaisesRegex(PermanentError, "checkpoint is inside a transaction"):
+            run_task(tasks.checkpoint_too_soon)
+
     def test_each_kind_of_task_works_inside_the_tests_transaction(self):
         Note.objects.create(text="first")
         self.assertEqual(run_task(tasks.write, args=["a"]), 2)

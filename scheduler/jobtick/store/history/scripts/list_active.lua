@@ -1,4 +1,4 @@
--- One step through the runs that are running, retrying or queued.
+-- One step through the runs that are running, waiting, retrying or queued.
 -- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, and a `tag`;
 --          `due_by`, to leave out runs that are delayed beyond that
 -- Answers: ids, and a `cursor` if there may be more
@@ -64,9 +64,9 @@ if request.state == 'running' then
   for index = 2, #found[2], 2 do ids[#ids + 1] = found[2][index] end
   add(ids)
   reply.cursor = found[1] ~= '0' and found[1] or nil
-elseif request.state == 'retrying' then
-  local first = cursor or 0
-  local ids = call('ZRANGE', P .. 'retrying', first, first + STEP / 3 - 1) -- their records have tracebacks
+elseif request.state ~= 'queued' then
+  local first, key = cursor or 0, require('queue/placement').place_of({ state = request.state })
+  local ids = call('ZRANGE', P .. key, first, first + STEP / 3 - 1) -- their records can be large
   add(ids)
   reply.cursor = #ids == STEP / 3 and first + #ids or nil
 else

@@ -58,8 +58,8 @@ local function end_past_runs(state, ran_to)
       if run and not (run.origin or run.retried) and run.state == 'running' then
         run.final = run.final or PAST
         records.save_run(run)
-      elseif run and not (run.origin or run.retried) and SHARED.ACTIVE[run.state] then
-        require('runs/cancelling').end_waiting(run, state, 'cancelled', PAST)
+      elseif run and not (run.origin or run.retried) and SHARED.ACTIVE[run.state] and not run.stop then
+        require('runs/cancelling').cancel(run, PAST)
         room = room - 1
       end
     end

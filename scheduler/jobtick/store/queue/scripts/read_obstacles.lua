@@ -23,6 +23,8 @@ local function obstacle_of(run)
     found.behind = status.outlines({ run.predecessor }, 1)[1]
   elseif kind == 'pause' then
     found.at = require('schedules/pauses').end_of(records.owner(run))
+  elseif kind == 'parent' then
+    found.at, found.ahead = require('schedules/pauses').end_of(records.state(run.under) or NONE), nil
   elseif kind == 'turn' then
     found.behind = status.outlines(call('ZRANGE', records.key(run, 'active'), 0, 0), 1)[1]
   end

@@ -1,5 +1,6 @@
 -- Cancels one run, or all the active runs under a name: the schedule's, and then the enqueued task's.
--- A run that waits ends here. One that is running ends when its worker has stopped the attempt.
+-- A run that waits ends here. One that is running ends when its worker has stopped the attempt, and a parent
+-- when its children have ended.
 -- Takes:   by; id, of a run, or else a name; key, to cancel only the task's run that holds it, and to free it;
 --          `only`, 'schedule' or 'task'
 -- Answers: `found`; the ids of the runs concerned; whether there are more
@@ -14,13 +15,8 @@ local function cancel_run(run)
   table.insert(reply.ids, run.id)
   audit.add('cancelled', run, nil, run.id)
   run.frees_key = run.frees_key or (request.key and true)
-  if run.state == 'running' then
-    run.stop = REASON
-    return records.save_run(run)
-  end
-  local owner = records.owner(run)
-  cancelling.end_waiting(run, owner, 'cancelled', REASON)
-  activity.review(owner)
+  reply.more = cancelling.cancel(run, REASON) or reply.more
+  if not SHARED.ACTIVE[run.state] then activity.review(records.owner(run)) end
 end
 
 local function cancel_by_key(task)

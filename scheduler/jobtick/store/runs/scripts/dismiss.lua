@@ -22,6 +22,12 @@ end
 
 local function dismiss_run(run)
   local owner = records.owner(run)
+  if (run.parent or run.watchers) and run.state == 'cancelled' and not run.resolved then
+    run.resolved = 'dismissed'
+    records.save_run(run)
+    require('steps/children').note(run)
+    return 1
+  end
   if not run.unresolved then return run.schedule and not run.resolved and dismiss_schedule(owner, run) or 0 end
   failures.resolve(run, owner, 'dismissed')
   failures.review(owner)

@@ -72,6 +72,10 @@ local function give_run(lane, run)
     work.trace, work.crowd, work.nominal, work.released = run.trace, run.crowd, run.nominal, run.released
     bytes = bytes + #(work.last_result or '') + #(work.upstream or '')
   end
+  if run.steps or run.cursor or run.parent then
+    local past, size = require('steps/steps').past(run)
+    work.past, bytes = past, bytes + size
+  end
   if #run.tries == 1 and string.find(definition, '"ping_url":', 1, true) then
     run.pinged = true
     -- The end of a run that was cut short must not follow the pings of the run that has replaced it. It needs no lane.

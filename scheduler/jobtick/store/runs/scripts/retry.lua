@@ -1,14 +1,13 @@
 -- Gives ended runs that did not succeed their attempts afresh, or ends a backoff early.
 -- Takes:   ids, by; `latest`, to give them their schedule's present definition, or else any `work`, the fields that must
 --          be as in that; `failures`, to take only failed runs that are still a problem, and to answer with counts
---          alone; `dry_run`, to retry none
+--          alone; `from_start`, to forget their steps and cursors; `dry_run`, to retry none
 -- Answers: `count`, and how many are `outdated`. For a single run, that as `results.describe` has it, and `status`: 'retried'; 'crowded' if too many
 --          of its schedule's runs wait; 'replaced' if the run `holder` has its key; 'unscheduled' if it has no schedule
 --          to take a definition from; 'outdated' if its schedule now does other work, in the fields `changed`; 'external';
 --          or 'refused'
 local history, turns, keys = require('history/history'), require('runs/turns'), require('runs/keys')
-local activity = require('runs/activity')
-local definitions, placement = require('schedules/definitions'), require('queue/placement')
+local definitions, retries = require('schedules/definitions'), require('runs/retries')
 
 local reply = { count = 0, outdated = 0 }
 
@@ -18,21 +17,6 @@ local function take_present_definition(run, state)
   local last = run.tries and run.tries[#run.tries]
   if last and not last.rev then last.rev = run.rev else definitions.release(run, state) end
   run.rev, run.policy, state.users = state.rev, state.policy, (state.users or 0) + 1
-end
-
-local function start_afresh(run, owner)
-  history.add_to_totals(owner, run.state, -1)
-  require('history/deletion').take_out(run, owner)
-  if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
-  run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
-  run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
-  run.lacking, run.moves, run.called_off = nil, nil, nil
-  require('declarations/updating').refresh(run, owner)
-  if run.schedule and run.origin ~= 'trigger' then require('history/unrun').remove(owner, run.slot, run.slot) end
-  if run.schedule then return turns.line_up(run, owner) end
-  if run.key then keys.take(run) end
-  run.slot = math.min(run.slot, now)
-  turns.let_in(run)
 end
 
 local function is_same(one, other)
@@ -83,8 +67,8 @@ local function retry(run, owner)
 
   if request.latest then take_present_definition(run, owner) end
   if waiting and run.put_off then require('queue/limits').lift_hold(run) end
-  if waiting then placement.send(run) else start_afresh(run, owner) end
-  activity.note_latest(run, owner)
+  if request.from_start then require('steps/steps').forget(run) end
+  if waiting then retries.end_backoff(run) else retries.start_afresh(run, owner) end
   reply.count = reply.count + 1
   require('monitoring/audit').add('retried', run, nil, not request.failures and run.id or nil)
   return 'retried'

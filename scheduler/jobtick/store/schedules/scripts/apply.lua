@@ -56,6 +56,7 @@ local function apply(state, change)
   if (change.afresh and not still_awaited) or alert_after ~= policy(state).alert_after then due_set.watch_afresh(state) end
   call('ZREM', P .. 'forget', change.id)
   require('runs/activity').review(state)
+  if change.paused == false then require('steps/pauses').release(change.id) end
   return { status = 'changed', next = state.next }
 end
 

@@ -40,6 +40,7 @@ local function fire_timers()
     resume = function(id)
       if require('schedules/pauses').resume_if_due(id) then tell('resumed', { schedule = id }) end
     end,
+    descendants = function(id) require('steps/pauses').release(id) end,
     deadline = function(id)
       local run = records.run(id)
       if not (run and run.expires) then return end
@@ -59,6 +60,14 @@ local function fire_timers()
       if not (run and run.state == 'retrying') then return end
       require('runs/retries').end_backoff(run)
       tell('requeued', run)
+    end,
+  })
+  fire('suspended', {
+    run = function(id)
+      local run = records.run(id)
+      if not (run and run.state == 'waiting') then return end
+      require('steps/suspension').go_on_and_review(run)
+      if run.state == 'queued' then tell('due', run) end
     end,
   })
 end
@@ -138,6 +147,7 @@ return require('core/transaction')(function()
   if request.timers_only then
     fire_timers()
     forget_schedules()
+    reply.more = (require('queue/timers').first() or math.huge) <= now
     return reply
   end
   local processes = require('upkeep/processes')
