@@ -22,7 +22,11 @@ app.conf.update(
 )
 app.task(name="record")(ledger.record)
 child = app.task(name="child", ignore_result=False)(ledger.record)
-parent = app.task(name="parent")(lambda results: ledger.record(len(results)))
+
+
+@app.task(name="parent")
+def parent(results: list[None]) -> None:
+    ledger.record(len(results))
 
 
 def main() -> None:

@@ -78,7 +78,7 @@ class Attempt(RunningWork):
         attempt.prefix, attempt.trace = prefix, work.trace
         attempt.checked = bool(work.damage) or work.definition.task is None
         attempt.version, attempt.leaves_unknown = work.version, leaves_unknown
-        attempt.has_parent = bool(work.past and work.past.level)
+        attempt.has_parent = bool(work.level)
         return attempt
 
     def objection(self) -> Outcome | None:
@@ -413,10 +413,11 @@ def _success(attempt: Attempt, result: object) -> Ending:
     if (journal := attempt.journal) and journal.suspension:
         return Ending(journal.suspension._replace(cursors=journal.cursors))
     keep = attempt.definition.keep_result
-    if not (keep or attempt.has_parent or attempt.progress):
+    wanted = keep or (attempt.has_parent and result is not None)
+    if not (wanted or attempt.progress):
         return _SUCCEEDED
     outcome = _SUCCEEDED.outcome
-    if keep or attempt.has_parent:
+    if wanted:
         outcome = with_result(result, known_task(attempt.task_name), attempt.secrets)
     return Ending(outcome._replace(progress=attempt.progress, unkept=not keep))
 

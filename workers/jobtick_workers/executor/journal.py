@@ -47,8 +47,8 @@ class Suspended(BaseException):
 
 
 class Journal(ABC):
-    def __init__(self, work: RunningWork, past: Past) -> None:
-        self.work, self.past = work, past
+    def __init__(self, work: RunningWork, past: Past, level: int) -> None:
+        self.work, self.past, self._level = work, past, level
         self.suspension: Outcome | None = None
         self.fault: PermanentError | None = None  # which also stands if it is caught
         self.in_progress = 0  # steps
@@ -272,7 +272,7 @@ class Journal(ABC):
                 f"Gather {shown(name)} has more than {steps.MOST_CHILDREN:,} calls. None was enqueued. "
                 "Give each child a batch of the work."
             )
-        if calls and self.past.level >= steps.MOST_LEVELS:
+        if calls and self._level >= steps.MOST_LEVELS:
             self._refuse(
                 f"Gather {shown(name)} would nest children more than {steps.MOST_LEVELS} deep. Flatten them."
             )

@@ -19,6 +19,7 @@ class LocalRun:
     """What the attempts of one run share."""
 
     past: Past
+    level: int
     now: int
     interrupt: bool  # end the attempt after each step, and at each checkpoint
     run_children: Callable[[list[EnqueueRequest]], list[tuple[Child, Run]]]
@@ -30,7 +31,7 @@ class LocalRun:
 
 class LocalJournal(Journal):
     def __init__(self, run: LocalRun, work: RunningWork) -> None:
-        super().__init__(work, run.past)
+        super().__init__(work, run.past, run.level)
         self._run = run
 
     def is_draining(self) -> bool:

@@ -48,7 +48,7 @@ def call_locally(
         finally:
             SoleWork.work = parent
 
-    local = LocalRun(Past.empty(level), to_ms(run.scheduled_for + run.lateness), interrupt, run_children)
+    local = LocalRun(Past.empty(), level, to_ms(run.scheduled_for + run.lateness), interrupt, run_children)
     for number in itertools.count(run.attempt):
         attempt = Attempt(replace(run, attempt=number), work)
         attempt.open_journal = partial(LocalJournal, local)

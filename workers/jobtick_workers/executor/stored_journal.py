@@ -36,7 +36,7 @@ class StoredJournal(Journal):
         is_draining: Callable[[], bool] = lambda: False,
         on_cursor: Callable[[str, str, int], object] = lambda *_: None,
     ) -> None:
-        super().__init__(work, assignment.past or Past.empty())
+        super().__init__(work, assignment.past or Past.empty(), assignment.level)
         self._link, self._run = link, assignment.run.id
         self._by = Recorder(Held(holder, assignment.lane, self._run), assignment.run.attempt)
         self._is_draining, self._on_cursor = is_draining, on_cursor

@@ -136,8 +136,9 @@ class Supervisor:
 
     def _listen(self) -> None:
         now = time.monotonic()
-        # Waking for each message would cost more than a run. A shared process fills its pipe sooner.
-        gather_until = self._heard_at + (0.005 if self._settings.shared else _TICK)
+        # Waking for each message would cost more than a run. A shared process, or a loop of checkpoints,
+        # fills its pipe sooner.
+        gather_until = self._heard_at + (0.005 if self._settings.shared or self._pace.torrential else _TICK)
         gathering = self._pace.flooding and now < gather_until
         sources: dict[int, ChildMonitor | None] = {self._stop.descriptor: None}
         for child in self._children:

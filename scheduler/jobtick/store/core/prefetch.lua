@@ -40,6 +40,7 @@ function prefetch.exchange(holder, reports, free)
   for _, lane in ipairs(free) do lanes[#lanes + 1] = not reported[lane] and lane or nil end
   prefetch.lanes(holder, lanes)
   prefetch.runs(ids)
+  if ids[2] and (records.run(ids[1]) or NONE).parent then require('steps/children').read_ahead(ids) end
 end
 
 return prefetch

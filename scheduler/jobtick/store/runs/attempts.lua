@@ -79,7 +79,7 @@ function attempts.finish(run, outcome, output)
     local kept = not outcome.unkept and result or nil
     if kept or owner.has_result then require('runs/results').save(run, owner, kept) end
     if rules.min_duration or owner.open then require('monitoring/durations').judge_success(run, owner) end
-    require('runs/endings')(run, owner, 'succeeded', outcome.reason, result)
+    require('runs/endings')(run, owner, 'succeeded', outcome.reason, result or (run.parent and ''))
     if owner.followed then require('schedules/releases').release_followers(run, result) end
   elseif outcome.result == 'skipped' then
     require('runs/endings')(run, owner, 'skipped', outcome.reason)

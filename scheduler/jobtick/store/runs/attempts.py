@@ -38,11 +38,10 @@ class Past(NamedTuple):
     steps: dict[str, StepRecord]
     results: dict[str, str]
     cursors: dict[str, str]
-    level: int = 0  # how many ancestors it has
 
     @classmethod
-    def empty(cls, level: int = 0) -> "Past":
-        return cls({}, {}, {}, level)
+    def empty(cls) -> "Past":
+        return cls({}, {}, {})
 
 
 class Outcome(NamedTuple):
@@ -165,7 +164,8 @@ class Assignment(NamedTuple):
     trace: Trace | None = None
     fenced: bool = False  # it must never overlap another attempt
     version: str | None = None  # of the declaration that the run has
-    past: Past | None = None  # if it has steps, a cursor or a parent
+    past: Past | None = None  # if it has steps or a cursor
+    level: int = 0  # how many ancestors it has
 
 
 class Notice(NamedTuple):
@@ -324,13 +324,14 @@ def _work(work: dict[str, Any], now: int) -> Assignment | PlainJob | Notice | De
         work.get("fenced", False),
         version,
         _past(work["past"]) if "past" in work else None,
+        work.get("level", 0),
     )
 
 
 def _past(found: dict[str, Any]) -> Past:
     steps, results = {step["name"]: step for step in found.get("steps", ())}, found.get("results", ())
     cursors = {name: each["cursor"] for name, each in {**steps, "": found}.items() if "cursor" in each}
-    return Past(steps, dict(zip(results[::2], results[1::2], strict=True)), cursors, found.get("level", 0))
+    return Past(steps, dict(zip(results[::2], results[1::2], strict=True)), cursors)
 
 
 def _last_result(definition: Work, text: str | None) -> Any:

@@ -2,7 +2,7 @@
 -- gathers, and three hashes have a field for each place:
 --   calls:RUN      its order and then its definition, for as long as it may have to be run again
 --   children:RUN   'STANDING ID'. A standing is 'active', 'succeeded', 'skipped', 'dismissed', 'failed' or 'cancelled'
---   gathered:RUN   the name of its task, a tab and its result
+--   gathered:RUN   the name of its task, a tab and its result, which is empty if it is not known. None has no field
 -- So a parent needs nothing of the history. A child names its `parent` and its `place`. A run that held a call's key
 -- is no child, and names those that wait for it in `watchers`.
 local staging, records = require('core/staging'), require('core/records')
@@ -31,13 +31,12 @@ local function standing_of(run)
   return run.state == 'missed' and 'cancelled' or run.state
 end
 
--- With no field for it, a result is not known.
+-- `result` is that of a child's attempt that has just succeeded, and is empty for None.
 local function keep_result(parent, step, field, run, result)
   result = result or (run.result and staging.get('results', run.id))
-  if not result or parent.state == 'succeeded' then return end
-  local bytes = (step.bytes or 0) + #result
-  if bytes > SHARED.MOST_GATHERED_BYTES then return end
-  step.bytes = bytes
+  if result == '' or parent.state == 'succeeded' then return end
+  local bytes = result and (step.bytes or 0) + #result
+  if bytes and bytes <= SHARED.MOST_GATHERED_BYTES then step.bytes = bytes else result = '' end
   staging.set('gathered:' .. parent.id, field, run.task .. '\t' .. result)
 end
 
@@ -55,6 +54,19 @@ local function gather_with(parent, place)
     local step = parent.steps[number]
     if step.first and step.first <= place and place < step.first + step.size then return step end
   end
+end
+
+-- For a batch of reports: reads the entries of those runs that are children.
+function children.read_ahead(ids)
+  local places = {}
+  for _, id in ipairs(ids) do
+    local run = records.run(id)
+    if run and run.parent then
+      places[run.parent] = places[run.parent] or {}
+      table.insert(places[run.parent], children.field(run.place))
+    end
+  end
+  for parent, fields in pairs(places) do require('core/prefetch').fields('children:' .. parent, fields) end
 end
 
 local function tell(link, run, result)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple, cast
 
 from jobtick.model.enqueue_request import EnqueueRequest
@@ -60,12 +61,15 @@ def store_calls(
 ) -> Operation[bool]:
     """Answers whether the attempt may go on."""
     shared, offset = {**by.fields(), "name": name, **tasks.facts_of_tasks(calls)}, 0
-    for orders, texts in tasks.batches(calls):
+    unsent = tasks.batches(calls)
+    batch = next(unsent, None)
+    while batch:
+        (orders, texts), following = batch, cache(partial(next, unsent, None))
         first = {"order": json.dumps(order, separators=(",", ":"))} if order and not offset else {}
         request = {**shared, **first, "offset": offset, "orders": orders}
-        if "lost" in (yield Call("steps/store_calls", request, tuple(texts))):
+        if "lost" in (yield Call("steps/store_calls", request, tuple(texts), following)):
             return False
-        offset += len(orders)
+        offset, batch = offset + len(orders), following()
     return True
 
 
@@ -83,7 +87,7 @@ def read_gathered(run: str, step: StepRecord) -> Operation[Gathered]:
             task, _, text = (result or "").partition("\t")
             if not result and (call := answer["calls"].get(str(place))):
                 task = json.loads(call)["task"]
-            children.append(Child(cast(Standing, standing), id, task, text or None))
+            children.append(Child(cast(Standing, standing), id, task, text or None if result else "null"))
     return Gathered(children, order)
 
 

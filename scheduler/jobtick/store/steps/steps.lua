@@ -54,7 +54,7 @@ end
 function steps.past(run)
   local results, bytes = run.steps and call('HGETALL', P .. 'steps:' .. run.id) or NONE, 0
   for _, text in ipairs(results) do bytes = bytes + #text end
-  return { steps = run.steps, results = results[1] and results, cursor = run.cursor, level = run.level }, bytes
+  return { steps = run.steps, results = results[1] and results, cursor = run.cursor }, bytes
 end
 
 -- These hashes can be large, so Redis frees them in the background.

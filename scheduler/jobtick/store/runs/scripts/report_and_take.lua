@@ -72,7 +72,8 @@ local function give_run(lane, run)
     work.trace, work.crowd, work.nominal, work.released = run.trace, run.crowd, run.nominal, run.released
     bytes = bytes + #(work.last_result or '') + #(work.upstream or '')
   end
-  if run.steps or run.cursor or run.parent then
+  work.level = run.level
+  if run.steps or run.cursor then
     local past, size = require('steps/steps').past(run)
     work.past, bytes = past, bytes + size
   end
