@@ -15,6 +15,7 @@ from redis import RedisError
 from bench import (
     aging,
     alone,
+    backlog,
     comparison,
     fan_out,
     machine,
@@ -42,6 +43,7 @@ GROUPS: dict[str, Sequence[Workload[Any]]] = {
         *comparison.WORKLOADS,
     ),
     "scale": scale.WORKLOADS,
+    "backlog": backlog.WORKLOADS,
     "long": fan_out.WORKLOADS,
     "worker": (waiting.CROWD, alone.WORKLOAD, comparison.STOCK_RQ),
 }
@@ -162,7 +164,7 @@ def _options() -> argparse.Namespace:
         "--many-count",
         type=_positive,
         default=20_000,
-        help="runs in many and gather; five times that in the rest of long (%(default)s)",
+        help="runs in many and gather; five times that in backlog and the rest of long (%(default)s)",
     )
     add(
         "--shape",

@@ -78,15 +78,13 @@ def sleeping(system: Jobtick, settings: Settings) -> Iterator[Sample]:
             rig.run([sys.executable, APPS / "jobtick_producer.py", "sleep", str(count)])
             rig.wait_for_runs(count)
             rig.wait_until_idle()
-            before = _microseconds(rig)
+            before = rig.script_microseconds()
             time.sleep(settings.idle_seconds)
             yield Sample(
-                SLEEPING, f"{count:,} sleeping", (_microseconds(rig) - before) / 1000 / settings.idle_seconds
+                SLEEPING,
+                f"{count:,} sleeping",
+                (rig.script_microseconds() - before) / 1000 / settings.idle_seconds,
             )
-
-
-def _microseconds(rig: Rig) -> int:
-    return int(rig.redis.info("commandstats")["cmdstat_evalsha"]["usec"])
 
 
 WORKLOADS = (

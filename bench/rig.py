@@ -138,6 +138,9 @@ class Rig:
         self.redis.slowlog_reset()
         return self._used_bytes() - self._empty_bytes
 
+    def script_microseconds(self) -> int:
+        return int(self.redis.info("commandstats")["cmdstat_evalsha"]["usec"])
+
     def slowest_command(self) -> tuple[float, str]:
         """The milliseconds of the worst entry in the slow log, and the name of its script or command."""
         entries = self.redis.slowlog_get(-1)

@@ -110,7 +110,7 @@ class Jobtick(TaskQueue):
         self._start(rig, "worker", *options, "--import", "ledger")
 
     def enqueued(self, rig: Rig, due: int) -> int:
-        return int(rig.redis.llen("rq:queue:jobs"))
+        return int(rig.redis.hlen("jobs:runs"))
 
     def kept_output(self, rig: Rig, order: Order) -> list[list[int]]:
         """For some of the schedules, the bytes of output of each success in the history."""

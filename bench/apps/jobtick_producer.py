@@ -19,6 +19,10 @@ def main() -> None:
         began = time.time()
         if workload == "many":
             jobs.enqueue_many(call(ledger.no_op, user=user) for user in range(count))
+        elif workload in ("tenants", "rates"):
+            field, keys = "fair_key" if workload == "tenants" else "rate_key", int(sys.argv[3])
+            calls = (call(ledger.no_op, user=n).options(**{field: f"user:{n % keys}"}) for n in range(count))
+            jobs.enqueue_many(calls, rate="1/d" if workload == "rates" else None)
         elif workload == "gather":
             jobs.enqueue(call(jobtick_long.parent, count))
         elif workload == "loop":

@@ -71,7 +71,7 @@ groups:
           summary: "{{ $value }} schedules or tasks with no series of their own are failing."
 
       - alert: JobtickOverdueOrBroken
-        expr: max by (job, kind) (jobs_problems{kind=~"overdue|broken|slow|fast|dangling|skipping|late|calendar-ends|unknown-task"}) > 0
+        expr: max by (job, kind) (jobs_problems{kind=~"overdue|broken|slow|fast|dangling|skipping|late|calendar-ends|unknown-task|paused"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

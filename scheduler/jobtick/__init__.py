@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from jobtick.model.calls import Call, call
     from jobtick.model.declaring import declared_schedules, scheduled, task
-    from jobtick.model.on_call import AuditEntry, Worker
+    from jobtick.model.on_call import AuditEntry, Pause, Worker
     from jobtick.model.preview import next_runs
     from jobtick.model.registry import (
         around_attempt,
@@ -47,6 +47,7 @@ __all__ = [
     "CurrentRun",
     "JobtickError",
     "NotFoundError",
+    "Pause",
     "PermanentError",
     "Problem",
     "Progress",

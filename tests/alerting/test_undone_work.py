@@ -120,8 +120,8 @@ def keep_running(rig, hands, span):
 
 def test_runs_that_hang_are_slow_and_those_behind_them_are_late(jobs, rig, redis):
     jobs.enqueue_many(["hangs"] * 4)
-    jobs.enqueue_many(["waits"] * 20)
     hands = rig.take_many(4)
+    jobs.enqueue_many(["waits"] * 20)
     keep_running(rig, hands, "15m")
     assert kinds(jobs) == []
     keep_running(rig, hands, "1s")

@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
+from chaos import order
 from chaos.tasks import now
 from jobtick import Scheduler, UnavailableError
 
@@ -18,7 +19,7 @@ class Change(NamedTuple):
 class Client:
     def __init__(self, url):
         self._jobs, self._stop = Scheduler(url, "jobs"), threading.Event()
-        self.returned = []
+        self.returned, self.rounds = [], []
         self._thread = threading.Thread(target=self._make_changes, daemon=True)
         self._thread.start()
 
@@ -33,12 +34,21 @@ class Client:
             with suppress(UnavailableError):
                 asked_at = now()
                 self.returned.append(Change("enqueue", self._jobs.enqueue("errand").id, asked_at))
+                if number % 20 == 0 and (held := order.hold_and_enqueue(self._jobs)):
+                    self.rounds.append(held)
                 if number % 5 == 0:
                     self._jobs.upsert_schedule(id := f"note-{number}", at="2999-01-01T00:00Z", task="errand")
                     self.returned.append(Change("upsert", id, asked_at))
                     with suppress(LookupError):  # Redis has come back empty
                         self._jobs.pause(id)
                         self.returned.append(Change("pause", id, asked_at))
+
+    def disorder(self, since):
+        def first_start(id):
+            run = self._jobs.get_run(id)
+            return run.attempts[0].started_at if run and run.attempts else None
+
+        return order.check([each for each in self.rounds if each.asked_at > since], first_start)
 
     def lost(self, since):
         """A sentence for each change from that time on that Redis lacks."""

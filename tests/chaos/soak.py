@@ -51,6 +51,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         client.stop()
         totals = _settle(jobs, loads, members)
         problems = saboteur.problems + client.lost(since=saboteur.whole_since)
+        problems += client.disorder(saboteur.whole_since) if client.rounds else ["stuck: no task was paused"]
         problems += [
             f"false alarm: {each.message}" for each in jobs.check() if each.kind == "emptied" and not losses
         ]
@@ -73,7 +74,8 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         f"{verdict.slots_passed_over:,} are on record as skipped or missed; "
         f"{verdict.slots_in_losses:,} went with Redis's data\n"
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
-        f"{len(client.returned):,} changes returned, {verdict.once:,} runs with one attempt started, "
+        f"{len(client.rounds):,} pauses of a task, {len(client.returned):,} changes returned, "
+        f"{verdict.once:,} runs with one attempt started, "
         f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
         f"{verdict.cut_short} attempts cut short, {resumed:,} parents resumed, "
         f"{verdict.excused} met their retry on a frozen or cut-off worker"

@@ -1,6 +1,6 @@
 import pytest
 
-from chaos import families, memory
+from chaos import families, memory, order
 from chaos.checker import Life, Loss, Spell, check, check_rate
 from chaos.soak import soak
 from chaos.workload import Load
@@ -89,6 +89,14 @@ def test_the_checker_notices_what_goes_wrong_in_a_family(line, problem):
     ]
     found = kinds(families.check(families.read_signs(lines))[0])
     assert problem in found if problem else not found
+
+
+@pytest.mark.parametrize(
+    ("starts", "problem"),
+    [((5, 6), None), ((4, 6), "started in a pause"), ((7, 6), "out of order"), ((5, None), "lost")],
+)
+def test_the_checker_notices_a_run_that_passes_a_pause_or_its_turn(starts, problem):
+    assert kinds(order.check([order.Round(0, 5, [0, 1])], starts.__getitem__)) == {problem} - {None}
 
 
 def test_the_checker_notices_a_lost_slot():

@@ -48,7 +48,16 @@ def workload(start, slots, rate):
     frozen = load("frozen", 500, tags=["db"])
     return [
         Load(frozen.schedule, frozen.slots[len(frozen.slots) // 2 :], True, paused_at_first=True),
-        *(load(f"quick-{n}", 500, n % 10 * 50, jitter="200ms" if n % 4 == 3 else None) for n in range(quick)),
+        *(
+            load(
+                f"quick-{n}",
+                500,
+                n % 10 * 50,
+                jitter="200ms" if n % 4 == 3 else None,
+                fair_key=f"tenant:{n % 7}",
+            )
+            for n in range(quick)
+        ),
         flaky,
         *(
             load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": seconds}, max_duration="2s")
@@ -86,7 +95,7 @@ def workload(start, slots, rate):
             env={"SECONDS_TO_LIVE": "0.3"},
         ),
         load("parent", 500, task="chaos.tasks:parent"),
-        load("family", 1000, task="chaos.families:head"),
+        load("family", 1000, task="chaos.families:head", priority="high"),
     ]
 
 

@@ -40,6 +40,16 @@ def minutes_until_the_retry(rig):
     return round(rig.take().finish("failed").retry_in / timedelta(minutes=1) / 1.05)
 
 
+def before_a_later_run(**fields):
+    """How many of ours start before a run of another task that comes after them."""
+
+    def observe(rig):
+        rig.jobs.enqueue("other", **fields)
+        return [hand.run.task for hand in take_all(rig)].index("other")
+
+    return observe
+
+
 def started_together(rig):
     return len(take_all(rig))
 
@@ -102,6 +112,8 @@ class Option(NamedTuple):
 
 OPTIONS = {
     "queue": Option(queues_used, ("mail", ["mail"]), ("bulk", ["bulk"])),
+    "priority": Option(before_a_later_run(), ("high", RUNS), ("normal", 1)),
+    "fair_key": Option(before_a_later_run(fair_key="a"), ("a", RUNS), ("b", 1)),
     "attempts": Option(attempts_made, (1, 1), (5, 5), {"backoff": "0s"}),
     "backoff": Option(minutes_until_the_retry, ("5m", 5), ("10s", 0)),
     "backoff_max": Option(

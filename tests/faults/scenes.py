@@ -14,11 +14,12 @@ from jobtick.model.enqueue_request import make_request
 from jobtick.runtime.framework import Project
 from jobtick.services.ticker import plan_batch
 from jobtick.store.constants import COUNTED_HOURS
+from jobtick.store.history import timeline
 from jobtick.store.migrations import migration
 from jobtick.store.monitoring import alerts
 from jobtick.store.queue import names
 from jobtick.store.records import Process
-from jobtick.store.runs import attempts, external, failures, leases
+from jobtick.store.runs import actions, attempts, external, failures, leases
 from jobtick.store.schedules import changes, ownership, slots, sync_turns
 from jobtick.store.schedules.sync_turns import Owner
 from jobtick.store.scripts import Call
@@ -436,7 +437,7 @@ def sweeping(rig):
 
 
 @scene("upkeep/sweep")
-def passing_over_an_heir(rig):
+def letting_an_offer_lapse(rig):
     hand = busy(rig)
     rig.jobs.enqueue("t", lock="db", queue="other")
     assert rig.take(["other"]) is None
@@ -448,7 +449,7 @@ def passing_over_an_heir(rig):
 @scene("upkeep/repair")
 def repairing(rig):
     hand = busy(rig)
-    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:waiters:lock:db")
+    rig.link.client.delete("jobs:held", "jobs:leases", "jobs:waiters:lock db")
     rig.link.client.hset("jobs:suspects", f"run:{hand.run.id}", "")
     return lambda: [rig.link.run(recovery.repair()) for _ in range(2)]
 
@@ -846,3 +847,54 @@ def migrating_format_1(rig):
 @scene("migrations/advance")
 def migrating_format_2(rig):
     return migrate_sample(rig, "format-2.json")
+
+
+def tenants(rig):
+    """Lines of three tenants wait for a lock and a rate together, and another line is open."""
+    for tenant in "abc":
+        rig.jobs.enqueue_many(["t"] * 2, fair_key=tenant, lock="db", rate="2/s")
+    hand = rig.take()
+    assert rig.take() is None
+    rig.jobs.enqueue_many(["t", "u"], priority="low")
+    return hand
+
+
+@scene("runs/report_and_take")
+def passing_on_two_limits(rig):
+    hand = tenants(rig)
+    return lambda: hand.finish(then_take=["jobs"]).ended
+
+
+@scene("runs/report_and_take")
+def holding_lines_back(rig):
+    for tenant in "abc":
+        rig.jobs.enqueue("t", fair_key=tenant, lock="db", rate="2/s")
+    return lambda: [hand.run.id for hand in rig.take_many(3, holder="h")]
+
+
+@scene("queue/pause")
+def pausing_a_task(rig):
+    tenants(rig)
+    return lambda: rig.jobs.pause(task="t", until="1h", reason="INC-7")
+
+
+@scene("queue/pause")
+def resuming_a_task(rig):
+    tenants(rig)
+    rig.jobs.pause(task="t")
+    return lambda: rig.jobs.resume(task="t")
+
+
+@scene("upkeep/sweep")
+def ending_the_pause_of_a_queue(rig):
+    rig.jobs.enqueue("t")
+    rig.jobs.pause(queue="jobs", until="1s")
+    rig.sleep("1s")
+    return lambda: rig.link.run(recovery.fire_timers())
+
+
+@scene("runs/cancel")
+def cancelling_a_queues_runs(rig):
+    tenants(rig)
+    ids = rig.link.run(timeline.on_queue("jobs"))
+    return lambda: rig.link.run(actions.cancel_runs(ids))

@@ -161,12 +161,11 @@ def test_memory_that_runs_out_during_a_tick_leaves_every_run_whole(jobs, redis, 
     redis.config_set("maxmemory", used_memory(redis) + 1_000_000)
     with pytest.raises(UnavailableError, match="maxmemory"):
         rig.tick()
-    assert 0 < redis.llen("rq:queue:jobs") == redis.hlen("jobs:runs") < len(ids)
+    assert 0 < rig.depth() == redis.hlen("jobs:runs") < len(ids)
     redis.config_set("maxmemory", 0)
     rig.tick()
-    queued = redis.lrange("rq:queue:jobs", 0, -1)
-    assert sorted(json.loads(run)["schedule"] for run in redis.hmget("jobs:runs", queued)) == ids
-    assert redis.exists(*(b"rq:job:" + id for id in queued)) == len(ids)
+    assert sorted(json.loads(run)["schedule"] for run in redis.hvals("jobs:runs")) == ids
+    assert sum(len(rig.take_many(100)) for _ in range(21)) == len(ids)
 
 
 def test_workers_drain_a_backlog_that_has_filled_the_server(jobs, redis, worker):

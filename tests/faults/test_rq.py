@@ -14,9 +14,11 @@ from rq.serializers import JSONSerializer
 
 from faults.observing import wait_until_dead
 from jobtick import Scheduler
+from jobtick.store.runs import attempts
 from support.cluster import Cluster
 from support.kinds import at_both
 from support.processes import BIN
+from support.rig import LEASE
 from support.waiting import wait_for, wait_for_state
 
 JSON = ("--serializer", "json")
@@ -149,14 +151,37 @@ def test_rq_info_shows_our_queues_and_workers(jobs, redis, worker, rq, ledger):
     assert Worker.all(redis) == []
 
 
-def test_job_fetch_reads_our_jobs(jobs, redis, rig, queue):
-    run = jobs.enqueue("record")
-    job = Job.fetch(run.id, redis, serializer=JSONSerializer)
-    assert (job.id, job.func_name, list(job.args)) == (run.id, "jobtick_workers.entry.perform", ["jobs"])
+def test_a_queue_has_one_ticket_for_as_long_as_a_run_could_start(jobs, rig, queue):
+    jobs.enqueue_many(["record"] * 3)
+    [job] = queue.jobs
+    assert (job.func_name, list(job.args)) == ("jobtick_workers.entry.perform", ["jobs"])
     assert (job.origin, job.get_status(), job.enqueued_at) == ("jobs", "queued", rig.now)
-    assert queue.job_ids == [run.id]
+    rig.take_many(2)
+    assert queue.job_ids == [job.id]
     rig.take()
-    assert job.get_status() == "started"
+    assert (queue.job_ids, Job.exists(job.id, queue.connection)) == ([], False)
+
+
+def test_runs_and_plain_jobs_take_turns(jobs, rig, queue):
+    for _ in range(3):
+        queue.enqueue("os.getpid")
+    jobs.enqueue_many(["record"] * 4)
+    holder, wanted = attempts.Holder("h", LEASE, 9), attempts.Wanted([*range(9)], ["jobs"])
+    taken = rig.link.run(attempts.exchange(holder, (), wanted)).taken
+    assert [isinstance(each, attempts.PlainJob) for each in taken] == [True, False] * 3 + [False]
+
+
+def test_a_stock_worker_keeps_the_order_of_priorities_and_fair_keys(jobs, stock_worker, ledger, queue):
+    big = jobs.enqueue_many(["sample_tasks:record"] * 300, fair_key="big")
+    low = jobs.enqueue("sample_tasks:record", priority="low")
+    small = jobs.enqueue_many(["sample_tasks:record"] * 2, fair_key="small")
+    urgent = jobs.enqueue("sample_tasks:record", fair_key="big", priority="high")
+    plain = [queue.enqueue("os.getpid") for _ in range(2)]
+    stock_worker()
+    expected = [urgent, big[0], small[0], big[1], small[1], big[2]]
+    assert [entry["run"] for entry in ledger.wait(6)[:6]] == [run.id for run in expected]
+    assert [job.get_status() for job in plain] == ["finished"] * 2
+    assert jobs.get_run(low.id).state == "queued"
 
 
 @at_both
@@ -257,6 +282,7 @@ def test_a_run_survives_rq_empty_and_later_slots_run(jobs, redis, rig, rq):
     rq("empty", "jobs")
     assert redis.llen("rq:queue:jobs") == 0
     rig.tick("5s")
+    assert redis.llen("rq:queue:jobs") == 1
     assert [each.id for each in rig.work()] == [run.id]
     rig.tick("55s")
     rig.work()
@@ -266,7 +292,7 @@ def test_a_run_survives_rq_empty_and_later_slots_run(jobs, redis, rig, rq):
 @pytest.mark.slow
 def test_real_processes_recover_from_rq_empty(jobs, ticker, worker, rq):
     runs = [jobs.enqueue("record") for _ in range(3)]
-    assert "3 jobs removed" in rq("empty", "jobs")
+    assert "1 jobs removed" in rq("empty", "jobs")
     ticker()
     worker()
     assert [len(wait_for_state(jobs, run, "succeeded").attempts) for run in runs] == [1, 1, 1]

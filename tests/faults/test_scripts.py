@@ -69,7 +69,7 @@ def data(url):
     if "jobs:alerts" in keys:
         keys["jobs:alerts"] = list(keys["jobs:alerts"]["stream"].values())
     # Lua writes an object's keys in no fixed order.
-    for key in keys.keys() & {"jobs:states", "jobs:task:states", "jobs:runs"}:
+    for key in keys.keys() & {"jobs:states", "jobs:task:states", "jobs:runs", "jobs:lines"}:
         keys[key] = {id: json.loads(text) for id, text in keys[key]["hash"].items()}
     return keys
 
@@ -131,8 +131,10 @@ def drain(rig):
     for id, state in rig.link.client.hgetall("jobs:states").items():
         if json.loads(state).get("paused"):
             rig.jobs.resume(id.decode())
+    for pause in rig.link.client.hkeys("jobs:pauses"):
+        rig.jobs.resume(**dict([pause.decode().split(" ")]))
     for _ in range(8):
-        queues = [key.decode().removeprefix("rq:queue:") for key in rig.link.client.smembers("rq:queues")]
+        queues = [key.decode() for key in rig.link.client.zrange("jobs:busy_queues", 0, -1)]
         while hand := rig.take(sorted(queues) or ["jobs"]):
             hand.finish()
         rig.link.client.hset("jobs:meta", mapping={"swept": rig.link.clock() + 20_000, "back": 0, "blink": 0})
@@ -171,7 +173,7 @@ def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redi
             pass
         assert invariants.faults(redis) == [], f"after command {number}"
         assert drain(rig) == [], f"after command {number}"
-        assert not redis.exists("jobs:locks", "jobs:waiters:lock:db", "jobs:suspects")
+        assert not redis.exists("jobs:locks", "jobs:waiters:lock db", "jobs:lines", "jobs:suspects")
         assert not any(id.endswith(b"x") for id in redis.hkeys("jobs:runs")), "a slot became two runs"
     assert number > 3
 

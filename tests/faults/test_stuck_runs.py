@@ -45,11 +45,15 @@ def test_a_run_ends_while_its_alert_is_refused_and_the_alert_follows(jobs, redis
         "retrying",
         "timers",
         "busy",
-        "waiters:lock:db",
+        "waiters:lock db",
         "active:a",
         "waiting:a",
-        "queued:other",
-        "queues",
+        "line:other\t1queued\tqueued\t\t",
+        "lines:other 1queued",
+        "turns:other",
+        "open:other",
+        "lines",
+        "busy_queues",
     ],
 )
 def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, redis, rig, lost):
@@ -64,7 +68,7 @@ def test_a_run_that_has_lost_its_place_is_found_with_no_script_to_name_it(jobs, 
     jobs.enqueue("queued", queue="other")
     jobs.enqueue("delayed", delay="1h")
     assert invariants.faults(redis) == []
-    assert redis.delete(f"jobs:{lost}", *["rq:queue:other"] * (lost in ("queued:other", "queues")))
+    assert redis.delete(f"jobs:{lost}")
     assert invariants.faults(redis) != []
     rig.tick("3s", times=2)
     assert invariants.faults(redis) == []
@@ -184,10 +188,10 @@ def test_a_removed_schedules_runs_leave_a_long_queue(jobs, redis, rig, others):
     jobs.upsert_schedule("a", every="1s", overlap="allow", missed="all")
     rig.tick("999s")
     rig.tick("1000s", times=2)
-    assert redis.llen("rq:queue:jobs") == others + 3000
+    assert rig.depth() == others + 3000
     jobs.remove_schedule("a")
-    rig.tick("1s", times=20 if others else 0)
-    assert [job.decode() for job in redis.lrange("rq:queue:jobs", 0, -1)] == ahead
+    assert rig.depth() == others
+    assert [hand.run.id for hand in rig.take_many(5)] == ahead[:5]
 
 
 def test_a_lock_passes_over_runs_whose_queue_has_lost_its_worker(jobs, ticker, worker, ledger, tmp_path):

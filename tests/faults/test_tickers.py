@@ -22,7 +22,7 @@ def test_a_ticker_that_wakes_with_a_stale_plan_enqueues_nothing(jobs, redis, tic
     stale.signal(signal.SIGCONT)
     let_pass(jobs, 0.2)
     assert [run.state for run in jobs.runs("a")] == ["queued"]
-    assert redis.llen("rq:queue:jobs") == 1
+    assert redis.hlen("jobs:runs") == 1
 
 
 def test_a_tick_whose_reply_is_lost_makes_one_run(jobs, redis, ticker, proxy):
@@ -32,7 +32,7 @@ def test_a_tick_whose_reply_is_lost_makes_one_run(jobs, redis, ticker, proxy):
     wait_for(lambda: proxy.replies_dropped)
     let_pass(jobs, 0.2)
     assert [run.state for run in jobs.runs("a")] == ["queued"]
-    assert redis.llen("rq:queue:jobs") == 1
+    assert redis.hlen("jobs:runs") == 1
 
 
 def test_tickers_whose_clocks_differ_fire_no_slot_twice_or_early(

@@ -8,7 +8,7 @@ from jobtick.testing import run_task
 pytestmark = pytest.mark.usefixtures("no_tasks")
 
 
-@pytest.mark.parametrize(("interrupt", "attempts"), [(False, 1), (True, 5)])
+@pytest.mark.parametrize(("interrupt", "attempts"), [(False, 2), (True, 5)])
 def test_children_run_at_once_and_sleeps_are_skipped(interrupt, attempts):
     starts, steps = [], []
 

@@ -110,3 +110,11 @@ def reindex(version: int):
     while not Path("gate").exists():
         time.sleep(0.01)
     note("end")
+
+
+def fans_out(count):
+    current_run().gather("all", [call(leaf)] * count)
+
+
+def leaf():
+    pass

@@ -106,9 +106,9 @@ def test_retry_after_is_free_a_hundred_times(jobs, rig):
 def test_a_tenants_backlog_takes_four_workers_and_no_place_in_the_queue(jobs, rig, redis):
     runs = jobs.enqueue_many(["export"] * 5000, lock="tenant:1", lock_size=4)
     jobs.enqueue("export", lock="tenant:2", lock_size=4)
-    assert redis.llen("rq:queue:jobs") == 5
     hands = rig.take_many(50)
     assert [hand.schedule.lock for hand in hands] == ["tenant:1"] * 4 + ["tenant:2"]
+    assert (rig.depth(), redis.llen("rq:queue:jobs")) == (0, 0)
     hands[1].finish()
     assert [hand.run.id for hand in rig.take_many(50)] == [runs[4].id]
 
@@ -162,7 +162,7 @@ def test_idle_keys_cost_no_command_and_leave_nothing(jobs, rig, redis):
     rig.tick("1m")
     assert redis.keys("*tenant*") == []
     assert not redis.exists(
-        "jobs:locks", "jobs:rates", "jobs:expiring", "jobs:reservations", "jobs:timers", "jobs:waits"
+        "jobs:locks", "jobs:rates", "jobs:expiring", "jobs:lines", "jobs:timers", "jobs:waits"
     )
 
 
@@ -211,4 +211,4 @@ def test_runs_under_both_limits_keep_to_each_and_all_end(jobs, rig, redis, seed)
         if not redis.exists("jobs:task:active:t"):
             break
     assert [run.id for run in jobs.runs("t") if run.state.active] == []
-    assert not redis.exists("jobs:locks", "jobs:waits")
+    assert not redis.exists("jobs:locks", "jobs:waits", "jobs:lines")

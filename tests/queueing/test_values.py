@@ -126,7 +126,7 @@ def test_a_decorator_above_the_task_applies_however_it_is_named(jobs):
     jobs.enqueue(call(wrapped_outside, 1))
     jobs.enqueue("wrapped-outside", args=[2], keep_result=True)
     jobs.enqueue(call(wrapped_between, 3), keep_result=True)
-    assert [run.result for run in drain(jobs)] == [("session", 1), ("session", 2), ("session", 3)]
+    assert sorted(run.result for run in drain(jobs)) == [("session", 1), ("session", 2), ("session", 3)]
     other = functools.update_wrapper(functools.partial(wrapped_outside, 4), wrapped_outside)
     with pytest.raises(ScheduleError, match="would run the task without it"):
         jobs.enqueue(other)

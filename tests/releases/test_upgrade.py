@@ -140,6 +140,7 @@ def test_all_that_was_stored_is_whole_after_a_migration_that_is_killed_halfway(
     wait_for_latest(redis, **dict.fromkeys(["broken", "waiter", "flaky"], "succeeded"))
     wait_for(lambda: jobs.runs("holder")[0].state == "succeeded", "the line to end", 90)
     wait_until_idle(redis, "job")
+    wait_until_idle(redis, "builtins:abs")
     waiters = jobs.runs("builtins:abs", limit=2 * WAITERS, state="succeeded")
     in_order = sorted(waiters, key=lambda run: (run.attempts[0].started_at, run.args))
     assert [run.args for run in in_order] == [[number] for number in range(WAITERS)]

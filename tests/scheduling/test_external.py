@@ -183,7 +183,7 @@ def test_a_lock_is_shared_with_workers_in_order_and_needs_none(rig, jobs, regist
     jobs.enqueue("t", lock="db")
     assert (second.record.reason, rig.take()) == ("waiting for its lock", None)
     first.finish()
-    rig.tick("2s", times=2)
+    rig.tick("200ms", times=2)
     assert (rig.take(), second.attend()) == (None, "running")
     second.finish()
     assert rig.take().run.schedule_id == "t"
@@ -193,10 +193,7 @@ def test_a_run_that_no_worker_serves_does_not_keep_a_lock_from_a_caller(rig, job
     register("a", lock="db", lock_size=2)
     for _ in range(2):
         jobs.enqueue("t", lock="db", lock_size=2)
-    caller = rig.call("a")
-    assert caller.state == "queued"
-    rig.tick("1s", times=2)
-    assert caller.attend() == "running"
+    assert rig.call("a").state == "running"
 
 
 def test_a_rate_and_a_deadline_need_no_ticker(rig, register):

@@ -32,7 +32,7 @@ def test_a_burst_delays_no_slot_on_another_queue(jobs, rig, redis, first, busy, 
         assert len(rig.ticker.tick().schedules) == 500
         assert rig.history("pulse") == [("queued", 1)] * count
     rig.tick()
-    assert redis.llen(f"rq:queue:{busy or 'jobs'}") == 2600
+    assert rig.depth(busy or "jobs") == 2600
 
 
 @pytest.mark.long
@@ -96,7 +96,7 @@ def test_among_many_queues_a_survey_still_sees_runs_and_stock_workers(jobs, rig,
     assert [found[name] for name in ("q0", "q1", "q2")] == [(0, None, 0), (0, None, 1), (1, 3000, 1)]
 
 
-def test_runs_that_vanish_from_many_queues_are_all_pushed_again(jobs, rig, redis):
+def test_tickets_that_vanish_from_many_queues_are_all_replaced(jobs, rig, redis):
     for n in range(120):
         jobs.enqueue("t", queue=f"q{n}")
     redis.delete(*redis.keys("rq:queue:*"))
@@ -106,6 +106,6 @@ def test_runs_that_vanish_from_many_queues_are_all_pushed_again(jobs, rig, redis
 
 
 def test_a_batch_takes_a_few_commands_for_each_run(jobs, rig, redis):
-    jobs.upsert_schedules(Schedule(f"s{n}", every="1h") for n in range(100))
-    assert commands_for(redis, rig.ticker.tick) < 400
-    assert commands_for(redis, lambda: rig.take_many(100)) < 300
+    jobs.upsert_schedules(Schedule(f"s{n}", every="1h", task="t") for n in range(100))
+    assert commands_for(redis, rig.ticker.tick) < 300
+    assert commands_for(redis, lambda: rig.take_many(100)) < 50

@@ -3,6 +3,7 @@
 import pytest
 
 from scheduling.model_based.families import Families
+from scheduling.model_based.order import Order
 from scheduling.model_based.world import World
 from support import invariants
 
@@ -39,7 +40,7 @@ WEIGHTS = {
 }
 BEHAVIOURS = {
     "kept out by a lock",
-    "lock given to the first of a schedule and a task",
+    "lock wanted by a schedule and a task",
     "deadline found by a ticker",
     "deadline found by a worker",
     "backoff over",
@@ -153,3 +154,36 @@ def test_steps_sleeps_and_children_agree_with_the_model(rig, redis, no_tasks, se
     assert FAMILY_BEHAVIOURS - {*+world.met} == set()
     world.drain()
     world.compare()
+
+
+ORDER_WEIGHTS = {"enqueue": 16, "take": 30, "finish": 26, "wait": 10, "cancel": 2, "pause": 2, "resume": 3}
+ORDER_BEHAVIOURS = {
+    "passed a lower priority",
+    "held by its task's pause",
+    "held by its queue's pause",
+    "pause over",
+}
+LIMITED_BEHAVIOURS = {"kept out by a lock", "kept out by a rate", "started under both limits"}
+
+
+@pytest.mark.parametrize("limits", [False, True], ids=["plain", "limited"])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 10))])
+def test_order_and_pauses_agree_with_the_model(rig, redis, seed, limits):
+    world = Order(rig, seed, limits)
+    wanted = ORDER_BEHAVIOURS | (LIMITED_BEHAVIOURS if limits else {"passed an older run of another key"})
+    for step, name in enumerate(
+        world.dice.choices(list(ORDER_WEIGHTS), list(ORDER_WEIGHTS.values()), k=MOST_STEPS)
+    ):
+        if step >= LEAST_STEPS and {*+world.met} >= wanted:
+            break
+        getattr(world, name)()
+        if step % 50 == 0:
+            assert invariants.faults(redis) == []
+    assert wanted - {*+world.met} == set()
+    world.drain()
+    assert (
+        not redis.keys("jobs:line*")
+        + redis.keys("jobs:waiters*")
+        + redis.keys("jobs:turns*")
+        + redis.keys("*rq:job:*")
+    )

@@ -25,7 +25,7 @@ def test_with_no_worker_for_100_slots_one_job_waits_and_all_are_on_record(rig, j
     jobs.upsert_schedule("a", every="1s")
     rig.tick()
     rig.tick("1s", times=99)
-    assert redis.llen("rq:queue:jobs") == 1
+    assert rig.depth() == 1
     assert sum(slots for _, slots in rig.history("a")) == 100
     assert jobs.get_schedule("a").totals == {"missed": 99}
     assert [run.scheduled_for for run in rig.work()] == [after("99s")]

@@ -78,5 +78,5 @@ def test_a_stock_worker_that_has_a_prefix_leaves_the_runs_of_others(
     options = ("--url", url, "--serializer", "json", "--burst")
     env = program_env | {"JOBS_PREFIX": "staging"}
     process = processes.start(BIN / "rq", "worker", "mail", *options, env=env, cwd=tmp_path)
-    assert run.id in process.wait_for_output("done, quitting")  # RQ can take a minute more to exit
+    assert "Job OK" in process.wait_for_output("done, quitting")  # RQ can take a minute more to exit
     assert (jobs.get_run(run.id).state, jobs.get_run(run.id).attempts) == ("queued", ())

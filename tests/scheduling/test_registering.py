@@ -169,7 +169,7 @@ def test_a_removal_cancels_what_waits_and_lets_an_attempt_finish_with_no_retry(r
 def test_any_number_of_waiting_runs_is_cancelled(rig, jobs, redis, act):
     jobs.upsert_schedule("a", every="1s", overlap="allow", missed="all")
     rig.tick("699s")
-    assert redis.llen("rq:queue:jobs") == 700
+    assert rig.depth() == 700
     getattr(jobs, act)("a")
     assert rig.take() is None
     assert redis.keys("rq:job:*") == []

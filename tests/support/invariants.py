@@ -1,7 +1,7 @@
 """What must hold of the stored data between any two scripts, read from Redis with none of the product's code."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 
 ACTIVE = ("queued", "running", "waiting", "retrying")
@@ -16,6 +16,57 @@ def _key(of, kind):
     return f"task:{kind}:{of['task']}" if "task" in of else f"{kind}:{of['schedule']}"
 
 
+def _line(run):
+    policy = run.get("policy", {})
+    task = run.get("task") or policy.get("task") or run["schedule"]
+    key = {"high": "0", "low": "2"}.get(policy.get("priority"), "1") + policy.get("fair_key", task)
+    queue = "" if "caller" in run else policy.get("queue", "jobs")
+    return "\t".join((queue, key, task, policy.get("lock", ""), policy.get("rate_key", "")))
+
+
+def _faults_of_lines(redis, runs, members, fields, locks):
+    records = {name: json.loads(text) for name, text in fields("lines").items()}
+    paused, lines, counts = fields("pauses"), defaultdict(set), defaultdict(Counter)
+    for id, run in runs.items():
+        if run["state"] == "queued" and not run.keys() & {"wait", "isolated"}:
+            lines[_line(run)].add(id)
+    for name, ids in lines.items():
+        (queue, key, *_), line = name.split("\t"), records.get(name, {})
+        if set(members(f"line:{name}")) != ids:
+            yield f"the line {name!r} has not just {ids}"
+        counts[name]["size"] = len(ids)
+        counts[f"queue {queue}"].update({"size": len(ids), line.get("blocked", "ready"): len(ids)})
+        places = [name in members(f"lines:{queue} {key}"), name in members(f"open:{queue}")]
+        if places != ["blocked" not in line] * 2 or (places[0] and key not in members(f"turns:{queue}")):
+            yield f"the line {name!r} is {line}, and has the wrong place in its queue"
+        if queue and queue not in members("busy_queues"):
+            yield f"no sweep will look at the queue {queue}"
+        if not (limit := line.get("limit")):
+            yield from [f"the line {name!r} is held back by nothing"] * ("blocked" in line)
+            continue
+        counts[limit].update(size=1, runs=len(ids))
+        counts[f"{limit}\t{key}"]["size"] += 1
+        waiters = members(f"waiters:{limit}")
+        moves = limit in members("timers") or limit in paused or "agent" in records.get(limit, {})
+        held = limit.startswith("lock ") and limit.removeprefix("lock ") in locks
+        if name not in waiters:
+            yield f"the line {name!r} is not in its wait queue"
+        elif "blocked" in records.get(waiters[0], {}) and not (moves or held):
+            yield f"nothing will move the wait queue of {limit!r}"
+    for name in records.keys() | counts.keys():
+        record = records.get(name, {})
+        stored = {
+            each: record[each] for each in record.keys() & {"size", "runs", "ready", "lock", "rate", "hold"}
+        }
+        if stored != counts[name]:
+            yield f"{name!r} counts {stored}, and has {dict(counts[name])}"
+        if "agent" in record and "limit" not in records.get(record["agent"], {}):
+            yield f"the agent of {name!r} waits for nothing"
+    for field, text in paused.items():
+        if "ends" in json.loads(text) and f"unpause {field}" not in members("timers"):
+            yield f"the pause of {field} will never end"
+
+
 def faults(redis):
     """A sentence for each active run with no holder, place or timer, each lost lock and each index that is wrong."""
 
@@ -23,16 +74,13 @@ def faults(redis):
     def members(key):
         return [each.decode() for each in redis.zrange(f"jobs:{key}", 0, -1)]
 
-    def items(key):
-        return [each.decode() for each in redis.lrange(key, 0, -1)]
-
     def fields(key):
         return {name.decode(): text.decode() for name, text in redis.hgetall(f"jobs:{key}").items()}
 
     runs = {id: json.loads(text) for id, text in fields("runs").items()}
     states = {id: json.loads(text) for id, text in fields("states").items()}
     tasks = {name: json.loads(text) for name, text in fields("task:states").items()}
-    locks = {name: [id for id in text.split() if id[0] != "~"] for name, text in fields("locks").items()}
+    locks = {name: text.split() for name, text in fields("locks").items()}
     held, found = fields("held"), []
     packs = {digest: text.split("\n") for digest, text in fields("packs").items()}
 
@@ -84,8 +132,6 @@ def faults(redis):
         )
         if "caller" in run and run["state"] != "running":
             require(f"exec {id}" in members("leases"), f"{id} would outlast its caller")
-        if "caller" in run:
-            require(not redis.keys(f"rq:job:{id}*"), f"{id} is external, and has a job")
         require((run["state"] == "waiting") == (id in members("suspended")), f"{id} is wrong about waiting")
         if run["state"] == "waiting":
             step = run["steps"][run["step"] - 1]
@@ -107,22 +153,6 @@ def faults(redis):
             require(
                 "lock" not in policy or id in locks.get(policy["lock"], ()), f"{id} runs without its lock"
             )
-        elif wait == "lock":
-            limit = f"lock {policy['lock']}"
-            require(id in members(f"waiters:lock:{policy['lock']}"), f"{id} is not in its lock's wait queue")
-            require(
-                policy["lock"] in locks or limit in members("timers"),
-                f"{id} waits for a lock that nobody has",
-            )
-        elif wait == "rate":
-            limit = f"rate {policy['rate_key']}"
-            require(
-                id in members(f"waiters:rate:{policy['rate_key']}"), f"{id} is not in its rate's wait queue"
-            )
-            require(
-                limit in members("timers") + members("reservations"),
-                f"nothing will move the wait queue that {id} is in",
-            )
         elif wait == "key":
             require(
                 runs.get(run["predecessor"], {}).get("state") in ACTIVE,
@@ -131,13 +161,12 @@ def faults(redis):
         elif wait in ("turn", "pause"):
             paused = states[run["schedule"]].get("paused") and not run.get("unheld")
             require(paused or members(_key(run, "active")), f"{id} waits for its turn behind nothing")
-        elif run["state"] == "queued" and not wait and "caller" not in run:
+        elif "isolated" in run:
             queue = policy.get("queue", "jobs")
-            job = run.get("job") or (id if run["pushes"] == 1 else f"{id}_{run['pushes']}")
-            placed = job in items(f"rq:queue:{queue}") or id in members(f"isolated:{queue}")
-            require(placed and redis.exists(f"rq:job:{job}"), f"{id} is not in its queue")
+            require(id in members(f"isolated:{queue}"), f"{id} is not among the isolated")
             require(queue in members("busy_queues"), f"no sweep will look at the queue of {id}")
 
+    found += _faults_of_lines(redis, runs, members, fields, locks)
     for id in members("limited"):
         run = runs.get(id, {})
         require(run.get("state") == "running" or "began" in run, f"{id} is timed, and is not under way")
@@ -170,10 +199,7 @@ def faults(redis):
 
     for lock, ids in locks.items():
         for owner in (runs.get(id, {}) for id in ids):
-            require(
-                owner.get("state") in ("queued", "running") and "wait" not in owner,
-                f"the lock {lock} is lost",
-            )
+            require(owner.get("state") == "running", f"the lock {lock} is lost")
         sizes = [runs.get(id, {}).get("policy", {}).get("lock_size", 1) for id in ids]
         require(len(ids) <= max(sizes, default=0), f"the lock {lock} has too many holders")
     waits = Counter(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jobtick.services.ticker import Ticker
 from jobtick.store.declarations import entries
 from jobtick.store.losses.keeper import Keeper
+from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.runs import attempts, external, leases
 from jobtick.store.upkeep import recovery
 from jobtick.testing import set_time
@@ -85,6 +86,9 @@ class Rig:
             hand.finish(result)
             done.append(hand.run)
         return done
+
+    def depth(self, queue="jobs"):
+        return next(each.depth for each in self.link.run(take_snapshot(queue)).queues if each.name == queue)
 
     def history(self, id):
         """Oldest first: each entry's state, and how many slots it stands for."""

@@ -49,10 +49,12 @@ def test_a_wrong_state_or_name_is_a_clear_error(client, roots):
         assert client.post(f"/api/{action}?id=nothing").status_code == 404
 
 
-def test_runs_that_wait_outside_the_queue_are_counted(client, jobs):
+def test_runs_that_wait_outside_the_queue_are_counted(client, jobs, rig):
     jobs.enqueue_many(["os:getpid"] * 5, lock="tenant", lock_size=2)
     jobs.enqueue_many(["os:getppid"] * 3, rate="1/h")
     jobs.enqueue("os:getpid", delay="3d")
+    rig.take_many(9)
+    jobs.enqueue_many(["os:getuid"] * 3)
     [queue] = client.get("/api/status").json["queues"]
     assert (queue["depth"], queue["waiting"]) == (3, {"lock": 3, "rate": 2, "time": 1})
     assert "3 for a lock" in client.get("/").text

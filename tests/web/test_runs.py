@@ -123,7 +123,7 @@ def test_active_runs_are_found_wherever_they_wait(web, rig, jobs):
         jobs.enqueue("t", rate="1/h"),
     ]
     retrying = [jobs.enqueue("flaky")]
-    rig.take_many(5)[-1].finish("failed")
+    next(hand for hand in rig.take_many(5) if hand.run.task == "flaky").finish("failed")
     queued = [jobs.trigger("turns"), jobs.enqueue("t", key="k", replace=True), jobs.enqueue("t", lock="l")]
     assert rig.take() is None
     queued += [jobs.enqueue("t", rate="1/h"), jobs.enqueue("t", delay="1d"), jobs.enqueue("t", queue="other")]

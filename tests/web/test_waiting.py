@@ -26,12 +26,12 @@ def test_a_queued_run_names_its_queue_and_says_when_that_has_no_worker(web, rig,
 
 def test_a_run_in_a_locks_line_names_the_holders_and_its_place(web, rig, jobs):
     runs = jobs.enqueue_many(["t"] * 5, lock="db", lock_size=2)
-    rig.take()
+    rig.take_many(3)
     wait = wait_of(web, runs[4])
     assert (wait["kind"], wait["ahead"], wait["limit"]["name"]) == ("lock", 2, "db")
     assert [(each["id"], each["state"]) for each in wait["limit"]["holders"]] == [
         (runs[0].id, "running"),
-        (runs[1].id, "queued"),
+        (runs[1].id, "running"),
     ]
     [lock] = web.get("/api/limits").json["locks"]
     assert (lock["taken"], lock["size"], lock["waiting"]) == (2, 2, 3)

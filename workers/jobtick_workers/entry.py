@@ -1,9 +1,8 @@
-"""The function that each of our RQ jobs names. Queued jobs hold its path, so it must never move."""
+"""The function that each of our RQ jobs, the tickets, names. Queued jobs hold its path, so it must never move."""
 
 import os
 
 from rq import get_current_job
-from rq.job import JobStatus
 
 from jobtick.errors import JobtickError
 from jobtick.runtime.log import EventLog
@@ -13,7 +12,7 @@ from jobtick_workers.supervisor.supervisor import Supervisor
 
 
 def perform(prefix: str) -> None:
-    """Make one attempt at a run, for a stock RQ worker that has popped its job.
+    """Make one attempt at the next run, for a stock RQ worker that has popped a ticket.
 
     A supervisor with a single child does the work, so leases, timeouts and output are as on our own worker.
     The history, not RQ, has the outcome: RQ sees a job that finished.
@@ -22,15 +21,11 @@ def perform(prefix: str) -> None:
     if job is None:
         raise JobtickError("This function is for RQ workers to call.")
     if os.environ.get("JOBS_PREFIX", prefix) not in (prefix, ""):
-        return  # it is another prefix's run, whose own sweep puts it back
-    settings = Settings(
-        server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, claim=job.id
-    )
+        return  # it is another prefix's ticket, whose own sweep makes a new one
+    settings = Settings(server=job.connection, prefix=prefix, queues=(job.origin,), concurrency=1, stock=True)
     log, stop = EventLog("worker"), Stop()
     try:
         Supervisor(settings, log, stop).run()
     finally:
         log.close()
         stop.close()
-    # The end of the attempt deleted the job, and RQ files one with no status among the failed, for a year.
-    job.set_status(JobStatus.STARTED)

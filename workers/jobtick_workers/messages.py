@@ -122,6 +122,10 @@ class Idle(Message):
     """It has room and has found no work."""
 
 
+class Drained(Message):
+    """Under `--burst`: it has no work, and nothing could start."""
+
+
 class Busy(Message):
     backlog: int  # jobs that it left in the queues
 

@@ -25,8 +25,9 @@ class Settings:
     forward_logs: bool = False
     # A run whose task it lacks is left for another worker. Under `dev` and in tests it fails.
     leaves_unknown: bool = True
-    # For a stock RQ worker: the job that it has popped, whose run is the only one to attempt.
-    claim: str | None = None
+    # It makes one attempt, for a stock RQ worker that has popped a ticket.
+    stock: bool = False
+    burst: bool = False  # it exits once nothing is running and nothing could start
     # Its children are threads of an application's process, which cannot be killed.
     hosted: bool = False
 

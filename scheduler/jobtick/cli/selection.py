@@ -53,6 +53,22 @@ def selection_options(function: Command) -> Command:
     return command
 
 
+def task_and_queue_options(function: Command) -> Command:
+    function = click.option(
+        "--queue", metavar="NAME", help="In place of a schedule: every run on this queue."
+    )(function)
+    return click.option("--task", metavar="NAME", help="In place of a schedule: every run of this task.")(
+        function
+    )
+
+
+def check_alone(flag: str, **others: object) -> None:
+    for other, value in others.items():
+        if value:
+            what = {"id": "an id", "selection": "a selection"}.get(other, f"--{other.replace('_', '-')}")
+            raise ScheduleError(f"Both {what} and --{flag} given. Keep one.")
+
+
 def _one(given: tuple[str, ...], flag: str) -> str | None:
     if len(given) > 1:
         raise invalid(flag, given[-1], "the flag is given more than once; keep one")

@@ -37,6 +37,7 @@ from jobtick.store.monitoring.snapshot import (
     take_snapshot,
 )
 from jobtick.store.queue import limits
+from jobtick.store.queue.demand import demand
 from jobtick.store.queue.limits import (
     LimitKind,
     Limits,
@@ -151,6 +152,9 @@ class AdminClient(Scheduler):
     def set_silence(self, names: Sequence[str], ends: int | None, by: By) -> list[str]:
         return self._link.run(pauses.set_silence(self._link, names, ends, by))
 
+    def remove_as(self, id: str, by: By) -> bool:
+        return self._link.run(changes.remove(id, by=by))
+
     def trigger_as(self, id: str, force: bool, by: By) -> Run:
         return self._link.run(actions.trigger(id, force, by))
 
@@ -161,6 +165,13 @@ class AdminClient(Scheduler):
     def cancel_as(self, name: str, by: By, *, task: bool) -> list[str]:
         """The runs of the task of this name, or else those of the schedule."""
         return self._link.run(actions.cancel(name, None, by, "task" if task else "schedule"))
+
+    def runs_on_queue(self, queue: str) -> list[str]:
+        """The ids of its active runs."""
+        return self._link.run(timeline.on_queue(queue))
+
+    def cancel_runs(self, run_ids: Sequence[str]) -> list[str]:
+        return self._link.run(actions.cancel_runs(run_ids))
 
     # Tasks
 
@@ -278,6 +289,9 @@ class AdminClient(Scheduler):
     def snapshot(self, queue: str | None = None) -> Snapshot:
         """One look at everything. It covers `queue` even if no schedule feeds that."""
         return self._link.run(take_snapshot(queue))
+
+    def demand(self, found: Snapshot) -> dict[str, int]:
+        return self._link.run(demand(found))
 
     def all_troubles(self) -> Iterator[Troubles]:
         """All that a snapshot lists only the first of, a part at a time."""

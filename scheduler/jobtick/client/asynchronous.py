@@ -1,8 +1,8 @@
 """The client for asyncio. It runs the same operations as `Scheduler`, whose docstrings describe the methods."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Self, Unpack
+from typing import Self, Unpack, cast, overload
 
 import redis.asyncio
 
@@ -21,7 +21,7 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.on_call import AuditEntry, Worker
+from jobtick.model.on_call import AuditEntry, Pause, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
@@ -34,6 +34,7 @@ from jobtick.store.definitions import time_or_none
 from jobtick.store.history import reading, timeline
 from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
+from jobtick.store.queue import pauses as holds
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.schedules import catalog, changes, pauses
 from jobtick.store.upkeep.workers import live_workers
@@ -94,13 +95,42 @@ class AsyncScheduler:
     async def remove_schedule(self, id: str) -> bool:
         return await self._link.run(changes.remove(id))
 
+    @overload
     async def pause(
         self, id: str, *, until: Duration | Time | None = None, reason: str | None = None
-    ) -> StoredSchedule:
-        return await self._link.run(pauses.pause(self._link, id, until, reason))
+    ) -> StoredSchedule: ...
+    @overload
+    async def pause(
+        self,
+        *,
+        task: Task | None = None,
+        queue: str | None = None,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+    ) -> Pause: ...
+    async def pause(
+        self,
+        id: str | None = None,
+        *,
+        task: Task | None = None,
+        queue: str | None = None,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+    ) -> StoredSchedule | Pause:
+        if what := holds.target(id, None if task is None else name_of(task), queue):
+            return await self._link.run(holds.pause(what, until, reason))
+        return await self._link.run(pauses.pause(self._link, cast(str, id), until, reason))
 
-    async def resume(self, id: str) -> StoredSchedule:
-        return await self._link.run(pauses.resume(self._link, id))
+    @overload
+    async def resume(self, id: str) -> StoredSchedule: ...
+    @overload
+    async def resume(self, *, task: Task | None = None, queue: str | None = None) -> Pause | None: ...
+    async def resume(
+        self, id: str | None = None, *, task: Task | None = None, queue: str | None = None
+    ) -> StoredSchedule | Pause | None:
+        if what := holds.target(id, None if task is None else name_of(task), queue):
+            return await self._link.run(holds.resume(what))
+        return await self._link.run(pauses.resume(self._link, cast(str, id)))
 
     async def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         return time_or_none(await self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))
@@ -158,13 +188,15 @@ class AsyncScheduler:
         state: RunState | str | None = None,
         since: Duration | Time | None = None,
         parent: str | None = None,
+        where: Mapping[str, object] | None = None,
     ) -> list[Run]:
         return await self._link.run(
-            timeline.runs(None if id is None else name_of(id), since, state, limit, parent)
+            timeline.runs(None if id is None else name_of(id), since, state, limit, parent, where)
         )
 
-    async def get_run(self, run_id: str) -> Run | None:
-        return await self._link.run(reading.get_run(run_id))
+    async def get_run(self, run_id: Task, *, key: str | None = None) -> Run | None:
+        name = name_of(run_id)
+        return await self._link.run(reading.get_run(name) if key is None else reading.run_with_key(name, key))
 
     async def logs(self, run_id: str, attempt: int | None = None) -> str:
         return await self._link.run(reading.output(run_id, attempt))

@@ -1,10 +1,10 @@
 """The blocking client."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Self, TypeVar, Unpack, cast
+from typing import Self, TypeVar, Unpack, cast, overload
 
 import redis
 
@@ -22,7 +22,7 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.on_call import AuditEntry, Worker
+from jobtick.model.on_call import AuditEntry, Pause, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
@@ -36,6 +36,7 @@ from jobtick.store.definitions import time_or_none
 from jobtick.store.history import reading, timeline
 from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
+from jobtick.store.queue import pauses as holds
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.schedules import catalog, changes, pauses
 from jobtick.store.upkeep.workers import live_workers
@@ -113,18 +114,48 @@ class Scheduler:
         """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
         return self._link.run(changes.remove(id))
 
+    @overload
     def pause(
         self, id: str, *, until: Duration | Time | None = None, reason: str | None = None
-    ) -> StoredSchedule:
-        """Give it no slots until it is resumed, and hold its waiting runs. A pause survives upserts.
+    ) -> StoredSchedule: ...
+    @overload
+    def pause(
+        self,
+        *,
+        task: Task | None = None,
+        queue: str | None = None,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+    ) -> Pause: ...
+    def pause(
+        self,
+        id: str | None = None,
+        *,
+        task: Task | None = None,
+        queue: str | None = None,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+    ) -> StoredSchedule | Pause:
+        """Give a schedule no slots until it is resumed, and hold its waiting runs. A pause survives upserts.
 
+        With `task` or `queue` in place of an id, it holds every run of that, scheduled or enqueued.
         With `until`, a time or a duration, it resumes then. That never cuts an earlier pause short.
         """
-        return self._link.run(pauses.pause(self._link, id, until, reason))
+        if what := holds.target(id, None if task is None else name_of(task), queue):
+            return self._link.run(holds.pause(what, until, reason))
+        return self._link.run(pauses.pause(self._link, cast(str, id), until, reason))
 
-    def resume(self, id: str) -> StoredSchedule:
-        """Go on from now."""
-        return self._link.run(pauses.resume(self._link, id))
+    @overload
+    def resume(self, id: str) -> StoredSchedule: ...
+    @overload
+    def resume(self, *, task: Task | None = None, queue: str | None = None) -> Pause | None: ...
+    def resume(
+        self, id: str | None = None, *, task: Task | None = None, queue: str | None = None
+    ) -> StoredSchedule | Pause | None:
+        """Go on from now. For a task or a queue, it answers the pause that it has ended, if there was one."""
+        if what := holds.target(id, None if task is None else name_of(task), queue):
+            return self._link.run(holds.resume(what))
+        return self._link.run(pauses.resume(self._link, cast(str, id)))
 
     def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         """Send no alert of a schedule or task for this long. "0s" lifts a silence. Answers when it ends."""
@@ -202,17 +233,22 @@ class Scheduler:
         state: RunState | str | None = None,
         since: Duration | Time | None = None,
         parent: str | None = None,
+        where: Mapping[str, object] | None = None,
     ) -> list[Run]:
         """The history of a schedule or an enqueued task, or with no id of all, newest first.
 
         `since`, a time or a duration back, leaves out the runs that had ended before then. `parent`, the id of a run,
-        gives that run's children, in the order of their calls.
+        gives that run's children, in the order of their calls. `where`, such as `{"order": 1234}`,
+        finds runs by their arguments.
         """
-        return self._link.run(timeline.runs(None if id is None else name_of(id), since, state, limit, parent))
+        return self._link.run(
+            timeline.runs(None if id is None else name_of(id), since, state, limit, parent, where)
+        )
 
-    def get_run(self, run_id: str) -> Run | None:
-        """The run, or `None` if it is not on record."""
-        return self._link.run(reading.get_run(run_id))
+    def get_run(self, run_id: Task, *, key: str | None = None) -> Run | None:
+        """The run, or `None` if it is not on record. With `key`, give a task in place of the run's id."""
+        name = name_of(run_id)
+        return self._link.run(reading.get_run(name) if key is None else reading.run_with_key(name, key))
 
     def logs(self, run_id: str, attempt: int | None = None) -> str:
         """What an attempt has printed so far; by default the run's latest."""

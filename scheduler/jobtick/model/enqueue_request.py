@@ -14,10 +14,13 @@ from jobtick.model.values import check_name
 from jobtick.model.work import Work, make_work, with_arguments
 from jobtick.timing.durations import parse_time_left
 
-# The fields that only `enqueue` has. Its `at` is its own, since it makes no slot.
+# The fields that only `enqueue` has. Its `at` and `deadline` are its own, since it makes no slot.
 OWN_FIELDS: dict[str, Field[Any]] = {
     "delay": Field(replace(duration(), parse=parse_time_left), None, "Start this much later."),
     "at": Field(TIME, None, "Start at this time, which is UTC unless it has an offset."),
+    "deadline": Field(
+        FIELDS["deadline"].kind, None, "Give it up if it has not started this long after it was due."
+    ),
     "key": Field(Kind("TEXT", check_name), None, "Make no run while another of this task holds the key."),
     "replace": Field(SWITCH, False, "With a key: this call's arguments and time win."),
 }
@@ -35,6 +38,7 @@ class EnqueueRequest(NamedTuple):
     work: Work  # its id is the task's name
     delay: timedelta | None = None
     at: datetime | None = None
+    deadline: timedelta | None = None
     key: str | None = None
     replace: bool = False
 

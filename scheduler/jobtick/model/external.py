@@ -20,6 +20,7 @@ UNFIT = {
     **dict.fromkeys(("task", "args", "kwargs", "types", "keep_result"), _NO_TASK),
     **dict.fromkeys(("follows", "on_day_off", "missed", "jitter", "immediately"), _ONLY_WHEN_CALLED),
     "queue": "no worker runs it",
+    "fair_key": "no worker runs it",
     "forget_after": "the next call would register it afresh, and could run a slot again",
 }
 

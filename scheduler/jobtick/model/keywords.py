@@ -18,6 +18,7 @@ Time = str | datetime | date
 Zone = str | tzinfo
 Overlap = Literal["skip", "allow", "replace", "queue"]
 OnDayOff = Literal["skip", "next", "previous"]
+Priority = Literal["high", "normal", "low"]
 Missed = Literal["once", "skip", "all"]
 
 
@@ -25,6 +26,8 @@ class TaskKeywords(TypedDict, total=False):
     """The fields that `@task` can give defaults for."""
 
     queue: str | None
+    priority: Priority | None
+    fair_key: str | None
     attempts: int | None
     backoff: Duration | None
     backoff_max: Duration | None
@@ -51,6 +54,7 @@ class RunKeywords(TaskKeywords, total=False):
 class EnqueueManyKeywords(RunKeywords, total=False):
     delay: Duration | None
     at: Time | None
+    deadline: Duration | None
     replace: bool | None
 
 

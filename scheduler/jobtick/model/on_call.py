@@ -1,8 +1,8 @@
-"""What a person on call is shown: who did what, and who runs what."""
+"""What a person on call is shown: who did what, what is paused, and who runs what."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from jobtick.model.roles import Role
 from jobtick.model.run import Run
@@ -26,6 +26,20 @@ class AuditEntry:
     run: str | None = None
     count: int = 1
     schedules: tuple[str, ...] = ()
+
+
+PauseKind = Literal["task", "queue"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    """The pause of a task or a queue. With no `until`, it lasts until it is resumed."""
+
+    kind: PauseKind
+    name: str
+    since: datetime
+    until: datetime | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

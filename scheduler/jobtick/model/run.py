@@ -93,6 +93,7 @@ class Run:
     args: list[Any] = field(default_factory=list, hash=False)
     kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
     key: str | None = None
+    queue: str | None = None  # an external run has none
     result: Any = field(default=None, hash=False)
     nominal: datetime | None = None  # if its slot was moved from a day off
     released_at: datetime | None = None  # if it follows another

@@ -15,6 +15,7 @@ from jobtick.model.field import (
     Field,
     Kind,
     Reader,
+    choice,
     copied,
     count,
     duration,
@@ -22,6 +23,7 @@ from jobtick.model.field import (
     read_fields,
     text,
 )
+from jobtick.model.keywords import Priority
 from jobtick.model.rate import check_rate
 from jobtick.model.registry import declared_as
 
@@ -60,6 +62,12 @@ class Work:
     stdin = Field[str | None](text(values.MAX_PAYLOAD), None, "The command's standard input.")
     queue = Field[str | None](
         Kind("NAME", values.check_queue), None, "An RQ queue. By default the key prefix.", _SCRIPTS
+    )
+    priority = Field[Priority](
+        choice("high", "normal", "low"), "normal", "Higher ones go first in their queue.", _SCRIPTS
+    )
+    fair_key = Field[str | None](
+        NAME, None, "Runs that share this name share a turn. By default the task.", _SCRIPTS
     )
     attempts = Field(count(1, 100), 5, "Tries in all.", _SCRIPTS)
     backoff = Field(

@@ -1,5 +1,6 @@
 """Judges a snapshot: what is wrong, in words. It goes by outcomes and progress, not by what processes exist."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,16 +10,29 @@ from typing import Literal
 
 from jobtick.errors import shown, suggestion
 from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.on_call import Pause
 from jobtick.model.roles import Role
 from jobtick.store.constants import CLOCK_STEP_SHOWN, LACKING_FOR
 from jobtick.store.losses.copy import MOST_BYTES, MOST_SCHEDULES
-from jobtick.store.monitoring.snapshot import Lacking, Overdue, Slow, Snapshot, Stall, Troubles, take_snapshot
+from jobtick.store.monitoring.snapshot import (
+    Lacking,
+    Overdue,
+    Queue,
+    Slow,
+    Snapshot,
+    Stall,
+    Troubles,
+    take_snapshot,
+)
 from jobtick.store.records import Incident, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation, ServerFacts
 from jobtick.store.upkeep.processes import host_name
 from jobtick.timing.durations import format_duration
 from jobtick.timing.instants import format_time, from_ms
+
+# For how many ms a run may wait on a queue whose workers start on demand.
+ON_DEMAND_PATIENCE = 5 * 60_000
 
 
 @dataclass(frozen=True)
@@ -101,8 +115,10 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
             f"{shown(found.rq)}. Give all of them the same RQ_KEY_PREFIX."
         )
         yield Problem(AlertKind.MISMATCHED, message)
+    if forgotten := [each for each in found.pauses if _is_forgotten(each, found.now)]:
+        yield Problem(AlertKind.PAUSED, _tell_of_pauses(forgotten))
     for queue in found.queues:
-        if not queue.workers and (queue.schedules > 0 or queue.oldest_wait is not None):
+        if not queue.workers and _needs_a_worker(queue, found):
             waiting = f", where {queue.depth:,} {'job waits' if queue.depth == 1 else 'jobs wait'}" * bool(
                 queue.depth
             )
@@ -139,6 +155,34 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
             AlertKind.LATE, _stall(stall, found.now), stall.owner, queue=stall.queue, enqueued=stall.enqueued
         )
     yield from schedule_conditions(found.troubles)
+
+
+def _needs_a_worker(queue: Queue, found: Snapshot) -> bool:
+    if any((each.kind, each.name) == ("queue", queue.name) for each in found.pauses):
+        return False
+    if any(queue.name in each.on_demand for each in found.processes):
+        return (queue.oldest_wait or 0) >= ON_DEMAND_PATIENCE
+    return (
+        queue.schedules > 0
+        or queue.oldest_wait is not None
+        or not queue.waiting.keys().isdisjoint(("lock", "rate"))
+    )
+
+
+def _is_forgotten(pause: Pause, now: int) -> bool:
+    return not pause.until and from_ms(now) - pause.since > timedelta(days=1)
+
+
+def _tell_of_pauses(pauses: list[Pause]) -> str:
+    first, *others = pauses
+    end = f"until {format_time(first.until)}" if first.until else "with no end"
+    more = ", ".join(f"{each.kind} {shown(each.name)}" for each in others[:5])
+    more += f" and {len(others) - 5:,} more" * (len(others) > 5)
+    return (
+        f"The {first.kind} {shown(first.name)} has been paused since {format_time(first.since)}, {end}"
+        f"{f' ({first.reason})' * bool(first.reason)}.{f' Also paused: {more}.' * bool(more)} "
+        f"`jobtick resume --{first.kind} {shlex.quote(first.name)}` lets its runs start."
+    )
 
 
 def _stall(stall: Stall, now: int) -> str:
@@ -198,6 +242,8 @@ def _refusal(found: Snapshot) -> Problem | None:
 def advice(found: Snapshot, server: ServerFacts) -> Iterator[Problem]:
     if server.eviction:
         yield Problem("eviction", f"Redis {server.eviction}")
+    if recent := [each for each in found.pauses if not _is_forgotten(each, found.now)]:
+        yield Problem(AlertKind.PAUSED, _tell_of_pauses(recent), severity="advice")
     if server.lacks:
         message = (
             f"Redis refuses {server.lacks}, so changes do not wait for a replica, and a failover can lose the latest. "
@@ -231,7 +277,13 @@ def tell(incident: Incident) -> str:
         row = f" {incident.row:,} times in a row" if incident.row else ""
         return f"{name} failed{row} ({incident.reason}), in run {incident.run}: {incident.error}"
     if incident.kind == AlertKind.MISSED:
-        slots = "a slot" if incident.slots == 1 else f"{incident.slots:,} slots"
+        slots = (
+            f"run {incident.run}"
+            if incident.enqueued
+            else "a slot"
+            if incident.slots == 1
+            else f"{incident.slots:,} slots"
+        )
         return f"{name} missed {slots}: {incident.reason}."
     if incident.kind == AlertKind.SKIPPING:
         return (

@@ -17,6 +17,7 @@ from jobtick.monitoring import health
 from jobtick.store.connection.link import Link
 from jobtick.store.constants import BUCKETS
 from jobtick.store.monitoring.snapshot import WAITS, Histogram, Snapshot, take_snapshot
+from jobtick.store.queue.demand import demand
 from jobtick.store.runs import tasks
 from jobtick.store.schedules import catalog
 from jobtick.store.scripts import Operation
@@ -25,6 +26,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The caps on label values, which docs/metrics.md states.
 MOST_SCHEDULES = 1000
 MOST_QUEUES = 100
+MOST_DEMANDS = 2000
 MOST_TASKS = 1000
 
 
@@ -42,7 +44,8 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         up = "Whether Redis answered this scrape."
         try:
-            found = self._link.run(take_snapshot())
+            found = self._link.run(take_snapshot(self._link.prefix))
+            wanted = self._link.run(demand(found))
             schedules = self._link.run(_labelled(self._link))
             enqueued, task_count = self._link.run(_labelled_tasks())
         except StoreError:
@@ -52,6 +55,12 @@ class _Collector(Collector):
         yield from _runs(found)
         yield from _system(found)
         yield from _queues(found)
+        yield _gauge(
+            "jobs_queue_demand",
+            "Runs that are running, could start, or are due within a minute.",
+            "queue",
+            sorted(wanted.items(), key=lambda each: -each[1])[:MOST_DEMANDS],
+        )
         yield from _schedules(found, schedules)
         yield from _tasks(enqueued, task_count)
 
@@ -109,7 +118,7 @@ def _queues(found: Snapshot) -> Iterator[Metric]:
     queues = sorted(found.queues, key=lambda queue: -queue.depth - sum(queue.waiting.values()))[:MOST_QUEUES]
     yield _gauge("jobs_queue_depth", "Jobs that wait.", "queue", ((q.name, q.depth) for q in queues))
     waiting = GaugeMetricFamily(
-        "jobs_queue_waiting", "Runs that wait outside their queue, by what for.", labels=["queue", "reason"]
+        "jobs_queue_waiting", "Runs that lack more than a worker, by what.", labels=["queue", "reason"]
     )
     for queue in queues:
         for reason in WAITS:
@@ -117,9 +126,9 @@ def _queues(found: Snapshot) -> Iterator[Metric]:
     yield waiting
     yield _gauge(
         "jobs_queue_oldest_wait_seconds",
-        "How long the oldest queued run has waited.",
+        "How long the oldest run that could start has waited, but for low priority.",
         "queue",
-        ((q.name, (q.oldest_wait or 0) / 1000) for q in queues),
+        ((q.name, q.pressing_wait / 1000) for q in queues),
     )
     yield _gauge(
         "jobs_queue_workers", "Worker processes that listen.", "queue", ((q.name, q.workers) for q in queues)

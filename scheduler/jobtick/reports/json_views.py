@@ -6,7 +6,7 @@ from typing import Any, TypedDict, cast
 
 import msgspec
 
-from jobtick.model.on_call import AuditEntry, Worker
+from jobtick.model.on_call import AuditEntry, Pause, Worker
 from jobtick.model.preview import timeline_of
 from jobtick.model.results import result_json
 from jobtick.model.run import Attempt, Origin, Run, RunState
@@ -72,6 +72,7 @@ class RunOutlineJson(TypedDict):
     args: list[Any]
     kwargs: dict[str, Any]
     key: str | None
+    queue: str | None
     result: Any
     progress: ProgressJson | None
     steps: list[StepJson]
@@ -131,6 +132,10 @@ def attempt_json(attempt: Attempt) -> AttemptJson:
 
 def audit_json(entry: AuditEntry) -> dict[str, Any]:
     return {**_view(entry, vars(entry))}
+
+
+def pause_json(pause: Pause) -> dict[str, Any]:
+    return {**_view(pause, vars(pause))}
 
 
 def worker_json(worker: Worker) -> dict[str, Any]:

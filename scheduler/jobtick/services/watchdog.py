@@ -46,6 +46,7 @@ class Watchdog:
         interval: float,
         ping: str | None,
         log: EventLog,
+        on_demand: Sequence[str] = (),
     ) -> None:
         self._link = link
         self._log = log
@@ -56,6 +57,7 @@ class Watchdog:
         self._process = replace(
             this_process("watchdog", int(max(15, interval * 3) * 1000)),
             routes=sum(route is not LOG_ROUTE for route, _ in routes),
+            on_demand=tuple(on_demand),
         )
         self._deliveries = [
             Delivery(route, config, link, self._process.name, log) for route, config in routes
@@ -120,6 +122,7 @@ class Watchdog:
 
     def _look(self) -> None:
         found = self._link.run(take_snapshot())
+        found = replace(found, processes=(*found.processes, self._process))  # it has yet to report, at first
         seen = {each.key: each for each in _conditions(health.conditions(found), found.troubles)}
         fresh = {
             key for key, each in seen.items() if KINDS[each.kind].fleeting and key not in self._suspected
@@ -205,6 +208,7 @@ def run_watchdog(
     ping: str | None,
     log: EventLog,
     stop: Stop,
+    on_demand: Sequence[str] = (),
 ) -> None:
     """Watch until asked to stop."""
     with closing(Link(url, prefix)) as link:
@@ -213,4 +217,4 @@ def run_watchdog(
             refusal = link.run(server_facts()).eviction
         if refusal:
             raise StoreError(f"Redis at {link.address} {refusal}")
-        Watchdog(link, routes, interval, ping, log).run(stop)
+        Watchdog(link, routes, interval, ping, log, on_demand).run(stop)

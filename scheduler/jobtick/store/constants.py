@@ -31,6 +31,8 @@ BATCH_BYTES = 500_000
 SCAN_STEP = 1000
 # How many runs of one owner and ending are kept by age.
 MOST_KEPT = 100_000
+# How many tasks and queues may be paused at once.
+MOST_PAUSES = 1000
 # How many followers may come one after another.
 LONGEST_CHAIN = 100
 # A step back in Redis's clock of more than this many ms is reported, and for so long.
@@ -82,6 +84,7 @@ def for_prelude() -> str:
         "MOST_GATHERED_BYTES": MOST_GATHERED_BYTES,
         "MOST_KEPT": MOST_KEPT,
         "MOST_PACKED_OUTPUT": 600,  # bytes, of a success that has no record
+        "MOST_PAUSES": MOST_PAUSES,
         "MOST_TASK_BYTES": 64 * 1024 * 1024,  # for all of a task's other ended runs
         "MOST_UNRESOLVED": 1_000_000,
         "MOST_WAITING": MAX_BACKLOG,

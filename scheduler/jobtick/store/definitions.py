@@ -22,12 +22,12 @@ from jobtick.model.preview import timeline_of
 from jobtick.model.rate import Rate, parse_rate
 from jobtick.model.registry import registry
 from jobtick.model.results import load_result, masked_result
-from jobtick.model.run import Attempt, Progress, Run, RunState
+from jobtick.model.run import Attempt, DroppedRun, Progress, Run, RunState
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import same_json
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
-from jobtick.store.records import AttemptRecord, Policy, RunRecord, StateRecord, Wait
+from jobtick.store.records import AttemptRecord, Block, Policy, RunRecord, StateRecord, Wait
 from jobtick.store.steps import decoding as steps
 from jobtick.timing.calendar_ends import NOTICE, calendar_end
 from jobtick.timing.durations import to_millis
@@ -98,6 +98,8 @@ def _sort_fields(work: Work) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any
             timing += ((name, tuple(value) if type(value) is list else value),)
         elif name != "paused":
             rest[name] = FIELDS[name].kind.dump(value)
+    if "task" in rest and rest["task"] != work.id:
+        policy["task"] = rest["task"]
     if "rate" in rest:
         starts, span = parse_rate(given["rate"])
         key = work.rate_key or work.task or work.id
@@ -275,13 +277,16 @@ class Described(TypedDict):
     run: RunRecord
     definition: NotRequired[str]
     result: NotRequired[str]
+    queue: NotRequired[str]
+    wait: NotRequired[Wait | Block]
 
 
-_WAITS_FOR: dict[Wait | None, str] = {
+_WAITS_FOR: dict[Wait | Block | None, str] = {
     "turn": "waiting for an earlier run to end",
     "pause": "held by its schedule's pause",
     "lock": "waiting for its lock",
     "rate": "waiting for its rate to allow it",
+    "hold": "held by the pause of its task or its queue",
     "time": "waiting for its time",
     "key": "waiting for the run that it replaces to end",
     "parent": "held by the pause of its parent's schedule",
@@ -289,24 +294,27 @@ _WAITS_FOR: dict[Wait | None, str] = {
 
 
 def decode_described(found: Described) -> Run:
-    return decode_run(found["run"], found.get("definition"), found.get("result"))
+    return decode_run(
+        found["run"], found.get("definition"), found.get("result"), found.get("queue"), found.get("wait")
+    )
 
 
-def _call_of(id: str, definition: str | None) -> tuple[str | None, list[Any], dict[str, Any]]:
+def _call_of(id: str, definition: str | None) -> tuple[str | None, list[Any], dict[str, Any], str | None]:
+    """Its task, its arguments, and any queue that it was given."""
     try:
-        if definition and "command" not in (work := _parse(definition.partition("\n")[2])):
-            return work.get("task", id), work.get("args", []), work.get("kwargs", {})
+        work = _parse(definition.partition("\n")[2]) if definition else {}
+        task = work.get("task", id) if definition and "command" not in work else None
+        return task, work.get("args", []), work.get("kwargs", {}), work.get("queue")
     except DAMAGE:
-        pass
-    return None, [], {}
+        return None, [], {}, None
 
 
-def _reason(record: RunRecord) -> str | None:
+def _reason(record: RunRecord, wait: Wait | Block | None) -> str | None:
     if "lacking" in record and record["state"] == RunState.QUEUED:
         return "waiting for a worker that has its task"
     if record["state"] == RunState.WAITING:
         return steps.reason_for_waiting(record)
-    reason = record.get("reason") or record.get("stop") or _WAITS_FOR.get(record.get("wait"))
+    reason = record.get("reason") or record.get("stop") or _WAITS_FOR.get(wait or record.get("wait"))
     if how := record.get("resolved"):
         return f"{reason}; {how if how == 'dismissed' else f'resolved by run {how}'}"
     return reason
@@ -316,20 +324,27 @@ def owner_name(record: RunRecord) -> str:
     return record.get("task") or record["schedule"]
 
 
-def decode_run(record: RunRecord, definition: str | None = None, result: str | None = None) -> Run:
+def decode_run(
+    record: RunRecord,
+    definition: str | None = None,
+    result: str | None = None,
+    queue: str | None = None,
+    wait: Wait | Block | None = None,
+) -> Run:
+    """`queue` is for one that was given none, and `wait` may say what holds its line back."""
     id, slot, progress = owner_name(record), from_ms(record["slot"]), record.get("progress")
     # A frozen dataclass's `__init__` would take longer than all the rest.
     run = Run.__new__(Run)
     own = run.__dict__
     own["id"], own["schedule_id"], own["scheduled_for"] = record["id"], id, slot
-    own["state"], own["reason"] = _run_state(record["state"]), _reason(record)
+    own["state"], own["reason"] = _run_state(record["state"]), _reason(record, wait)
     own["origin"] = "enqueue" if "task" in record else record.get("origin", "slot")
     own["slots"], own["at_least"] = record.get("slots", 1), record.get("at_least", False)
     own["last_slot"] = from_ms(record["last"]) if "last" in record else slot
     own["attempts"] = _attempts(record["tries"]) if "tries" in record else ()
     own["retry_at"] = time_or_none(record.get("retry_at"))
-    own["task"], own["args"], own["kwargs"] = _call_of(id, definition)
-    own["key"] = record.get("key")
+    own["task"], own["args"], own["kwargs"], given = _call_of(id, definition)
+    own["key"], own["queue"] = record.get("key"), given or queue
     own["result"] = load_result(result, registry.tasks.get(own["task"])) if result else None
     own["nominal"], own["released_at"] = (
         time_or_none(record.get("nominal")),
@@ -344,6 +359,12 @@ def decode_run(record: RunRecord, definition: str | None = None, result: str | N
     own["_masked_result"] = masked_result(result) if result else None
     own["_lateness"] = record.get("lateness")
     return run
+
+
+def decode_outline(record: RunRecord) -> Run:
+    """For a run that holds a key, and may have left the history."""
+    run = decode_run(record)
+    return DroppedRun.of(run) if "result" in record else run
 
 
 def _attempts(records: list[AttemptRecord]) -> tuple[Attempt, ...]:

@@ -14,14 +14,17 @@ from jobtick.model.run import Origin
 
 # A copy of the fields that `Schedule` marks as read by scripts, with durations in ms. Defaults are left out.
 # `calendar_ends` is when its slots come near the end of a holiday calendar.
+# `task` is there if that is not the schedule's id.
 # A rate is there as `rate`, `rate_span` and `rate_key`. It also has all that the task declares and was not given:
 # see declarations/policies.lua.
 Policy = dict[str, int | str]
 
 
-# Its schedule's earlier run or pause, a lock, a rate, its `delay` or `at`, the run that it replaces, or the pause of
-# the schedule that it descends from.
-Wait = Literal["turn", "pause", "lock", "rate", "time", "key", "parent"]
+# Its schedule's earlier run or pause, its `delay` or `at`, the run that it replaces, or the pause of the schedule that
+# it descends from.
+Wait = Literal["turn", "pause", "time", "key", "parent"]
+# What holds a line back: a lock, a rate, or the pause of its task.
+Block = Literal["lock", "rate", "hold"]
 
 
 class SlotRecord(TypedDict, total=False):
@@ -228,14 +231,12 @@ class _Waiting(TypedDict, total=False):
 
     due: int  # when it should start, if that is not its slot
     expires: int  # its deadline, until it starts
-    wait: Wait  # what a queued run waits for, outside the RQ queue
+    wait: Wait  # what a queued run waits for, outside its line
     retry_at: int  # the end of its backoff
-    position: int  # in the wait queue of any lock or rate, until its attempt ends
-    since: int  # when a run with a rate began to wait for a limit, which is taken off its lateness
+    ahead: bool  # it has raised `RetryAfter`, and goes back to the front of its line
+    isolated: bool  # a shared process has taken it out of its line, for want of room for its `crowd`
     lacking: LackingRecord
     moves: int  # how often a worker has handed it back for another queue
-    pushes: int  # how often it has been put in its RQ queue, which numbers its jobs
-    job: str  # the RQ job that it has taken over from an earlier slot's run
 
 
 class _Attempted(TypedDict, total=False):
@@ -308,6 +309,60 @@ class RunRecord(_OfSchedule, _OfTask, _Failed, _Waiting, _Attempted, _Long, _Kep
     policy: Policy  # of that definition
     retried: bool  # by a person, after it had ended
     awaited: bool  # a client waits for its end
+
+
+class LineRecord(TypedDict, total=False):
+    """A line, in `lines` under its name. See queue/lines.lua and limits.lua."""
+
+    size: Required[int]
+    since: int  # its score in `open:QUEUE`
+    blocked: Block
+    limit: str  # in whose wait queue it is. If it is not `blocked`, it has been offered that
+    opened: int  # when it was last opened again
+    excused: int  # when a rate or a pause last let it go, from which lateness counts
+    resumed: int  # when a pause did
+    patience: int  # for how long an offer to it holds, once it has let one lapse
+
+
+class QueueRecord(TypedDict, total=False):
+    """A queue that has runs in its lines, in `lines` under `queue NAME`."""
+
+    size: Required[int]  # those runs. The next four count them by what holds their lines back
+    ready: int
+    lock: int
+    rate: int
+    hold: int
+    at: int  # the latest position: a time, and a count within that ms
+    after: int
+    turn: int  # the latest place in `turns:QUEUE`
+    served: str  # the line of the latest run to start
+    job_next: bool  # a plain RQ job has its turn
+    lapsed: bool  # it has let an offer lapse, and no worker has looked at it since
+    resumed: int
+    tickets: int  # how many it has had
+    rung: int  # when it got the latest
+
+
+class WaitQueueRecord(TypedDict, total=False):
+    """A limit that lines wait for, in `lines` under its name. `LIMIT\\tKEY` has a fair key's `size`."""
+
+    size: int  # how many lines
+    runs: int
+    joined: int  # how many lines have, which orders those of one round
+    first_queue: str
+    mixed: bool  # they are not all of that queue
+    agent: str  # for a lock and a rate together, the line that waits for either
+
+
+class HoldRecord(TypedDict):
+    """The pause of a task or a queue, in `pauses`."""
+
+    kind: Literal["task", "queue"]
+    name: str
+    since: int
+    at: int  # when it was last given
+    ends: NotRequired[int]
+    reason: NotRequired[str]
 
 
 class RateRecord(TypedDict):
@@ -411,6 +466,9 @@ class Process(_Tolerant):
     per_process: int = 1  # how many attempts each of them may have
     draining: bool = False
     uncopied: int = 0  # how many schedules a ticker's copy has no room for
+    on_demand: tuple[
+        str, ...
+    ] = ()  # the queues whose workers, a watchdog has been told, start when there is work
     routes: int = 0  # on which a watchdog tells anyone
     rq: str = "rq"  # the prefix of RQ's keys, as it has it
     trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses

@@ -58,7 +58,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @api.get("/api/status")
     def system() -> Status:
-        return status(jobs)
+        return status(jobs, with_demand=True)
 
     @api.get("/api/problems")
     def problems() -> ProblemList:

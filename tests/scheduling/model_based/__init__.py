@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.world", f"{__name__}.callers", f"{__name__}.families")
+pytest.register_assert_rewrite(
+    f"{__name__}.world", f"{__name__}.callers", f"{__name__}.families", f"{__name__}.order"
+)

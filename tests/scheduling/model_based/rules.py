@@ -62,11 +62,8 @@ class Run:
     failures: int = 0
     stopping: bool = False
     final: bool = False
-    # The step at which it last became ready, and the first since then at which it was seen waiting for its lock.
-    ready_since: int = 0
-    in_line_since: int | None = None
-    # After its worker's death it starts "at once", so it may pass runs that have not yet asked for the lock.
-    urgent: bool = False
+    ready_since: int = 0  # the step at which it last became ready
+    urgent: bool = False  # after its worker's death it goes to the front of its line
     put_off: bool = False  # by RetryAfter or a hand-back, so it keeps its place ahead of those that wait
     rate: "Rate | None" = None
     delayed: bool = False
@@ -86,10 +83,7 @@ class Run:
 
     def comes_before(self, other):
         """Whether it must have their lock, or a start under their rate, before the other does."""
-        if other.put_off:
-            return False
-        since = self.in_line_since if other.urgent else self.ready_since
-        return since is not None and since < other.ready_since
+        return not (other.put_off or other.urgent) and self.ready_since < other.ready_since
 
 
 @dataclass(kw_only=True)
@@ -162,7 +156,7 @@ class Owner:
             run.put_off = False
             self.promote()
             return
-        run.ready_since, run.in_line_since, run.urgent = self.clock.step, None, urgent
+        run.ready_since, run.urgent = self.clock.step, urgent
 
     def promote(self):
         while self.parked and (self.overlap == "allow" or not self.released):
@@ -248,12 +242,17 @@ class Owner:
             run.failures, run.forced = 0, False
             self.admit(run, "allow" if self.overlap == "allow" else "wait")
 
+    def end_pause_if_due(self):
+        pass
+
     def sweep(self):
         for run in self.active:
             if run.overdue(self.clock.now):
                 self.met["deadline found by a ticker"] += 1
                 self.end(run, "missed")
-            elif run.state == "retrying" and run.retry_at <= self.clock.now:
+        self.end_pause_if_due()
+        for run in self.active:
+            if run.state == "retrying" and run.retry_at <= self.clock.now:
                 self.met["backoff over"] += 1
                 self.make_ready(run)
 
@@ -436,8 +435,7 @@ class Schedule(Owner):
         self.met["run released by a resume"] += bool(self.parked)
         self.promote()
 
-    def sweep(self):
-        super().sweep()
+    def end_pause_if_due(self):
         if self.paused_until and self.paused_until <= self.clock.now:
             self.met["pause over"] += 1
             self.end_pause()

@@ -186,13 +186,11 @@ class World(Callers):
     def sweep(self):
         now = self.clock.now
         self.attend()
-        # With no worker on record, a lock would pass over the queue's runs to reach a caller.
         self.rig.link.run(leases.renew(LEASE, IDLE, [leases.Member("idle", 1, False, True)], [], []))
         for worker in self.workers:
             if now - worker.renewed > LEASE - 2000:
                 self._renew(worker)
         expired = [worker for worker in self.dead if now >= worker.held_until(worker.renewed)]
-        self._look_at_lines({worker.run.lock for worker in expired})
         if now - self.swept > 1000:
             self.swept_steadily_since = now
         self.swept = now
@@ -249,9 +247,9 @@ class World(Callers):
         rivals = [
             other for other in ready if limit and limit in (other.lock, other.rate) and other is not run
         ]
-        assert [other for other in rivals if other.comes_before(run)] == []
-        self.met["lock given to the first of a schedule and a task"] += any(
-            run.comes_before(other) and type(other.owner) is not type(owner) for other in rivals
+        assert [other for other in rivals if other.owner is owner and other.comes_before(run)] == []
+        self.met["lock wanted by a schedule and a task"] += any(
+            type(other.owner) is not type(owner) for other in rivals
         )
         assert (owner.id, run.slot, hand.run.attempt) not in self.started
         self.started.add((owner.id, run.slot, hand.run.attempt))
@@ -552,12 +550,6 @@ class World(Callers):
                 if self.jobs.get_run(self._id(run)).state == "missed":
                     self.met["deadline found by a worker"] += 1
                     owner.end(run, "missed")
-
-    def _look_at_lines(self, locks):
-        for run in self._ready():
-            unseen = run.lock and run.lock in locks and run.in_line_since is None
-            if unseen and "lock" in (self.jobs.get_run(self._id(run)).reason or ""):
-                run.in_line_since = self.clock.step - 1
 
     def _is_running(self, worker):
         stored = self.jobs.get_run(worker.run.id)

@@ -7,6 +7,7 @@ import resource
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from functools import partial
 
 from jobtick.errors import StoreError, UnavailableError
@@ -29,6 +30,7 @@ from jobtick.store.runs.attempts import (
     Report,
     Wanted,
 )
+from jobtick.store.upkeep import recovery
 from jobtick_workers.child.pings import Pinger
 from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item
@@ -41,6 +43,7 @@ from jobtick_workers.messages import (
     Began,
     Busy,
     Checkpointed,
+    Drained,
     Idle,
     LaneFree,
     Listen,
@@ -74,7 +77,7 @@ class Dispatcher:
         self._taken = 0
         self._retired = False
         self._should_look = True
-        self._said_idle = self._woken = False
+        self._said_idle = self._woken = self._fired = False
         self._listen_until = 0.0
         self._notices_at = 0.0
         self._left_by_others: list[str] = []  # tasks that it has, and whose runs other workers have left
@@ -87,7 +90,7 @@ class Dispatcher:
             room = self._room()
             if done or (room and self._should_look):
                 self._exchange(done, room)
-            elif not self._underway and (self._retired or self._isolated or self._settings.claim):
+            elif not self._underway and (self._retired or self._isolated or self._settings.stock):
                 return
             else:
                 self._wait(room)
@@ -143,7 +146,7 @@ class Dispatcher:
             self._channel.log(
                 "recycling", pid=os.getpid(), runs=self._taken, megabytes=_peak_memory() >> 20, reason=reason
             )
-        if reason or leaving or (settings.claim and self._taken):
+        if reason or leaving or (settings.stock and self._taken):
             self._retired = True
             self._channel.send(Retiring(), urgent=True)
         return self._retired
@@ -157,7 +160,7 @@ class Dispatcher:
         if notices := now >= self._notices_at:
             self._notices_at = now + 0.5
         wanted = Wanted(
-            lanes, settings.queues, settings.weights, self._turn, settings.claim, notices, self._said_idle
+            lanes, settings.queues, settings.weights, self._turn, settings.stock, notices, self._said_idle
         )
         if registry.on_failure or self._left_by_others:
             wanted = wanted._replace(hooks=bool(registry.on_failure), tasks=self._left_by_others)
@@ -199,6 +202,18 @@ class Dispatcher:
         self._woken = self._woken and not room
         if starting := [item for item in items if not isinstance(item.report, Report)]:
             self._runner.start(starting)
+        if settings.burst:
+            self._say_if_drained(bool(room) and not (self._should_look or self._underway))
+
+    def _say_if_drained(self, found_nothing: bool) -> None:
+        """Only after a look that has followed the firing of timers, since there may be no ticker."""
+        fired, self._fired = self._fired, False
+        if found_nothing and fired:
+            self._channel.send(Drained(), urgent=True)
+        elif found_nothing:
+            with suppress(StoreError):  # the next look meets that too
+                self._fired = not self._link.run(recovery.fire_timers()).more
+            self._should_look = True
 
     def _ask(
         self, reports: list[Report | PlainJob | HooksCalled], wanted: Wanted
@@ -220,7 +235,7 @@ class Dispatcher:
                 if self._retired or self._consider_retiring():
                     if not reports and not self._underway:
                         return None, asked_at
-                    wanted = wanted._replace(queues=(), claim=None)
+                    wanted = wanted._replace(queues=())
                 time.sleep(outage.failed(error))
             else:
                 if told:

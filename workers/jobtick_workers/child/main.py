@@ -70,7 +70,7 @@ def _take_over_streams(channel: Channel, settings: Settings) -> None:
     os.close(nothing)
     for descriptor in (1, 2):
         os.dup2(channel.ends.output_writer, descriptor)
-    if settings.claim:
+    if settings.stock:
         capture.install_streams()
     faulthandler.enable(channel.ends.output_writer, all_threads=False)
 
@@ -80,7 +80,7 @@ def _start(runner: BaseRunner) -> None:
     # These clean up, at exit, what the supervisor still uses: a temporary folder, say.
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         finalizer.atexit = False
-    if runner.settings.claim:
+    if runner.settings.stock:
         atexit._clear()  # they are the stock worker's, which goes on
     os.register_at_fork(after_in_child=_in_a_tasks_fork)
     asyncio.set_event_loop(executor.loop.get())

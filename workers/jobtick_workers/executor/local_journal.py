@@ -22,11 +22,21 @@ class LocalRun:
     level: int
     now: int
     interrupt: bool  # end the attempt after each step, and at each checkpoint
-    run_children: Callable[[list[EnqueueRequest]], list[tuple[Child, Run]]]
+    ungathered: dict[str, tuple[list[EnqueueRequest], list[int] | None]] = field(default_factory=dict)
     gathered: dict[str, Gathered] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     # So that a task which ignores its cursor repeats its work, and still comes to an end.
     stopped_at: set[tuple[str, str]] = field(default_factory=set)
+
+    def run_children(self, run_child: Callable[[EnqueueRequest], tuple[Child, Run]]) -> None:
+        while self.ungathered:
+            name, (calls, order) = self.ungathered.popitem()
+            ended = [*map(run_child, calls)]
+            self.runs |= {run.id: run for _, run in ended}
+            self.gathered[name] = Gathered([child for child, _ in ended], order)
+            self.past.steps[name] = StepRecord(
+                name=name, kind="gather", state="succeeded", attempt=1, started=self.now
+            )
 
 
 class LocalJournal(Journal):
@@ -56,11 +66,8 @@ class LocalJournal(Journal):
         self._finish(sleep["name"], "sleep")
 
     def run_children(self, name: str, calls: list[EnqueueRequest], order: list[int] | None) -> Gathered:
-        ended = self._run.run_children(calls)
-        self._run.runs |= {run.id: run for _, run in ended}
-        self._run.gathered[name] = Gathered([child for child, _ in ended], order)
-        self._finish(name, "gather")
-        return self._run.gathered[name]
+        self._run.ungathered[name] = calls, order
+        self.suspend()
 
     def read_children(self, step: StepRecord) -> Gathered:
         return self._run.gathered[step["name"]]

@@ -1,8 +1,6 @@
 """Takes a run to its end with no Redis, for `run_task`: through every suspension, and with its children."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -22,7 +20,6 @@ from jobtick_workers.executor.executor import Attempt, Executor, Function
 from jobtick_workers.executor.local_journal import LocalJournal, LocalRun
 from jobtick_workers.executor.results import with_result
 from jobtick_workers.executor.tasks import known_task
-from jobtick_workers.executor.work import SoleWork
 
 
 def call_locally(
@@ -35,26 +32,15 @@ def call_locally(
 ) -> object:
     """What the task returns or raises reaches the caller."""
     numbers = itertools.count(1)
-
-    def run_children(calls: list[EnqueueRequest]) -> list[tuple[Child, Run]]:
-        def run_all() -> list[tuple[Child, Run]]:
-            with closing(Executor()) as own:
-                return [_run_child(own, run, next(numbers), call, interrupt, level + 1) for call in calls]
-
-        parent = SoleWork.work
-        try:
-            with ThreadPoolExecutor(1) as thread:  # the parent's may have a running loop
-                return thread.submit(run_all).result()
-        finally:
-            SoleWork.work = parent
-
-    local = LocalRun(Past.empty(), level, to_ms(run.scheduled_for + run.lateness), interrupt, run_children)
+    local = LocalRun(Past.empty(), level, to_ms(run.scheduled_for + run.lateness), interrupt)
     for number in itertools.count(run.attempt):
         attempt = Attempt(replace(run, attempt=number), work)
         attempt.open_journal = partial(LocalJournal, local)
         result = executor.call(attempt, function)
         if not (attempt.journal and attempt.journal.suspension):
             break
+        # Between attempts, so that they run on the test's own thread, and inside any transaction of its.
+        local.run_children(lambda call: _run_child(executor, run, next(numbers), call, interrupt, level + 1))
     return result
 
 

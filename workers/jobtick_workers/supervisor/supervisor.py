@@ -24,6 +24,7 @@ from jobtick_workers.deaths import report_dead_neighbours
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.alone_monitor import AloneMonitor
+from jobtick_workers.supervisor.burst import Burst
 from jobtick_workers.supervisor.child_handle import ChildHandle
 from jobtick_workers.supervisor.child_monitor import ChildMonitor
 from jobtick_workers.supervisor.child_process import ChildProcess
@@ -52,6 +53,7 @@ class Supervisor:
         self._guarded: list[int] = []
         self._children: list[ChildMonitor] = []
         self._idle = IdleChildren(settings.shared)
+        self._burst = Burst()
         self._check_at = self._fork_at = self._heard_at = 0.0
         self._interrupt_at = inf
         self._pace = Pace()
@@ -68,7 +70,7 @@ class Supervisor:
     def run(self) -> None:
         settings = self._settings
         try:
-            if not settings.claim:
+            if not settings.stock:
                 self._announce()
             while self._children or self._wants_children():
                 self._step()
@@ -103,7 +105,7 @@ class Supervisor:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an application's handler could reap our children
 
     def _wants_children(self) -> bool:
-        return not self._stop.requests and not (self._settings.claim and self._forked)
+        return not self._stop.requests and not (self._settings.stock and self._forked)
 
     def _step(self) -> None:
         if time.monotonic() >= self._check_at:
@@ -116,6 +118,12 @@ class Supervisor:
         heartbeat = self._heartbeat
         for child in self._children:
             self._pace.note(child.read_messages())
+        if (
+            self._settings.burst
+            and not (self._stop.requests or heartbeat.isolated)
+            and self._burst.is_over(self._children)
+        ):
+            self._stop.request()
         self._handle_stop()
         self._remove_dead()
         if heartbeat.finish():
@@ -169,9 +177,12 @@ class Supervisor:
             case messages.Busy(backlog):
                 self._idle.remove(child)
                 self._idle.wake(backlog)
+                self._burst.note_work(child)
+            case messages.Drained():
+                self._burst.note_drained(child)
             case messages.Ready():
                 child.ready = self._hooks_passed = True
-                if not self._settings.claim:
+                if not self._settings.stock:
                     self._heartbeat.renew_soon()
             case messages.Noted(noted):
                 parameters.noted.update(noted)
@@ -194,7 +205,7 @@ class Supervisor:
 
     def _describe(self) -> Process | None:
         """A worker none of whose children gets past its start hooks must not look alive."""
-        if self._settings.claim or not (self._hooks_passed or any(child.ready for child in self._children)):
+        if self._settings.stock or not (self._hooks_passed or any(child.ready for child in self._children)):
             return None
         trouble = self._trouble()
         taking = 0 if self._stop.requests or trouble else self._settings.concurrency
@@ -274,7 +285,7 @@ class Supervisor:
             child.process.pid: child.process for child in self._children if child.process.status is None
         }
         # Inside a stock worker, this process's other children are not ours to reap.
-        for wanted in list(by_pid) if self._settings.claim else [-1]:
+        for wanted in list(by_pid) if self._settings.stock else [-1]:
             with suppress(ChildProcessError):
                 while (found := os.waitpid(wanted, os.WNOHANG))[0]:
                     if found[0] in by_pid:
@@ -300,7 +311,7 @@ class Supervisor:
                 heartbeat.begin([], lambda: None)
             self._stop.sleep(_TICK)
             failures += heartbeat.finish() and heartbeat.error is not None
-        if not self._settings.claim:
+        if not self._settings.stock:
             if not heartbeat.departures:
                 with suppress(StoreError):
                     self._link.run(leave(self._process.name))

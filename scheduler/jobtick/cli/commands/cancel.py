@@ -13,10 +13,11 @@ from jobtick.cli.options import (
     json_option,
     server_options,
 )
-from jobtick.cli.selection import check_target, dry_run_option, report, select, selection_options
+from jobtick.cli.selection import check_alone, check_target, dry_run_option, report, select, selection_options
 from jobtick.errors import NotFoundError, shown
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule
+from jobtick.reports.wording import count
 
 if TYPE_CHECKING:
     from jobtick.client.admin import AdminClient
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("id", metavar="[ID|RUN]", required=False)
 @click.option("--key", metavar="TEXT", help="The task's run that holds this key, which is then free.")
+@click.option("--queue", metavar="NAME", help="In place of an id: every active run on this queue.")
 @selection_options
 @dry_run_option
 @json_option
@@ -32,21 +34,27 @@ if TYPE_CHECKING:
 def cancel(
     id: str | None,
     key: str | None,
+    queue: str | None,
     selection: Selection,
     dry_run: bool,
     as_json: bool,
     url: str | None,
     prefix: str | None,
 ) -> None:
-    """Cancel a run, or all active runs of a schedule or task.
+    """Cancel a run, or all active runs of a schedule, a task or a queue.
 
     A running attempt gets SIGTERM, and SIGKILL 10 s later. A run's children are cancelled with it.
     Exits 1 if nothing was active.
 
     \b
-    Example:
+    Examples:
       jobtick cancel orphan-files
+      jobtick cancel --queue mail --dry-run
     """
+    if queue is not None:
+        check_alone("queue", id=id, selection=selection, key=key)
+        _cancel_queue(connect(url, prefix), queue, dry_run, as_json)
+        return
     check_target(id, selection, dry_run, key=key)
     if id is None:
         _cancel_selected(connect(url, prefix), selection, dry_run, as_json)
@@ -67,6 +75,19 @@ def cancel(
         ):
             say("Its slot has yet to come. To call that off, use `jobtick remove`.")
         sys.exit(1)
+
+
+def _cancel_queue(jobs: "AdminClient", queue: str, dry_run: bool, as_json: bool) -> None:
+    found = jobs.runs_on_queue(queue)
+    ids = sorted(found) if dry_run else jobs.cancel_runs(found)
+    if as_json:
+        print_json_array(ids)
+    elif ids:
+        echo("\n".join(f"{each} would be cancelled" if dry_run else f"cancelled {each}" for each in ids))
+    if not ids:
+        say(f"Nothing on the queue {shown(queue)} is queued, running or waiting.")
+        sys.exit(1)
+    say(f"{count(len(ids), 'run')} {'would be ' * dry_run}cancelled.")
 
 
 def _cancel_selected(jobs: "AdminClient", selection: Selection, dry_run: bool, as_json: bool) -> None:

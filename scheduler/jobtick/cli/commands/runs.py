@@ -10,11 +10,13 @@ from jobtick.cli.display import echo, for_people, local, print_json_array, print
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.cli.selection import check_target, select, selection_options
 from jobtick.errors import NotFoundError, ScheduleError, printable, shown
+from jobtick.model import search
 from jobtick.model.results import result_json
 from jobtick.model.run import Run, RunState, attempts_made, duration_of
 from jobtick.model.selection import Selection
 from jobtick.model.steps import Step
 from jobtick.model.stored import StoredSchedule
+from jobtick.model.values import check_count
 from jobtick.reports import wording
 from jobtick.reports.json_views import run_json
 from jobtick.timing.instants import from_ms
@@ -32,6 +34,12 @@ _HEADINGS = ("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE")
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
 @click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
 @click.option("--parent", metavar="RUN", help="Show this run's steps, and its children.")
+@click.option(
+    "--where",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Only runs with this argument, or key=KEY. Repeatable.",
+)
 @selection_options
 @reveal_option
 @json_option
@@ -42,6 +50,7 @@ def runs(
     limit: int,
     state: str | None,
     parent: str | None,
+    where: tuple[str, ...],
     selection: Selection,
     as_json: bool,
     url: str | None,
@@ -56,10 +65,12 @@ def runs(
       jobtick runs orphan-files
       jobtick runs --since 12h --state failed
       jobtick runs --parent RUN --state failed
+      jobtick runs charge --where order=1234
     """
     if id is not None:
         check_target(id, selection)
-    jobs = connect(url, prefix)
+    conditions, most = search.read_conditions(where), check_count(limit, "limit", 1, 1_000_000)
+    jobs, limit = connect(url, prefix), search.MOST_SEARCHED + 1 if conditions else limit
     if parent is not None:
         if selection:
             raise ScheduleError("Both --parent and a selection given. Keep one.")
@@ -69,8 +80,12 @@ def runs(
         history = jobs.require_runs(id, limit, state)
     else:
         history = _recent(jobs, id, selection, since, state, limit)
-    if len(history) == limit == _MOST:
-        say(f"These are the {'first' if parent else 'newest'} {limit:,}. Use --limit for more.")
+    if conditions:
+        if len(history) == limit:
+            say(search.CUT_SHORT)
+        history = [run for run in history if search.matches(run, conditions)][:most]
+    if len(history) == most == _MOST:
+        say(f"These are the {'first' if parent else 'newest'} {most:,}. Use --limit for more.")
     if as_json:
         print_json_array(map(run_json, history))
         return
@@ -83,7 +98,9 @@ def runs(
         printed = print_table(_HEADINGS, (_row(run, tz) for run in history))
     if not printed:
         say(
-            f"No run is {printable(state.lower())}."
+            "No run matches."
+            if conditions
+            else f"No run is {printable(state.lower())}."
             if state
             else "No runs in that time."
             if since

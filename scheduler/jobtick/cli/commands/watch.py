@@ -12,7 +12,7 @@ from jobtick.cli.options import (
     server_options,
 )
 from jobtick.errors import ScheduleError
-from jobtick.model.values import check_web_url
+from jobtick.model.values import check_queue, check_web_url
 from jobtick.runtime.log import EventLog, LogFormat
 
 if TYPE_CHECKING:
@@ -61,6 +61,14 @@ if TYPE_CHECKING:
     show_envvar=True,
     help="Called every 20s, or each round with an --interval under 10s, so that its silence tells.",
 )
+@click.option(
+    "--on-demand",
+    metavar="QUEUE",
+    multiple=True,
+    envvar="JOBS_ON_DEMAND",
+    show_envvar=True,
+    help="Its workers start when there is work, so having none is a problem only once a run has waited 5m. Repeatable.",
+)
 @click.option("--test", is_flag=True, help="Send a test alert on each route, and exit.")
 @log_option
 @server_options
@@ -72,6 +80,7 @@ def watch(
     link: str | None,
     interval: str,
     ping: str | None,
+    on_demand: tuple[str, ...],
     test: bool,
     log_format: LogFormat,
     url: str | None,
@@ -98,6 +107,7 @@ def watch(
     link = check_web_url(link, "link") if link else None
     pace = seconds(interval, "interval", "100ms")
     ping = check_web_url(ping, "ping") if ping else None
+    queues = [*map(check_queue, on_demand)]
     if test:
         sys.exit(
             0
@@ -110,7 +120,7 @@ def watch(
     if not routes:
         log("no-route", "warning", hint=f"{'other ' * bool(tagged)}alerts are only logged; add --notify URL")
     run_watchdog(
-        url, prefix, configure_routes(routes, tagged, every, link), pace, ping, log, Stop.on_signals()
+        url, prefix, configure_routes(routes, tagged, every, link), pace, ping, log, Stop.on_signals(), queues
     )
 
 

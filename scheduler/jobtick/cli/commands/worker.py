@@ -50,6 +50,7 @@ from jobtick.runtime.modules import set_up_django
     show_envvar=True,
     help="Stop running attempts this long after SIGTERM, as a second one would.",
 )
+@click.option("--burst", is_flag=True, help="Exit once nothing is running and nothing could start.")
 @click.option("--show-output", is_flag=True, help="Also log each line that tasks print.")
 @click.option("--forward-logs", is_flag=True, help="Also log tasks' log records, with their level and run.")
 @click.option("--under-dev", is_flag=True, hidden=True)
@@ -64,6 +65,7 @@ def worker(
     max_memory: str | None,
     lease: str,
     grace: str | None,
+    burst: bool,
     show_output: bool,
     forward_logs: bool,
     under_dev: bool,
@@ -99,6 +101,7 @@ def worker(
         grace=None if grace is None else seconds(grace, "grace", "0s"),
         max_runs=max_runs,
         max_memory=None if max_memory is None else _size(max_memory),
+        burst=burst,
         show_output=show_output,
         forward_logs=forward_logs,
         leaves_unknown=not under_dev,

@@ -78,7 +78,9 @@ def changed(result: Result, **values: object) -> Result:
 
 
 def _as_enqueued(task: AnyTask, notes: dict[str, Any]) -> AnyTask:
-    changes: dict[str, Any] = {name: notes[name] for name in ("backend", "queue_name") if name in notes}
+    changes: dict[str, Any] = {
+        name: notes[name] for name in ("backend", "queue_name", "priority") if name in notes
+    }
     if "run_after" in notes:
         changes["run_after"] = _time(notes["run_after"])
     try:

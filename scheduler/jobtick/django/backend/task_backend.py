@@ -50,6 +50,7 @@ class TaskBackend(api.BaseTaskBackend):
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
+    supports_priority = True
 
     def validate_task(self, task: AnyTask) -> None:
         super().validate_task(task)
@@ -103,6 +104,8 @@ class TaskBackend(api.BaseTaskBackend):
         declared = registry.named[name_of(task)].defaults
         if "queue" in declared:
             fields.setdefault("queue", client().prefix)
+        if "priority" in declared:
+            fields.setdefault("priority", "normal")
         return {name: value for name, value in fields.items() if value != declared.get(name)}
 
     def fields_for(self, task: AnyTask) -> dict[str, Any]:

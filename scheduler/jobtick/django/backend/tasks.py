@@ -20,8 +20,8 @@ AnyTask: TypeAlias = "Task[..., Any]"
 
 # A run keeps under this keyword what Django knows of it and jobtick does not. No parameter can have such a name.
 NOTES = "django.tasks"
-# A task has its `queue_name` in place of `queue`.
-_OWN_FIELDS = [name for name in TaskKeywords.__annotations__ if name != "queue"]
+# A task has its `queue_name` in place of `queue`, and a number as its `priority`.
+_OWN_FIELDS = [name for name in TaskKeywords.__annotations__ if name not in ("queue", "priority")]
 
 if TYPE_CHECKING:
     TaskWithFields = Task
@@ -63,19 +63,20 @@ def fields_of(task: AnyTask, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The queue that Django calls "default" is the one in `defaults`, or else jobtick's own default."""
     own = {name: getattr(task, name, None) for name in _OWN_FIELDS}
     own["queue"] = None if task.queue_name == "default" else task.queue_name
+    own["priority"] = "high" if task.priority > 0 else "low" if task.priority < 0 else None
     fields = {"keep_result": True}
     for layer in (defaults, own):
         fields |= {name: value for name, value in layer.items() if value is not None}
     return fields
 
 
-def notes_on(task: AnyTask) -> dict[str, str]:
+def notes_on(task: AnyTask) -> dict[str, Any]:
     """How it differs from the task as declared, which for most is not at all."""
     declared = task_named(name_of(task), load=False)
     notes = {
         name: getattr(task, name)
-        for name in ("backend", "queue_name")
-        if getattr(task, name) != getattr(declared, name, None)
+        for name in ("backend", "queue_name", "priority")
+        if getattr(task, name) != getattr(declared, name, 0 if name == "priority" else None)
     }
     if task.run_after:
         notes |= {

@@ -25,11 +25,10 @@ function prefetch.lanes(holder, lanes)
   prefetch.fields('held', names)
 end
 
--- The runs at the head of an RQ queue, with their definitions.
-function prefetch.queue(queue, count)
-  local jobs = require('queue/jobs')
-  local ids = call('LRANGE', jobs.queue_key(queue), 0, count - 1)
-  for index, job in ipairs(ids) do ids[index] = jobs.run_id(job) end
+-- The runs at the head of a line, with their definitions. `head` has their ids and positions.
+function prefetch.line(head)
+  local ids = {}
+  for index = 1, #head - 2, 2 do ids[#ids + 1] = head[index] end
   prefetch.fields('definitions', prefetch.runs(ids))
 end
 

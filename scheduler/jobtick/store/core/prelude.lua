@@ -14,8 +14,8 @@ if not now then
 end
 
 local P, RQ = string.sub(KEYS[1], 1, -5), ARGV[6]
--- For the last two, see losses/loss.lua and queue/lacking.lua.
-local format, receipt, fenced, lacking_tasks = unpack(call('HMGET', KEYS[1], 'format', ARGV[4], 'fenced', 'lacking'))
+-- For the last three, see losses/loss.lua, queue/lacking.lua and queue/pauses.lua.
+local format, receipt, fenced, lacking_tasks, paused = unpack(call('HMGET', KEYS[1], 'format', ARGV[4], 'fenced', 'lacking', 'pauses'))
 if format and format ~= SHARED.FORMAT and not request.migrating then
   return redis.error_reply('JOBTICK_FORMAT ' .. format)
 end

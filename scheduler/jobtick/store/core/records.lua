@@ -4,7 +4,7 @@
 local staging = require('core/staging')
 
 local runs, schedules, tasks, changed_runs, changed_owners = {}, {}, {}, {}, {}
-local records = { loaded = { run = runs, schedule = schedules, task = tasks }, deleted = {} }
+local records = { loaded = { run = runs, schedule = schedules, task = tasks, line = {} }, deleted = {} }
 
 -- A record that would make a script fail halfway counts as absent.
 local function load_owner(loaded, hash, kind, name)

@@ -1,16 +1,25 @@
--- A run's id is some words of its owner's name, a digest of that name, and an ending, which for a slot is its time.
+-- A run's id starts with some words of its owner's name. A schedule's run goes on with a digest of that name and an
+-- ending, which for a slot is its time.
 local run_ids = {}
 
 function run_ids.digest(name)
   return string.sub(redis.sha1hex(prefix .. ':' .. name), 1, 16)
 end
 
--- The same schedule and slot give the same id, in the characters that RQ allows. `room` is for the words: one
--- with a longer ending gives less, to stay under the 64 characters that django.tasks promises.
+local function words_of(name, room)
+  local words = string.gsub(string.match(string.sub(name, 1, room), '[A-Za-z0-9].*') or 'run', '[^A-Za-z0-9]+', '-')
+  return string.byte(words, -1) == 45 and words or words .. '-' -- a dash
+end
+
+-- The same schedule and slot give the same id. `room` is for the words: one with a longer ending gives less, to stay
+-- under the 64 characters that django.tasks promises.
 function run_ids.make(name, ending, room)
-  local words = string.gsub(string.match(string.sub(name, 1, room or 32), '[A-Za-z0-9].*') or 'run', '[^A-Za-z0-9]+', '-')
-  if string.byte(words, -1) == 45 then words = string.sub(words, 1, -2) end -- a dash
-  return words .. '-' .. run_ids.digest(name) .. '-' .. ending
+  return words_of(name, room or 32) .. run_ids.digest(name) .. '-' .. ending
+end
+
+-- For a task's runs that are made now, each of which adds its revision. A backlog holds each id four times, so it is short.
+function run_ids.stem_for_task(name)
+  return string.format('%s%011x', words_of(name, 22), now)
 end
 
 -- The digest and the slot in an id, if it is that of a slot's run.

@@ -1,6 +1,6 @@
 -- How a script writes. Records are fields of hashes, which are named without the prefix. `set` stages a change to one,
 -- so that a script which fails has made none. Indexes are written at once, with `call` or `write`.
-local staging = { changes = {}, before = {}, after = {}, undo = {}, gathered = {}, known = {} }
+local staging = { changes = {}, before = {}, after = {}, undo = {}, gathered = {}, known = {}, calls = 0 }
 local changes, gathered, known, redis_call = staging.changes, staging.gathered, staging.known, call
 
 -- Sets a field, or deletes it if the text is false.
@@ -59,6 +59,12 @@ end
 -- For a command that puts back what the script has taken, where no record would tell a repair to.
 function staging.on_failure(...)
   staging.undo[#staging.undo + 1] = { ... }
+end
+
+-- Whether the script has done as much as one call should. A loop asks this if its steps can each do any amount, such as
+-- ending a run that has many followers. So its budget counts all that it does.
+function staging.is_spent()
+  return staging.calls > 5000
 end
 
 -- A server at its `maxmemory` refuses a script only if the first write is one that can add data. Scripts that

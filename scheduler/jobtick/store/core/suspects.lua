@@ -1,12 +1,13 @@
--- What a script does when it has failed: it names the runs and owners that it had loaded, for a ticker to repair.
+-- What a script does when it has failed: it names the runs, owners and lines that it had loaded, for a ticker to repair.
 local staging, records, commands = require('core/staging'), require('core/records'), require('core/commands')
 local suspects = {}
 
 -- A run that never reached the records can be taken out of the indexes only with the help of this outline.
 local function outline(run)
   local rules = policy(run)
-  return encode({ id = run.id, schedule = run.schedule, task = run.task, pushes = run.pushes, job = run.job, under = run.under,
-    policy = { queue = rules.queue, lock = rules.lock, rate_key = rules.rate_key } })
+  return encode({ id = run.id, schedule = run.schedule, task = run.task, under = run.under, caller = run.caller,
+    policy = { queue = rules.queue, priority = rules.priority, fair_key = rules.fair_key, task = rules.task, lock = rules.lock,
+      rate_key = rules.rate_key } })
 end
 
 local function name_suspects()

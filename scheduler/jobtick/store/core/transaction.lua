@@ -1,7 +1,7 @@
 -- The frame of every script that changes records. It deals with the two things that Redis leaves to us.
 --
 -- A script that fails keeps the writes that it has made. So records are written last, together. Before that a
--- script touches only indexes (sets, lists and RQ's jobs), which upkeep/repair.lua can rebuild from the records.
+-- script touches only indexes (sets, lists and tickets), which upkeep/repair.lua can rebuild from the records.
 -- If it fails, it names the records that it was working on as suspects.
 --
 -- A client whose reply is lost sends its request again. So each connection numbers its requests, and the answer
@@ -12,6 +12,7 @@ local committing, gathered, redis_call = false, staging.gathered, call
 -- From here on, every module's commands come after the writes that `staging.write` has gathered for their key.
 call = function(command, key, ...)
   if gathered[key] then staging.send(key) end
+  staging.calls = staging.calls + 1
   return redis_call(command, key, ...)
 end
 

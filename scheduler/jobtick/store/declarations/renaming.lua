@@ -40,7 +40,10 @@ function renaming.move_run(run, name)
   records.save_owner(old)
   records.save_run(run)
   if unresolved then failures.remove(run, old) end
-  if SHARED.ACTIVE[run.state] then
+  local placement = require('queue/placement')
+  local in_line, position = placement.line_of(run), placement.position_of(run)
+  if in_line then placement.leave(run) end
+  if in_line or SHARED.ACTIVE[run.state] then
     staging.on_failure('ZREM', records.key(task, 'active'), run.id)
     call('ZREM', records.key(old, 'active'), run.id)
     call('ZADD', records.key(task, 'active'), run.slot, run.id)
@@ -50,6 +53,7 @@ function renaming.move_run(run, name)
   if run.key then require('runs/keys').move(old, task, run.key, run.id) end
   require('declarations/policies').before_renaming(run)
   run.task, run.kept_until, run.size = name, kept_until, size
+  if in_line then placement.enter(run, 'queued', nil, position) end
   if size then owners.add(task, 'bytes', size) end
   if unresolved then failures.add(run, task, run.ended or now) end
   if unresolved and run.ended then require('history/unresolved').weigh(run, task) end

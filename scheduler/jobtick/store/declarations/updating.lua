@@ -21,22 +21,20 @@ function updating.refresh(run, owner)
   if owner.declared or policy(run).filled or policy(run).declared ~= policy(owner).declared then run.policy = policy_now(run) end
 end
 
--- It keeps its time and its position. In an RQ queue it stays, since a worker checks the limits as it takes a run.
+-- It keeps its time and its position.
 function updating.waiting_run(run)
   local placement, old, new = require('queue/placement'), policy(run), policy_now(run)
   if not differ(old, new or NONE, 'declared', 'rate_key') then return end
-  local state, wait, retry_at, position, since = run.state, run.wait, run.retry_at, run.position, run.since
-  local moves, limited = differ(old, new or NONE, 'queue'), differ(old, new or NONE, 'lock', 'lock_size', 'rate', 'rate_span', 'rate_key')
-  local in_a_wait_queue = wait == 'lock' or wait == 'rate'
   records.save_run(run)
-  if not (moves or (limited and in_a_wait_queue)) then
-    if limited and (old.lock or old.rate_key) then require('queue/limits').release(run) end
+  if not differ(old, new or NONE, 'queue', 'priority', 'fair_key', 'lock', 'rate_key') then
+    local line = placement.line_of(run)
     run.policy = new
-    return
+    return line and line.limit and require('queue/limits').recheck(line.limit)
   end
+  local state, wait, retry_at, position = run.state, run.wait, run.retry_at, placement.position_of(run)
   placement.withdraw(run)
-  run.policy, run.retry_at, run.position, run.since = new, retry_at, position, since
-  if state == 'queued' and (not wait or in_a_wait_queue) then placement.send(run) else placement.enter(run, state, wait) end
+  run.policy, run.retry_at = new, retry_at
+  placement.enter(run, state, wait, position)
 end
 
 function updating.schedule(state, name)
@@ -62,7 +60,7 @@ local function some_schedules(cursor)
   return found[1] ~= '0' and found[1]
 end
 
--- In the order of their slots, so that they keep that order in another queue. Those that wait their turn are left until it comes.
+-- Those that wait their turn are left until it comes.
 local function some_runs(owner, cursor)
   local key, slot, id = records.key(owner, 'active'), string.match(cursor, '^(%S+) (.*)$')
   local first = slot and call('ZCARD', key) - require('history/listing').count_from(key, tonumber(slot), id) or 0

@@ -101,13 +101,21 @@ def read_runs(ids: Sequence[str], state: RunState | None = None) -> Operation[li
         answer = yield Call("history/read_runs", present(ids=ids[done : done + _PAGE], state=state))
         done += len(answer["runs"])
         for each in filter(None, answer["runs"]):
-            if run := _readable(each["record"], answer["definitions"], each.get("result")):
+            if run := _readable(each["record"], answer["definitions"], each):
                 runs.append(run)
     return runs
 
 
 def get_run(id: str) -> Operation[Run | None]:
     return next(iter((yield from read_runs([check_name(id, "run")]))), None)
+
+
+def run_with_key(task: str, key: str) -> Operation[Run | None]:
+    """One that the history has dropped has no arguments."""
+    answer = yield Call("history/read_key", {"task": check_name(task, "task"), "key": check_name(key, "key")})
+    if "run" not in answer:
+        return None
+    return (yield from get_run(answer["run"]["id"])) or definitions.decode_outline(answer["run"])
 
 
 def definition_of_run(run_id: str) -> Operation[RunDefinition | None]:
@@ -149,11 +157,12 @@ def output(run_id: str, attempt: int | None) -> Operation[str]:
 
 
 def _readable(
-    text: str, by_revision: Mapping[str, str] | None = None, result: str | None = None
+    text: str, by_revision: Mapping[str, str] | None = None, facts: Mapping[str, Any] | None = None
 ) -> Run | None:
     try:
-        record = json.loads(text)
-        return definitions.decode_run(record, (by_revision or {}).get(str(record.get("rev"))), result)
+        record, fact = json.loads(text), (facts or {}).get
+        definition = (by_revision or {}).get(str(record.get("rev")))
+        return definitions.decode_run(record, definition, fact("result"), fact("queue"), fact("wait"))
     except definitions.DAMAGE:
         return None  # one damaged record must not hide the rest of the history
 

@@ -1,14 +1,16 @@
 """Lists runs by time, across schedules and tasks."""
 
 import heapq
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jobtick.errors import ScheduleError
+from jobtick.model import search
 from jobtick.model.keywords import Duration, Time
 from jobtick.model.moments import back_from, read_moment
 from jobtick.model.run import Run, RunState
-from jobtick.model.values import check_count, check_name, check_tag
+from jobtick.model.values import check_count, check_name, check_queue, check_tag
 from jobtick.store.history.reading import LONGEST_LISTING, check_state, read_runs, runs_of
 from jobtick.store.schedules.catalog import all_ids, server_time
 from jobtick.store.scripts import Call, Operation, present
@@ -53,7 +55,15 @@ def runs(
     state: RunState | str | None,
     limit: int,
     parent: str | None,
+    where: Mapping[str, object] | None = None,
 ) -> Operation[list[Run]]:
+    if where is not None:
+        conditions, most = search.check_conditions(where), check_count(limit, "limit", 1, LONGEST_LISTING)
+        newest = yield from runs(name, since, state, search.MOST_SEARCHED + 1, parent)
+        found = [run for run in newest[: search.MOST_SEARCHED] if search.matches(run, conditions)][:most]
+        if len(found) < most and len(newest) > search.MOST_SEARCHED:
+            warnings.warn(search.CUT_SHORT, RuntimeWarning, stacklevel=4)
+        return found
     if parent is not None:
         if name is not None or since is not None:
             raise ScheduleError(f"Both parent and {'an id' if since is None else 'since'} given. Keep one.")
@@ -97,6 +107,18 @@ def active_page(wanted: Filter, most: int) -> Operation[RunPage]:
     found = yield from _active(names, tag, wanted.state, most + 1)
     found.sort(key=lambda each: (each.run.state != RunState.RUNNING, each.at, each.run.id))
     return RunPage(found[:most], len(found) > most)
+
+
+def on_queue(queue: str) -> Operation[list[str]]:
+    """The ids of its active runs."""
+    ids: dict[str, None] = {}
+    for state in (RunState.QUEUED, RunState.RETRYING, RunState.WAITING, RunState.RUNNING):
+        answer: dict[str, Any] = {"cursor": None}
+        while "cursor" in answer:
+            request = present(state=state, queue=check_queue(queue), most=_ENTRIES, cursor=answer["cursor"])
+            answer = yield Call("history/list_active", request)
+            ids.update(dict.fromkeys(answer["ids"]))
+    return list(ids)
 
 
 def _active(

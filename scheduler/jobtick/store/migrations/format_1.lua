@@ -13,9 +13,7 @@ function format_1.give_tickets(lock)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     if run and run.wait == 'lock' and not run.ticket then
-      local field = 'lock ' .. (policy(run).queue or prefix)
       run.ticket = call('HINCRBY', P .. 'meta', 'tickets', 1)
-      staging.set('waits', field, (tonumber(staging.get('waits', field)) or 0) + 1)
       records.save_run(run)
     end
   end

@@ -29,7 +29,7 @@ local function count_totals_in_hour_0(stats)
 end
 
 -- Workers' additions to the statistics waited in a list.
-function format_2.convert_counters()
+function format_2.convert_counters(place)
   local stored, stats = call('HGETALL', P .. 'stats'), {}
   for index = 1, #stored, 2 do stats[stored[index]] = tonumber(stored[index + 1]) end
   for _, entry in ipairs(call('LRANGE', P .. 'unsummed', 0, -1)) do
@@ -39,12 +39,12 @@ function format_2.convert_counters()
     end
   end
   count_totals_in_hour_0(stats)
-  staging.set('meta', 'positions', staging.get('meta', 'tickets'))
+  place.at, place.tickets = now, tonumber(staging.get('meta', 'tickets')) or 0
   staging.set('meta', 'tickets', false)
 end
 
 function format_2.delete_shared_keys()
-  call('DEL', P .. 'unsummed', P .. 'offers', P .. 'failing', P .. 'tasks')
+  call('DEL', P .. 'unsummed', P .. 'offers', P .. 'littered', P .. 'failing', P .. 'tasks')
   for _, ending in ipairs(SHARED.ENDINGS) do call('DEL', P .. 'latest:' .. ending) end
 end
 
@@ -115,24 +115,59 @@ function format_2.convert_pack(digest, text, delays)
   if lines[1] then call('ZADD', P .. 'packed', require('history/packs').read(lines[1]), id) end
 end
 
-local function index_active(run)
-  local limits, queue = require('queue/limits'), policy(run).queue or prefix
+local function leave_limits(run)
+  local rules = policy(run)
+  for kind, name in pairs({ lock = rules.lock, rate = rules.rate_key }) do
+    call('ZREM', P .. 'line:' .. kind .. ':' .. name, run.id)
+    call('ZREM', P .. 'timers', kind .. ' ' .. name)
+  end
+  if rules.rate_key then call('ZREM', P .. 'promised:' .. rules.rate_key, run.id) end
+  if rules.lock and run.state ~= 'running' then
+    require('queue/locks').leave(rules.lock, run.id)
+    require('queue/locks').leave(rules.lock, '~' .. run.id)
+  end
+  if run.wait == 'lock' or run.wait == 'rate' then
+    staging.set('waits', run.wait .. ' ' .. (rules.queue or prefix), false)
+    run.due, run.wait = run.wait == 'rate' and now or run.due, nil
+  end
+end
+
+-- A queued run had an RQ job, or waited for a limit, and could have a permit or a start reserved. It keeps its order:
+-- by its ticket if it had come to a limit, and else by when it was pushed.
+local function index_active(run, old, place)
+  local lines, queue = require('queue/lines'), policy(run).queue or prefix
   call('ZREM', P .. 'timers', run.id)
-  for _, kind in ipairs({ 'lock', 'rate' }) do
-    local name = limits.name_of(run, kind)
-    if name then
-      call('ZREM', P .. 'line:' .. kind .. ':' .. name, run.id)
-      limits.check_soon(kind, name)
-    end
+  if run.wait == 'lock' then old.ticket = old.ticket or 0 end
+  if old.pushes then call('DEL', require('queue/rq').job_key(old.pushes > 1 and run.id .. '_' .. old.pushes or run.id)) end
+  leave_limits(run)
+  -- A scan can give a run twice.
+  if require('queue/placement').line_of(run) and (old.pushes or old.ticket or run.caller) then
+    local pushed = tonumber(call('ZSCORE', P .. 'queued:' .. queue, run.id)) or place.at
+    lines.add(run, old.ticket and place.at * 1000 - place.tickets + old.ticket - lines.FRONT or pushed * 1000)
   end
-  local isolated = run.crowd and call('ZSCORE', P .. 'apart:' .. queue, run.id)
-  if isolated then
-    call('ZADD', P .. 'isolated:' .. queue, isolated, run.id)
-    call('ZREM', P .. 'apart:' .. queue, run.id)
-  end
-  if run.state == 'queued' and not (run.wait or run.caller) then require('queue/rq').watch(queue) end
-  if run.wait == 'lock' and not run.position then run.position = 0 end
   require('upkeep/repair').index_active(run)
+end
+
+-- Takes the ids of the runs' deleted jobs out of an RQ queue. Answers true while there may be more.
+function format_2.clear_queue(queue, _, _, place)
+  local key, kept = RQ .. ':queue:' .. queue, place.kept[queue] or 0
+  if staging.is_spent() then return true end
+  local found = call('LRANGE', key, kept, kept + 999)
+  for _, job in ipairs(found) do
+    if call('EXISTS', require('queue/rq').job_key(job)) == 1 then kept = kept + 1 else call('LREM', key, 1, job) end
+  end
+  place.kept[queue] = kept > 1 and kept or nil
+  call('DEL', P .. 'queued:' .. queue, P .. 'apart:' .. queue)
+  return #found == 1000
+end
+
+-- The task that a definition names, if that is not its schedule's id, is in the policy.
+local function note_task(record, owner)
+  local definition = require('schedules/definitions').of(record, owner)
+  local task = require('declarations/entries').task_in(owner.schedule, definition)
+  if not task or task == owner.schedule then return end
+  record.policy = record.policy or {}
+  record.policy.task = task
 end
 
 -- Under `missed="all"`, the slots that have failed since the open incident began are unresolved.
@@ -162,6 +197,7 @@ end
 function format_2.convert_run(id, _, _, place)
   local run = records.run(id)
   if not run or run.task then return end
+  local old = { pushes = run.pushes, ticket = run.ticket }
   local first, last = (run.tries or NONE)[1], run.tries and run.tries[#run.tries]
   run.task = task_in(run.schedule)
   if run.task then
@@ -169,8 +205,9 @@ function format_2.convert_run(id, _, _, place)
     if run.rev then staging.set('retired', run.rev .. ':users', false) end -- format 1 counted its one user
   end
   if first then run.lateness = first.started - (run.due and run.due <= first.started and run.due or run.slot) end
-  run.position, run.evictions = run.position or run.ticket, run.evictions or run.turned_out
-  run.ticket, run.turned_out, run.shelf = nil, nil, nil
+  run.evictions, run.ahead = run.evictions or run.turned_out, run.state == 'retrying' and (run.ticket or run.ahead) and true or nil
+  run.ticket, run.turned_out, run.shelf, run.pushes, run.since = nil, nil, nil, nil, nil
+  if run.schedule and run.rev then note_task(run, records.owner(run)) end
   run.ended = not SHARED.ACTIVE[run.state] and (run.ended or last and last.finished or run.last or run.slot) or nil
   if place.from == '1' then format_1.convert_run(run) end
   if run.schedule and run.state == 'failed' then take_up_failed_slot(run) end
@@ -178,7 +215,7 @@ function format_2.convert_run(id, _, _, place)
   records.save_run(run)
 
   if run.unresolved then call('ZADD', require('runs/failures').key(run), run.ended or last and last.started or now, id) end
-  if not run.ended then return index_active(run) end
+  if not run.ended then return index_active(run, old, place) end
   call('ZREM', P .. 'expiring', id)
   require('upkeep/repair').index_ended(run)
 end
@@ -223,6 +260,7 @@ function format_2.finish_schedule(id)
   local state = records.state(id)
   if state and not state.removed then
     state.declared_paused = 'unknown'
+    note_task(state, state)
     require('history/unrun').start_afresh(state)
     records.save_owner(state)
   end

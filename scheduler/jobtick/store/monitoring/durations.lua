@@ -7,7 +7,8 @@ local incidents = require('monitoring/incidents')
 local durations = {}
 
 function durations.judge_start(run, owner, holder)
-  if run.lateness <= SHARED.LATE or run.origin == 'backfill' then return incidents.close(owner, 'late') end
+  local patience = policy(run).priority == 'low' and SHARED.DAY or SHARED.LATE
+  if run.lateness <= patience or run.origin == 'backfill' then return incidents.close(owner, 'late') end
   incidents.open(owner, 'late', { run = run.id, lateness = run.lateness, queue = policy(run).queue or prefix, worker = holder })
 end
 

@@ -1,18 +1,22 @@
 """One look at the whole system, for health checks, metrics and the dashboard."""
 
+import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast
 
 from jobtick.errors import shown
 from jobtick.model import planner
 from jobtick.model.alert_kinds import AlertKind
+from jobtick.model.on_call import Pause
 from jobtick.model.stored import Broken
 from jobtick.store import definitions
 from jobtick.store.constants import BUCKETS
-from jobtick.store.records import Incident, Process, StateRecord, Wait
+from jobtick.store.queue import pauses
+from jobtick.store.records import Incident, Process, StateRecord
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.calendar_ends import NOTICE, CalendarEnd, calendar_end
 
@@ -20,7 +24,7 @@ HOUR = 3_600_000
 # The longest list of any one kind of trouble.
 MOST = 500
 # What runs are counted as waiting for. A schedule's turns are bounded, and shown in its history.
-WAITS: tuple[Wait, ...] = tuple(each for each in get_args(Wait) if each not in ("turn", "pause", "parent"))
+WAITS = ("lock", "rate", "time", "key", "pause")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,9 @@ class Queue:
     depth: int
     oldest_wait: int | None  # in ms
     workers: int  # processes, ours and stock RQ's
-    waiting: dict[Wait, int] = field(default_factory=dict)  # its runs outside the RQ queue
+    waiting: dict[str, int] = field(default_factory=dict)  # its runs that lack more than a worker
+    plain_jobs: int = 0  # among its `depth`
+    pressing_wait: int = 0  # `oldest_wait`, but for low priority
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,7 @@ class Snapshot:
     timers: int  # runs and rates that a ticker has to look at again
     processes: tuple[Process, ...]
     queues: tuple[Queue, ...]
+    pauses: tuple[Pause, ...]  # of tasks and queues
     lacking: tuple[Lacking, ...]
     troubles: Troubles
     stalls: tuple[Stall, ...]
@@ -155,7 +162,13 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
             found.get("depth", 0),
             now - found["oldest"] if "oldest" in found else None,
             found.get("stock_workers", answer["stock_workers"].get(name, 0)) + ours[name],
-            {wait: int(count) for wait in WAITS if (count := answer["waits"].get(f"{wait} {name}"))},
+            {
+                wait: int(count)
+                for wait in WAITS
+                if (count := found.get(wait) or answer["waits"].get(f"{wait} {name}"))
+            },
+            found.get("jobs", 0),
+            now - found.get("pressing", now),
         )
         for name, schedules in sorted(answer["schedules_on"].items())
         for found in [answer["queues"].get(name, {})]
@@ -191,6 +204,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         timers=answer["timers"],
         processes=tuple(processes),
         queues=tuple(queues),
+        pauses=tuple(_pauses(answer["pauses"])),
         lacking=tuple(sorted(Lacking(**each) for each in answer["lacking"] if each["runs"])),
         troubles=_troubles(answer),
         stalls=tuple(Stall(**each) for each in answer["stalls"]),
@@ -206,6 +220,12 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         lateness=_histogram(stats, "lateness"),
         duration=_histogram(stats, "duration"),
     )
+
+
+def _pauses(texts: dict[str, str]) -> Iterator[Pause]:
+    for _, text in sorted(texts.items()):
+        with suppress(*definitions.DAMAGE):
+            yield pauses.decode(json.loads(text))
 
 
 class Hours(NamedTuple):
@@ -248,7 +268,7 @@ def _troubles(answer: dict[str, Any]) -> Troubles:
         for each in answer["unticked"]
         if (since := _overdue_at(each)) and since <= answer["now"]
     }
-    for each in answer["overdue"]:
+    for each in (each for each in answer["overdue"] if "held" not in each):
         facts = {name: each.get(name) for name in ("since", "alert_after", "success")}
         overdue[each["id"]] = Overdue(each["id"], each.get("run"), each.get("state"), **facts)
     slow = {(each["id"], "enqueued" in each): Slow(each.pop("id"), **each) for each in answer["slow"] if each}

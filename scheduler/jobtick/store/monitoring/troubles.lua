@@ -8,6 +8,7 @@ local UNTICKED = now - 60000
 local function overdue_entry(id)
   local state, run = records.state(id) or NONE, records.run(call('ZRANGE', P .. 'active:' .. id, 0, 0)[1])
   return { id = id, run = run and run.id, state = run and run.state, success = state.success,
+    held = paused and state.schedule and require('queue/pauses').holding(state) and true or nil,
     alert_after = policy(state).alert_after, since = tonumber(call('ZSCORE', P .. 'watched', id)) }
 end
 

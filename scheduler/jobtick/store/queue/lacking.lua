@@ -50,7 +50,7 @@ function lacking.unlist(run)
   if names[name] and call('EXISTS', key_of(name)) == 0 then set_listed(name, nil) end
 end
 
--- Sends up to `most` runs of a task to the front of their queue. Answers how many.
+-- Sends up to `most` runs of a task to the front of their lines. Answers how many.
 function lacking.send(queue, task, most)
   local name, runs = queue .. ' ' .. task, {}
   if not names[name] or most <= 0 then return 0 end
@@ -60,9 +60,9 @@ function lacking.send(queue, task, most)
     if run and run.lacking and run.state == 'queued' then call('ZADD', key_of(name), OFFERED, id) else call('ZREM', key_of(name), id) end
     if run and run.lacking and run.wait == 'time' then runs[#runs + 1] = run end
   end
-  for place = #runs, 1, -1 do
-    runs[place].due = now
-    require('queue/placement').send(runs[place], true)
+  for _, run in ipairs(runs) do
+    run.due = now
+    require('queue/placement').send(run, true)
   end
   if call('EXISTS', key_of(name)) == 0 then set_listed(name, nil) end
   return #runs

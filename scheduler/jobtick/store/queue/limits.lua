@@ -1,181 +1,221 @@
--- The wait queues of locks and rates, which are outside the RQ queue. A run keeps one position until its attempt
--- ends, so it has the same place in either. All of its limits are checked before it takes any.
--- A limit's kind is 'lock' or 'rate', and the limit is named 'lock NAME' or 'rate KEY'.
-local staging, records, placement = require('core/staging'), require('core/records'), require('queue/placement')
-local locks, rates = require('queue/locks'), require('queue/rates')
+-- What holds a line back. Limits are checked as a run is taken, and nothing is reserved before that. A line that a
+-- worker finds held back leaves its queue's order for the limit's wait queue, where it costs nothing. A limit is named:
+--   'lock NAME', 'rate KEY'
+--   'task NAME'   the task is paused
+--   'both ...'    for lines of one queue and priority that share a lock and a rate. Only one of them, the `agent`, waits
+--                 for either. Otherwise all would move from one wait queue to the other and back, all the time
+-- Once a limit has room, it is offered to the first line: that is open again, and others wait until it has started a run.
+local staging, records, lines = require('core/staging'), require('core/records'), require('queue/lines')
 local limits = {}
 
--- How many waiting runs one script deals with.
+-- How many lines one script deals with.
 local MOST_STEPS = 200
+-- For how many ms an offer keeps out other queues. This doubles each time that a line lets one lapse.
+local PATIENCE, MOST_PATIENCE = 1000, 64000
+-- A score in a wait queue is the priority's rank, a round, and a number within the round.
+local ROUND, FIRST_ROUND = 1e6, 1e8
 local to_recheck, steps = {}, 0
 
-function limits.name_of(run, kind)
-  return policy(run)[kind == 'lock' and 'lock' or 'rate_key']
+function limits.waiters_key(limit)
+  return P .. 'waiters:' .. limit
 end
 
-function limits.waiters_key(kind, name)
-  return P .. 'waiters:' .. kind .. ':' .. name
+function limits.pair_of(line)
+  return line.lock and line.rate and 'both ' .. line.queue .. '\t' .. line.rank .. '\t' .. line.lock .. '\t' .. line.rate
 end
 
 -- For a limit whose wait queue may now be able to move.
-function limits.recheck(kind, name)
-  local limit = kind .. ' ' .. name
+function limits.recheck(limit)
   if not to_recheck[limit] then to_recheck[limit], to_recheck[#to_recheck + 1] = true, limit end
+  lines.move_on = limits.move_on
   staging.before_commit(limits.move_on)
 end
 
--- Has a sweep see that the runs with a reservation have a worker.
-function limits.check_soon(kind, name)
-  call('ZADD', P .. 'reservations', 'NX', now + 1000, kind .. ' ' .. name)
+-- From when the limit would let this run start, or nil if that is not known.
+local function opens_at(limit, run)
+  local kind, name = string.match(limit, '^(%a+) (.*)$')
+  if kind == 'rate' then return require('queue/rates').opens_at(run) end
+  if kind == 'lock' then return require('queue/locks').has_free_permit(run) and 0 or nil end
+  if kind == 'task' then return not require('queue/pauses').of('task', name) and 0 or nil end
+  return not lines.record(limit).agent and 0 or nil
 end
 
-local function anyone_ahead(run, kind)
-  local key = limits.waiters_key(kind, limits.name_of(run, kind))
-  return call('ZCOUNT', key, '-inf', run.position and '(' .. run.position or '+inf') > 0
+-- Fair keys take turns here too: each further line of a key joins a round later. One that is `senior` goes first.
+function limits.score(line, limit, senior)
+  local record, start = lines.record(limit), line.rank * lines.RANK
+  local first = tonumber(call('ZRANGEBYSCORE', limits.waiters_key(limit), start, start + lines.RANK - 1, 'WITHSCORES', 'LIMIT', 0, 1)[2])
+  if first and senior then return first - 1 end
+  local round = first and math.floor((first - start) / ROUND) or FIRST_ROUND
+  record.joined = ((record.joined or 0) + 1) % ROUND
+  return start + (round + (lines.record(limit .. '\t' .. line.key).size or 0)) * ROUND + record.joined
 end
 
-local function rate_allows(run)
-  local key = policy(run).rate_key
-  if not key then return true end
-  local reserved = call('ZSCORE', rates.reserved_key(key), run.id)
-  if not reserved and anyone_ahead(run, 'rate') then return false end
-  local opens = rates.opens_at(run, reserved and 0 or call('ZCARD', rates.reserved_key(key)))
-  return opens and opens <= now
+local function count(line, change)
+  local record = lines.record(line.limit)
+  lines.count(record, 'size', change)
+  lines.count(record, 'runs', change * (line.size or 0))
+  lines.count(lines.record(line.limit .. '\t' .. line.key), 'size', change)
+  lines.count(line)
+  limits.recheck(line.limit)
+  return record
 end
 
-local function lock_allows(run)
-  if not policy(run).lock or locks.has_permit(run) then return true end
-  return locks.has_free_permit(run) and (locks.load(policy(run).lock).aside[1] or not anyone_ahead(run, 'lock'))
+function limits.stop_waiting(line)
+  local pair = limits.pair_of(line)
+  if pair and lines.record(pair).agent == line.name then
+    lines.record(pair).agent = nil
+    lines.count(lines.record(pair))
+    limits.recheck(pair)
+  end
+  call('ZREM', limits.waiters_key(line.limit), line.name)
+  local record = count(line, -1)
+  if not record.size then record.first_queue, record.mixed = nil, nil end
+  line.limit = nil
 end
 
-local function obstacle(run)
-  return not rate_allows(run) and 'rate' or not lock_allows(run) and 'lock'
+-- `reason` is 'lock', 'rate' or 'hold', or nil to open it.
+local function set_blocked(line, reason)
+  local queue, was = lines.queue(line.queue), line.blocked
+  lines.count(queue, was or 'ready', -line.size)
+  lines.count(queue, reason or 'ready', line.size)
+  lines.count(line)
+  if was == 'rate' or was == 'hold' then line.excused = now end
+  if was == 'hold' then line.resumed = now end
+  line.blocked, line.opened = reason, not reason and now or nil
+  if not reason then lines.open(line) elseif not was then lines.close(line) end
 end
 
--- Gives up a run's permit and its reserved start, and lets those behind it move.
+local function is_senior(line)
+  return line.limit and (line.limit == 'lock ' .. (line.lock or '') or line.limit == 'rate ' .. (line.rate or ''))
+end
+
+local function block(line, limit)
+  local kind, pair = string.match(limit, '^%a+'), limits.pair_of(line)
+  if line.limit ~= limit then
+    local senior = is_senior(line)
+    if line.limit then limits.stop_waiting(line) end
+    line.limit = limit
+    local record = count(line, 1)
+    record.first_queue = record.first_queue or line.queue
+    record.mixed = record.mixed or record.first_queue ~= line.queue or line.queue == '' or nil
+    call('ZADD', limits.waiters_key(limit), limits.score(line, limit, senior), line.name)
+  end
+  if kind == 'both' then
+    local agent = lines.record(pair).agent
+    kind = agent and lines.load(agent).blocked == 'lock' and 'lock' or 'rate'
+  elseif pair and kind ~= 'task' then
+    lines.record(pair).agent = line.name
+    lines.count(lines.record(pair))
+  end
+  set_blocked(line, kind == 'task' and 'hold' or kind)
+  limits.recheck(limit)
+end
+
+local function pause_of(line)
+  local pause = paused and require('queue/pauses').of_task(line.task)
+  return pause and 'task ' .. pause.name
+end
+
+-- Answers whether it is held.
+function limits.hold_if_paused(line)
+  local limit = pause_of(line)
+  if limit and line.size then block(line, limit) end
+  return limit
+end
+
+local function keeps_out(limit, line, run, passes)
+  if (opens_at(limit, run) or math.huge) > now then return limit end
+  if passes or not lines.record(limit).size then return nil end
+  local first = tonumber(call('ZRANGE', limits.waiters_key(limit), 0, 0, 'WITHSCORES')[2])
+  return first and first < (line.rank + 1) * lines.RANK and limit
+end
+
+local function obstacle(line, run)
+  local pair, senior = limits.pair_of(line), is_senior(line)
+  return pause_of(line) or (pair and not senior and keeps_out(pair, line, run, line.limit == pair))
+    or (line.rate and keeps_out('rate ' .. line.rate, line, run, senior))
+    or (line.lock and keeps_out('lock ' .. line.lock, line, run, senior))
+end
+
+-- For a run that a worker has come to. Answers whether its attempt may start. It takes all that it needs, or nothing.
+function limits.acquire(run)
+  local line = lines.load(lines.name_of(run))
+  local limit = not line.blocked and obstacle(line, run)
+  if limit or line.blocked then
+    if run.isolated then require('queue/placement').send(run, true) end
+    if limit then block(line, limit) end
+    return false
+  end
+  if line.lock then require('queue/locks').take_permit(run) end
+  if line.rate then require('queue/rates').count_start(run) end
+  if line.limit then limits.stop_waiting(line) end
+  line.patience = nil
+  return true
+end
+
+-- For a run whose attempt has ended.
 function limits.release(run)
-  local lock, key = policy(run).lock, policy(run).rate_key
-  if run.wait == 'lock' or run.wait == 'rate' then limits.recheck(run.wait, limits.name_of(run, run.wait)) end
-  if lock and locks.leave(lock, run.id) then limits.recheck('lock', lock) end
-  if key and call('ZREM', rates.reserved_key(key), run.id) == 1 then limits.recheck('rate', key) end
+  if require('queue/locks').leave(policy(run).lock, run.id) then limits.recheck('lock ' .. policy(run).lock) end
 end
 
 -- For a run that is cancelled or retried by hand.
 function limits.lift_hold(run)
-  if policy(run).rate_key and rates.lift_hold(run) then limits.recheck('rate', policy(run).rate_key) end
-end
-
-local function leave_with_position(run)
-  limits.release(run)
-  placement.leave(run)
-  run.position = run.position or call('HINCRBY', P .. 'meta', 'positions', 1)
-end
-
-local function wait_for(run, kind)
-  leave_with_position(run)
-  if policy(run).rate_key then run.since = run.since or now end
-  placement.enter(run, 'queued', kind)
-  limits.recheck(kind, limits.name_of(run, kind))
-end
-
--- Sends the run to its RQ queue with what it needs reserved, so that no newer run can get in ahead.
--- Nothing is reserved on the queue `unserved`, which has no worker.
-local function reserve(run, unserved)
-  local rules = policy(run)
-  local served = run.caller or (rules.queue or prefix) ~= unserved
-  leave_with_position(run)
-  if run.since then run.due, run.since = (run.due or run.slot) + now - run.since, nil end
-  if served and rules.lock then
-    limits.check_soon('lock', rules.lock)
-    locks.take_permit(run)
-  end
-  if served and rules.rate_key then
-    limits.check_soon('rate', rules.rate_key)
-    call('ZADD', rates.reserved_key(rules.rate_key), run.position, run.id)
-  end
-  -- From the front, the runs of one long wait queue could keep every worker to themselves. A single permit cannot.
-  placement.enter(run, 'queued', nil, served and not (rules.lock_size or rules.rate_key))
-end
-
-function limits.send(run)
-  local kind = obstacle(run)
-  if kind then wait_for(run, kind) else reserve(run) end
-end
-
--- For a run that a worker has taken. Answers whether its attempt may start.
-function limits.acquire(run)
-  local kind, rules = obstacle(run), policy(run)
-  if kind then
-    placement.leave(run, true)
-    wait_for(run, kind)
-    return false
-  end
-  if rules.lock then locks.take_permit(run) end
-  if rules.rate_key then
-    rates.count_start(run)
-    if call('ZREM', rates.reserved_key(rules.rate_key), run.id) == 1 then limits.recheck('rate', rules.rate_key) end
-  end
-  return true
+  if policy(run).rate_key and require('queue/rates').lift_hold(run) then limits.recheck('rate ' .. policy(run).rate_key) end
 end
 
 local function advance_at(time, limit)
   if call('ZADD', P .. 'timers', 'CH', time, limit) == 1 then require('queue/timers').wake_for(time) end
 end
 
--- Deals with the first run that waits for a rate. Answers whether it has moved.
-local function step_rate(run, unserved)
-  local key = policy(run).rate_key
-  local opens = rates.opens_at(run, call('ZCARD', rates.reserved_key(key)))
-  if not opens or opens > now then
-    if opens then advance_at(opens, 'rate ' .. key) else limits.check_soon('rate', key) end
-    return false
+-- Within one queue, a worker comes to the line that has the offer as soon as to any other. Another queue may be busy, or
+-- have no worker. Once it has let an offer lapse, it gets none until a worker has looked at it.
+local function let_lapse(line, limit)
+  if not lines.record(limit).mixed then return false end
+  local queue, patience = lines.queue(line.queue), line.patience or PATIENCE
+  if not (queue.lapsed or (paused and require('queue/pauses').of('queue', line.queue))) then
+    if now < line.opened + patience then return advance_at(line.opened + patience, limit) end
+    queue.lapsed, line.patience = true, math.min(2 * patience, MOST_PATIENCE)
+    lines.count(queue)
   end
-  if lock_allows(run) then reserve(run, unserved) else wait_for(run, 'lock') end
+  limits.stop_waiting(line)
   return true
 end
 
--- The same for a lock. A second answer says that the run stays, but that one behind it could go.
-local function step_lock(run, unserved)
-  if not locks.has_free_permit(run) then return false end
-  if rate_allows(run) then
-    reserve(run, unserved)
-  elseif locks.is_stood_for(run) then
-    limits.check_soon('lock', policy(run).lock)
-    return false, true
-  else
-    wait_for(run, 'rate')
-    locks.step_aside(run)
+-- Deals with the first line of a wait queue. Answers whether that has left it.
+local function step(line, limit)
+  if not line.blocked then return let_lapse(line, limit) end
+  local run = records.run((lines.head(line)))
+  if not (run and require('queue/placement').line_of(run) == line) then
+    require('upkeep/lines').mend(line, true)
+    return true
   end
-  return true
+  local opens = opens_at(limit, run)
+  if not opens or opens > now then return opens and advance_at(opens, limit) end
+  if limits.hold_if_paused(line) then return true end
+  if line.blocked == 'hold' then limits.stop_waiting(line) end
+  set_blocked(line, nil)
+  return not line.limit or let_lapse(line, limit)
 end
 
--- With `thorough`, it looks past runs that wait for a lock only for want of their rate.
-function limits.advance(limit, unserved, thorough)
-  local kind, name = string.match(limit, '^(%a+) (.*)$')
-  local key, passed = limits.waiters_key(kind, name), 0
-  while true do
-    local id = call('ZRANGE', key, passed, passed)[1]
-    if not id then return end
-    if steps >= MOST_STEPS then return passed == 0 and advance_at(now, limit) end
+function limits.advance(limit)
+  while lines.record(limit).size do
+    local name = call('ZRANGE', limits.waiters_key(limit), 0, 0)[1]
+    if not name then return end
+    if steps >= MOST_STEPS then return advance_at(now, limit) end
+    local line = lines.load(name)
+    if line.limit ~= limit then call('ZREM', limits.waiters_key(limit), name) elseif not step(line, limit) then return end
     steps = steps + 1
-    local run = records.run(id)
-    if run and run.wait == kind and limits.name_of(run, kind) == name then
-      local moved, may_pass = (kind == 'lock' and step_lock or step_rate)(run, unserved)
-      if not (moved or (may_pass and thorough)) then return end
-      if not moved then passed = passed + 1 end
-    else
-      call('ZREM', key, id)
-    end
   end
 end
 
--- Advances each limit that is to be rechecked. It is also done before the commit.
+-- Advances each limit that is to be rechecked. It is done before a run is chosen, and before the commit.
 function limits.move_on()
-  while to_recheck[1] do
-    local limit = table.remove(to_recheck, 1)
-    limits.advance(limit)
-    to_recheck[limit] = nil
+  local place = 1
+  while to_recheck[place] do
+    limits.advance(to_recheck[place])
+    to_recheck[to_recheck[place]], place = nil, place + 1
   end
+  to_recheck, lines.move_on = {}, nil
 end
 
 return limits

@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 from jobtick.model.run import Run, RunState
 from jobtick.store.history.reading import read_runs
-from jobtick.store.records import Wait
+from jobtick.store.records import Block, Wait
 from jobtick.store.scripts import Call, Operation
 
 LimitKind = Literal["lock", "rate", "queue"]
-# Besides a `Wait`: a worker to take it, the end of its backoff, the `jobtick exec` that has claimed it, or a worker
-# that has its task.
-ObstacleKind = Wait | Literal["queue", "retry", "caller", "task"]
+# Besides a `Wait` or a `Block`: a worker to take it, the end of its backoff, the `jobtick exec` that has claimed it,
+# or a worker that has its task.
+ObstacleKind = Wait | Block | Literal["queue", "retry", "caller", "task"]
 
 _LOOKED_AT = 500
 _MOST_HOLDERS = 50
@@ -32,7 +32,7 @@ class LimitStatus:
     kind: LimitKind
     name: str
     size: int  # a lock's permits, a rate's starts in each `span`, or a queue's worker processes
-    taken: int  # permits that are held or on offer, or starts that are promised
+    taken: int  # permits
     holders: list[Outline]  # some of the runs that have those
     waiting: int
     first: list[Outline]  # the next few to go
@@ -50,6 +50,7 @@ class Obstacle:
     limit: LimitStatus | None = None
     ahead: int | None = None
     behind: Outline | None = None
+    paused: Literal["task", "queue"] | None = None
 
 
 class Limits(NamedTuple):

@@ -1,6 +1,6 @@
 -- Where a run waits. Its record says so: `state` is queued, retrying or waiting, and `wait` is what keeps a queued run out
--- of its RQ queue. `place_of` turns that into a sorted set, for placing the run, withdrawing it and repairing it.
-local staging, records = require('core/staging'), require('core/records')
+-- of its line. `place_of` turns that into a sorted set, for placing the run, withdrawing it and repairing it.
+local staging, records, lines = require('core/staging'), require('core/records'), require('queue/lines')
 local placement = {}
 
 -- Whether it waits among its schedule's other runs, and is not in the `active` set.
@@ -9,19 +9,22 @@ local function is_in_turn(run)
 end
 placement.is_in_turn = is_in_turn
 
+function placement.line_of(run)
+  return run.state == 'queued' and not (run.wait or run.isolated) and lines.load(lines.name_of(run)) or nil
+end
+
 -- The set in which a run waits, its score there, and whether that is a time at which a ticker moves it on.
--- A run that waits for the one that it replaces has no set, and neither has an external run that is ready.
+-- A run that waits for the one that it replaces has no set. In a line, the score is only for a run that has lost its own.
 local function place_of(run)
   if run.state == 'retrying' then return 'retrying', run.retry_at or now, true end
   if run.state == 'waiting' then return 'suspended', run.wakes or SHARED.NEVER, true end
   if run.state ~= 'queued' then return nil end
   local wait = run.wait
-  if not wait then return not run.caller and 'queued:' .. (policy(run).queue or prefix), now end
+  if run.isolated then return 'isolated:' .. (policy(run).queue or prefix), now end
+  if not wait then return 'line:' .. lines.name_of(run), math.min(run.due or run.slot or now, now) * 1000 end
   if wait == 'time' then return 'timers', run.due or run.slot, true end
   if is_in_turn(run) then return records.name(run, 'waiting'), run.slot end
   if wait == 'parent' then return 'descendants:' .. (run.under or ''), run.slot end
-  if wait == 'lock' then return 'waiters:lock:' .. (policy(run).lock or ''), run.position end
-  if wait == 'rate' then return 'waiters:rate:' .. (policy(run).rate_key or ''), run.position end
 end
 placement.place_of = place_of
 
@@ -33,36 +36,33 @@ local function count(run, change)
   staging.set('waits', field, total > 0 and total)
 end
 
--- Takes a run out of its place. It has no state until the caller gives it one. With `taken`, a worker has its RQ job.
-function placement.leave(run, taken)
-  local key = place_of(run)
-  if key then staging.write('ZREM', P .. key, run.id) end
-  if run.wait then
-    count(run, -1)
-  elseif key and run.state == 'queued' then
-    if run.crowd then call('ZREM', P .. 'isolated:' .. (policy(run).queue or prefix), run.id) end
-    if not taken then require('queue/rq').remove(run) end
-  end
-  run.state, run.wait, run.retry_at, run.wakes = nil, nil, nil, nil
+-- For a run that is to have this place again, or in another line.
+function placement.position_of(run)
+  return placement.line_of(run) and tonumber(call('ZSCORE', P .. place_of(run), run.id))
 end
 
--- Puts a run that has no place into one. With no `wait`, a queued run goes to its RQ queue.
-function placement.enter(run, state, wait, to_front)
+-- Takes a run out of its place. It has no state until the caller gives it one.
+function placement.leave(run)
+  local line = placement.line_of(run)
+  local key = not line and place_of(run)
+  if line then lines.remove(line, run.id) elseif key then staging.write('ZREM', P .. key, run.id) end
+  if run.wait then count(run, -1) end
+  run.state, run.wait, run.retry_at, run.wakes, run.isolated = nil, nil, nil, nil, nil
+end
+
+-- Puts a run that has no place into one. With no `wait`, a queued run joins its line, at the `place` that `lines.add` takes.
+function placement.enter(run, state, wait, place)
   run.state, run.wait = state, wait
   records.save_run(run)
+  if state == 'queued' and not (wait or run.isolated) then return lines.add(run, place) end
   local key, score, timed = place_of(run)
   if key then staging.write('ZADD', P .. key, score, run.id) end
   if timed then require('queue/timers').wake_for(score) end
-  if wait then
-    count(run, 1)
-  elseif key and state == 'queued' then
-    require('queue/rq').push(run, to_front)
-  end
+  if wait then count(run, 1) end
 end
 
--- Sends a run on from wherever it waited. One whose only limit is a single permit finds out about that when a worker
--- takes it. Others with limits wait for those first, so that they never enter the RQ queue only to be turned away.
-function placement.send(run, to_front)
+-- Sends a run on from wherever it waited.
+function placement.send(run, place)
   if (run.schedule or run.under) and placement.is_held(run, records.owner(run)) then return placement.hold(run) end
   if run.state then placement.leave(run) end
   -- After a loss of data, an attempt of which there is no record may still be running. See losses/loss.lua.
@@ -70,8 +70,8 @@ function placement.send(run, to_front)
     run.due = tonumber(fenced)
     return placement.enter(run, 'queued', 'time')
   end
-  if policy(run).lock_size or policy(run).rate_key then return require('queue/limits').send(run) end
-  placement.enter(run, 'queued', nil, to_front)
+  place, run.ahead = place or run.ahead, nil
+  placement.enter(run, 'queued', nil, place)
 end
 
 -- The same, once its time has come.
@@ -81,12 +81,11 @@ function placement.send_when_due(run)
   placement.enter(run, 'queued', 'time')
 end
 
--- Takes a waiting run out of its place, with all that has been reserved for it.
+-- Takes a waiting run out of its place, and out of any list of those that wait for a worker that has their task.
 function placement.withdraw(run)
   if run.lacking then require('queue/lacking').unlist(run) end
-  if policy(run).lock or policy(run).rate_key then require('queue/limits').release(run) end
   placement.leave(run)
-  run.position, run.since = nil, nil
+  run.ahead = nil
 end
 
 function placement.is_held(run, owner)
@@ -94,26 +93,12 @@ function placement.is_held(run, owner)
   return owner.paused and not run.unheld
 end
 
--- Has a run of a paused schedule, or a descendant, wait for the end of the pause. It keeps nothing that was reserved for it.
+-- Has a run of a paused schedule, or a descendant, wait for the end of the pause.
 function placement.hold(run)
   placement.withdraw(run)
   if run.under then return placement.enter(run, 'queued', 'parent') end
   call('ZREM', records.key(run, 'active'), run.id)
   placement.enter(run, 'queued', 'pause')
-end
-
--- Gives a new run the place of one that is in its RQ queue, where nothing else would decide that place.
-function placement.hand_over(old, new)
-  local key, rules = place_of(old), policy(new)
-  if rules.queue ~= policy(old).queue or rules.lock_size or rules.rate_key or old.crowd or records.owner(new).paused then
-    placement.withdraw(old)
-    return placement.send(new)
-  end
-  if policy(old).lock or policy(old).rate_key then require('queue/limits').release(old) end
-  call('ZADD', P .. key, call('ZSCORE', P .. key, old.id) or now, new.id)
-  placement.leave(old, true)
-  new.state = 'queued'
-  require('queue/rq').pass_job(old, new)
 end
 
 return placement

@@ -1,11 +1,6 @@
 -- A rate key has the times of its latest starts, newest first, so its limit holds exactly in every span.
--- A start is reserved for a run when that is sent to its RQ queue, and counted when its attempt begins.
 local staging = require('core/staging')
 local rates, loaded = {}, {}
-
-function rates.reserved_key(key)
-  return P .. 'promised:' .. key
-end
 
 function rates.load(key)
   loaded[key] = loaded[key] or parse(staging.get('rates', key)) or { most = 0, span = 0, hold = 0 }
@@ -31,11 +26,10 @@ function rates.forget(key)
   loaded[key] = nil
 end
 
--- When the run may start, if so many others start first. Nil if that depends on when they do.
-function rates.opens_at(run, others)
+-- When the run may start.
+function rates.opens_at(run)
   local rules = policy(run)
-  if others >= rules.rate then return nil end
-  local start = tonumber(call('LINDEX', P .. 'starts:' .. rules.rate_key, rules.rate - 1 - others))
+  local start = tonumber(call('LINDEX', P .. 'starts:' .. rules.rate_key, rules.rate - 1))
   local rate = rates.load(rules.rate_key)
   return math.max(start and start + with_margin(rules.rate_span, rate) or 0, rate.hold)
 end

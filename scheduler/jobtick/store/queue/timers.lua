@@ -1,5 +1,5 @@
 -- What a ticker has to look at when its time comes. Beside delayed runs, `timers` has 'deadline RUN', 'resume ID',
--- 'descendants ID', and 'lock NAME' or 'rate KEY' for a wait queue that can then move.
+-- 'unpause KIND NAME', 'descendants ID', and the name of a limit whose wait queue can then move.
 local staging = require('core/staging')
 local timers = { woken = false }
 

@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from collections.abc import Sequence
 from math import inf
 from typing import Any, Literal
 
@@ -99,7 +100,7 @@ def backfill(session: Session, id: str, start: Time, end: Time, force: bool) -> 
             raise StateError(
                 f"Schedule {shown(id)} changed after {len(made)} runs were made. Backfill the rest again."
             )
-        made += (definitions.decode_run(run, definition) for run in answer["runs"])
+        made += (definitions.decode_run(run, definition, None, schedule.queue) for run in answer["runs"])
     return made
 
 
@@ -116,6 +117,16 @@ def cancel(
         cancelled.update(answer["ids"])
         if not answer.get("more"):
             return sorted(cancelled)
+
+
+def cancel_runs(ids: Sequence[str]) -> Operation[list[str]]:
+    """Answers those that were still active."""
+    cancelled, by, done = set[str](), new_call(), 0
+    while done < len(ids):
+        answer = yield Call("runs/cancel", {"ids": ids[done : done + _PAGE], "by": by})
+        cancelled.update(answer["ids"])
+        done += answer["done"]
+    return sorted(cancelled)
 
 
 def wait(id: str, timeout: Duration | float | None) -> Operation[Run]:

@@ -55,7 +55,7 @@ function admission.admit(run, state, overlap)
   if other then
     require('runs/crowding').take_place_of(other, run, state)
   elseif crowded then
-    if overlap == 'replace' then require('runs/cancelling').cancel_all(state, 'replaced by run ' .. run.id, 'stop') end
+    if overlap == 'replace' then require('runs/cancelling').cancel_all(state, 'replaced by run ' .. run.id, 'stop', true) end
     turns.wait(run)
     trim_backlog(state)
     turns.give_next(state)

@@ -1,5 +1,5 @@
 -- How an attempt starts and ends. What only a failure needs is in retries.lua.
-local records, leases, jobs = require('core/records'), require('runs/leases'), require('queue/jobs')
+local records, leases, lines = require('core/records'), require('runs/leases'), require('queue/lines')
 local stats, activity = require('monitoring/stats'), require('runs/activity')
 local placement, attempts = require('queue/placement'), {}
 
@@ -23,20 +23,19 @@ function attempts.start(run, holder, lane, lease)
     require('runs/cancelling').cancel(run, 'its parent, run ' .. run.parent .. ', was cancelled')
     return false
   end
-  local owner, rules, job = records.owner(run), policy(run), not run.caller and jobs.key(jobs.of(run))
+  local owner, rules = records.owner(run), policy(run)
   if placement.is_held(run, owner) then
     placement.hold(run)
     return false
   end
-  if (rules.lock or rules.rate_key) and not require('queue/limits').acquire(run) then
-    if job then call('DEL', job) end
-    return false
-  end
-  placement.leave(run, true)
+  if (rules.lock or rules.rate_key or paused) and not require('queue/limits').acquire(run) then return false end
+  local line = lines.load(lines.name_of(run))
+  local excused = math.max(owner.resumed or 0, line.excused or 0, lines.queue(line.queue).resumed or 0)
+  placement.leave(run)
   if run.lacking then require('queue/lacking').unlist(run) end
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   if not run.tries then
-    local lateness = now - math.max(run.due or run.slot, owner.resumed or 0)
+    local lateness = now - math.max(run.due or run.slot, excused)
     if not run.lateness then stats.observe('lateness', lateness) end -- else it has been handed back
     run.tries, run.lateness = {}, lateness
     if run.lateness > SHARED.LATE or owner.open then
@@ -49,7 +48,6 @@ function attempts.start(run, holder, lane, lease)
   run.state, run.reason, run.expires, run.progress = 'running', nil, nil, nil
   run.lease, run.lane = lease ~= SHARED.LEASE and lease or nil, lane > 0 and lane or nil
   if rules.max_duration then require('monitoring/durations').time_attempt(run) end
-  if job then call('HSET', job, 'status', 'started') end
   leases.fill(holder, lane, run.id)
   records.save_run(run)
   -- A schedule's state that names this run as queued is not written again. See schedules/scripts/read.lua.
@@ -59,7 +57,6 @@ end
 
 -- The caller frees the lane. attempts.py says what each of an outcome's results means.
 function attempts.finish(run, outcome, output)
-  if not run.caller then call('DEL', jobs.key(jobs.of(run))) end
   if outcome.task and require('runs/unstarted').hand_back(run, outcome) then return end
   local owner, try, rules = records.owner(run), run.tries[#run.tries], policy(run)
   if outcome.cursors then require('steps/steps').save_cursors(run, outcome.cursors) end

@@ -143,7 +143,7 @@ class Wanted(NamedTuple):
     queues: Sequence[str] = ()
     weights: Sequence[int] = ()
     turn: int = 0  # goes up by one for each piece of work taken
-    claim: str | None = None  # this run and no other
+    stock: bool = False  # for a stock RQ worker, which sees to plain jobs itself
     notices: bool = False
     count_backlog: bool = False
     # Only runs that are isolated, as far as they fit beside `company` attempts whose smallest `crowd` is this.
@@ -209,11 +209,11 @@ def exchange(
         request["lanes"] = holder.lanes
     if wanted.weights:
         request |= {"weights": wanted.weights, "turn": wanted.turn}
-    if wanted.claim or wanted.notices or wanted.count_backlog or wanted.isolated:
+    if wanted.stock or wanted.notices or wanted.count_backlog or wanted.isolated:
         options = {**wanted._asdict(), "count": wanted.count_backlog}
         request |= {
             name: options[name]
-            for name in ("claim", "notices", "count", "isolated", "company", "crowd")
+            for name in ("stock", "notices", "count", "isolated", "company", "crowd")
             if options[name]
         }
     if wanted.hooks:
@@ -225,8 +225,13 @@ def exchange(
     answer = yield Call("runs/report_and_take", request, tuple(texts), meanwhile)
     now = answer["now"]
     ended = [
-        decode_ended(each, report.lane, now) for each, report in zip(answer["ended"], reports, strict=True)
+        decode_ended(each, report.lane, now) for each, report in zip(answer["ended"], reports, strict=False)
     ]
+    if len(ended) < len(reports):
+        hooked = {each.notice.lane for each in ended if each.notice}
+        wanted = wanted._replace(lanes=[lane for lane in wanted.lanes if lane not in hooked])
+        rest = yield from exchange(holder, reports[len(ended) :], wanted)
+        return rest._replace(ended=ended + rest.ended)
     return Exchange(
         ended,
         [_work(each, now) for each in answer["taken"]],

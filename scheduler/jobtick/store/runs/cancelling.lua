@@ -1,5 +1,5 @@
 -- Ends runs that no worker holds, and asks workers to end those that they do.
-local records = require('core/records')
+local staging, records = require('core/staging'), require('core/records')
 local cancelling = {}
 
 function cancelling.end_waiting(run, owner, ending, reason)
@@ -39,9 +39,9 @@ local function count_active(runs)
 end
 
 -- Cancels an owner's runs that wait, and sets `mark` on those that run: 'stop' has the worker stop the attempt,
--- 'final' lets it finish with no retry.
+-- 'final' lets it finish with no retry. A caller that will not come back for more says `at_once`.
 -- Answers whether there are more than one call should take, and the ids of the runs that it dealt with.
-function cancelling.cancel_all(owner, reason, mark)
+function cancelling.cancel_all(owner, reason, mark, at_once)
   local room, ids, more = 200, {}, false
   for _, set in ipairs({ 'waiting', 'active' }) do
     local key, left = records.key(owner, set), {}
@@ -60,7 +60,7 @@ function cancelling.cancel_all(owner, reason, mark)
           if not under_way then call('ZREM', key, id) end
           if not (under_way and run.stop and not run.steps[run.step].next) then room = room - 1 end
           more, left[#left + 1], ids[#ids + 1] = cancelling.cancel(run, reason) or more, run, id
-          if room == 0 then return true, ids end
+          if room == 0 or (staging.is_spent() and not at_once) then return true, ids end
         end
       end
     until #batch < 100

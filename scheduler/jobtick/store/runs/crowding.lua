@@ -17,10 +17,21 @@ function crowding.count_slot(state, skipped_for)
   end
 end
 
+-- Or was until lately, so that the workers have yet to catch up.
+local function is_held_by_a_pause(run)
+  if run.state == 'running' then return false end
+  if paused and require('queue/pauses').holding(run) then return true end
+  local line = require('queue/placement').line_of(run)
+  local resumed = line and math.max(line.resumed or 0, require('queue/lines').queue(line.queue).resumed or 0)
+  return resumed and resumed >= run.slot and resumed > now - SHARED.LATE
+end
+
 -- Answers the entry that records it.
 function crowding.skip(run, state, other)
-  if not run.origin then crowding.count_slot(state, other) end
-  local doing = other.wait == 'pause' and 'held by a pause' or other.wait and 'waiting' or other.state
+  local wait = require('queue/status').wait_of(other)
+  local is_held = is_held_by_a_pause(other)
+  if not (run.origin or is_held) then crowding.count_slot(state, other) end
+  local doing = (is_held or wait == 'pause') and 'held by a pause' or wait and 'waiting' or other.state
   return gaps.record_slot(state, 'skipped', run.slot, 'run ' .. other.id .. ' was still ' .. doing, run.origin)
 end
 
@@ -36,7 +47,8 @@ end
 
 -- Whether a slot's run makes way for a later slot's: all that it lacks is a worker, and the later one is worth more.
 function crowding.makes_way(other, run, state)
-  return other.state == 'queued' and not (other.wait or other.tries or other.origin or other.caller or run.origin)
+  return other.state == 'queued' and not (other.tries or other.origin or other.caller or run.origin)
+    and not (require('queue/status').wait_of(other) or is_held_by_a_pause(other))
     and call('ZCARD', require('core/records').key(state, 'active')) == 1 and not require('runs/turns').oldest(state, 'waiting')
 end
 
@@ -45,7 +57,9 @@ function crowding.take_place_of(other, run, state)
   call('ZREM', require('core/records').key(state, 'active'), other.id)
   run.stands_in = true
   require('runs/turns').activate(run)
-  require('queue/placement').hand_over(other, run)
+  local placement = require('queue/placement')
+  placement.send(run, placement.position_of(other))
+  placement.withdraw(other)
   crowding.miss(other, state, 'no worker took it before the next slot')
 end
 

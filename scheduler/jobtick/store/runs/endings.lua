@@ -22,7 +22,7 @@ return function(run, owner, ending, reason, result)
   run.called_off = run.unresolved and ending == 'cancelled' and not owner.removed or nil
   if run.called_off then ending, reason = 'failed', 'its retry was called off: ' .. reason end
   run.state, run.reason = ending, reason
-  run.pinged, run.expires, run.stop, run.final, run.position = nil, nil, nil, nil, nil
+  run.pinged, run.expires, run.stop, run.final, run.ahead = nil, nil, nil, nil, nil
   if run.began then
     if policy(run).max_duration then call('ZREM', P .. 'limited', run.id) end
     run.began, run.step = nil, nil
@@ -41,7 +41,9 @@ return function(run, owner, ending, reason, result)
 
   if run.task then
     if ending == 'succeeded' then run.trace = nil end -- any other run may be retried
-    if run.key or run.unresolved or ending == 'failed' then require('runs/enqueued').note_ending(run, owner, stopped) end
+    if run.key or run.unresolved or owner.open or ending == 'failed' or ending == 'missed' then
+      require('runs/enqueued').note_ending(run, owner, stopped)
+    end
   elseif not owner.removed then
     owner.succeeded_last = nil
     if not run.tries and run.origin ~= 'trigger' then require('history/unrun').add(owner, run.slot, run.slot) end

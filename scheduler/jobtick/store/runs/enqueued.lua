@@ -39,9 +39,15 @@ function enqueued.note_ending(run, task, stopped)
     require('runs/failures').remove(run, task)
   end
   if run.predecessor and run.state == 'succeeded' then resolve_predecessors(run, task) end
-  if run.frees_key or (run.key and not run.unresolved and (stopped or run.state == 'cancelled')) then give_key_back(run) end
+  if run.frees_key or (run.key and not run.unresolved and (stopped or run.state == 'cancelled' or run.state == 'missed')) then give_key_back(run) end
   run.frees_key = nil
   if run.successor then enqueued.release_successor(records.run(run.successor)) end
+  if run.state == 'missed' then
+    local incidents = require('monitoring/incidents')
+    incidents.open(task, 'missed', incidents.caused_by(run, { reason = run.reason, slots = 1 }))
+  elseif run.state == 'succeeded' and (task.open or NONE).missed then
+    require('monitoring/incidents').close(task, 'missed')
+  end
   if failed or before ~= task.failures then require('runs/failures').review(task, failed and run) end
 end
 

@@ -8,6 +8,9 @@ local function place(run, order, definition, trace, behind)
   run.policy, run.weight, run.slot = order.policy, #definition, order.at or now + (order.delay or 0)
   run.due, run.trace, run.lacking = run.slot < now and now or nil, trace, nil
   records.save_run(run)
+  if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
+  run.expires = order.deadline and (run.due or run.slot) + order.deadline
+  if run.expires then require('queue/timers').set('deadline ' .. run.id, run.expires + 1) end
   definitions.retire(run.rev, definition)
   staging.write('ZADD', P .. 'task:active:' .. run.task, run.slot, run.id)
   if behind then placement.enter(run, 'queued', 'key') else placement.send_when_due(run) end
@@ -44,12 +47,24 @@ local function apply_declaration(order)
   return task
 end
 
+-- What a child is not given, and its task does not declare, it has from its parent.
+local function inherit(order, rules)
+  for _, field in ipairs({ 'priority', 'fair_key' }) do
+    if rules[field] and not policy(order)[field] and not string.find(policy(order).fixed or '', field, 1, true) then
+      order.policy = order.policy or {}
+      order.policy[field] = rules[field]
+    end
+  end
+end
+
 local stems = {}
 
--- `from` has any `trace`; `maker`, the run whose code enqueues it; and `child`, the fields of a parent's child.
+-- `from` has any `trace`; `maker`, the run whose code enqueues it; and for a parent's child, its fields
+-- as `child` and the parent's `policy`.
 -- Answers the run, and true if it held the key and was left as it is.
 function enqueueing.add(order, definition, rev, from)
   local task, holder, lapsed = apply_declaration(order)
+  if from.policy then inherit(order, from.policy) end
   if order.key then holder, lapsed = require('runs/keys').holder(task, order.key, records.run(from.maker)) end
   if holder and from.maker then require('runs/keys').add_maker(holder, holder, from.maker) end
   if holder and not order.replace then return holder, true end
@@ -62,7 +77,7 @@ function enqueueing.add(order, definition, rev, from)
 
   records.save_owner(task)
   if not stems[order.task] then
-    stems[order.task] = require('core/run_ids').make(order.task, now .. '-', 22)
+    stems[order.task] = require('core/run_ids').stem_for_task(order.task)
     call('ZADD', P .. 'tasks', 'NX', 0, order.task)
   end
   local run = {}

@@ -135,7 +135,7 @@ def _attendance(answer: dict[str, Any]) -> Attendance:
     if "run" not in answer:
         return Attendance(None)
     record, now = answer["run"], answer["now"]
-    run = definitions.decode_run(record)
+    run = definitions.decode_run(record, wait=answer.get("wait"))
     if record["state"] != "running":
         return Attendance(
             run, None, record["retry_at"] - now if "retry_at" in record else None, "refused" in answer

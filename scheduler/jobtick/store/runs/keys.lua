@@ -18,6 +18,10 @@ local function read(field)
   return text and (string.sub(text, 1, 1) == '{' and parse(text) or records.run(text))
 end
 
+function keys.find(task, key)
+  return read(field_of(task, key)) or nil
+end
+
 -- Until when a run that has ended holds its key. For an unresolved failure on record, that time never comes.
 local function held_until(run)
   if not run.rev then return run.held_until end

@@ -122,4 +122,8 @@ def report_for_children(
         "queues": queues,
     }
     answer = yield Call("runs/report_for_children", request, tuple(texts))
-    return Cleared([decode_ended(each, 0, answer["now"]) for each in answer["ended"]], set(answer["holders"]))
+    ended = [decode_ended(each, 0, answer["now"]) for each in answer["ended"]]
+    if len(ended) < len(reports):
+        rest = yield from report_for_children(reports[len(ended) :], departures, queues)
+        return Cleared(ended + rest.ended, rest.holders)
+    return Cleared(ended, set(answer["holders"]))

@@ -13,13 +13,13 @@ function orphans.finish_attempt(run, outcome, output)
   end
   attempts.finish(run, outcome, output)
   if (run.state == 'failed' and not run.called_off) or (outcome.notice and (run.state == 'succeeded' or run.state == 'skipped')) then
-    require('runs/notices').leave(require('queue/rq').queue_of(run), run)
+    require('runs/notices').leave(policy(run).queue or prefix, run)
   end
 end
 
 -- Only RQ's own code can retry a plain job, or release its dependents and its rate limit, so a process is asked to.
 function orphans.reject_job(queue, job, reason)
-  local finished = call('HGET', require('queue/jobs').key(job), 'status') == 'finished'
+  local finished = call('HGET', require('queue/rq').job_key(job), 'status') == 'finished'
   if not finished and require('queue/rq').reject(queue, job, reason) then
     require('runs/notices').leave(queue, { job = job, died = reason })
   end
@@ -59,7 +59,7 @@ function orphans.abandon(holder, outcome, most, keeps)
       if run and keeps and keeps(run) then
         kept = true
       elseif work then
-        if most <= 0 then return ended, false end
+        if most <= 0 or staging.is_spent() then return ended, false end
         if run then orphans.finish_attempt(run, outcome) end
         if job then orphans.reject_job(queue, job, outcome.error) end
         ended[#ended + 1], most = run, most - 1

@@ -43,7 +43,9 @@ end
 
 -- A run with all that a client shows of it.
 function results.describe(run)
-  return { run = run, definition = run.rev and require('schedules/definitions').of(run, records.owner(run)),
+  local status = require('queue/status')
+  return { run = run, wait = status.wait_of(run), queue = status.queue_of(run),
+    definition = run.rev and require('schedules/definitions').of(run, records.owner(run)),
     result = run.result and staging.get('results', run.id) or nil }
 end
 

@@ -27,7 +27,7 @@ function retries.retry_or_give_up(run, owner, outcome)
   local result = result_of(run, outcome)
   local blameless = result == 'interrupted' or result == 'later' or result == 'suspended'
   local final = run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
-  run.position = result == 'later' and (run.position or 0) or nil -- it was ahead of those that wait
+  run.ahead = result == 'later' or nil -- it was ahead of those that wait
   if outcome.crowd then run.crowd = math.min(run.crowd or outcome.crowd, outcome.crowd) end
   if outcome.evicted then
     run.evictions = (run.evictions or 0) + 1
@@ -55,7 +55,7 @@ function retries.retry_or_give_up(run, owner, outcome)
     local wait = result == 'failed' and backoff(run, outcome.chance) or outcome.wait or 0
     require('declarations/updating').refresh(run, owner)
     if wait == 0 then
-      placement.send(run, result ~= 'failed' and result ~= 'later')
+      placement.send(run, result ~= 'failed')
     else
       run.retry_at = now + wait
       placement.enter(run, 'retrying')
@@ -75,7 +75,7 @@ function retries.start_afresh(run, owner)
   local turns = require('runs/turns')
   require('history/history').add_to_totals(owner, run.state, -1)
   require('history/deletion').take_out(run, owner)
-  if run.state == 'missed' and not run.origin then run.origin = 'backfill' end
+  if run.state == 'missed' and run.schedule and not run.origin then run.origin = 'backfill' end
   run.state, run.ended, run.reason, run.failures, run.crowd, run.evictions = nil, nil, nil, nil, nil, nil
   run.put_off, run.resolved, run.successor, run.retried, run.due = nil, nil, nil, true, now
   run.lacking, run.moves, run.called_off = nil, nil, nil

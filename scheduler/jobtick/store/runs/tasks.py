@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from jobtick.model import parameters
 from jobtick.model.enqueue_request import EnqueueRequest
 from jobtick.model.registry import registry
-from jobtick.model.run import DroppedRun, Run, RunState
+from jobtick.model.run import Run, RunState
 from jobtick.model.stored import StoredTask
 from jobtick.model.tracing import Trace
 from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
 from jobtick.store.declarations import entries
+from jobtick.store.definitions import Described
 from jobtick.store.history.reading import read_runs
 from jobtick.store.records import RunRecord, StateRecord
 from jobtick.store.scripts import Call, Operation, present, reporting_stored
@@ -34,13 +35,13 @@ _Batch = tuple[list[dict[str, Any]], list[str]]  # the requests, and their defin
 def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Operation[list[Enqueued]]:
     """While Redis stores a batch, the one before is decoded and the one after is encoded."""
     made: list[Enqueued] = []
-    undecoded: list[tuple[RunRecord, str]] = []
+    undecoded: list[Described] = []
     maker = any(order.key for order in orders) and registry.find_run()
     unsent = batches(orders)
     shared = facts_of_tasks(orders) | present(trace=trace or None, maker=maker.id if maker else None)
 
     def decode() -> None:
-        made.extend([Enqueued(definitions.decode_run(record, text), False) for record, text in undecoded])
+        made.extend([Enqueued(definitions.decode_described(each), False) for each in undecoded])
         undecoded.clear()
 
     def meanwhile() -> _Batch | None:
@@ -57,13 +58,15 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
             (requests, texts), following = batch, cache(meanwhile)
             answer = yield Call("runs/enqueue", {"orders": requests, **shared}, tuple(texts), following)
             batch = following()
-            undecoded += zip(_records(answer, requests), texts, strict=True)
+            undecoded += _described(answer, (requests, texts))
             if answer["earlier"]:
-                earlier = {len(made) + place - 1: answer["runs"][place - 1] for place in answer["earlier"]}
+                earlier = {
+                    len(made) + place - 1: answer["runs"][place - 1]["run"] for place in answer["earlier"]
+                }
                 decode()
                 # Their arguments are not those of the order.
                 for place, record in earlier.items():
-                    made[place] = Enqueued(_outline(record), True)
+                    made[place] = Enqueued(definitions.decode_outline(record), True)
                 ids = {record["id"] for record in earlier.values()}
                 read = {run.id: run for run in (yield from read_runs(list(ids)))}
                 for place, record in earlier.items():
@@ -72,17 +75,16 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
     return made
 
 
-def _outline(record: RunRecord) -> Run:
-    run = definitions.decode_run(record)
-    return DroppedRun.of(run) if "result" in record else run
-
-
-def _records(answer: dict[str, Any], requests: list[dict[str, Any]]) -> Iterator[RunRecord]:
-    now, queued = answer["now"], RunState.QUEUED
-    for run, order in zip(answer["runs"], requests, strict=True):
-        if type(run) is str:
-            run = {"id": run, "task": order["task"], "slot": now, "state": queued}
-        yield run
+def _described(answer: dict[str, Any], batch: _Batch) -> Iterator[Described]:
+    now, queued, prefix = answer["now"], RunState.QUEUED, answer["prefix"]
+    for found, order, text in zip(answer["runs"], *batch, strict=True):
+        if type(found) is str:
+            task = order["task"]
+            run: RunRecord = {"id": found, "task": task, "slot": now, "state": queued}
+            yield {"run": run, "definition": text, "queue": answer["queues"].get(task, prefix)}
+        else:
+            found["definition"], found["queue"] = text, found["run"].get("policy", {}).get("queue", prefix)
+            yield found
 
 
 def facts_of_tasks(orders: Sequence[EnqueueRequest]) -> dict[str, Any]:
@@ -108,6 +110,8 @@ def batches(orders: Sequence[EnqueueRequest]) -> Iterator[_Batch]:
             request["delay"] = to_millis(order.delay)
         if order.at:
             request["at"] = to_ms(order.at)
+        if order.deadline:
+            request["deadline"] = to_millis(order.deadline)
         if order.key:
             request["key"] = order.key
         if order.replace:

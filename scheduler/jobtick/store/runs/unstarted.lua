@@ -1,5 +1,5 @@
 -- A worker hands a run back before its code has started: the run lacks what its task declares, or the worker lacks the
--- task. The attempt is taken off the record, and its start off the rate.
+-- task. The attempt is taken off the record and its start off the rate, and its permit is given back.
 local records, placement = require('core/records'), require('queue/placement')
 local unstarted = {}
 
@@ -16,12 +16,9 @@ local function undo_attempt(run)
   if rules.max_duration then call('ZREM', P .. 'limited', run.id) end
   if rules.rate_key then
     call('LREM', P .. 'starts:' .. rules.rate_key, 1, try.started)
-    require('queue/limits').recheck('rate', rules.rate_key)
+    require('queue/limits').recheck('rate ' .. rules.rate_key)
   end
-end
-
-local function release(run)
-  if policy(run).lock then require('queue/limits').release(run) end
+  if rules.lock then require('queue/limits').release(run) end
 end
 
 -- The worker's own declaration holds, whichever one is published. Answers the run's new policy.
@@ -42,16 +39,9 @@ local function redeclare(run, outcome)
   return new
 end
 
--- It goes to the front with the limits that it still has, so that the same worker takes it again at once if it can.
+-- It goes to the front, so that the same worker takes it again at once if it can.
 local function send_back(run, new)
-  local old = policy(run)
-  local stays = old.queue == new.queue
-  if not (stays and old.lock == new.lock and old.lock_size == new.lock_size) then release(run) end
-  if stays and old.lock and old.lock == new.lock then require('queue/limits').check_soon('lock', old.lock) end
-  if stays and old.rate_key and old.rate_key == new.rate_key then
-    call('ZADD', require('queue/rates').reserved_key(old.rate_key), run.position or 0, run.id)
-    require('queue/limits').check_soon('rate', old.rate_key)
-  end
+  local stays = policy(run).queue == new.queue
   run.policy = next(new) and new
   placement.enter(run, 'queued', nil, stays)
 end
@@ -66,12 +56,10 @@ function unstarted.hand_back(run, outcome)
   undo_attempt(run)
   local ending = run.stop or run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
   if ending then
-    release(run)
     require('runs/endings')(run, records.owner(run), 'cancelled', ending)
     activity.review(records.owner(run))
     return true
   elseif outcome.result == 'unknown' then
-    release(run)
     require('queue/lacking').leave_for_another(run, outcome.task)
   else
     run.lacking = nil

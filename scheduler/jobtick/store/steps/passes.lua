@@ -54,7 +54,7 @@ local function run_for(parent, step, place, again, new_revision)
   local run = again and not order.key and records.run(again)
   if not run then
     local add = require('runs/enqueueing').add
-    local from = { trace = step.trace, maker = parent.id,
+    local from = { trace = step.trace, maker = parent.id, policy = parent.policy,
       child = { parent = parent.id, place = place, level = (parent.level or 0) + 1, under = parent.schedule or parent.under } }
     local held
     run, held = add(order, definition, new_revision(), from)
@@ -119,7 +119,7 @@ function passes.advance(parent, step)
   if count > 0 then read_ahead(parent, step, step.next + count - 1) end
   local new_revision = revisions(count)
   while step.next <= last do
-    if room <= 0 then return now end
+    if room <= 0 or staging.is_spent() then return now end
     room = room - 1
     local standing = visit(parent, step, step.next, new_revision)
     if not standing then return now + 1000 end

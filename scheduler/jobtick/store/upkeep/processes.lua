@@ -1,7 +1,7 @@
 -- Which tickers, workers and watchdogs have made progress lately.
 local processes = {}
 
--- Tells tickers to read again who is alive, and what the groups have on record.
+-- Tells tickers to read again who is alive, what the groups have on record, and which tasks and queues are paused.
 function processes.note_roster(cause)
   call('HSET', P .. 'meta', 'roster', now .. ' ' .. cause)
 end

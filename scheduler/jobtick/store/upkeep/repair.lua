@@ -1,12 +1,14 @@
 -- Makes the indexes agree with the records, so that every active run has a holder, a place or a timer, and every
 -- ended one is in its history.
 local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
-local placement, limits, turns = require('queue/placement'), require('queue/limits'), require('runs/turns')
+local placement, turns = require('queue/placement'), require('runs/turns')
 local activity = require('runs/activity')
 local history = require('history/history')
 local repair = {}
 
 local repaired = false
+-- So many lines are looked at in one script, beside those that have lost a run.
+local lines_left, mended = 10, {}
 
 -- Adds a member that a sorted set lacks.
 local function ensure(key, score, member)
@@ -28,14 +30,12 @@ local function ensure_holder(run)
   end
 end
 
--- A run that is in `queued:` is the sweep's concern, unless a script that failed may have popped it.
-local function ensure_job(run, key, suspect)
-  local rq, jobs = require('queue/rq'), require('queue/jobs')
-  rq.watch(rq.queue_of(run))
-  if not call('ZSCORE', key, run.id) or (suspect and not (call('EXISTS', jobs.key(jobs.of(run))) == 1 and rq.nearest_end(run))) then
-    require('upkeep/queues').push_again(run, true)
-    repaired = true
-  end
+local function ensure_in_line(run, suspect)
+  local line, key, score = placement.line_of(run), placement.place_of(run)
+  local was_missing = call('ZADD', P .. key, 'NX', score, run.id) == 1
+  if not (suspect or was_missing) and (mended[line] or lines_left <= 0) then return end
+  lines_left, mended[line] = lines_left - 1, true
+  repaired = require('upkeep/lines').mend(line, suspect) or was_missing or repaired
 end
 
 -- A backoff that began while Redis's clock was fast starts again.
@@ -51,7 +51,7 @@ local function is_timed_while_gathering(run)
   return run.state == 'waiting' and policy(run).max_duration and run.steps[run.step].kind == 'gather'
 end
 
--- Puts an active run into each index that lacks it, but for its RQ queue.
+-- Puts an active run into each index that lacks it, but for its line.
 function repair.index_active(run)
   if not placement.is_in_turn(run) then ensure(records.key(run, 'active'), run.slot, run.id) end
   if run.schedule and call('ZADD', P .. 'busy', 'GT', run.slot, run.schedule) == 1 then repaired = true end
@@ -60,7 +60,7 @@ function repair.index_active(run)
   if is_timed_while_gathering(run) then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
   local key, score = placement.place_of(run)
   if run.state == 'waiting' and tonumber(call('ZSCORE', P .. key, run.id)) ~= score then call('ZREM', P .. key, run.id) end
-  if key and (run.wait or run.state ~= 'queued') then ensure(P .. key, score, run.id) end
+  if key and not placement.line_of(run) then ensure(P .. key, score, run.id) end
 end
 
 -- Also moves the run on, if what it waits for is gone. Answers whether anything was wrong.
@@ -74,8 +74,6 @@ function repair.active_run(run, suspect)
     repaired = require('steps/suspension').repair(run) or repaired
   elseif run.wait == 'parent' and not placement.is_held(run) then
     require('steps/pauses').send_on(run)
-  elseif run.wait == 'lock' or run.wait == 'rate' then
-    limits.recheck(run.wait, limits.name_of(run, run.wait))
   elseif run.wait == 'key' and not SHARED.ACTIVE[(records.run(run.predecessor) or NONE).state or ''] then
     require('runs/enqueued').release_successor(run)
     repaired = true
@@ -83,8 +81,10 @@ function repair.active_run(run, suspect)
     call('ZREM', records.key(run, 'active'), run.id)
     turns.give_next(records.owner(run))
     repaired = repaired or not placement.is_in_turn(run)
-  elseif run.state == 'queued' and not (run.wait or run.caller) then
-    ensure_job(run, P .. placement.place_of(run), suspect)
+  elseif run.isolated then
+    require('queue/tickets').watch(policy(run).queue or prefix)
+  elseif placement.line_of(run) then
+    ensure_in_line(run, suspect)
   end
   return repaired
 end
@@ -118,26 +118,16 @@ end
 -- Takes a run out of every place where it could be, but for the one that its record gives it.
 local function remove_from_places(run, outline)
   local id, own = outline.id, placement.place_of(run)
-  local has_job = (run.state == 'queued' and not run.wait) or run.state == 'running'
-  for _, kind in ipairs({ 'lock', 'rate' }) do
-    local name = limits.name_of(outline, kind)
-    if name then
-      if kind == 'rate' and not (has_job and run.state == 'queued') then call('ZREM', require('queue/rates').reserved_key(name), id) end
-      limits.check_soon(kind, name)
-      limits.recheck(kind, name)
-    end
-  end
-  local places = { { state = 'retrying' }, { state = 'waiting' }, { state = 'queued' } }
+  local places = { { state = 'retrying' }, { state = 'waiting' }, { state = 'queued' }, { state = 'queued', isolated = true } }
   for _, wait in ipairs(SHARED.WAITS) do table.insert(places, { state = 'queued', wait = wait }) end
   for _, place in ipairs(places) do
-    place.schedule, place.task, place.under, place.policy = outline.schedule, outline.task, outline.under, outline.policy
-    local key = placement.place_of(place)
-    if key and key ~= own then call('ZREM', P .. key, id) end
+    local key, line = placement.place_of(setmetatable(place, { __index = { schedule = outline.schedule, task = outline.task,
+      under = outline.under, caller = outline.caller, policy = outline.policy } })), placement.line_of(place)
+    if key and key ~= own and call('ZREM', P .. key, id) == 1 and line then require('upkeep/lines').mend(line, true) end
   end
   if not SHARED.ACTIVE[run.state or ''] then call('ZREM', records.key(outline, 'active'), id) end
   if not run.expires then call('ZREM', P .. 'timers', 'deadline ' .. id) end
   if run.state ~= 'running' and not is_timed_while_gathering(run) then call('ZREM', P .. 'limited', id) end
-  if outline.pushes and not (has_job and run.pushes == outline.pushes) then require('queue/rq').remove(outline) end
 end
 
 -- For a run that a failed script was working on. `outline` is the run as that script had it, and `run` its record, if

@@ -1,9 +1,10 @@
 """The report on the whole system: what is wrong, who is alive, and what waits."""
 
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from jobtick.client.admin import AdminClient, Snapshot
 from jobtick.model.roles import Role
+from jobtick.reports.json_views import pause_json
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.problems import ProblemReport, all_problems, count_kinds, explained
 
@@ -39,10 +40,11 @@ class ProcessReport(TypedDict):
 class QueueReport(TypedDict):
     name: str
     depth: int
-    waiting: dict[str, int]  # runs outside the queue, by what they wait for: lock, rate, time or key
+    waiting: dict[str, int]  # runs that lack more than a worker, by what: lock, rate, time, key or pause
     oldest_wait: float | None  # in seconds
     workers: int  # processes, ours and stock RQ's
     schedules: int  # that have a next slot
+    demand: NotRequired[int]  # runs that are running, could start, or are due within a minute
 
 
 class Status(TypedDict):
@@ -56,10 +58,11 @@ class Status(TypedDict):
     running: int  # attempts
     processes: list[ProcessReport]
     queues: list[QueueReport]
+    pauses: list[dict[str, Any]]  # of tasks and queues
 
 
-def status(jobs: AdminClient) -> Status:
-    found = jobs.snapshot()
+def status(jobs: AdminClient, with_demand: bool = False) -> Status:
+    found = jobs.snapshot(jobs.prefix)
     problems = all_problems(found)
     return {
         "now": format_time(from_ms(found.now)),
@@ -91,8 +94,23 @@ def status(jobs: AdminClient) -> Status:
             }
             for each in found.processes
         ],
-        "queues": queue_reports(found),
+        "queues": _with_demand(found, jobs.demand(found)) if with_demand else queue_reports(found),
+        "pauses": [*map(pause_json, found.pauses)],
     }
+
+
+def _with_demand(found: Snapshot, demand: dict[str, int]) -> list[QueueReport]:
+    """An autoscaler must find its queue, however idle that is."""
+    idle: QueueReport = {
+        "name": "",
+        "depth": 0,
+        "waiting": {},
+        "oldest_wait": None,
+        "workers": 0,
+        "schedules": 0,
+    }
+    reports = {each["name"]: each for each in queue_reports(found)}
+    return [{**reports.get(name, idle), "name": name, "demand": count} for name, count in demand.items()]
 
 
 def queue_reports(found: Snapshot) -> list[QueueReport]:

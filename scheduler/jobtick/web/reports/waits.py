@@ -38,6 +38,7 @@ class WaitReport(TypedDict):
     limit: LimitReport | None  # for a lock or a rate
     ahead: int | None  # the runs that wait for that, or for their turn, and will go first
     behind: RunName | None  # for its turn or its key
+    paused: str | None  # for a hold: "task" or "queue"
 
 
 def time_of(ms: int | None) -> str | None:
@@ -70,6 +71,7 @@ def wait_report(found: Obstacle) -> WaitReport:
         "limit": limit_report(found.limit) if found.limit else None,
         "ahead": found.ahead,
         "behind": _run_name(found.behind) if found.behind else None,
+        "paused": found.paused,
     }
 
 

@@ -58,11 +58,11 @@ class Defining(Case):
         self.assertTrue(
             backend.supports_defer and backend.supports_async_task and backend.supports_get_result
         )
-        self.assertFalse(backend.supports_priority)
+        self.assertTrue(backend.supports_priority)
         self.assertIsInstance(tasks.task_backends["patient"], TaskBackend)
 
     def test_an_invalid_task_is_refused(self):
-        for change in ({"priority": 10}, {"queue_name": "unlisted"}, {"run_after": datetime.now()}):  # noqa: DTZ005
+        for change in ({"priority": 1000}, {"queue_name": "unlisted"}, {"run_after": datetime.now()}):  # noqa: DTZ005
             with self.assertRaises(InvalidTask):
                 billing.echo.using(**change)
         with self.assertRaises(InvalidTask):

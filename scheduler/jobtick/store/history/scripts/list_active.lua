@@ -1,5 +1,5 @@
 -- One step through the runs that are running, waiting, retrying or queued.
--- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, and a `tag`;
+-- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, a `tag` and a `queue`;
 --          `due_by`, to leave out runs that are delayed beyond that
 -- Answers: ids, and a `cursor` if there may be more
 local records = require('core/records')
@@ -24,7 +24,8 @@ local function add(ids)
   require('core/prefetch').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
-    if run and run.state == request.state and is_wanted(run) then table.insert(reply.ids, id) end
+    local on_queue = run and (not request.queue or (not run.caller and (policy(run).queue or prefix) == request.queue))
+    if on_queue and run.state == request.state and is_wanted(run) then table.insert(reply.ids, id) end
   end
 end
 

@@ -1,7 +1,7 @@
 -- Reads runs by id, for as long as the answer stays small.
 -- Takes:   ids; state, to read only runs in it
--- Answers: for each, its record as it is stored and its result, or false; their definitions, by revision
-local records = require('core/records')
+-- Answers: for each, its record as it is stored, with its result, queue and wait, or false; their definitions, by revision
+local records, status = require('core/records'), require('queue/status')
 
 local found, definitions, bytes = {}, {}, 0
 for index, text in ipairs(call('HMGET', P .. 'runs', unpack(request.ids))) do
@@ -17,7 +17,8 @@ for index, text in ipairs(call('HMGET', P .. 'runs', unpack(request.ids))) do
       definitions[rev] = require('schedules/definitions').of(run, records.owner(run))
       bytes = bytes + #definitions[rev]
     end
-    found[index], bytes = { record = text, result = result }, bytes + #text + #(result or '')
+    found[index] = { record = text, result = result, queue = status.queue_of(run), wait = status.wait_of(run) }
+    bytes = bytes + #text + #(result or '')
     if bytes > SHARED.BATCH_BYTES then break end
   end
 end

@@ -2,7 +2,8 @@
 -- Takes:   mark; `head`, its place in the log of changes; `roster`, as it last had that; `activity`, to have that too
 -- Answers: `lost` if the mark does not hold. Or the `ids` that have changed, the new `head`, and `behind` if the log no
 --          longer has the old one; `total`, of schedules; `activity`, which changes when a run starts or ends. If the
---          `roster` is another: `processes` (the mark's name, and its time unless it is alive) and `groups`
+--          `roster` is another: `processes` (the mark's name, and its time unless it is alive) and `groups`, which
+--          also has the pauses of tasks and queues
 if not require('losses/marks').holds(request.mark) then return answer({ lost = true }) end
 
 local reply = { total = call('ZCARD', P .. 'due'), roster = call('HGET', P .. 'meta', 'roster') or '' }
@@ -16,6 +17,7 @@ if reply.roster ~= request.roster then
     local alive = call('ZSCORE', P .. 'alive', string.match(found[index], '%S+$'))
     reply.processes[found[index]] = not alive and tonumber(found[index + 1])
   end
-  reply.groups = { generations = call('HGETALL', P .. 'generations'), projects = call('HGETALL', P .. 'projects') }
+  reply.groups = { generations = call('HGETALL', P .. 'generations'), projects = call('HGETALL', P .. 'projects'),
+    pauses = call('HGETALL', P .. 'pauses') }
 end
 return answer(reply)

@@ -31,6 +31,10 @@ local function put_back_groups(groups)
   for index = 1, #groups.projects, 2 do
     if not staging.get('projects', groups.projects[index]) then staging.set('projects', groups.projects[index], groups.projects[index + 1]) end
   end
+  for index = 2, #groups.pauses, 2 do
+    local pauses, copied = require('queue/pauses'), parse(groups.pauses[index])
+    if copied and copied.at > (pauses.of(copied.kind, copied.name) or { at = 0 }).at then pauses.set(copied) end
+  end
   require('upkeep/processes').note_roster('groups')
 end
 
@@ -41,7 +45,7 @@ local function remove_again(list)
     if state and (state.edited or state.created) <= each.time then
       require('schedules/removal').remove(each.id, false)
       room = room - 20
-      if room <= 0 then return place end
+      if room <= 0 or staging.is_spent() then return place end
     else
       removals.note(each.id, each.time)
     end
@@ -60,7 +64,7 @@ local function end_past_runs(state, ran_to)
         records.save_run(run)
       elseif run and not (run.origin or run.retried) and SHARED.ACTIVE[run.state] and not run.stop then
         require('runs/cancelling').cancel(run, PAST)
-        room = room - 1
+        room = staging.is_spent() and 0 or room - 1
       end
     end
   end

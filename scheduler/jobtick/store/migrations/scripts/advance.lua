@@ -23,6 +23,7 @@ local STEPS = {
   { hash = 'states', convert = format_2.move_task },
   { hash = 'packs', ask = format_2.ask_of_pack, convert = format_2.convert_pack },
   { hash = 'runs', convert = format_2.convert_run },
+  { hash = 'queues', convert = format_2.clear_queue },
   { hash = 'keys', convert = format_2.convert_key },
   { hash = 'states', convert = format_2.finish_schedule },
   { hash = 'task:states', convert = format_2.finish_task },
@@ -80,7 +81,7 @@ local function find_obstacles(reply)
 end
 
 local function first_place()
-  local place = { from = OLDER[format], step = 1, cursor = '0', done = 0, total = 0, planned = 0 }
+  local place = { from = OLDER[format], step = 1, cursor = '0', done = 0, total = 0, planned = 0, kept = {} }
   for _, step in ipairs(STEPS) do
     if step.hash and is_wanted(step, place) then place.total = place.total + call('HLEN', P .. step.hash) end
   end

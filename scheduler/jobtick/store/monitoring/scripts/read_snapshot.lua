@@ -2,7 +2,7 @@
 -- does not grow with the number of schedules: each list of troubles stops at `most`.
 -- Takes:   most; queue, one to report on even if no schedule feeds it
 -- Answers: counts, live processes, queues, troubles and statistics
-local records, rq_workers = require('core/records'), require('queue/rq_workers')
+local records, lines, rq_workers = require('core/records'), require('queue/lines'), require('queue/rq_workers')
 
 -- Up to this many queues, it reads the length of each, and so sees plain RQ jobs too.
 local FEW_QUEUES = 100
@@ -71,6 +71,7 @@ local reply = {
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
   unannounced = call('LLEN', P .. 'unannounced'),
   lacking = require('queue/lacking').list(true),
+  pauses = paused and fields(call('HGETALL', P .. 'pauses')) or {},
   processes = {}, queues = {}, stock_workers = {}, counts = {},
 }
 for id in pairs(reply.unfounded) do reply.unfounded[id] = call('HGET', P .. 'followers', id) or '' end
@@ -108,12 +109,36 @@ if #wanted > FEW_QUEUES then
   wanted, reply.stock_workers = call('ZRANGE', P .. 'busy_queues', 0, -1), rq_workers.count_stock()
   wanted[#wanted + 1] = request.queue
 end
-for _, queue in ipairs(wanted) do
-  local workers, ours = rq_workers.count(queue)
-  local oldest, since = unpack(call('ZRANGE', P .. 'queued:' .. queue, 0, 0, 'WITHSCORES'))
-  if oldest and now - since > SHARED.LATE then note_stall(oldest, { queue = queue, since = tonumber(since) }) end
-  reply.queues[queue] = { depth = call('LLEN', require('queue/jobs').queue_key(queue)), stock_workers = workers - ours,
-    oldest = tonumber(since) }
+
+-- Since when the run has been able to start that has waited longest, among those of low priority or the others.
+-- A line stays open until a worker comes to it, so one of the first may be held back by now.
+local function longest_wait(queue, offset, patience)
+  local found = call('ZRANGEBYSCORE', P .. 'open:' .. queue.name, offset, offset + SHARED.NEVER - 1, 'WITHSCORES', 'LIMIT', 0, 10)
+  for index = 1, #found, 2 do
+    local line, since = lines.load(found[index]), math.max(found[index + 1] - offset, queue.resumed or 0)
+    local run = now - since > patience and records.run((lines.head(line)))
+    if not (run and index < 19 and require('queue/status').wait_of(run)) then
+      if run then note_stall(run.id, { queue = queue.name, since = since }) end
+      return math.min(since, now)
+    end
+  end
+  return found[1] and now
+end
+
+for _, name in ipairs(wanted) do
+  local workers, ours = rq_workers.count(name)
+  local queue, isolated = lines.queue(name), call('ZCARD', P .. 'isolated:' .. name)
+  local jobs = call('LLEN', RQ .. ':queue:' .. name) - #require('queue/tickets').look(name).tickets
+  local found = { depth = (queue.ready or 0) + isolated + jobs, jobs = jobs, stock_workers = workers - ours,
+    lock = queue.lock, rate = queue.rate, pause = queue.hold }
+  if paused and require('queue/pauses').of('queue', name) then
+    found.depth, found.jobs, found.pause = 0, 0, found.depth + (queue.hold or 0)
+  elseif queue.ready or isolated > 0 then
+    local first_isolated = tonumber(call('ZRANGE', P .. 'isolated:' .. name, 0, 0, 'WITHSCORES')[2])
+    found.pressing = math.min(longest_wait(queue, 0, SHARED.LATE) or now, first_isolated or now)
+    found.oldest = math.min(found.pressing, longest_wait(queue, SHARED.NEVER, SHARED.DAY) or now)
+  end
+  reply.queues[name] = found
 end
 
 for name, list in pairs(require('monitoring/troubles')) do

@@ -5,5 +5,5 @@ local status = require('queue/status')
 
 local found, first = {}, request.offset
 for index, name in ipairs(request.names) do found[index] = status.of(request.kind, name, request.holders) end
-local ids = first and call('ZRANGE', status.waiters_key(request.kind, request.names[1]), first, first + request.count - 1)
+local ids = first and status.waiting(request.kind, request.names[1], first, request.count)
 return answer({ found = found, ids = ids or {} })

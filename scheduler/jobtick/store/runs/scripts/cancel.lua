@@ -2,8 +2,8 @@
 -- A run that waits ends here. One that is running ends when its worker has stopped the attempt, and a parent
 -- when its children have ended.
 -- Takes:   by; id, of a run, or else a name; key, to cancel only the task's run that holds it, and to free it;
---          `only`, 'schedule' or 'task'
--- Answers: `found`; the ids of the runs concerned; whether there are more
+--          `only`, 'schedule' or 'task'. Or the `ids` of runs
+-- Answers: `found`; the ids of the runs concerned; whether there are more, or for `ids` how many are `done`
 local records, audit = require('core/records'), require('monitoring/audit')
 local cancelling, activity = require('runs/cancelling'), require('runs/activity')
 
@@ -13,10 +13,21 @@ local reply = { ids = {} }
 local function cancel_run(run)
   if not (run and SHARED.ACTIVE[run.state]) then return end
   table.insert(reply.ids, run.id)
-  audit.add('cancelled', run, nil, run.id)
+  audit.add('cancelled', run, nil, not request.ids and run.id or nil)
   run.frees_key = run.frees_key or (request.key and true)
   reply.more = cancelling.cancel(run, REASON) or reply.more
   if not SHARED.ACTIVE[run.state] then activity.review(records.owner(run)) end
+end
+
+local function cancel_runs(ids)
+  reply.done = 0
+  for _, id in ipairs(ids) do
+    cancel_run(records.run(id))
+    if reply.more then break end
+    reply.done = reply.done + 1
+    if require('core/staging').is_spent() then break end
+  end
+  return reply
 end
 
 local function cancel_by_key(task)
@@ -41,6 +52,7 @@ end
 
 return require('core/transaction')(function()
   require('core/staging').go_on_when_full()
+  if request.ids then return cancel_runs(request.ids) end
   local run = not (request.key or request.only) and require('history/history').find(request.id)
   if request.key then
     reply.found = true

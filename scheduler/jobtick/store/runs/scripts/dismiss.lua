@@ -22,10 +22,15 @@ end
 
 local function dismiss_run(run)
   local owner = records.owner(run)
-  if (run.parent or run.watchers) and run.state == 'cancelled' and not run.resolved then
+  if (run.parent or run.watchers) and (run.state == 'cancelled' or run.state == 'missed') and not run.resolved then
     run.resolved = 'dismissed'
     records.save_run(run)
     require('steps/children').note(run)
+    return 1
+  end
+  if run.task and run.state == 'missed' and (owner.open or NONE).missed then
+    incidents.close(owner, 'missed')
+    records.save_owner(owner)
     return 1
   end
   if not run.unresolved then return run.schedule and not run.resolved and dismiss_schedule(owner, run) or 0 end
@@ -60,7 +65,9 @@ return require('core/transaction')(function()
   local count, more = 0, false
   if task then
     count, more = failures.dismiss_some(task)
+    if (task.open or NONE).missed then count = count + 1 end
     incidents.close(task, 'late')
+    incidents.close(task, 'missed')
   end
   if schedule and not more then
     local slots = 0

@@ -1,15 +1,16 @@
 -- Ends a worker process's attempts and gives it more, in one round trip. One attempt is a batch of one. An outcome
 -- counts only for the attempt that is in its lane now, and a lane that is offered while it has work gets that again.
 -- Takes:   holder, lease, and `lanes` if it has more than one; reports (see `take_report` in attempts.lua);
---          `free`, the lanes to fill; then `claim`, the one job that a stock worker has popped; or queues, with
---          any weights and the holder's `turn` among them. `notices`: look for those too. `count`: count the backlog.
+--          `free`, the lanes to fill; queues, with any weights and the holder's `turn` among them. `stock`: it works
+--          for a stock RQ worker, and takes only runs. `notices`: look for those too. `count`: count the backlog.
 --          `isolated`: take only isolated runs, beside `company` attempts that allow a `crowd` of so many.
 --          `hooks`: it has failure hooks, and reports each lane in which it has `called` a run's. `again`: an earlier
 --          request may have been answered. `tasks`: those of the `lacking` that it has
 -- Answers: `ended`, for each report (state, or 'stale' if the lease had passed on; retry_at; notice, if it failed for
---          good); `taken`, each with its lane and one of run, job and notice; `more` if the search was cut short;
+--          good), unless the first ones were as much as one call should do; `taken`,
+--          each with its lane and one of run, job and notice; `more` if the search was cut short;
 --          `backlog`; `lacking`, the queues and tasks that have runs which other workers have left
-local staging, records, jobs = require('core/staging'), require('core/records'), require('queue/jobs')
+local staging, records, lines = require('core/staging'), require('core/records'), require('queue/lines')
 local attempts, leases = require('runs/attempts'), require('runs/leases')
 
 local MOST_STEPS = 2 * SHARED.BATCH
@@ -91,59 +92,81 @@ local function give_job(lane, queue, job)
   taken[#taken + 1], in_use[lane], needs_lease = { lane = lane, queue = queue, job = job }, true, true
 end
 
+local function has_room()
+  return steps < MOST_STEPS and not staging.is_spent()
+end
+
+local function is_paused(queue)
+  return paused and require('queue/pauses').of('queue', queue)
+end
+
 local function start(lane, run)
-  local started = run and run.state == 'queued' and not run.wait and attempts.start(run, holder, lane, request.lease)
+  local started = attempts.start(run, holder, lane, request.lease)
   if started then give_run(lane, run) end
   return started
 end
 
 -- A run with a `crowd` has been in a process that crashed, or was killed, and may share the next with only so many.
 local function take_isolated(lane, queue)
-  while steps < MOST_STEPS do
+  while has_room() and not is_paused(queue) do
     local id = call('ZRANGE', P .. 'isolated:' .. queue, 0, 0)[1]
     local run = records.run(id)
     local crowd = math.min(run and run.crowd or math.huge, request.crowd or math.huge)
     if not id or (request.company or 0) + #taken >= crowd then return false end
     call('ZREM', P .. 'isolated:' .. queue, id)
     steps = steps + 1
-    if start(lane, run) then
+    if run and run.isolated and start(lane, run) then
       request.crowd = crowd
       return true
     end
   end
 end
 
--- The runs that this script has ended or taken may have made way for those that wait for a limit.
-local function move_limits()
-  if staging.before[1] then require('queue/limits').move_on() end
-  return staging.before[1]
+local function take_run(lane, queue)
+  while has_room() do
+    local line, run = require('queue/choice').next(queue, #request.free - #taken)
+    if not line then return false end
+    steps = steps + 1
+    if run and run.crowd and request.lanes then
+      require('queue/placement').leave(run)
+      run.isolated = true
+      require('queue/placement').enter(run, 'queued')
+    elseif run and start(lane, run) then
+      queue.served = line.name
+      return true
+    end
+    if not has_room() then queue.served = line.name end -- so that a key with many lines to set aside delays no other
+  end
 end
 
-local function run_of(job)
-  return records.run(jobs.run_id(job)) or require('queue/rq').heir_to(job)
-end
-
-local function take_queued(lane, queue)
-  local key = jobs.queue_key(queue)
-  while steps < MOST_STEPS do
-    local job = call('LPOP', key) or (move_limits() and call('LPOP', key))
+local function take_job(lane, name)
+  while has_room() and not request.stock do
+    local job = require('queue/tickets').pop_other(name)
     if not job then return false end
     steps = steps + 1
-    staging.on_failure('LPUSH', key, job)
-    local run = run_of(job)
-    if run then
-      table.remove(staging.undo) -- it is among the suspects
-      if run.crowd and request.lanes then
-        call('ZADD', P .. 'isolated:' .. queue, 'NX', now, run.id)
-      elseif start(lane, run) then
-        return true
-      end
-    elseif require('queue/rq').is_plain(job) then
-      leases.fill(holder, lane, queue .. ' ' .. job)
-      give_job(lane, queue, job)
+    if require('queue/rq').is_plain(job) then
+      leases.fill(holder, lane, name .. ' ' .. job)
+      give_job(lane, name, job)
       return true
     end
   end
+end
+
+-- Runs and the application's own RQ jobs take turns.
+local function take_queued(lane, name)
+  if is_paused(name) then return false end
+  local queue, list = lines.queue(name), require('queue/tickets').look(name)
+  if list.jobs[1] and (queue.job_next or (list.first == list.jobs[1] and list.tickets[1])) then
+    queue.job_next = nil
+    lines.count(queue)
+    if take_job(lane, name) then return true end
+  end
+  if take_run(lane, queue) then
+    queue.job_next = require('queue/tickets').look(name).jobs[1] and true
+    return true
+  end
+  if list.tickets[1] then lines.count(queue) end
+  return take_job(lane, name)
 end
 
 -- Tries the queues in order, or by weight. `open` has the places of those that may have more.
@@ -169,23 +192,12 @@ local function send_lacking()
   end
 end
 
--- A stock worker takes its run again if it has handed it back to its own queue.
-local function take_claimed()
-  local run = run_of(request.claim)
-  if run and request.reports[1] then
-    local ready = run.state == 'queued' and not run.wait and (policy(run).queue or prefix) == request.queues[1]
-    if not ready then return end
-    call('LREM', jobs.queue_key(request.queues[1]), 1, jobs.of(run))
-  end
-  start(0, run)
-end
-
 -- Answers true if the search was cut short.
 local function fill_lanes()
   if request.tasks and lacking_tasks then send_lacking() end
-  local notices, queues = all_queues(request.notices and not request.isolated), all_queues(not request.isolated)
-  local isolated = all_queues(request.isolated or (request.notices and not request.lanes))
-  if request.free[2] and queues[1] then require('core/prefetch').queue(request.queues[1], #request.free) end
+  local looks_aside = request.notices and not (request.isolated or request.stock)
+  local notices, queues = all_queues(looks_aside), all_queues(not request.isolated)
+  local isolated = all_queues(request.isolated or (looks_aside and not request.lanes))
   for _, lane in ipairs(request.free) do
     if bytes > SHARED.BATCH_BYTES then return true end
     if not (in_use[lane] or take_with(take_notice, lane, notices) or take_with(take_isolated, lane, isolated)
@@ -193,26 +205,24 @@ local function fill_lanes()
       break
     end
   end
-  return steps >= MOST_STEPS or nil
+  return not has_room() or nil
 end
 
 return require('core/transaction')(function()
   if raw_text(1) then require('runs/output').look_for_room(#request.reports) end
   staging.go_on_when_full()
   if request.lanes then require('core/prefetch').exchange(holder, request.reports, request.free) end
-  for index, each in ipairs(request.reports) do reply.ended[index] = report(each) end
-  move_limits()
+  for index, each in ipairs(request.reports) do
+    if staging.is_spent() then return reply end
+    reply.ended[index] = report(each)
+  end
 
   for _, lane in ipairs(request.free) do -- the answer that handed this work out was lost
     if request.again and not in_use[lane] then require('runs/notices').release(holder, lane, nil, true) end
     local work, run, queue, job = leases.work_in(holder, lane)
     if run then give_run(lane, run) elseif job then give_job(lane, queue, job) elseif work then leases.fill(holder, lane, false) end
   end
-  if not request.claim then
-    reply.more = fill_lanes()
-  elseif request.free[1] and not in_use[0] then
-    take_claimed()
-  end
+  reply.more = fill_lanes()
 
   if needs_lease then
     if not has_lease then leases.extend(holder, request.lease) end
@@ -223,7 +233,9 @@ return require('core/transaction')(function()
   if lacking_tasks then reply.lacking = require('queue/lacking').list() end
   if request.count and taken[1] then
     reply.backlog = 0
-    for _, queue in ipairs(request.queues) do reply.backlog = reply.backlog + call('LLEN', jobs.queue_key(queue)) end
+    for _, queue in ipairs(request.queues) do
+      reply.backlog = reply.backlog + (lines.queue(queue).ready or 0) + #require('queue/tickets').look(queue).jobs
+    end
   end
   return reply, repeatable and not staging.undo[1]
 end)

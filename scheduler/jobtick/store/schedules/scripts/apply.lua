@@ -65,7 +65,7 @@ return require('core/transaction')(function()
   if not request.changes[1].definition then staging.go_on_when_full() end
   local results = {}
   for index, change in ipairs(request.changes) do
-    if runs_touched >= SHARED.BATCH then break end
+    if runs_touched >= SHARED.BATCH or staging.is_spent() then break end
     local state, seen = records.schedule(change.id), change.seen
     if state and state.rev == seen.rev and state.paused == seen.paused and pauses.end_of(state) == seen.ends
       and (not change.move or state.next == seen.next) then

@@ -49,6 +49,7 @@ return require('core/transaction')(function()
 
   local any_broken = call('EXISTS', P .. 'broken') == 1
   for place, state in ipairs(current) do
+    if staging.is_spent() then break end -- the rest are still due
     if any_broken then staging.set('broken', state.schedule, false) end
     apply(state, plans[place], tell, first_ids[place])
   end

@@ -18,9 +18,15 @@ local function ripe(key)
   return members
 end
 
+local function is_spent()
+  reply.more = reply.more or staging.is_spent()
+  return staging.is_spent()
+end
+
 -- Takes each ripe member out of a set and hands it to the function for its first word, or to `run` if it has only one.
 local function fire(key, handlers)
   for _, member in ipairs(ripe(key)) do
+    if is_spent() then return end
     staging.on_failure('ZADD', P .. key, 'NX', now, member)
     call('ZREM', P .. key, member)
     local kind, name = string.match(member, '^(%a+) (.*)$')
@@ -37,6 +43,11 @@ local function fire_timers()
   fire('timers', {
     lock = advance_limit,
     rate = advance_limit,
+    both = advance_limit,
+    task = advance_limit,
+    unpause = function(field)
+      if require('queue/pauses').lift_if_due(field) then tell('resumed', { task = field }) end
+    end,
     resume = function(id)
       if require('schedules/pauses').resume_if_due(id) then tell('resumed', { schedule = id }) end
     end,
@@ -125,20 +136,13 @@ end
 
 local function forget_schedules()
   for _, id in ipairs(ripe('forget')) do
+    if is_spent() then return end
     local state = records.state(id)
     call('ZREM', P .. 'forget', id)
     if state and (state.removed or (state.succeeded_last and not state.next and not require('runs/activity').is_busy(state))) then
       if not state.removed then tell('forgotten', state) end
       if require('schedules/removal').remove(id, false) then reply.more = true; return end
     end
-  end
-end
-
-local function check_reservations()
-  local room = 10 * MOST
-  for _, limit in ipairs(ripe('reservations')) do
-    room = room - require('upkeep/queues').check_reservations(limit, tell)
-    if room <= 0 then return end
   end
 end
 
@@ -154,13 +158,13 @@ return require('core/transaction')(function()
   if request.process then reply.mark = processes.report_alive(request.process) end
   for _, name in ipairs(ripe('alive')) do processes.report_gone(name) end
   if request.process then staging.set('meta', 'ticked', now) end
-  check_reservations()
+  local back, blink = note_pause()
   fire_timers()
-  end_leases(note_pause())
+  end_leases(back, blink)
   forget_schedules()
   expire()
-  require('queue/limits').move_on() -- before any queue is found to be empty
-  for _, queue in ipairs(ripe('busy_queues')) do reply.more = require('upkeep/queues').check(queue, tell) or reply.more end
+  if paused then reply.more = require('queue/pauses').excuse_schedules() or reply.more end
+  for _, queue in ipairs(ripe('busy_queues')) do require('upkeep/queues').check(queue, tell) end
   require('core/receipts').drop_old()
   require('runs/lapses').drop_records()
   require('monitoring/durations').find_unlimited()
