@@ -136,7 +136,7 @@ def assert_whole(jobs, redis, store):
     seen = narrowed(view(jobs, NAMES), like=store.view)
     # The permits that were reserved for its first runs are free now.
     for found, stored in zip(
-        seen["runs"].get("pooled", ()), store.view["runs"].get("pooled", ()), strict=True
+        seen["runs"].get("permits", ()), store.view["runs"].get("permits", ()), strict=True
     ):
         found["reason"] = found["reason"] or stored["reason"]
     assert seen == store.view

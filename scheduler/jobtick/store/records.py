@@ -315,7 +315,7 @@ class LineRecord(TypedDict, total=False):
     """A line, in `lines` under its name. See queue/lines.lua and limits.lua."""
 
     size: Required[int]
-    since: int  # its score in `open:QUEUE`
+    since: str  # its score in `open:QUEUE`
     blocked: Block
     limit: str  # in whose wait queue it is. If it is not `blocked`, it has been offered that
     opened: int  # when it was last opened again
@@ -332,15 +332,13 @@ class QueueRecord(TypedDict, total=False):
     lock: int
     rate: int
     hold: int
-    at: int  # the latest position: a time, and a count within that ms
-    after: int
+    latest: str  # position
     turn: int  # the latest place in `turns:QUEUE`
     served: str  # the line of the latest run to start
     job_next: bool  # a plain RQ job has its turn
     lapsed: bool  # it has let an offer lapse, and no worker has looked at it since
     resumed: int
-    tickets: int  # how many it has had
-    rung: int  # when it got the latest
+    ticket: str  # the end of its latest ticket's id: a time and a number
 
 
 class WaitQueueRecord(TypedDict, total=False):

@@ -17,7 +17,8 @@ function run_ids.make(name, ending, room)
   return words_of(name, room or 32) .. run_ids.digest(name) .. '-' .. ending
 end
 
--- For a task's runs that are made now, each of which adds its revision. A backlog holds each id four times, so it is short.
+-- For a task's runs that are made now, each of which adds the end of its revision. A backlog holds each id four times,
+-- so it is short.
 function run_ids.stem_for_task(name)
   return string.format('%s%011x', words_of(name, 22), now)
 end

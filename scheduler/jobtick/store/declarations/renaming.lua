@@ -41,7 +41,7 @@ function renaming.move_run(run, name)
   records.save_run(run)
   if unresolved then failures.remove(run, old) end
   local placement = require('queue/placement')
-  local in_line, position = placement.line_of(run), placement.position_of(run)
+  local in_line, position = require('queue/lines').line_of(run), placement.position_of(run)
   if in_line then placement.leave(run) end
   if in_line or SHARED.ACTIVE[run.state] then
     staging.on_failure('ZREM', records.key(task, 'active'), run.id)

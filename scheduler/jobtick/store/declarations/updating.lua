@@ -27,7 +27,7 @@ function updating.waiting_run(run)
   if not differ(old, new or NONE, 'declared', 'rate_key') then return end
   records.save_run(run)
   if not differ(old, new or NONE, 'queue', 'priority', 'fair_key', 'lock', 'rate_key') then
-    local line = placement.line_of(run)
+    local line = require('queue/lines').line_of(run)
     run.policy = new
     return line and line.limit and require('queue/limits').recheck(line.limit)
   end

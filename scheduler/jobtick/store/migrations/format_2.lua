@@ -141,9 +141,9 @@ local function index_active(run, old, place)
   if old.pushes then call('DEL', require('queue/rq').job_key(old.pushes > 1 and run.id .. '_' .. old.pushes or run.id)) end
   leave_limits(run)
   -- A scan can give a run twice.
-  if require('queue/placement').line_of(run) and (old.pushes or old.ticket or run.caller) then
+  if require('queue/lines').line_of(run) and (old.pushes or old.ticket or run.caller) then
     local pushed = tonumber(call('ZSCORE', P .. 'queued:' .. queue, run.id)) or place.at
-    lines.add(run, old.ticket and place.at * 1000 - place.tickets + old.ticket - lines.FRONT or pushed * 1000)
+    require('queue/order').add(run, old.ticket and place.at * 1000 - place.tickets + old.ticket - lines.FRONT or pushed * 1000)
   end
   require('upkeep/repair').index_active(run)
 end

@@ -6,7 +6,7 @@ local function write()
   local sums = counts
   counts = nil
   for field, amount in pairs(sums) do
-    local is_new = call('HINCRBY', P .. 'stats', field, amount) == amount
+    local is_new = call('HINCRBY', P .. 'stats', field, amount == 1 and '1' or amount) == amount
     if is_new and string.sub(field, 1, 5) == 'runs:' then require('monitoring/hours').fold_old() end
   end
 end

@@ -19,7 +19,7 @@ local function first_line(queue)
   local served = queue.served and lines.load(queue.served)
   if served and served.size and served.size == queue.ready and not served.blocked then return served end
   local turns = P .. 'turns:' .. queue.name
-  if served then call('ZADD', turns, 'XX', lines.turn(served), served.key) end
+  if served then call('ZADD', turns, 'XX', require('queue/order').turn(served), served.key) end
   queue.served = nil
   while true do
     local key = call('ZRANGE', turns, 0, 0)[1]
@@ -34,12 +34,13 @@ function choice.next(queue, lanes)
   if lines.move_on then lines.move_on() end
   local line = first_line(queue)
   if queue.lapsed or (queue.ready and not line) then
-    queue.lapsed, getmetatable(queue).__index.is_barren = nil, not line
+    queue.lapsed = nil
+    lines.note(queue, 'is_barren', not line)
     lines.count(queue)
   end
   if not line then return nil end
   local run = records.run((lines.head(line, math.ceil(lanes * math.min((line.size or 0) / (queue.ready or 1), 1)))))
-  if run and line.size and not line.blocked and require('queue/placement').line_of(run) == line then return line, run end
+  if run and line.size and not line.blocked and lines.line_of(run) == line then return line, run end
   require('upkeep/lines').mend(line, true)
   return line
 end

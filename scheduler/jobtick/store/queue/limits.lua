@@ -82,7 +82,7 @@ local function set_blocked(line, reason)
   if was == 'rate' or was == 'hold' then line.excused = now end
   if was == 'hold' then line.resumed = now end
   line.blocked, line.opened = reason, not reason and now or nil
-  if not reason then lines.open(line) elseif not was then lines.close(line) end
+  if not reason then require('queue/order').open(line) elseif not was then require('queue/order').close(line) end
 end
 
 local function is_senior(line)
@@ -185,7 +185,7 @@ end
 local function step(line, limit)
   if not line.blocked then return let_lapse(line, limit) end
   local run = records.run((lines.head(line)))
-  if not (run and require('queue/placement').line_of(run) == line) then
+  if not (run and lines.line_of(run) == line) then
     require('upkeep/lines').mend(line, true)
     return true
   end

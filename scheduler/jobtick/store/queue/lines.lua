@@ -4,14 +4,16 @@
 --   lines:QUEUE KEY   a fair key's open lines, by no more than their first positions. KEY starts with the priority's rank
 --   turns:QUEUE       the fair keys that have an open line, in the order in which they are served
 --   open:QUEUE        the open lines, by since when their first run could start, plus NEVER at low priority
--- A line that is held back is in none of the last three. See limits.lua.
+-- A line that is held back is in none of the last three. See order.lua and limits.lua.
 -- The hash `lines` has a record for each line, queue and limit that has runs. It counts them, as records.py says.
 local staging, records = require('core/staging'), require('core/records')
+-- What has been read of each line's start, and the lines whose first run may have changed.
+local heads, moved = {}, {}
 -- limits.lua sets `move_on` while a wait queue may be able to move.
-local lines = { FRONT = 4e15, RANK = 1e15, move_on = nil }
+local lines = { FRONT = 4e15, RANK = 1e15, move_on = nil, heads = heads, moved = moved }
 
 local RANKS = { high = '0', low = '2' }
-local loaded, changed, moved, heads = {}, {}, {}, {}
+local loaded, changed = {}, {}
 
 -- A record's `facts` can be read like its fields, and are not stored.
 function lines.record(field, facts)
@@ -23,10 +25,14 @@ function lines.record(field, facts)
   return loaded[field]
 end
 
+function lines.note(record, fact, value)
+  getmetatable(record).__index[fact] = value
+end
+
 -- External runs have the queue ''.
 function lines.queue(name)
   local field = 'queue ' .. name
-  return loaded[field] or lines.record(field, { name = name })
+  return loaded[field] or lines.record(field, { name = name, has_tickets = name ~= '' })
 end
 
 function lines.load(name)
@@ -44,11 +50,15 @@ function lines.name_of(run)
     .. '\t' .. task .. '\t' .. (rules.lock or '') .. '\t' .. (rules.rate_key or '')
 end
 
+function lines.line_of(run)
+  return run.state == 'queued' and not (run.wait or run.isolated) and lines.load(lines.name_of(run)) or nil
+end
+
 -- The id and the position of its first run. It reads so many `ahead` with their records, if it has to read at all.
 function lines.head(line, ahead)
   local head = heads[line]
   if not (head and head[head.at]) then
-    head = call('ZRANGE', P .. 'line:' .. line.name, 0, ahead or 0, 'WITHSCORES')
+    head = call('ZRANGE', P .. 'line:' .. line.name, '0', ahead == 1 and '1' or ahead or '0', 'WITHSCORES')
     head.at, heads[line] = 1, head
     if head[5] then require('core/prefetch').line(head) end
   end
@@ -57,7 +67,7 @@ end
 
 local function note_since(line)
   local position = line.size and not line.blocked and select(2, lines.head(line))
-  local since = position and math.max(math.floor(position % lines.FRONT / 1000), line.opened or 0)
+  local since = position and string.format('%d', math.max(position % lines.FRONT / 1000, line.opened or 0))
   if since and since ~= line.since then
     staging.write('ZADD', P .. 'open:' .. line.queue, since + (line.rank == 2 and SHARED.NEVER or 0), line.name)
   end
@@ -65,12 +75,15 @@ local function note_since(line)
 end
 
 local function write()
-  for line in pairs(moved) do note_since(line) end
+  for line in pairs(moved) do
+    note_since(line)
+    moved[line] = nil
+  end
   for record in pairs(changed) do
-    if record.name and not record.queue and record.name ~= '' then require('queue/tickets').settle(record) end
+    if record.has_tickets and not (record.has_only_a_ticket and record.ready) then require('queue/tickets').settle(record) end
     staging.set('lines', record.field, (record.size or record.agent) and encode(record) or false)
   end
-  changed, moved = {}, {}
+  changed = {}
 end
 
 -- Counts are left out of records when they are zero. With no field, it only has the record written.
@@ -86,53 +99,11 @@ end
 
 function lines.resize(line, change)
   local queue = lines.queue(line.queue)
-  if not queue.size and change > 0 and queue.name ~= '' then require('queue/tickets').watch(queue.name) end
+  if not queue.size and change > 0 and queue.has_tickets then require('queue/tickets').watch(queue.name) end
   lines.count(line, 'size', change)
   lines.count(queue, 'size', change)
   lines.count(queue, line.blocked or 'ready', change)
   if line.limit then lines.count(lines.record(line.limit), 'runs', change) end
-end
-
--- The score in `turns` that is behind all others of its rank, or `first` behind only those that have missed a turn.
-function lines.turn(line, first)
-  local queue = lines.queue(line.queue)
-  lines.count(queue, 'turn', 1)
-  return line.rank * lines.RANK + (first and 0 or SHARED.NEVER) + queue.turn
-end
-
--- One that has been offered a limit had its turn when it was held back, so it goes first.
-function lines.open(line)
-  local position = select(2, lines.head(line))
-  call('ZADD', P .. 'lines:' .. line.queue .. ' ' .. line.key, position - (line.limit and lines.FRONT or 0), line.name)
-  call('ZADD', P .. 'turns:' .. line.queue, 'NX', lines.turn(line, line.limit), line.key)
-  line.since, moved[line] = nil, true
-  lines.count(line)
-end
-
-function lines.close(line)
-  local key = P .. 'lines:' .. line.queue .. ' ' .. line.key
-  call('ZREM', key, line.name)
-  if call('EXISTS', key) == 0 then call('ZREM', P .. 'turns:' .. line.queue, line.key) end
-  staging.write('ZREM', P .. 'open:' .. line.queue, line.name)
-  line.since, heads[line] = nil, nil
-end
-
--- `place` is true for the front, or a position that the run is to keep.
-function lines.add(run, place)
-  local line = lines.load(lines.name_of(run))
-  local queue, is_new = lines.queue(line.queue), not line.size
-  if now * 1000 > (queue.at or 0) * 1000 + (queue.after or 0) then queue.at, queue.after = now, nil else lines.count(queue, 'after', 1) end
-  local position = tonumber(place) or queue.at * 1000 + (queue.after or 0) - (place and lines.FRONT or 0)
-  staging.write('ZADD', P .. 'line:' .. line.name, position, run.id)
-  lines.resize(line, 1)
-  if is_new then
-    heads[line] = { run.id, position, at = 1 }
-    lines.open(line)
-    if paused then require('queue/limits').hold_if_paused(line) end
-  elseif place then
-    heads[line], moved[line] = nil, true
-    call('ZADD', P .. 'lines:' .. line.queue .. ' ' .. line.key, 'XX', 'LT', position, line.name)
-  end
 end
 
 function lines.remove(line, id)
@@ -142,14 +113,9 @@ function lines.remove(line, id)
   lines.resize(line, -1)
   moved[line] = true
   if line.size then return end
-  if not line.blocked then lines.close(line) end
+  if not line.blocked then require('queue/order').close(line) end
   if line.limit then require('queue/limits').stop_waiting(line) end
   line.blocked, line.opened, line.excused, line.resumed, line.patience = nil, nil, nil, nil, nil
-end
-
--- For a line whose set has been changed by other means.
-function lines.forget_head(line)
-  heads[line] = nil
 end
 
 return lines

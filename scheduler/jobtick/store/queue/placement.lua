@@ -9,10 +9,6 @@ local function is_in_turn(run)
 end
 placement.is_in_turn = is_in_turn
 
-function placement.line_of(run)
-  return run.state == 'queued' and not (run.wait or run.isolated) and lines.load(lines.name_of(run)) or nil
-end
-
 -- The set in which a run waits, its score there, and whether that is a time at which a ticker moves it on.
 -- A run that waits for the one that it replaces has no set. In a line, the score is only for a run that has lost its own.
 local function place_of(run)
@@ -38,23 +34,23 @@ end
 
 -- For a run that is to have this place again, or in another line.
 function placement.position_of(run)
-  return placement.line_of(run) and tonumber(call('ZSCORE', P .. place_of(run), run.id))
+  return lines.line_of(run) and tonumber(call('ZSCORE', P .. place_of(run), run.id))
 end
 
 -- Takes a run out of its place. It has no state until the caller gives it one.
 function placement.leave(run)
-  local line = placement.line_of(run)
+  local line = lines.line_of(run)
   local key = not line and place_of(run)
   if line then lines.remove(line, run.id) elseif key then staging.write('ZREM', P .. key, run.id) end
   if run.wait then count(run, -1) end
   run.state, run.wait, run.retry_at, run.wakes, run.isolated = nil, nil, nil, nil, nil
 end
 
--- Puts a run that has no place into one. With no `wait`, a queued run joins its line, at the `place` that `lines.add` takes.
+-- Puts a run that has no place into one. With no `wait`, a queued run joins its line, at the `place` that order.lua takes.
 function placement.enter(run, state, wait, place)
   run.state, run.wait = state, wait
   records.save_run(run)
-  if state == 'queued' and not (wait or run.isolated) then return lines.add(run, place) end
+  if state == 'queued' and not (wait or run.isolated) then return require('queue/order').add(run, place) end
   local key, score, timed = place_of(run)
   if key then staging.write('ZADD', P .. key, score, run.id) end
   if timed then require('queue/timers').wake_for(score) end

@@ -52,8 +52,8 @@ function tickets.settle(queue)
     call('DEL', RQ .. ':job:' .. job)
   end
   while #found.tickets < math.min(least, most) do
-    queue.rung, queue.tickets = now, (queue.tickets or 0) + 1
-    local job = string.format('%s%d-%d', found.stem, now, queue.tickets)
+    queue.ticket = string.format('%d-%d', now, (string.match(queue.ticket or '', '%d+$') or 0) + 1)
+    local job = found.stem .. queue.ticket
     require('queue/rq').push_ticket(queue.name, job, found.jobs[1])
     table.insert(found.tickets, job)
   end

@@ -1,7 +1,7 @@
 -- How an attempt starts and ends. What only a failure needs is in retries.lua.
 local records, leases, lines = require('core/records'), require('runs/leases'), require('queue/lines')
 local stats, activity = require('monitoring/stats'), require('runs/activity')
-local placement, attempts = require('queue/placement'), {}
+local attempts = {}
 
 -- How many of its latest attempts a run keeps, beside its first.
 local KEPT = 100
@@ -13,8 +13,8 @@ local function drop_attempt(run, number)
 end
 
 -- Answers true if the attempt has started; false if the run is past its deadline, its parent is being cancelled, or it
--- must wait for a limit or a pause. The caller extends the lease.
-function attempts.start(run, holder, lane, lease)
+-- must wait for a limit or a pause. The caller extends the lease, and gives the run's `line` if it has one.
+function attempts.start(run, holder, lane, lease, line)
   if run.expires and now > run.expires then
     require('runs/cancelling').miss_deadline(run)
     return false
@@ -24,14 +24,13 @@ function attempts.start(run, holder, lane, lease)
     return false
   end
   local owner, rules = records.owner(run), policy(run)
-  if placement.is_held(run, owner) then
-    placement.hold(run)
+  if (owner.paused or run.under) and require('queue/placement').is_held(run, owner) then
+    require('queue/placement').hold(run)
     return false
   end
   if (rules.lock or rules.rate_key or paused) and not require('queue/limits').acquire(run) then return false end
-  local line = lines.load(lines.name_of(run))
-  local excused = math.max(owner.resumed or 0, line.excused or 0, lines.queue(line.queue).resumed or 0)
-  placement.leave(run)
+  local excused = math.max(owner.resumed or 0, line and line.excused or 0, line and lines.queue(line.queue).resumed or 0)
+  if line then lines.remove(line, run.id) else require('queue/placement').leave(run) end
   if run.lacking then require('queue/lacking').unlist(run) end
   if run.expires then require('queue/timers').clear('deadline ' .. run.id) end
   if not run.tries then

@@ -21,7 +21,7 @@ end
 local function is_held_by_a_pause(run)
   if run.state == 'running' then return false end
   if paused and require('queue/pauses').holding(run) then return true end
-  local line = require('queue/placement').line_of(run)
+  local line = require('queue/lines').line_of(run)
   local resumed = line and math.max(line.resumed or 0, require('queue/lines').queue(line.queue).resumed or 0)
   return resumed and resumed >= run.slot and resumed > now - SHARED.LATE
 end

@@ -83,7 +83,7 @@ function enqueueing.add(order, definition, rev, from)
   local run = {}
   for field, value in pairs(from.child or NONE) do run[field] = value end
   -- Ids sort in the order of their making, which decides among runs of one millisecond.
-  run.id, run.task, run.rev, run.key = string.format('%s%09x', stems[order.task], rev), order.task, rev, order.key
+  run.id, run.task, run.rev, run.key = string.format('%s%05x', stems[order.task], rev % 0x100000), order.task, rev, order.key
   if run.key then require('runs/keys').take(run) end
   place(run, order, definition, from.trace, holder and succeed(holder, run, task))
   if run.key then require('runs/keys').add_maker(run, holder or lapsed, from.maker) end

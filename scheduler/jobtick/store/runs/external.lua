@@ -8,7 +8,7 @@ local function start_if_ready(run)
   if run.state == 'retrying' and (run.retry_at or now) <= now then require('runs/retries').end_backoff(run) end
   if run.state ~= 'queued' then return end
   if run.expires and now > run.expires then return require('runs/cancelling').miss_deadline(run) end
-  local line = require('queue/placement').line_of(run)
+  local line = lines.line_of(run)
   if not line then return end
   if lines.queue('').lapsed then
     lines.queue('').lapsed = nil
@@ -16,7 +16,7 @@ local function start_if_ready(run)
   end
   if line.limit then require('queue/limits').recheck(line.limit) end
   if lines.move_on then lines.move_on() end
-  require('runs/attempts').start(run, run.caller, 0, request.lease)
+  require('runs/attempts').start(run, run.caller, 0, request.lease, line)
 end
 
 -- Moves the run on, and answers where it stands.

@@ -19,14 +19,14 @@ end
 local function drop_strays(line)
   for _, id in ipairs(call('ZRANGE', P .. 'line:' .. line.name, 0, 9)) do
     local run = require('core/records').run(id)
-    if not (run and require('queue/placement').line_of(run) == line) then call('ZREM', P .. 'line:' .. line.name, id) end
+    if not (run and lines.line_of(run) == line) then call('ZREM', P .. 'line:' .. line.name, id) end
   end
 end
 
 -- A `suspect` may also be where it does not belong. Answers whether anything was missing.
 function upkeep.mend(line, suspect)
   if suspect then drop_strays(line) end
-  lines.forget_head(line)
+  lines.heads[line] = nil
   local queue, change = lines.queue(line.queue), call('ZCARD', P .. 'line:' .. line.name) - (line.size or 0)
   local was_wrong = change ~= 0
   if was_wrong or suspect then lines.resize(line, change) end
@@ -34,9 +34,9 @@ function upkeep.mend(line, suspect)
   if suspect then leave_other_wait_queues(line) end
   if not line.size then line.blocked = nil end
   if not line.size or line.blocked then
-    if suspect or was_wrong then lines.close(line) end
+    if suspect or was_wrong then require('queue/order').close(line) end
   elseif suspect or not is_open(line) then
-    lines.open(line)
+    require('queue/order').open(line)
     was_wrong = was_wrong or not suspect
   end
   if not line.size then return was_wrong end

@@ -20,11 +20,12 @@ local function free_isolated(name)
 end
 
 local function replace_lost_ticket(queue, tell)
-  if math.abs(now - (queue.rung or 0)) < TICKET_PATIENCE or (paused and require('queue/pauses').of('queue', queue.name)) then return end
+  local made = string.match(queue.ticket or '0', '^%d+')
+  if math.abs(now - made) < TICKET_PATIENCE or (paused and require('queue/pauses').of('queue', queue.name)) then return end
   if call('EXISTS', P .. 'turns:' .. queue.name) == 1 then
     if require('queue/tickets').look(queue.name).tickets[1] then return end
     lines.count(queue)
-    if queue.rung then tell('recovered', { task = queue.name }) end
+    if queue.ticket then tell('recovered', { task = queue.name }) end
   elseif call('EXISTS', P .. 'open:' .. queue.name, P .. 'suspects') == 0 then -- a damaged record has left it miscounted
     lines.count(queue, 'size', -queue.ready)
     queue.ready = nil

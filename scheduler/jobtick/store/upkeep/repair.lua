@@ -31,7 +31,7 @@ local function ensure_holder(run)
 end
 
 local function ensure_in_line(run, suspect)
-  local line, key, score = placement.line_of(run), placement.place_of(run)
+  local line, key, score = require('queue/lines').line_of(run), placement.place_of(run)
   local was_missing = call('ZADD', P .. key, 'NX', score, run.id) == 1
   if not (suspect or was_missing) and (mended[line] or lines_left <= 0) then return end
   lines_left, mended[line] = lines_left - 1, true
@@ -60,7 +60,7 @@ function repair.index_active(run)
   if is_timed_while_gathering(run) then ensure(P .. 'limited', require('monitoring/durations').slow_at(run), run.id) end
   local key, score = placement.place_of(run)
   if run.state == 'waiting' and tonumber(call('ZSCORE', P .. key, run.id)) ~= score then call('ZREM', P .. key, run.id) end
-  if key and not placement.line_of(run) then ensure(P .. key, score, run.id) end
+  if key and not require('queue/lines').line_of(run) then ensure(P .. key, score, run.id) end
 end
 
 -- Also moves the run on, if what it waits for is gone. Answers whether anything was wrong.
@@ -83,7 +83,7 @@ function repair.active_run(run, suspect)
     repaired = repaired or not placement.is_in_turn(run)
   elseif run.isolated then
     require('queue/tickets').watch(policy(run).queue or prefix)
-  elseif placement.line_of(run) then
+  elseif require('queue/lines').line_of(run) then
     ensure_in_line(run, suspect)
   end
   return repaired
@@ -122,7 +122,7 @@ local function remove_from_places(run, outline)
   for _, wait in ipairs(SHARED.WAITS) do table.insert(places, { state = 'queued', wait = wait }) end
   for _, place in ipairs(places) do
     local key, line = placement.place_of(setmetatable(place, { __index = { schedule = outline.schedule, task = outline.task,
-      under = outline.under, caller = outline.caller, policy = outline.policy } })), placement.line_of(place)
+      under = outline.under, caller = outline.caller, policy = outline.policy } })), require('queue/lines').line_of(place)
     if key and key ~= own and call('ZREM', P .. key, id) == 1 and line then require('upkeep/lines').mend(line, true) end
   end
   if not SHARED.ACTIVE[run.state or ''] then call('ZREM', records.key(outline, 'active'), id) end

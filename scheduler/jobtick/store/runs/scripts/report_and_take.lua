@@ -96,19 +96,15 @@ local function has_room()
   return steps < MOST_STEPS and not staging.is_spent()
 end
 
-local function is_paused(queue)
-  return paused and require('queue/pauses').of('queue', queue)
-end
-
-local function start(lane, run)
-  local started = attempts.start(run, holder, lane, request.lease)
+local function start(lane, run, line)
+  local started = attempts.start(run, holder, lane, request.lease, line)
   if started then give_run(lane, run) end
   return started
 end
 
 -- A run with a `crowd` has been in a process that crashed, or was killed, and may share the next with only so many.
 local function take_isolated(lane, queue)
-  while has_room() and not is_paused(queue) do
+  while has_room() and not (paused and require('queue/pauses').of('queue', queue)) do
     local id = call('ZRANGE', P .. 'isolated:' .. queue, 0, 0)[1]
     local run = records.run(id)
     local crowd = math.min(run and run.crowd or math.huge, request.crowd or math.huge)
@@ -131,7 +127,7 @@ local function take_run(lane, queue)
       require('queue/placement').leave(run)
       run.isolated = true
       require('queue/placement').enter(run, 'queued')
-    elseif run and start(lane, run) then
+    elseif run and start(lane, run, line) then
       queue.served = line.name
       return true
     end
@@ -154,15 +150,22 @@ end
 
 -- Runs and the application's own RQ jobs take turns.
 local function take_queued(lane, name)
-  if is_paused(name) then return false end
-  local queue, list = lines.queue(name), require('queue/tickets').look(name)
+  if paused and require('queue/pauses').of('queue', name) then return false end
+  local queue = lines.queue(name)
+  -- A lone entry is the ticket. Were it a plain job, that would wait only until a sweep has made a new ticket.
+  if queue.has_only_a_ticket or (queue.ready and not request.stock and call('LLEN', RQ .. ':queue:' .. name) == 1) then
+    lines.note(queue, 'has_only_a_ticket', true)
+    if take_run(lane, queue) then return true end
+    lines.note(queue, 'has_only_a_ticket', false)
+  end
+  local list = require('queue/tickets').look(name)
   if list.jobs[1] and (queue.job_next or (list.first == list.jobs[1] and list.tickets[1])) then
     queue.job_next = nil
     lines.count(queue)
     if take_job(lane, name) then return true end
   end
   if take_run(lane, queue) then
-    queue.job_next = require('queue/tickets').look(name).jobs[1] and true
+    queue.job_next = list.jobs[1] and true
     return true
   end
   if list.tickets[1] then lines.count(queue) end
