@@ -188,7 +188,8 @@ def test_nothing_of_the_old_format_is_left(redis, store):
         read = {b"hash": redis.hkeys, b"zset": lambda key: redis.zrange(key, 0, -1)}.get(
             redis.type(key), lambda key: []
         )
-        assert [name for name in read(key) if re.search(rb"(^|[: ])\t", name)] == []
+        names = [name for name in read(key) if name.count(b"\t") != 4]  # those are lines
+        assert [name for name in names if re.search(rb"(^|[: ])\t", name)] == []
     runs = {id.decode(): json.loads(text) for id, text in redis.hgetall("jobs:runs").items()}
     assert not any(
         redis.hexists("jobs:retired", f"{run['rev']}:users") for run in runs.values() if "task" in run

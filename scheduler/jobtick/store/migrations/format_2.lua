@@ -140,8 +140,8 @@ local function index_active(run, old, place)
   if run.wait == 'lock' then old.ticket = old.ticket or 0 end
   if old.pushes then call('DEL', require('queue/rq').job_key(old.pushes > 1 and run.id .. '_' .. old.pushes or run.id)) end
   leave_limits(run)
-  -- A scan can give a run twice.
-  if require('queue/lines').line_of(run) and (old.pushes or old.ticket or run.caller) then
+  local line = lines.line_of(run)
+  if line and not call('ZSCORE', P .. 'line:' .. line.name, run.id) then -- a scan can give a run twice
     local pushed = tonumber(call('ZSCORE', P .. 'queued:' .. queue, run.id)) or place.at
     require('queue/order').add(run, old.ticket and place.at * 1000 - place.tickets + old.ticket - lines.FRONT or pushed * 1000)
   end
