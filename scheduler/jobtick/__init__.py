@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from jobtick.model.calls import Call, call
     from jobtick.model.declaring import declared_schedules, scheduled, task
     from jobtick.model.on_call import AuditEntry, Pause, Worker
-    from jobtick.model.preview import next_runs
+    from jobtick.model.overrides import Override
+    from jobtick.model.preview import describe, next_runs
     from jobtick.model.registry import (
         around_attempt,
         current_run,
@@ -47,6 +48,7 @@ __all__ = [
     "CurrentRun",
     "JobtickError",
     "NotFoundError",
+    "Override",
     "Pause",
     "PermanentError",
     "Problem",
@@ -71,6 +73,7 @@ __all__ = [
     "call",
     "current_run",
     "declared_schedules",
+    "describe",
     "next_runs",
     "on_final_failure",
     "on_worker_start",

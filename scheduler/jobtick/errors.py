@@ -8,8 +8,36 @@ class JobtickError(Exception):
     """The base of all errors that jobtick raises."""
 
 
+class Fault(str):
+    """One line of a `ScheduleError`. `advice` is for whoever writes the code or runs the system."""
+
+    field: str | None
+    problem: str
+    advice: str
+
+    def __new__(cls, problem: str, field: str | None = None, advice: str = "") -> "Fault":
+        fault = super().__new__(cls, f"{problem} {advice}" if advice else problem)
+        fault.field, fault.problem, fault.advice = field, problem, advice
+        return fault
+
+
 class ScheduleError(JobtickError, ValueError):
-    """A definition or other input is invalid. Nothing was stored."""
+    """A definition or other input is invalid. Nothing was stored.
+
+    `field` names the first field at fault, if it is one field. `problem` is the message without its advice to an
+    operator, for showing to a customer.
+    """
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("\n".join(faults))
+        self._faults = [each if isinstance(each, Fault) else Fault(each) for each in faults]
+        self.field = next((each.field for each in self._faults if each.field), None)
+        self.problem = "\n".join(each.problem for each in self._faults)
+
+
+def faults_of(error: ScheduleError, field: str | None = None) -> list[Fault]:
+    """With `field`, they are all put down to that."""
+    return [Fault(each.problem, field or each.field, each.advice) for each in error._faults]
 
 
 class NotFoundError(JobtickError, LookupError):

@@ -53,6 +53,7 @@ class Verdict:
     excused: int = 0
     once: int = 0
     slots_in_losses: int = 0
+    slots_overridden: int = 0
 
 
 def read_lives(lines):
@@ -115,6 +116,9 @@ def _check_slots(verdict, load, seen, totals, losses):
     verdict.slots_passed_over += passed_over
     if strays := seen.keys() - due:
         verdict.problems.append(f"no such slot: {id} ran for {min(strays)}")
+    if load.overridden:
+        _check_thinned(verdict, load, done, totals, losses)
+        return
     if losses:
         causes = (id, load.schedule.follows)
         gone = {
@@ -132,6 +136,16 @@ def _check_slots(verdict, load, seen, totals, losses):
         counts = {str(ending): count for ending, count in totals.items()}
         verdict.problems.append(
             f"history differs: {id} ran {len(done)} of {len(due)} slots, and has {counts}"
+        )
+
+
+def _check_thinned(verdict, load, done, totals, losses):
+    """Only the start of an override may cost one of its slots, and that is on record."""
+    id, lacking = load.schedule.id, set(load.slots[::2]) - done
+    verdict.slots_overridden += len(load.slots) - len(done)
+    if not losses and (len(lacking) > totals.get("skipped", 0) or totals.get("succeeded", 0) != len(done)):
+        verdict.problems.append(
+            f"lost: {len(lacking)} slots of {id}, which has run {len(done)} and has {totals}"
         )
 
 

@@ -19,7 +19,7 @@ class Change(NamedTuple):
 class Client:
     def __init__(self, url):
         self._jobs, self._stop = Scheduler(url, "jobs"), threading.Event()
-        self.returned, self.rounds = [], []
+        self.returned, self.rounds, self.overrides = [], [], 0
         self._thread = threading.Thread(target=self._make_changes, daemon=True)
         self._thread.start()
 
@@ -36,12 +36,18 @@ class Client:
                 self.returned.append(Change("enqueue", self._jobs.enqueue("errand").id, asked_at))
                 if number % 20 == 0 and (held := order.hold_and_enqueue(self._jobs)):
                     self.rounds.append(held)
+                if number % 25 == 0:
+                    with suppress(LookupError):
+                        self._jobs.override("overridden", every="1s", until="1500ms")
+                        self.overrides += 1
                 if number % 5 == 0:
                     self._jobs.upsert_schedule(id := f"note-{number}", at="2999-01-01T00:00Z", task="errand")
                     self.returned.append(Change("upsert", id, asked_at))
                     with suppress(LookupError):  # Redis has come back empty
                         self._jobs.pause(id)
                         self.returned.append(Change("pause", id, asked_at))
+                        self._jobs.override(id, attempts=7)
+                        self.returned.append(Change("override", id, asked_at))
 
     def disorder(self, since):
         def first_start(id):
@@ -56,6 +62,7 @@ class Client:
             "enqueue": self._jobs.get_run,
             "upsert": self._jobs.get_schedule,
             "pause": lambda id: (schedule := self._jobs.get_schedule(id)) and schedule.paused,
+            "override": lambda id: (schedule := self._jobs.get_schedule(id)) and schedule.attempts == 7,
         }
         return [
             f"change lost: the {kind} of {id}"

@@ -53,6 +53,11 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         problems = saboteur.problems + client.lost(since=saboteur.whole_since)
         problems += client.disorder(saboteur.whole_since) if client.rounds else ["stuck: no task was paused"]
         problems += [
+            f"stuck: the override of {each.id}"
+            for each in jobs.get_schedules()
+            if each.override and each.override.until
+        ]
+        problems += [
             f"false alarm: {each.message}" for each in jobs.check() if each.kind == "emptied" and not losses
         ]
         rated = [run for load in loads if load.schedule.rate for run in jobs.runs(load.schedule.id)]
@@ -66,15 +71,19 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
     problems += wrong if resumed else ["stuck: no parent resumed"]
     if saboteur.done.total() < fault_count:
         problems.append(f"stuck: only {saboteur.done.total()} faults found a target")
+    if not verdict.slots_overridden:
+        problems.append("stuck: no override took a slot away")
     if not verdict.slots_external:
         problems.append("stuck: no host ran a slot")
     print(
         f"seed {seed}: {sum(len(load.slots) for load in loads):,} slots in {now() - begun:.0f} s\n"
         f"{verdict.slots_run:,} ran, {verdict.slots_external:,} of them under exec; "
         f"{verdict.slots_passed_over:,} are on record as skipped or missed; "
-        f"{verdict.slots_in_losses:,} went with Redis's data\n"
+        f"{verdict.slots_in_losses:,} went with Redis's data; "
+        f"{verdict.slots_overridden:,} were overridden\n"
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
-        f"{len(client.rounds):,} pauses of a task, {len(client.returned):,} changes returned, "
+        f"{len(client.rounds):,} pauses of a task, {client.overrides:,} overrides, "
+        f"{len(client.returned):,} changes returned, "
         f"{verdict.once:,} runs with one attempt started, "
         f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
         f"{verdict.cut_short} attempts cut short, {resumed:,} parents resumed, "
@@ -108,7 +117,9 @@ def _settle(jobs, loads, members):
             schedules = [each for each in jobs.get_schedules() if not each.id.startswith("note-")]
             totals = {schedule.id: schedule.totals for schedule in schedules}
             count = sum(sum(each.values()) for each in totals.values())
-            if count == ended and not (active or any(each.next or each.paused for each in schedules)):
+            if count == ended and not (
+                active or any(each.next or each.paused or each.override for each in schedules)
+            ):
                 break
             if count != ended:
                 ended, progress_at = count, now()

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from jobtick import Schedule
@@ -23,6 +23,7 @@ class Load:
     runs_all: bool  # otherwise the history may account for a slot as skipped or missed
     paused_at_first: bool = False  # until its first slot, so a ticker has to resume it
     once: bool = False  # its code may start only once for a slot
+    overridden: bool = False  # now and then, so that it has only every second slot
 
 
 def workload(start, slots, rate):
@@ -59,6 +60,7 @@ def workload(start, slots, rate):
             for n in range(quick)
         ),
         flaky,
+        replace(load("overridden", 500), overridden=True),
         *(
             load(f"long-{n}", 1000, runs_all=False, kwargs={"seconds": seconds}, max_duration="2s")
             for n, seconds in enumerate((LONG, LONG, 2 * LONG, 2 * LONG, FENCE + LONG, FENCE + LONG))

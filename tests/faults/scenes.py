@@ -20,7 +20,7 @@ from jobtick.store.monitoring import alerts
 from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import actions, attempts, external, failures, leases
-from jobtick.store.schedules import changes, ownership, slots, sync_turns
+from jobtick.store.schedules import changes, overrides, ownership, slots, sync_turns
 from jobtick.store.schedules.sync_turns import Owner
 from jobtick.store.scripts import Call
 from jobtick.store.steps import recording
@@ -898,3 +898,17 @@ def cancelling_a_queues_runs(rig):
     tenants(rig)
     ids = rig.link.run(timeline.on_queue("jobs"))
     return lambda: rig.link.run(actions.cancel_runs(ids))
+
+
+@scene("schedules/apply")
+def overriding(rig):
+    busy(rig)
+    return lambda: rig.jobs.override("a", cron="0 5 * * *", until="2d", reason="CHG-1").next
+
+
+@scene("schedules/apply")
+def ending_an_override_late(rig):
+    rig.jobs.upsert_schedule("a", every="1d", tags=["db"])
+    rig.jobs.override("a", every="1m", until="90s")
+    rig.sleep("2m")
+    return lambda: rig.link.run(overrides.end_expired(rig.link, ["a"]))

@@ -108,6 +108,9 @@ def pages(address):
                 found[path] = answer.text
                 links = re.findall(r'href="\./(?!static|minute|runs\?)([^"#]*)', answer.text)
                 waiting += (start + link.replace("&amp;", "&") for link in links for start in ("", "api/"))
+                waiting = [
+                    each for each in waiting if not each.startswith("api/override")
+                ]  # which takes a POST
     return found
 
 

@@ -212,3 +212,18 @@ def test_storing_a_schedule_as_it_was_read_leaves_its_pause_its_end(jobs):
     before = jobs.get_schedule("a")
     assert [each.status for each in jobs.upsert_schedules([before])] == ["unchanged"]
     assert jobs.get_schedule("a").paused_until == before.paused_until
+
+
+def test_a_run_that_was_triggered_in_an_earlier_pause_is_held_by_a_later_one(jobs, rig):
+    jobs.upsert_schedule("a", cron="0 5 * * *", overlap="queue")
+    jobs.pause("a")
+    jobs.trigger("a")
+    first = rig.take()
+    rig.sleep("1s")
+    jobs.trigger("a")
+    jobs.resume("a")
+    jobs.pause("a")
+    first.finish()
+    assert rig.take() is None
+    jobs.resume("a")
+    assert len(rig.work()) == 1

@@ -32,6 +32,12 @@ KINDS = {
     "pause": ({"every": "1h"}, lambda jobs: jobs.pause("a"), 0),
     "declared pause": ({"every": "1h", "paused": True}, None, 0),
     "declared pause, resumed": ({"every": "47m", "paused": True}, lambda jobs: jobs.resume("a"), 10),
+    "override": ({"every": "1d"}, lambda jobs: jobs.override("a", every="47m", reason="CHG-1"), 10),
+    "override that ends": (
+        {"every": "47m"},
+        lambda jobs: jobs.override("a", cron="5 * * * *", until="3h"),
+        10,
+    ),
     "follows": ({"follows": "first", "limit": 6}, None, 3),
     "follower at its limit": ({"follows": "first", "limit": 1}, None, 0),
     "external": ({"every": "47m", "external": True, "deadline": "15m"}, None, 10),

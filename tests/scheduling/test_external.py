@@ -282,3 +282,13 @@ def test_its_own_defaults_survive_an_export(jobs, register, attempts, stored):
     exported = tomllib.loads("".join(dump_manifest(jobs.get_schedules())))["schedules"]["a"]
     assert (exported["external"], exported["attempts"], exported["deadline"]) == (True, stored, "5m")
     assert jobs.upsert_schedule("a", **exported).status == "unchanged"
+
+
+def test_a_slot_in_a_pause_stays_out_when_the_schedule_is_pruned_and_back_after_its_end(register, rig, jobs):
+    wanted = [Schedule("a", cron="0 1 * * *", external=True, command="true")]
+    jobs.sync(wanted, group="app")
+    jobs.pause("a", until="61m")
+    jobs.sync([], group="app", prune=True, force=True)
+    rig.sleep("62m")
+    jobs.sync(wanted, group="app")
+    assert rig.call("a").why == "taken"

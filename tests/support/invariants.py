@@ -232,6 +232,8 @@ def faults(redis):
     for id, state in states.items():
         if "ends" in state.get("pause", {}):
             require(f"resume {id}" in members("timers"), f"the pause of {id} will never end")
+        if ends := state.get("override", {}).get("ends"):
+            require(redis.zscore("jobs:overrides", id) == ends, f"the override of {id} will not end in time")
         for followed in state.get("follow", {}).get("ids", ()):
             require(
                 id in fields("followers").get(followed, "").split("\n"), f"{followed} will not release {id}"
@@ -243,6 +245,9 @@ def faults(redis):
             )
         for tag in state.get("tags", ()):
             require(redis.sismember(f"jobs:tag:{tag}", id), f"{id} cannot be selected by its tag {tag}")
+            require(
+                any(each.endswith(f"\t{tag}") for each in members("tags")), f"the tag {tag} is not listed"
+            )
         if "next" in state and not redis.hexists("jobs:broken", id):
             require(
                 redis.zscore("jobs:due", id) == state.get("due", state["next"]),

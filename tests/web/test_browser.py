@@ -1,5 +1,6 @@
 """The real program in a real Chromium."""
 
+import os
 import signal
 from datetime import UTC, datetime, timedelta
 
@@ -195,11 +196,21 @@ def test_a_page_that_refreshes_seldom_soon_learns_of_an_outage_a_hang_and_their_
     page = open_page("about:blank")
     page.clock.install()
     page.goto(web.address + "forecast")
-    alert = page.get_by_role("alert")
+    alert, pids = page.get_by_role("alert"), []
     for begin, end, words in (
         (server.stop, server.start, "Redis is unreachable"),
-        (lambda: web.signal(signal.SIGSTOP), lambda: web.signal(signal.SIGCONT), "does not answer"),
+        (
+            lambda: web.signal(signal.SIGSTOP),
+            lambda: web.signal(signal.SIGCONT),
+            "The dashboard does not answer",
+        ),
+        (
+            lambda: os.kill(pids[-1], signal.SIGSTOP),
+            lambda: os.kill(pids[-1], signal.SIGCONT),
+            "Redis does not answer",
+        ),
     ):
+        pids.append(jobs._link.client.info()["process_id"])
         begin()
         page.clock.run_for(5000)
         expect(alert).to_contain_text(words, timeout=15_000)

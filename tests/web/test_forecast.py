@@ -81,5 +81,5 @@ def test_all_of_a_crowded_minute_can_be_listed_however_many(jobs, client):
         found |= {each["id"] for each in pages[-1]["schedules"]}
     assert len(pages) > 2
     assert found == {f"digest:{n}" for n in range(int(crowd["at"][15]), 5000, 2)}
-    for query in ("", "?at=2020-01-01", "?at=soon", f"?at={crowd['at']}&cursor=x"):
+    for query in ("", "?at=2999-01-01", "?at=soon", f"?at={crowd['at']}&cursor=x"):
         assert client.get(f"/minute{query}").status_code == 400

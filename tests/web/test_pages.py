@@ -99,8 +99,9 @@ def test_read_only_leaves_no_action_on_any_page(url, client, jobs, now):
     jobs.upsert_schedule("idle", cron=YEARLY, paused=True)
     jobs.silence("report", "1h")
     jobs.trigger("report")
+    jobs.override("idle", attempts=2)
     offered = {form.partition("?")[0] for page in crawl(client).values() for form in page.forms}
-    assert len(offered) == 8
+    assert len(offered) == 10
     assert [page.forms for page in crawl(dashboard_client(url, read_only=True)).values() if page.forms] == []
 
 

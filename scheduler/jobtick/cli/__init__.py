@@ -20,6 +20,7 @@ from jobtick.cli.commands.list import list_command
 from jobtick.cli.commands.logs import logs
 from jobtick.cli.commands.migrate import migrate
 from jobtick.cli.commands.next import next_command
+from jobtick.cli.commands.override import override
 from jobtick.cli.commands.pause import pause
 from jobtick.cli.commands.remove import remove
 from jobtick.cli.commands.resume import resume
@@ -41,7 +42,7 @@ from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
 _SECTIONS = {
-    "Schedules": [upsert, next_command, list_command, show, pause, resume, remove],
+    "Schedules": [upsert, next_command, list_command, show, override, pause, resume, remove],
     "Runs": [
         trigger,
         enqueue,

@@ -105,24 +105,24 @@ def seconds(text: str, flag: str, least: str) -> float:
 
 
 def field_options(
-    names: Iterable[str] = FIELDS, fields: Mapping[str, Field[Any]] = FIELDS
+    names: Iterable[str] = FIELDS, fields: Mapping[str, Field[Any]] = FIELDS, defaults: bool = True
 ) -> Callable[[F], F]:
     """A flag for each of a schedule's fields. `read_fields` turns what they give into keywords."""
 
     def decorate(function: F) -> F:
         for name in reversed(list(names)):
-            function = _flag(fields[name])(function)
+            function = _flag(fields[name], defaults)(function)
         return function
 
     return decorate
 
 
-def _flag(field: Field[Any]) -> Callable[[F], F]:
+def _flag(field: Field[Any], with_default: bool) -> Callable[[F], F]:
     flag, default = "--" + field.name.replace("_", "-"), field.default
     if isinstance(default, bool):
         return click.option(flag, is_flag=True, default=None, help=field.help)
     shown_default = format_duration(default) if isinstance(default, timedelta) else default
-    help = f"{field.help} [default: {shown_default}]" if shown_default else field.help
+    help = f"{field.help} [default: {shown_default}]" if shown_default and with_default else field.help
     repeatable = field.name in ("calendar", "env", "env_file", "tags", "follows", "days_off")
     flags = (flag, "--tag") if field.name == "tags" else (flag,)
     # Any flag may come twice here, so that `read_fields` can refuse that; click would keep the last.
@@ -140,7 +140,7 @@ def read_fields(flags: dict[str, Any]) -> dict[str, Any]:
         if given is True or name in ("calendar", "follows", "env_file"):
             fields[name] = given
         elif name in ("tags", "days_off"):
-            fields[name] = [word for each in given for word in each.split(",")]
+            fields[name] = [word for each in given for word in each.split(",") if each or name == "tags"]
         elif name == "env":
             fields[name] = dict(map(_variable, given))
         elif len(given) > 1:

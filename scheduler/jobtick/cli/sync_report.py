@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jobtick.cli.display import echo, for_people, print_json, warn
+from jobtick.cli.upcoming import override_in_words
 from jobtick.client.sync import Options, SyncResult
 from jobtick.errors import printable, shown
 from jobtick.model.schedule import Schedule
+from jobtick.reports.json_views import override_json
 from jobtick.reports.masked import without_types
 from jobtick.reports.wording import some
 
@@ -27,7 +29,8 @@ def report(
 ) -> None:
     changes = _shown_changes(jobs, schedules, whole)
     if as_json:
-        print_json({**vars(whole), "changes": changes, "dry_run": dry_run})
+        overridden = {id: override_json(each) for id, each in whole.overridden.items()}
+        print_json({**vars(whole), "changes": changes, "overridden": overridden, "dry_run": dry_run})
     else:
         _print_diff(whole, changes, dry_run)
     for options, result in parts:
@@ -102,6 +105,10 @@ def _print_diff(
             echo(printable(f"    {name}: {old} -> {new}"))
     for id in result.adopted:
         echo(f"> {id}: adopted from {_owner(result, id)}", fg="cyan")
+    for id, override in result.overridden.items():
+        echo(f"! {id}: stays overridden {override_in_words(override, 'UTC')}", fg="magenta")
+    for id in result.reverted:
+        echo(f"! {id}: its override ends with this change", fg="magenta")
     for id in result.removed:
         echo(f"- {id}", fg="red")
     counts = ", ".join(

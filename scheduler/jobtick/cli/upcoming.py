@@ -1,5 +1,6 @@
 """Prints when a stored schedule runs next, or why it does not."""
 
+import json
 from datetime import UTC, datetime
 
 from jobtick.cli.display import (
@@ -9,6 +10,7 @@ from jobtick.cli.display import (
     print_slots,
 )
 from jobtick.errors import printable
+from jobtick.model.overrides import Override
 from jobtick.model.preview import explained, is_following, upcoming
 from jobtick.model.stored import StoredSchedule
 
@@ -17,7 +19,16 @@ def until_when(end: datetime | None, reason: str | None, tz: str) -> str:
     return f" until {local(end, tz)}" * bool(end) + (f" ({printable(reason)})" if reason else "")
 
 
+def override_in_words(override: Override, tz: str) -> str:
+    fields = ", ".join(
+        f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in override.fields.items()
+    )
+    return printable(f"by {override.actor}{until_when(override.until, override.reason, tz)}: {fields}")
+
+
 def print_upcoming(schedule: StoredSchedule) -> None:
+    if schedule.override:
+        echo(f"Overridden {override_in_words(schedule.override, schedule.tz)}", fg="yellow")
     if is_following(schedule):
         echo("It runs when what it follows has succeeded.")
     elif schedule.next is None:

@@ -25,11 +25,13 @@ from jobtick.store.history.reading import MOST_RUNS, Entry, Recent, RunDefinitio
 from jobtick.store.history.timeline import Dated, Filter, RunPage
 from jobtick.store.migrations import migration
 from jobtick.store.monitoring import audit, secret_sources
-from jobtick.store.monitoring.audit import ACTOR, By, new_call
+from jobtick.store.monitoring.audit import ACTIONS, ACTOR, AuditFilter, By, new_call
 from jobtick.store.monitoring.snapshot import (
     HOUR,
+    WAITS,
     Hours,
     Place,
+    Queue,
     Snapshot,
     Troubles,
     hourly_endings,
@@ -50,17 +52,21 @@ from jobtick.store.queue.limits import (
 from jobtick.store.records import Incident
 from jobtick.store.runs import actions, failures, tasks
 from jobtick.store.runs.failures import Failure, Failures, Version, choose
-from jobtick.store.schedules import catalog, changes, follows, pauses
+from jobtick.store.schedules import catalog, changes, follows, overrides, pauses
 from jobtick.store.schedules.catalog import Sample, View, unreadable
+from jobtick.store.schedules.overrides import Request as OverrideRequest
 from jobtick.store.scripts import Info, Operation
 from jobtick.store.steps.listing import gathered_by
 
 # Callers also get from here the store's value types, and the functions that need no connection.
 __all__ = [
+    "ACTIONS",
     "ACTOR",
     "HOUR",
     "SCAN_STEP",
+    "WAITS",
     "AdminClient",
+    "AuditFilter",
     "By",
     "Dated",
     "Entry",
@@ -73,6 +79,8 @@ __all__ = [
     "Obstacle",
     "ObstacleKind",
     "Outline",
+    "OverrideRequest",
+    "Queue",
     "RunDefinition",
     "RunPage",
     "Snapshot",
@@ -101,6 +109,12 @@ class AdminClient(Scheduler):
     def upsert_by_hand(self, schedule: Schedule, replace: bool) -> UpsertResult:
         return self._link.run(changes.upsert_by_hand(self._link, schedule, replace))
 
+    def set_override(self, request: OverrideRequest, *, dry_run: bool = False) -> StoredSchedule:
+        return self._link.run((overrides.preview if dry_run else overrides.override)(self._link, request))
+
+    def clear_override_of(self, id: str, reason: str | None, version: int | None) -> StoredSchedule:
+        return self._link.run(overrides.clear(self._link, id, reason, version))
+
     def not_found(self, id: str) -> NotFoundError:
         """The error for an unknown id, which suggests a near one."""
         return self._link.run(catalog.not_found(id))
@@ -118,11 +132,13 @@ class AdminClient(Scheduler):
         """One page of the schedules of a view whose ids contain `text`, and that have the tag."""
         return self._link.run(listing.page(self._link, view, text, paging, tag))
 
+    def tags(self, most: int, like: str | None = None) -> list[str]:
+        return self._link.run(catalog.tags(most, like))
+
     def neighbours(self, id: str) -> follows.Neighbours:
         return self._link.run(follows.neighbours(id))
 
-    def sample_due(self, within_ms: int, most: int) -> Sample:
-        """An even pick of the schedules that are due soon."""
+    def sample_due(self, within_ms: int, most: int) -> tuple[int, list[Sample]]:
         return self._link.run(catalog.sample_due(within_ms, most))
 
     def scan_due(self, due_by: int, cursor: str) -> tuple[list[str], str]:
@@ -149,8 +165,8 @@ class AdminClient(Scheduler):
     def end_of_silence(self, duration: str) -> int | None:
         return self._link.run(pauses.silence_end(duration, "for"))
 
-    def set_silence(self, names: Sequence[str], ends: int | None, by: By) -> list[str]:
-        return self._link.run(pauses.set_silence(self._link, names, ends, by))
+    def set_silence(self, names: Sequence[str], ends: int | None, by: By, selection: Selection) -> list[str]:
+        return self._link.run(pauses.set_silence(self._link, names, ends, by, selection.flags))
 
     def remove_as(self, id: str, by: By) -> bool:
         return self._link.run(changes.remove(id, by=by))
@@ -176,7 +192,10 @@ class AdminClient(Scheduler):
     # Tasks
 
     def get_task(self, name: str) -> StoredTask | None:
-        return next(iter(self._link.run(tasks.read_tasks([name]))), None)
+        return next(iter(self.get_tasks([name])), None)
+
+    def get_tasks(self, names: list[str]) -> list[StoredTask]:
+        return self._link.run(tasks.read_tasks(names)) if names else []
 
     def page_of_tasks(self, offset: int, count: int) -> tuple[list[StoredTask], int]:
         """Some of the tasks that have been enqueued, in order of name, and how many there are in all."""
@@ -241,16 +260,16 @@ class AdminClient(Scheduler):
     def page_of_runs(self, id: str, paging: Paging, state: str | None) -> tuple[list[Run], bool]:
         """One page of a history, and whether another follows."""
         end = paging.offset + paging.size
-        found = self.require_runs(id, min(end + 1, MOST_KEPT), state)
+        found = self.runs(id, limit=min(end + 1, MOST_KEPT), state=state)
         return found[paging.offset : end], len(found) > end
 
     def get_runs(self, run_ids: Sequence[str]) -> list[Run]:
         """Those of the runs that are on record."""
         return self._link.run(reading.read_runs(run_ids))
 
-    def recent(self, ids: Sequence[str], count: int) -> dict[str, Recent]:
+    def recent(self, ids: Sequence[str], count: int, *, tasks: bool = False) -> dict[str, Recent]:
         """The outlines of the newest entries in each history."""
-        return self._link.run(reading.recent(ids, count))
+        return self._link.run(reading.recent(ids, count, tasks))
 
     def secret_sources(self, schedules: Sequence[str], runs: Sequence[str], tasks: Sequence[str]) -> Sources:
         """What `masked` needs to know of these."""
@@ -269,8 +288,10 @@ class AdminClient(Scheduler):
         """As `audit`, but it also tells how far back the record reaches."""
         return self._link.run(audit.read(id, limit))
 
-    def page_of_audit(self, id: str | None, limit: int, start: tuple[int, int] | None) -> audit.AuditPage:
-        return self._link.run(audit.page(id, limit, start))
+    def page_of_audit(
+        self, wanted: AuditFilter, limit: int, start: tuple[int, int] | None
+    ) -> audit.AuditPage:
+        return self._link.run(audit.page(wanted, limit, start))
 
     def hourly_endings(self) -> Hours:
         return self._link.run(hourly_endings())
@@ -281,6 +302,9 @@ class AdminClient(Scheduler):
 
     def wait_queue(self, kind: LimitKind, name: str, paging: Paging) -> WaitQueue:
         return self._link.run(limits.wait_queue(kind, name, paging.offset, paging.size))
+
+    def waiting_on(self, queue: str, wait: str, offset: int, count: int) -> list[Run]:
+        return self._link.run(timeline.waiting_on(queue, wait, offset, count))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""

@@ -16,6 +16,7 @@ from jobtick.model.keywords import (
     Duration,
     EnqueueKeywords,
     EnqueueManyKeywords,
+    OverrideKeywords,
     ScheduleKeywords,
     Task,
     Time,
@@ -36,7 +37,7 @@ from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
 from jobtick.store.queue import pauses as holds
 from jobtick.store.runs import actions, failures, tasks
-from jobtick.store.schedules import catalog, changes, pauses
+from jobtick.store.schedules import catalog, changes, overrides, pauses
 from jobtick.store.upkeep.workers import live_workers
 
 
@@ -131,6 +132,22 @@ class AsyncScheduler:
         if what := holds.target(id, None if task is None else name_of(task), queue):
             return await self._link.run(holds.resume(what))
         return await self._link.run(pauses.resume(self._link, cast(str, id)))
+
+    @spelled_out(OverrideKeywords)
+    async def override(
+        self,
+        id: str,
+        *,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+        **fields: Unpack[OverrideKeywords],
+    ) -> StoredSchedule:
+        return await self._link.run(
+            overrides.override(self._link, overrides.Request(id, fields, until, reason))
+        )
+
+    async def clear_override(self, id: str, *, reason: str | None = None) -> StoredSchedule:
+        return await self._link.run(overrides.clear(self._link, id, reason))
 
     async def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         return time_or_none(await self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))

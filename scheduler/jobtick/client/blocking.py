@@ -17,6 +17,7 @@ from jobtick.model.keywords import (
     Duration,
     EnqueueKeywords,
     EnqueueManyKeywords,
+    OverrideKeywords,
     ScheduleKeywords,
     Task,
     Time,
@@ -38,7 +39,7 @@ from jobtick.store.losses import dismissing
 from jobtick.store.monitoring import audit
 from jobtick.store.queue import pauses as holds
 from jobtick.store.runs import actions, failures, tasks
-from jobtick.store.schedules import catalog, changes, pauses
+from jobtick.store.schedules import catalog, changes, overrides, pauses
 from jobtick.store.upkeep.workers import live_workers
 
 _Client = TypeVar("_Client", bound="Scheduler")
@@ -156,6 +157,25 @@ class Scheduler:
         if what := holds.target(id, None if task is None else name_of(task), queue):
             return self._link.run(holds.resume(what))
         return self._link.run(pauses.resume(self._link, cast(str, id)))
+
+    @spelled_out(OverrideKeywords)
+    def override(
+        self,
+        id: str,
+        *,
+        until: Duration | Time | None = None,
+        reason: str | None = None,
+        **fields: Unpack[OverrideKeywords],
+    ) -> StoredSchedule:
+        """Lay these fields over the definition, in place of any earlier override. It survives upserts and syncs.
+
+        It ends at `until`, a time or a duration, when it is cleared, or when the definition comes to say the same.
+        """
+        return self._link.run(overrides.override(self._link, overrides.Request(id, fields, until, reason)))
+
+    def clear_override(self, id: str, *, reason: str | None = None) -> StoredSchedule:
+        """Go back to the definition. With no override, it changes nothing."""
+        return self._link.run(overrides.clear(self._link, id, reason))
 
     def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         """Send no alert of a schedule or task for this long. "0s" lifts a silence. Answers when it ends."""

@@ -1,5 +1,6 @@
 """Listing schedules: all of them in batches, or one page of a view. Both schedulers run these operations."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -81,9 +82,10 @@ def page(session: Session, view: View, text: str, paging: Paging, tag: str | Non
         if not sifted:
             ids, _ = yield from catalog.page_ids(view, 0, MOST_SORTED)
         ids = sorted(ids, key=lambda id: (id.casefold(), id))[paging.offset : paging.offset + paging.size]
-    # A schedule and an enqueued task of the same name share a row.
     listed = yield from read(session, list(dict.fromkeys(ids)))
-    rows = [each for each in listed if each.schedule or view == "failing"]
+    rows = (
+        [*_failing(listed, Counter(ids))] if view == "failing" else [each for each in listed if each.schedule]
+    )
     if tag:  # its index may name too many
         rows = [
             each
@@ -93,6 +95,16 @@ def page(session: Session, view: View, text: str, paging: Paging, tag: str | Non
     return Page(
         rows=rows, number=paging.page, pages=pages, total=total, complete=complete, order=order, counts=counts
     )
+
+
+def _failing(listed: list[Listed], times: Counter[str]) -> Iterator[Listed]:
+    """The index has a name once for a schedule that is failing, and once for a task."""
+    for each in listed:
+        is_well = isinstance(each.schedule, StoredSchedule) and not each.schedule.failing
+        if not is_well:
+            yield each
+        if is_well or times[each.id] > 1:
+            yield Listed(each.id, None)
 
 
 def _search(wanted: View, text: str, tag: str | None) -> Operation[dict[View, tuple[list[str], bool]]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jobtick.errors import ScheduleError, shown
 from jobtick.model.exported import ExportedSchedule
+from jobtick.model.overrides import Override
 from jobtick.model.preview import is_finished
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import Status, StoredSchedule
@@ -14,7 +15,7 @@ from jobtick.model.values import check_count, check_group, same_json
 from jobtick.runtime.framework import framework
 from jobtick.store.connection.session import Session
 from jobtick.store.monitoring.audit import new_call
-from jobtick.store.schedules import catalog, changes, ownership, sync_turns
+from jobtick.store.schedules import catalog, changes, overriding, ownership, sync_turns
 from jobtick.store.schedules.follows import check_follows
 from jobtick.store.schedules.sync_turns import Owner, StaleError
 from jobtick.store.scripts import Operation
@@ -31,7 +32,8 @@ class SyncResult:
     the default. `foreign` lists the ids that were there already but not as this group's, so that it will
     never prune them, and `adopted` those that it has taken over. `owners` has the group that each of those had.
     `not_paused` lists the ids that say `paused` in vain, since they have been resumed. `stale` says that it
-    stopped, or never began, because the group has had a higher generation.
+    stopped, or never began, because the group has had a higher generation. `overridden` has the overrides that
+    still lie over these definitions, and `reverted` the ids whose override has ended with the change.
     """
 
     created: list[str] = field(default_factory=list)
@@ -44,6 +46,8 @@ class SyncResult:
     owners: dict[str, str | None] = field(default_factory=dict)
     not_paused: list[str] = field(default_factory=list)
     stale: bool = False
+    overridden: dict[str, Override] = field(default_factory=dict)
+    reverted: list[str] = field(default_factory=list)
 
 
 class Options(NamedTuple):
@@ -140,6 +144,10 @@ def _note(result: SyncResult, new: Schedule, old: object, status: Status | None,
         result.changes[new.id] = differences or {}
     if not isinstance(old, StoredSchedule):
         return
+    if old.override and overriding.holds(old.override.fields, new):
+        result.overridden[new.id] = old.override
+    elif old.override:
+        result.reverted.append(new.id)
     if owner and old.group != owner.group:
         (result.adopted if owner.adopt else result.foreign).append(new.id)
         result.owners[new.id] = old.group

@@ -17,6 +17,7 @@ from jobtick.formats.text import read_text
 from jobtick.model.exported import ExportedSchedule, ExportedState, says_paused, state_of
 from jobtick.model.external import UNFIT
 from jobtick.model.field import TIME
+from jobtick.model.overrides import check_fields, laid_over
 from jobtick.model.preview import is_finished
 from jobtick.model.schedule import FIELDS, TIMINGS, Schedule, problems
 from jobtick.model.stored import StoredSchedule
@@ -72,6 +73,8 @@ def load_manifest(path: Path) -> Manifest:
         if schedule and id in states:
             try:
                 schedule = ExportedSchedule.of(schedule, _read_state(states[id]))
+                if "override" in schedule.state:
+                    laid_over(schedule, schedule.state["override"])
             except ScheduleError as error:
                 faults.append(f"{name}, state of {shown(id)}: {error}")
         if schedule:
@@ -200,7 +203,11 @@ def _read_state(table: object) -> ExportedState:
     for key, value in table.items():
         if key not in kinds:
             raise ScheduleError(f"Unknown key {shown(key)}.{suggestion(key, kinds) or ' Remove it.'}")
-        if kinds[key] is datetime:
+        if key == "override":
+            if not isinstance(value, dict):
+                raise invalid(key, value, 'give a table of fields, such as { cron = "0 9 * * *" }')
+            value = {name: _decode(name, each) for name, each in check_fields(value).items()}
+        elif kinds[key] is datetime:
             value = parse_time(value.isoformat() if isinstance(value, datetime) else value, key)
         elif kinds[key] is int:
             check_count(value, key, 0, 10**12)

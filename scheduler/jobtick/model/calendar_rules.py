@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from jobtick.errors import ScheduleError, shown
+from jobtick.errors import Fault, ScheduleError, faults_of, shown
 from jobtick.timing import instants
 from jobtick.timing.calendar import own_zone
 from jobtick.timing.durations import to_millis
@@ -72,14 +72,16 @@ def settle(id: object, fields: Mapping[str, object], given: dict[str, Any]) -> l
         if "rrule" in given:
             _settle_rule(fields, given)
         timeline = timeline_from(given)
-        faults = [*_of_days_off(timeline), *_of_follows(id, fields, given, timeline)]
+        faults = [
+            *(Fault(each, "days_off") for each in _of_days_off(timeline)),
+            *_of_follows(id, fields, given, timeline),
+        ]
         if not faults and timeline.days_off and timeline.on_day_off == "skip" and _always_off(timeline):
             fix = 'Take a day out, or set on_day_off to "next" or "previous".'
-            faults.append(
-                f"Every slot falls on one of days_off {shown(given['days_off'])}, so it can never fire. {fix}"
-            )
+            problem = f"Every slot falls on one of days_off {shown(given['days_off'])}, so it can never fire."
+            faults.append(Fault(problem, "days_off", fix))
     except ScheduleError as error:
-        return [str(error)]
+        return [*faults_of(error)]
     return faults
 
 

@@ -1,7 +1,7 @@
 """Where a schedule stood when it was exported, so that another Redis can go on from there."""
 
 from datetime import datetime
-from typing import Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from jobtick.model.schedule import Schedule
 from jobtick.model.stored import StoredSchedule
@@ -20,6 +20,10 @@ class ExportedState(TypedDict, total=False):
     resumed: bool  # its definition says `paused`, and it has been resumed since
     silenced_until: datetime
     silence_reason: str
+    override: dict[str, Any]
+    override_until: datetime
+    override_actor: str
+    override_reason: str
 
 
 class ExportedSchedule(Schedule):
@@ -41,7 +45,7 @@ def says_paused(schedule: StoredSchedule) -> bool:
 
 def state_of(schedule: StoredSchedule) -> dict[str, object]:
     """The fields of an `ExportedState` that apply."""
-    state = {
+    state: dict[str, object] = {
         "created": schedule.created_at,
         "next": schedule.next,
         "count": schedule._counted,
@@ -55,4 +59,7 @@ def state_of(schedule: StoredSchedule) -> dict[str, object]:
         "silenced_until": schedule.silenced_until,
         "silence_reason": schedule.silence_reason,
     }
+    if override := schedule.override:
+        state |= {f"override_{name}": getattr(override, name) for name in ("until", "actor", "reason")}
+        state["override"] = override.fields
     return {name: value for name, value in state.items() if value}

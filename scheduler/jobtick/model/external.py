@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from jobtick.errors import Fault
 from jobtick.model.planner import MINUTE, latest_slot
 from jobtick.timing.timeline import Timeline
 
@@ -30,7 +31,7 @@ def settle(fields: Mapping[str, object], given: dict[str, Any]) -> list[str]:
     given["attempts"] = fields.get("attempts") or ATTEMPTS
     given.setdefault("deadline", DEADLINE)
     return [
-        f"An external schedule takes no {name}: {why}. Remove it."
+        Fault(f"An external schedule takes no {name}: {why}. Remove it.", name)
         for name, why in UNFIT.items()
         if name in given
     ]

@@ -7,7 +7,7 @@ from enum import Flag, auto
 from functools import lru_cache
 from typing import Any, Generic, Never, Self, TypeVar, overload
 
-from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.errors import ScheduleError, faults_of, shown, suggestion
 from jobtick.model.values import (
     MAX_NAME,
     check_choice,
@@ -99,7 +99,7 @@ def read_fields(
     read_time: Callable[[Mapping[str, object], str], datetime] | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
     """The values that differ from their defaults, those that do not, and the faults. `None` is not a value."""
-    changed, defaults, faults = {}, {}, []
+    changed, defaults, faults = {}, {}, list[str]()
     for name, value in fields.items():
         field = declared.get(name)
         if field is None:
@@ -113,7 +113,7 @@ def read_fields(
                 else:
                     value = field.kind.parse(value, name)
             except ScheduleError as error:
-                faults.append(str(error))
+                faults += faults_of(error, name)
                 continue
             if value == field.default:
                 defaults[name] = field.default

@@ -92,6 +92,32 @@ class DeclaredKeywords(RunKeywords, total=False):
     description: str | None
 
 
+class OverrideKeywords(TypedDict, total=False):
+    """The fields that an override may set. None of them says what is run, where, or with what."""
+
+    cron: str | None
+    every: Duration | None
+    at: Time | None
+    calendar: str | Sequence[str] | None
+    rrule: str | None
+    follows: str | Sequence[str] | None
+    tz: Zone | None
+    days_off: Sequence[str | date] | None
+    on_day_off: OnDayOff | None
+    jitter: Duration | None
+    attempts: int | None
+    backoff: Duration | None
+    timeout: Duration | None
+    deadline: Duration | None
+    rate: str | None
+    lock_size: int | None
+    priority: Priority | None
+    alert_after: Duration | None
+    alert_failures: int | None
+    min_duration: Duration | None
+    max_duration: Duration | None
+
+
 class ScheduleKeywords(DeclaredKeywords, total=False):
     task: Task | None
     command: str | Sequence[str] | None

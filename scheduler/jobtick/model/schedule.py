@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Unpack
 
-from jobtick.errors import ScheduleError, shown
+from jobtick.errors import Fault, ScheduleError, faults_of, shown
 from jobtick.model import calendar_rules, external, values, work
 from jobtick.model.calls import Call, Function, spell_out
 from jobtick.model.field import (
@@ -116,7 +116,7 @@ class Schedule(work.Work):
     def __init__(self, id: str, **fields: Unpack[ScheduleKeywords]) -> None:
         given, faults = _read(id, fields)
         if faults:
-            raise ScheduleError("\n".join(faults))
+            raise ScheduleError(*faults)
         self._fill(id, given)
 
 
@@ -143,7 +143,7 @@ def _read(id: object, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[s
     try:
         values.check_name(id, "id")
     except ScheduleError as error:
-        faults.insert(0, str(error))
+        faults[:0] = faults_of(error)
     if len(_TIMINGS.intersection(changed)) != 1 or faults:
         faults += _timing_faults(fields)
     if not _MAY_CONFLICT.isdisjoint(fields):
@@ -180,7 +180,7 @@ def read_time(value: object, name: str, tz: str | None) -> datetime:
 def _timing_faults(fields: Mapping[str, object]) -> Iterator[str]:
     timings = [f"{name} {shown(fields[name])}" for name in TIMINGS if fields.get(name) is not None]
     if not timings:
-        yield "No timing given. Set one of cron, every, at, calendar, rrule and follows."
+        yield Fault("No timing given.", advice="Set one of cron, every, at, calendar, rrule and follows.")
     elif len(timings) > 1:
         yield f"More than one timing given: {' and '.join(timings)}. Keep only one."
 
@@ -191,13 +191,15 @@ def _conflicts(fields: Mapping[str, object], changed: Mapping[str, Any]) -> Iter
         for first, last in (("start", "end"), ("start", "at"), ("at", "end")):
             if first in changed and last in changed and changed[last] < changed[first]:
                 fix = f"it is before {first}, {format_time(changed[first])}; move one of them"
-                yield str(values.invalid(last, str(fields[last]), fix))
+                yield from faults_of(values.invalid(last, str(fields[last]), fix))
                 break
 
     for name in ("max_duration", "timeout"):
         if name in changed and "min_duration" in changed and changed["min_duration"] >= changed[name]:
             fix = f"no run could be in time; make it less than {name}, {format_duration(changed[name])}"
-            yield str(values.invalid("min_duration", format_duration(changed["min_duration"]), fix))
+            yield from faults_of(
+                values.invalid("min_duration", format_duration(changed["min_duration"]), fix)
+            )
 
     if changed.get("missed") == "all" and changed.get("overlap") == "replace":
         yield 'missed "all" drops no run and overlap "replace" drops the older one. Change one of them.'

@@ -7,6 +7,8 @@ from typing import Any
 from jobtick.model.run import Run
 from jobtick.model.values import check_name, invalid
 
+# In place of a name, it stands for the key and every argument.
+ANYWHERE = ""
 # A search looks at so many of the newest runs.
 MOST_SEARCHED = 100_000
 CUT_SHORT = f"Only the newest {MOST_SEARCHED:,} runs were searched. Narrow the search by state."
@@ -37,6 +39,10 @@ def matches(run: Run, conditions: Mapping[str, str]) -> bool:
 
 def _candidates(run: Run, name: str) -> list[Any]:
     """Positional arguments are stored with no names, so any of them may be the one."""
+    if name == ANYWHERE:
+        given = [*run.args, *run.kwargs.values()]
+        inner = [value for each in given if isinstance(each, dict) for value in each.values()]
+        return [*given, *inner, *filter(None, [run.key])]
     if name in run.kwargs:
         return [run.kwargs[name]]
     fields = [

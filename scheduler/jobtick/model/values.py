@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.errors import Fault, ScheduleError, shown, suggestion
 
 MAX_NAME = 200
 MAX_PAYLOAD = 256 * 1024
@@ -20,7 +20,7 @@ _QUEUE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
 
 
 def invalid(field: str, value: object, fix: str) -> ScheduleError:
-    return ScheduleError(f"Invalid value for {field}: {shown(value)} ({fix})")
+    return ScheduleError(Fault(f"Invalid value for {field}: {shown(value)} ({fix})", field))
 
 
 def check_name(value: object, field: str) -> str:

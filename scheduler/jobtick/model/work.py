@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, NoReturn, Self
 
-from jobtick.errors import ScheduleError
+from jobtick.errors import ScheduleError, faults_of
 from jobtick.model import arguments, values
 from jobtick.model.field import (
     NAME,
@@ -94,6 +94,11 @@ class Work:
     # The fields that were given, even with their default values. To learn whether one is on, read its attribute.
     _given: dict[str, Any]
 
+    @property
+    def _in_force(self) -> dict[str, Any]:
+        """Those fields, with any override laid over them."""
+        return self._given
+
     @classmethod
     def _unchecked(cls, id: str, given: dict[str, Any]) -> Self:
         work = cls.__new__(cls)
@@ -136,7 +141,7 @@ def make_work(id: str, fields: Mapping[str, object], dumped: Mapping[str, Any] |
     changed, defaults, faults = read_fields(WORK_FIELDS, fields)
     faults += settle(id, fields, changed, dumped)
     if faults:
-        raise ScheduleError("\n".join(faults))
+        raise ScheduleError(*faults)
     return Work._unchecked(id, defaults | changed)
 
 
@@ -154,15 +159,15 @@ def settle(
                 faults.append("types is given with arguments that are not JSON values. Remove it.")
             changed.update(dumped)
         except ScheduleError as error:
-            faults.append(str(error))
+            faults += faults_of(error)
     if changed.get("task") == id:
         changed.pop("task", None)
     return faults
 
 
-def given_fields(work: Work) -> dict[str, Any]:
-    """The fields that were given, as JSON values."""
-    given = work._given
+def given_fields(work: Work, in_force: bool = False) -> dict[str, Any]:
+    """The fields that were given, as JSON values. `in_force` lays any override over them."""
+    given = work._in_force if in_force else work._given
     return {
         name: copied(field.kind.dump(given[name])) for name, field in work._fields.items() if name in given
     }
@@ -190,7 +195,7 @@ def with_arguments(work: Work, dumped: Mapping[str, Any]) -> Work:
 
 def with_command(work: Work, argv: list[str]) -> Work:
     """A copy that runs `argv`, which is not checked and so cannot be stored."""
-    given = {name: value for name, value in work._given.items() if name in WORK_FIELDS}
+    given = {name: value for name, value in work._in_force.items() if name in WORK_FIELDS}
     return Work._unchecked(work.id, given | {"command": argv})
 
 

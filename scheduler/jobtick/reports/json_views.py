@@ -7,6 +7,7 @@ from typing import Any, TypedDict, cast
 import msgspec
 
 from jobtick.model.on_call import AuditEntry, Pause, Worker
+from jobtick.model.overrides import Override
 from jobtick.model.preview import timeline_of
 from jobtick.model.results import result_json
 from jobtick.model.run import Attempt, Origin, Run, RunState
@@ -108,7 +109,11 @@ def schedule_json(schedule: StoredSchedule) -> ScheduleJson:
     for name, field in FIELDS.items():
         value = getattr(schedule, name)
         view[name] = None if value is None else field.kind.dump(value)
-    return {**view, **_view(schedule, _SCHEDULE_STATE)}
+    return {**view, **_view(schedule, _SCHEDULE_STATE), "override": override_json(schedule.override)}
+
+
+def override_json(override: Override | None) -> dict[str, Any] | None:
+    return _view(override, vars(override)) if override else None
 
 
 def task_json(task: StoredTask) -> TaskJson:

@@ -18,6 +18,7 @@ from jobtick.store.connection.link import Link
 from jobtick.store.connection.wakeup import Wakeup
 from jobtick.store.losses.keeper import Keeper
 from jobtick.store.schedules import slots
+from jobtick.store.schedules.overrides import end_expired
 from jobtick.store.schedules.recheck import Recheck
 from jobtick.store.scripts import Operation, batch_among
 from jobtick.store.upkeep import recovery
@@ -55,7 +56,7 @@ class Ticker:
         keeper = self._keeper
         if keeper.restoring:
             return slots.Reading(self._link.clock() or 0, [], None, None, 0)
-        reading = rest = self._link.run(slots.read_due(self.process.name, READING, keeper.mark.fields()))
+        reading = rest = self._read()
         if reading.schedules:
             keeper.saw_data(reading.now)
         elif reading.changes:
@@ -81,6 +82,16 @@ class Ticker:
         finally:
             self._tell(untold)
         return reading
+
+    def _read(self) -> slots.Reading:
+        """Overrides that have reached their end go first, so that none gives a slot beyond it."""
+        while True:
+            reading = self._link.run(slots.read_due(self.process.name, READING, self._keeper.mark.fields()))
+            if not (reading.expired and (ended := self._link.run(end_expired(self._link, reading.expired)))):
+                return reading
+            if log := self._log:
+                for id in ended:
+                    log("reverted", schedule=id)
 
     def _tell(self, entries: list[slots.Entry]) -> None:
         """Log these and empty the list."""

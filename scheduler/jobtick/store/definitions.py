@@ -17,8 +17,9 @@ from jobtick.errors import printable
 from jobtick.model.alert_kinds import KINDS
 from jobtick.model.field import Field, Reader
 from jobtick.model.keywords import TaskKeywords
+from jobtick.model.overrides import Override
 from jobtick.model.planner import Slot, Timing
-from jobtick.model.preview import timeline_of
+from jobtick.model.preview import courses, timeline_of
 from jobtick.model.rate import Rate, parse_rate
 from jobtick.model.registry import registry
 from jobtick.model.results import load_result, masked_result
@@ -27,7 +28,7 @@ from jobtick.model.schedule import FIELDS, TIMINGS, Schedule
 from jobtick.model.stored import Broken, StoredSchedule
 from jobtick.model.values import same_json
 from jobtick.model.work import WORK_FIELDS, Work, without_defaults
-from jobtick.store.records import AttemptRecord, Block, Policy, RunRecord, StateRecord, Wait
+from jobtick.store.records import AttemptRecord, Block, OverrideRecord, Policy, RunRecord, StateRecord, Wait
 from jobtick.store.steps import decoding as steps
 from jobtick.timing.calendar_ends import NOTICE, calendar_end
 from jobtick.timing.durations import to_millis
@@ -195,6 +196,11 @@ def damage(id: str, error: Exception) -> Broken:
     return Broken(id, printable(f"{type(error).__name__}: {error}"[:300]))
 
 
+def version_of(state: StateRecord) -> int:
+    """It changes with the definition and the override. Unlike `rev`, it does not start again after a loss."""
+    return state.get("edited", state["created"])
+
+
 def decode_schedule(
     id: str, definition: str | None, state_text: str | None, prefix: str, now: int
 ) -> StoredSchedule | Broken:
@@ -225,6 +231,8 @@ def decode_schedule(
             totals={RunState(name): slots for name, slots in state.get("totals", {}).items() if slots},
             _declared_paused=state.get("declared_paused"),
             _counted=state.get("count", 0),
+            _version=version_of(state),
+            _slot=next_slot(state),
         )
         if "took" in state:
             vars(schedule)["last_duration"] = timedelta(milliseconds=state["took"])
@@ -235,12 +243,43 @@ def decode_schedule(
                 paused_until=time_or_none(pause.get("ends")),
                 pause_reason=pause.get("reason"),
                 _paused_since=time_or_none(pause.get("since")),
+                _slot=Slot(pause["at"], pause["due"], pause.get("nominal")) if "at" in pause else None,
             )
+        if "override" in state:
+            _add_override(schedule, state["override"])
         if ends := silence_end(state, now):
             vars(schedule).update(silenced_until=ends, silence_reason=state["silence"].get("reason"))
     except DAMAGE as error:
         return damage(id, error)
     return schedule
+
+
+def _add_override(schedule: StoredSchedule, record: OverrideRecord) -> None:
+    override = Override(
+        fields=_parse(record["fields"]),
+        until=time_or_none(record.get("ends")),
+        actor=record["actor"],
+        reason=record.get("reason"),
+    )
+    vars(schedule).update(
+        override=override, _overridden=schedule._given, _given=_under(schedule._given, record)
+    )
+    if override.until and not schedule.paused:
+        vars(schedule)["next"] = next((from_ms(each.first.at) for each in courses(schedule)), None)
+
+
+def _under(in_force: Mapping[str, Any], record: OverrideRecord) -> dict[str, Any]:
+    own = _parse(record["under"])
+    return {name: value for name, value in in_force.items() if name not in own} | {
+        name: FIELDS[name].kind.load(value) for name, value in own.items() if value is not None
+    }
+
+
+def own_definition(id: str, definition: str, state: StateRecord) -> Schedule:
+    """What was upserted, with no override."""
+    timing, rest = definition.split("\n")
+    given = _load(timing) | _load(rest)
+    return Schedule._unchecked(id, _under(given, state["override"]) if "override" in state else given)
 
 
 def silence_end(state: StateRecord, now: int) -> datetime | None:

@@ -60,6 +60,18 @@ class PauseRecord(EarlierPause, total=False):
     nominal: int
 
 
+class OverrideRecord(TypedDict, total=False):
+    """The stored definition has the override laid over it. Two fields are JSON text, which Lua leaves as it is."""
+
+    fields: Required[str]
+    under: Required[
+        str
+    ]  # the definition's own value of each field that has changed, or null if it gives none
+    actor: Required[str]
+    ends: int
+    reason: str
+
+
 class SilenceRecord(TypedDict, total=False):
     ends: Required[int]  # It stays after that, which tells watchdogs to speak again.
     at: int  # when it was set or lifted
@@ -108,6 +120,7 @@ class StateRecord(TypedDict, total=False):
     resumed: int  # when its latest pause ended, from which lateness counts
     skips: int  # a bit for each of its last ten slots, set if that was skipped for overlap
     silence: SilenceRecord
+    override: OverrideRecord
     removed: bool  # it is only a marker, for as long as an attempt of the removed schedule runs
     next: int  # the next slot. A paused or finished schedule has none
     due: int  # when that slot falls due, if jitter, a late creation or `external` makes that another time

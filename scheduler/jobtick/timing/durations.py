@@ -5,7 +5,7 @@ from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
 
-from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.errors import Fault, ScheduleError, shown, suggestion
 
 LONGEST = timedelta(days=36_525)
 
@@ -112,4 +112,4 @@ def _bare_number(field: str, value: str | float) -> ScheduleError:
 
 
 def _invalid(field: str, value: object, fix: str) -> ScheduleError:
-    return ScheduleError(f"Invalid duration for {field}: {shown(value)}. {fix}")
+    return ScheduleError(Fault(f"Invalid duration for {field}: {shown(value)}. {fix}", field))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
-from jobtick.errors import ScheduleError, shown
+from jobtick.errors import Fault, ScheduleError, shown
 from jobtick.timing.wallclock import DAY, HORIZON, day_of, first_instant, offset_at
 from jobtick.timing.zones import zone
 
@@ -114,4 +114,4 @@ def _parts(value: object, field: str) -> tuple[str, ...]:
 
 def _invalid(field: str, value: object, fix: str) -> ScheduleError:
     text = value.isoformat() if isinstance(value, date) else value
-    return ScheduleError(f"Invalid time for {field}: {shown(text)}. {fix}")
+    return ScheduleError(Fault(f"Invalid time for {field}: {shown(text)}. {fix}", field))

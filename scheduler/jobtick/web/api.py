@@ -14,6 +14,7 @@ from jobtick.web.reports.audit import AuditList, audit_list
 from jobtick.web.reports.failure_groups import FailureList, failure_list
 from jobtick.web.reports.forecast import Forecast, Minute, forecast, starting_in
 from jobtick.web.reports.listing import ScheduleList, TaskList, listing, task_list
+from jobtick.web.reports.override_preview import OverridePreview, override_preview
 from jobtick.web.reports.problems import ProblemList, problem_list
 from jobtick.web.reports.status import Status, status
 
@@ -53,6 +54,8 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
                 "dismiss?id=",
                 "dismiss?kind=emptied",
                 "silence?id=&for=",
+                "override?id=",
+                "clear_override?id=",
             ],
         }
 
@@ -78,10 +81,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @api.get("/api/runs")
     def runs() -> activity.RunList:
-        query = params.run_query()
-        if query.wanted.name:
-            jobs.require_runs(query.wanted.name, 1)
-        return activity.run_list(jobs, query, _limit())
+        return activity.run_list(jobs, params.run_query(jobs, params.tag()), _limit())
 
     @api.get("/api/hours")
     def hours() -> activity.Hours:
@@ -105,7 +105,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @api.get("/api/audit")
     def audit() -> AuditList:
-        return audit_list(jobs, params.text("id"), _limit(), params.audit_cursor())
+        return audit_list(jobs, params.audit_filter(), _limit(), params.audit_cursor())
 
     @api.get("/api/limits")
     def limits() -> capacity.Limits:
@@ -113,7 +113,7 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
 
     @api.get("/api/line")
     def wait_queue() -> capacity.WaitQueue:
-        return capacity.wait_queue(jobs, *params.wait_queue(), params.paging())
+        return capacity.wait_queue(jobs, *params.wait_queue(), params.paging(), params.wait())
 
     @api.get("/api/workers")
     def workers() -> dict[str, Any]:
@@ -122,6 +122,13 @@ def routes(jobs: AdminClient, read_only: bool) -> Blueprint:
     @api.post("/api" + actions.ROUTE)
     def act(action: str) -> actions.Result:
         return actions.perform(jobs, action, actions.subject(action), read_only)
+
+    @api.post("/api/override")
+    def override() -> actions.Result | OverridePreview:
+        if params.switch("dry_run"):
+            actions.require_writable(read_only)
+            return override_preview(jobs, params.override(params.id()))
+        return actions.perform(jobs, "override", actions.subject("override"), read_only)
 
     @api.get("/metrics")
     def prometheus() -> Response:

@@ -13,7 +13,7 @@ from jobtick.errors import JobtickError, NotFoundError, ScheduleError, StateErro
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.roles import ROLES
 from jobtick.model.run import RunState
-from jobtick.model.schedule import FIELDS
+from jobtick.model.schedule import FIELDS, TIMINGS
 from jobtick.reports import wording
 from jobtick.reports.masked import masked
 from jobtick.reports.state_looks import LOOKS
@@ -41,7 +41,7 @@ _ERRORS = (
 _FILTERS = (
     *(filters.span, filters.relative, filters.seconds_between, filters.clock, wording.count),
     *(filters.unnamed, filters.prose, filters.plain, filters.field, filters.arguments, filters.progress),
-    filters.children,
+    *(filters.children, filters.waited),
     *(filters.with_link, filters.attempt_state, filters.grouped, filters.with_times, charts.hour_bars),
     *(charts.run_bars, charts.day_bars, charts.lane_marks, charts.hour_ticks, charts.later),
 )
@@ -50,6 +50,7 @@ _GLOBALS = {
     "asset": links.asset,
     "fields": list(FIELDS),
     "roles": ROLES,
+    "timings": TIMINGS,
     "looks": LOOKS,
     "AlertKind": AlertKind,
     "RunState": RunState,

@@ -72,20 +72,24 @@ def attempt_state(attempt: AttemptJson, run: RunReport) -> RunState:
     """An attempt that was stopped has an error too, but it has not failed."""
     if not attempt["finished_at"]:
         return RunState.RUNNING
-    if attempt["suspended"]:
+    if attempt["suspended"] or waited(attempt):
         return RunState.WAITING
     if attempt is run["attempts"][-1] and run["state"] in (RunState.CANCELLED, RunState.SKIPPED):
         stopped = (attempt["error"] or "Stopped").startswith("Stopped")
         return run["state"] if stopped else RunState.FAILED
     if not attempt["error"]:
         return RunState.SUCCEEDED
-    if attempt["error"].startswith("It asked to be run again"):
-        return RunState.RETRYING
     return (
         RunState.CANCELLED
         if attempt["error"].startswith(("Stopped:", "Stopped because"))
         else RunState.FAILED
     )
+
+
+def waited(attempt: AttemptJson) -> bool:
+    """Whether it ended by `RetryAfter`, at no cost in attempts."""
+    error = attempt["error"] or ""
+    return error.startswith("It asked to be run again") and not error.endswith("counts as a failure.")
 
 
 def plain(output: str) -> str:

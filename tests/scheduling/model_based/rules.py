@@ -370,6 +370,9 @@ class Schedule(Owner):
     deadline: int | None
     paused_until: int | None = None
     tags: tuple = ()
+    own_every: int | None = None  # its definition's, while an override sets `every`
+    override_until: int | None = None
+    resumed: int = 0
 
     def keeps_failure(self, run):
         return self.missed == "all" and not run.manual
@@ -377,11 +380,11 @@ class Schedule(Owner):
     def following_slot(self):
         return self.clock.now + self.every - (self.clock.now - self.created) % self.every
 
-    def due(self):
-        return [] if self.next is None else list(range(self.next, self.clock.now + 1, self.every))
+    def due(self, last=None):
+        return [] if self.next is None else list(range(self.next, (last or self.clock.now) + 1, self.every))
 
-    def tick(self):
-        if due := self.due():
+    def tick(self, last=None):
+        if due := self.due(last):
             overlap = "wait" if self.missed == "all" and self.overlap != "allow" else self.overlap
             for slot in due:
                 run = self.add(
@@ -409,12 +412,44 @@ class Schedule(Owner):
         self.every = every
         self.next = None if self.next is None else self.following_slot()
 
+    def redefine(self, every):
+        if self.own_every:
+            self.met["override outlasted an upsert"] += every != self.every
+            self.own_every = every
+            self.override(self.every, self.override_until)
+        elif every != self.every:
+            self.change_timing(every)
+
+    def override(self, every, until=None):
+        """With no `every`, it is cleared."""
+        own = self.own_every or self.every
+        if (every := every or own) != self.every:
+            self.change_timing(every)
+        self.own_every, self.override_until = (None, None) if every == own else (own, until)
+
+    def own_slot_from(self, time):
+        return time + (self.created - time) % self.own_every
+
+    def end_override_if_due(self):
+        if self.override_until and self.override_until <= self.clock.now:
+            self.met["override over"] += 1
+            ends = max(self.override_until, self.resumed)
+            if self.next is not None:
+                self.tick(ends - 1)
+                self.next = self.own_slot_from(ends + (ends in self.runs))
+            self.every, self.own_every, self.override_until = self.own_every, None, None
+
+    def next_to_run(self):
+        is_beyond = self.next is not None and self.override_until and self.next >= self.override_until
+        return self.own_slot_from(self.override_until) if is_beyond else self.next
+
     def pause(self, until=None):
         """Pausing again can only put off the end, and a run that was triggered meanwhile goes on."""
         if self.next is not None:
             self.paused, self.paused_until = True, until
-            for run in list(self.released):
+            for run in self.active:
                 run.unheld = False
+            for run in list(self.released):
                 if run.state == "queued":
                     self.make_ready(run)
             self.skip_overdue() if isinstance(self, External) else self.tick()
@@ -424,7 +459,7 @@ class Schedule(Owner):
 
     def resume(self):
         if self.next is None:
-            self.next, self.paused_until = self.following_slot(), None
+            self.next, self.paused_until, self.resumed = self.following_slot(), None, self.clock.now
             self.release()
 
     def holds(self, run):
@@ -453,7 +488,7 @@ class Schedule(Owner):
 
     def end_pause(self):
         self.next = self.paused_until + (self.created - self.paused_until) % self.every
-        self.paused_until = None
+        self.paused_until, self.resumed = None, self.paused_until
         self.release()
 
     def wind_down(self):

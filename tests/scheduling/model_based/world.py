@@ -14,7 +14,7 @@ from jobtick.services.ticker import plan_batch
 from jobtick.store.monitoring.snapshot import take_snapshot
 from jobtick.store.records import Process
 from jobtick.store.runs import attempts, leases
-from jobtick.store.schedules import slots
+from jobtick.store.schedules import overrides, slots
 from jobtick.store.scripts import Call
 from scheduling.model_based.callers import Callers, Worker
 from scheduling.model_based.rules import (
@@ -113,10 +113,29 @@ class World(Callers):
     def upsert(self):
         if schedule := self._pick(self.schedules.values()):
             every = self.dice.choice([None, None, 2000, 3000])
-            if every and every != schedule.every and not isinstance(schedule, External):
-                schedule.change_timing(every)
+            if every and not isinstance(schedule, External):
+                schedule.redefine(every)
             schedule.tags = self.dice.sample(TAGS, self.dice.randrange(3))
             assert self._register(schedule).status != "created"
+
+    def override(self):
+        if schedule := self._pick(each for each in self.schedules.values() if not isinstance(each, External)):
+            every, span = (
+                self.dice.choice([None, 1000, 2000, 5000]),
+                self.dice.choice([None, 2000, 3500, 9000]),
+            )
+            if every:
+                self.jobs.override(schedule.id, every=every * MS, until=span and span * MS)
+            else:
+                self.jobs.clear_override(schedule.id)
+            schedule.override(every, span and self.clock.now + span)
+
+    def _make_overrides_endless(self):
+        """Other tests cover one that ends while its schedule is away."""
+        for schedule in self.schedules.values():
+            if schedule.override_until:
+                self.jobs.override(schedule.id, every=schedule.every * MS)
+                schedule.override_until = None
 
     def pause(self):
         if schedule := self._pick(self.schedules.values()):
@@ -141,6 +160,7 @@ class World(Callers):
     def prune_and_return(self):
         """It comes back with no history, and with its pause and its next slot."""
         if schedule := self._pick(each for each in self.schedules.values() if not each.active):
+            self._make_overrides_endless()
             self.compare()
             self.jobs.sync([self.jobs.get_schedule(schedule.id)], group="app", adopt=True)
             assert self.jobs.sync([], group="app", prune=True, force=True).removed == [schedule.id]
@@ -153,6 +173,7 @@ class World(Callers):
 
     def lose_data(self):
         """Every run is lost, and so is every process that had one. The schedules come back."""
+        self._make_overrides_endless()
         self.do("sweep")
         self.rig.link.client.flushall()
         for owner in self._known():
@@ -173,6 +194,10 @@ class World(Callers):
         self._pass(self.dice.choice([1, 1, 1, 2, 7]) * 1000)
 
     def tick(self):
+        if expired := self.rig.link.run(slots.read_due("ticker", 1)).expired:
+            self.rig.link.run(overrides.end_expired(self.rig.link, expired))
+        for schedule in self.schedules.values():
+            schedule.end_override_if_due()
         while plans := plan_batch(self.rig.link.run(slots.read_due("ticker", 100)))[0]:
             self.rig.link.run(slots.apply_plans(plans))
             self.old_plans.append(plans)
@@ -415,7 +440,8 @@ class World(Callers):
             )
         assert [each.id for each in stored] == sorted(self.schedules)
         for schedule in stored:
-            assert (schedule.next and ms(schedule.next)) == self.schedules[schedule.id].next
+            assert (schedule.next and ms(schedule.next)) == self.schedules[schedule.id].next_to_run()
+            assert bool(schedule.override) == bool(self.schedules[schedule.id].own_every)
         for tag in TAGS:
             tagged = sorted(id for id, each in self.schedules.items() if tag in each.tags)
             assert [each.id for each in self.jobs.get_schedules(tag=tag)] == tagged
@@ -497,7 +523,7 @@ class World(Callers):
         version = self.dice.randrange(2)
         return self.jobs.upsert_schedule(
             schedule.id,
-            every=schedule.every * MS,
+            every=(schedule.own_every or schedule.every) * MS,
             overlap=schedule.overlap,
             missed=schedule.missed,
             **self._limit_fields(schedule.lock, schedule.rate),

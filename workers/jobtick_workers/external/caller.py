@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jobtick.errors import StoreError, UnavailableError, shown
 from jobtick.model.external import OWN_FAILURE, is_left_out, nearer_slot
+from jobtick.model.overrides import laid_over
 from jobtick.model.preview import timeline_of
 from jobtick.model.run import CurrentRun, Run, RunState
 from jobtick.model.schedule import Schedule
@@ -51,7 +52,7 @@ class Options(NamedTuple):
 class Caller:
     def __init__(self, schedule: Schedule, argv: list[str], options: Options) -> None:
         self._host = Host()
-        self._schedule = schedule
+        self._schedule, self._argv = schedule, argv
         # The stored command is only shown. This one is exact, even where an argument is not valid UTF-8.
         self._work = with_command(schedule, argv)
         self._options = options
@@ -113,6 +114,8 @@ class Caller:
 
     def _follow_run(self, attendance: Attendance) -> int:
         host = self._host
+        if attendance.override:
+            self._work = with_command(laid_over(self._schedule, attendance.override.fields), self._argv)
         while (run := attendance.run) and run.state.active:
             report = None
             if attempt := attendance.attempt:

@@ -12,6 +12,7 @@ from jobtick.model.preview import is_following
 from jobtick.model.schedule import TIMINGS
 from jobtick.model.selection import Selection
 from jobtick.model.stored import StoredSchedule, StoredTask
+from jobtick.model.work import given_fields
 from jobtick.reports.json_views import schedule_json, task_json
 
 _SCHEDULES = ("ID", "NEXT", "LEFT", "LAST", "PASSED", "RESULT", "TIMING", "DUE")
@@ -76,7 +77,7 @@ def _nothing(selection: Selection, only_tasks: bool) -> str:
 
 
 def _row(schedule: StoredSchedule) -> list[str]:
-    timing = schedule.to_dict()
+    timing = given_fields(schedule, in_force=True)
     name = next(name for name in TIMINGS if name in timing)
     written = " | ".join(timing[name]) if isinstance(timing[name], list) else timing[name]
     idle = "paused" if schedule.paused else "follows" if is_following(schedule) else "finished"
@@ -87,7 +88,9 @@ def _row(schedule: StoredSchedule) -> list[str]:
         local(schedule.last_run, schedule.tz),
         relative(schedule.last_run),
         schedule.last_state or "-",
-        (written if name == "cron" else f"{name} {written}") + " (exec)" * schedule.external,
+        (written if name == "cron" else f"{name} {written}")
+        + " (exec)" * schedule.external
+        + " (override)" * bool(schedule.override),
         relative(schedule.next) if schedule.next else idle,
     ]
 

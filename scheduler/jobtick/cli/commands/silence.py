@@ -45,9 +45,9 @@ def silence(
     verb, end = ("silenced", format_time(from_ms(ends))) if ends else ("unsilenced", None)
     if id is None:
         selected = select(jobs, selection, tasks=True)
-        done = selected.names if dry_run else jobs.set_silence(selected.names, ends, by)
+        done = selected.names if dry_run else jobs.set_silence(selected.names, ends, by, selection)
         report(selected, verb, done, dry_run=dry_run, as_json=as_json, until=end)
-    elif not jobs.set_silence([check_name(id, "id")], ends, by):
+    elif not jobs.set_silence([check_name(id, "id")], ends, by, selection):
         raise jobs.not_found(id)
     elif as_json:
         print_json({"id": id, "silenced_until": end})

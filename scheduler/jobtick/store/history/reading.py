@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     state: RunState
     at: datetime
     slots: int
+    ended: datetime | None = None  # if it had an attempt
 
 
 class Recent(NamedTuple):
@@ -167,17 +168,23 @@ def _readable(
         return None  # one damaged record must not hide the rest of the history
 
 
-def recent(ids: Sequence[str], count: int) -> Operation[dict[str, Recent]]:
-    """The newest entries under each id, which is a schedule's or an enqueued task's."""
+def recent(ids: Sequence[str], count: int, tasks: bool = False) -> Operation[dict[str, Recent]]:
+    """The newest entries under each id, which is a schedule's or a task's. With `tasks`, always the latter."""
     found: list[Recent] = []
     while len(found) < len(ids):
-        answer = yield Call("history/read_recent", {"ids": ids[len(found) :], "count": count})
+        answer = yield Call("history/read_recent", {"ids": ids[len(found) :], "count": count, "tasks": tasks})
         for history in answer["histories"]:
             entries = []
             for each in history["entries"]:
                 with suppress(*definitions.DAMAGE):
                     entries.append(
-                        Entry(each["id"], RunState(each["state"]), from_ms(each["at"]), each["slots"])
+                        Entry(
+                            each["id"],
+                            RunState(each["state"]),
+                            from_ms(each["at"]),
+                            each["slots"],
+                            definitions.time_or_none(each.get("ended")),
+                        )
                     )
             found.append(Recent(entries, history["failed"] or None))
     return dict(zip(ids, found, strict=True))

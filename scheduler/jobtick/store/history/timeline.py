@@ -20,6 +20,7 @@ from jobtick.timing.instants import to_ms
 # How many entries one script reads of an index, and how many owners or packs it looks into.
 _ENTRIES = 1000
 _OWNERS = 200
+_SEARCHED_AT_ONCE = 5000
 
 # When a run ended, and its id.
 Entry = tuple[int, str]
@@ -40,6 +41,7 @@ class Filter(NamedTuple):
     name: str | None = None  # of a schedule or task
     tag: str | None = None
     state: RunState | None = None
+    where: Mapping[str, str] | None = None  # as `search.matches` takes it
 
 
 class RunPage(NamedTuple):
@@ -93,20 +95,39 @@ def runs_since(
 
 def ended_page(wanted: Filter, since: int, before: Entry | None, most: int) -> Operation[RunPage]:
     """The latest runs that come before that entry."""
-    search = _Search(wanted.state, since, before, most)
+    if wanted.where:
+        return (yield from _matching_page(wanted, wanted.where, since, before, most))
+    merge = _Search(wanted.state, since, before, most)
     if wanted.tag is None:
-        return (yield from search.page(None if wanted.name is None else [check_name(wanted.name, "id")]))
+        return (yield from merge.page(None if wanted.name is None else [check_name(wanted.name, "id")]))
     tagged = yield from all_ids(tag=check_tag(wanted.tag))
-    return (yield from search.page([id for id in tagged if wanted.name in (None, id)], schedules_only=True))
+    return (yield from merge.page([id for id in tagged if wanted.name in (None, id)], schedules_only=True))
+
+
+def _matching_page(
+    wanted: Filter, where: Mapping[str, str], since: int, before: Entry | None, most: int
+) -> Operation[RunPage]:
+    """If it has looked at as many runs as a search may, the page is short and has `more`."""
+    found: list[Dated] = []
+    for _ in range(search.MOST_SEARCHED // _SEARCHED_AT_ONCE):
+        page = yield from ended_page(wanted._replace(where=None), since, before, _SEARCHED_AT_ONCE)
+        found += (each for each in page.runs if search.matches(each.run, where))
+        if len(found) > most:
+            return RunPage(found[:most], True, (found[most - 1].at, found[most - 1].run.id), page.whole_since)
+        if not (before := page.last):
+            break
+    return page._replace(runs=found)
 
 
 def active_page(wanted: Filter, most: int) -> Operation[RunPage]:
     """Some active runs: those that are running, and then the oldest of those found."""
     names = None if wanted.name is None else [check_name(wanted.name, "id")]
     tag = None if wanted.tag is None else check_tag(wanted.tag)
-    found = yield from _active(names, tag, wanted.state, most + 1)
+    found = yield from _active(names, tag, wanted.state, search.MOST_SEARCHED if wanted.where else most + 1)
+    cut_short = len(found) >= search.MOST_SEARCHED
+    found = [each for each in found if search.matches(each.run, wanted.where or {})]
     found.sort(key=lambda each: (each.run.state != RunState.RUNNING, each.at, each.run.id))
-    return RunPage(found[:most], len(found) > most)
+    return RunPage(found[:most], len(found) > most or cut_short)
 
 
 def on_queue(queue: str) -> Operation[list[str]]:
@@ -119,6 +140,19 @@ def on_queue(queue: str) -> Operation[list[str]]:
             answer = yield Call("history/list_active", request)
             ids.update(dict.fromkeys(answer["ids"]))
     return list(ids)
+
+
+def waiting_on(queue: str, wait: str, offset: int, count: int) -> Operation[list[Run]]:
+    """Some of the runs in one of a queue's counts: "worker", or one of the snapshot's `WAITS`."""
+    ids: list[str] = []
+    answer: dict[str, Any] = {"cursor": None}
+    while "cursor" in answer and len(ids) < offset + count:
+        request = present(
+            state=RunState.QUEUED, queue=queue, wait=wait, most=_ENTRIES, cursor=answer["cursor"]
+        )
+        answer = yield Call("history/list_active", request)
+        ids += answer["ids"]
+    return (yield from read_runs(ids[offset : offset + count], RunState.QUEUED))
 
 
 def _active(
@@ -134,7 +168,7 @@ def _active(
         answer = {"cursor": None} if wanted in (None, state) and names != [] else {}
         while "cursor" in answer and len(found) < most:
             request = present(state=state, names=names, tag=tag, due_by=due_by, cursor=answer["cursor"])
-            answer = yield Call("history/list_active", {**request, "most": most - len(found)})
+            answer = yield Call("history/list_active", {**request, "most": min(most - len(found), _ENTRIES)})
             for run in (yield from read_runs(list(answer["ids"]), state)):
                 found[run.id] = Dated(to_ms(run.scheduled_for), run)
     return list(found.values())

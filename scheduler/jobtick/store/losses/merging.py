@@ -13,14 +13,15 @@ from jobtick.model.planner import Gap, Slot, Timing
 from jobtick.model.run import RunState
 from jobtick.store import definitions
 from jobtick.store.records import StateRecord
-from jobtick.store.schedules import pausing
+from jobtick.store.schedules import overriding, pausing
+from jobtick.store.schedules.redefining import Entry, entry_of
 from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import present
 
 State = dict[str, Any]
 
 # The fields of a state that go with its definition, with its pause, and with its next slot.
-_OF_DEFINITION = ("policy", "tags", "follow", "declared_paused")
+_OF_DEFINITION = ("policy", "tags", "follow", "declared_paused", "override")
 _OF_PAUSE = ("paused", "pause", "steered")
 _OF_SLOT = ("next", "due", "nominal", "spare")
 _UNHEARD = "Redis lost its data, and a ticker that may have enqueued it has not been heard from"
@@ -103,6 +104,8 @@ def _readable(stored: tuple[str, str] | None) -> _Side | None:
 
 def _moved_on(id: str, side: _Side, horizon: Horizon) -> _Side:
     """Every slot that it passes counts towards `limit`, since it may have run."""
+    if (ends := side.state.get("override", {}).get("ends")) and ends <= horizon.unsure:
+        side = _reverted(id, side, ends)
     state, timing, slot = dict(side.state), side.timing, side.slot
     if (ends := state.get("pause", {}).get("ends")) and ends <= horizon.unsure:
         slot = pausing.slot_from(id, timing, cast(StateRecord, state), state["pause"], ends)
@@ -118,6 +121,26 @@ def _moved_on(id: str, side: _Side, horizon: Horizon) -> _Side:
             state["count"] = min(count + passed.slots, limit)
             gap = passed if unsure else None
     return side._replace(state=state, slot=slot, gap=gap)
+
+
+def _reverted(id: str, side: _Side, ends: int) -> _Side:
+    """Its override has ended since the record was made, and the definition's slots may have run."""
+    state = cast(StateRecord, side.state)
+    own = entry_of(definitions.own_definition(id, side.definition, state))
+    change = overriding.expire(own, side.definition, state, side.timing, ends)
+    passed, _ = _pass(id, side.timing, side.slot, ends - 1)
+    side = _redefined(side, own, None)
+    if "move" in change:
+        side.state["count"] = side.state.get("count", 0) + (passed.slots if passed else 0)
+        return side._replace(slot=Slot(**change["move"]) if change["move"] else None)
+    return side
+
+
+def _redefined(side: _Side, entry: Entry, override: object) -> _Side:
+    follow = definitions.follow_record(entry.definition)
+    state = present(**{**side.state, "policy": entry.policy, "follow": follow, "override": override})
+    timing = definitions.timing_of(entry.definition, state["created"])
+    return side._replace(state=state, definition=entry.definition, timing=timing)
 
 
 def _pass(id: str, timing: Timing, slot: Slot | None, until: int) -> tuple[Gap | None, Slot | None]:
@@ -137,6 +160,10 @@ def _merged(
     afresh = found.state["created"] > copy.state["created"]
     if found.state["created"] == copy.state["created"]:
         found = _moved_on(id, found, horizon)
+    if afresh and "override" in copy.state and "override" not in found.state:
+        own = definitions.own_definition(id, found.definition, cast(StateRecord, found.state))
+        if laid := overriding.again(own, copy.state["override"], horizon.unsure):
+            found = _redefined(found, *laid)
     sides = (found, copy)  # of two that are level, `max` takes the first
     further = max(sides, key=lambda side: side.state.get("last_at", 0))
     state = {**copy.state, **found.state, **further.state, "created": copy.state["created"]}

@@ -261,6 +261,7 @@ function format_2.finish_schedule(id)
   if state and not state.removed then
     state.declared_paused = 'unknown'
     note_task(state, state)
+    require('schedules/tags').index(state)
     require('history/unrun').start_afresh(state)
     records.save_owner(state)
   end

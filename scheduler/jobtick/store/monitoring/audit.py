@@ -33,6 +33,21 @@ MOST_COUNTED = 5000
 _NAMED = 20
 _LONGEST_VALUE = 300
 
+ACTIONS = (
+    *(
+        "created",
+        "changed",
+        "removed",
+        "overridden",
+        "reverted",
+        "paused",
+        "resumed",
+        "silenced",
+        "unsilenced",
+    ),
+    *("triggered", "backfilled", "cancelled", "retried", "dismissed"),
+)
+
 # The dashboard sets this for the length of a request.
 ACTOR: ContextVar[str | None] = ContextVar("actor", default=None)
 
@@ -179,10 +194,17 @@ class _Log:
                 self.whole_since = int(json.loads(answer["oldest"])["at"])
 
 
-def page(id: str | None, limit: int, start: tuple[int, int] | None) -> Operation[AuditPage]:
+class AuditFilter(NamedTuple):
+    id: str | None = None
+    actor: str | None = None  # any part of it, in any case
+    action: str | None = None
+
+
+def page(wanted: AuditFilter, limit: int, start: tuple[int, int] | None) -> Operation[AuditPage]:
     """As `read`, but from the newest entry back, and no further than it must."""
     logs = [_Log("actions", start and start[0]), _Log("definitions", start and start[1])]
-    request: dict[str, Any] = {"id": None if id is None else check_name(id, "id"), "most": 20}
+    id = None if wanted.id is None else check_name(wanted.id, "id")
+    request: dict[str, Any] = {**wanted._asdict(), "most": 20}
     calls: dict[str, _Parts] = {}
     while True:
         for log in logs:

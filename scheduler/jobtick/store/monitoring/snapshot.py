@@ -136,6 +136,12 @@ class Snapshot:
     duration: Histogram
 
 
+def _waiting(queue: str, of_lines: dict[str, int], of_runs: dict[str, str]) -> dict[str, int]:
+    counts = {wait: of_lines.get(wait, 0) + int(of_runs.get(f"{wait} {queue}", 0)) for wait in WAITS}
+    counts["pause"] += int(of_runs.get(f"parent {queue}", 0))
+    return {wait: count for wait, count in counts.items() if count}
+
+
 def _incident(key: str, text: str, now: int) -> Incident:
     """One whose record is damaged is still a problem, and its key says whose."""
     if found := Incident.readable([text]):
@@ -162,11 +168,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
             found.get("depth", 0),
             now - found["oldest"] if "oldest" in found else None,
             found.get("stock_workers", answer["stock_workers"].get(name, 0)) + ours[name],
-            {
-                wait: int(count)
-                for wait in WAITS
-                if (count := found.get(wait) or answer["waits"].get(f"{wait} {name}"))
-            },
+            _waiting(name, found, answer["waits"]),
             found.get("jobs", 0),
             now - found.get("pressing", now),
         )

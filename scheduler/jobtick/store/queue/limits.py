@@ -11,8 +11,8 @@ from jobtick.store.scripts import Call, Operation
 
 LimitKind = Literal["lock", "rate", "queue"]
 # Besides a `Wait` or a `Block`: a worker to take it, the end of its backoff, the `jobtick exec` that has claimed it,
-# or a worker that has its task.
-ObstacleKind = Wait | Block | Literal["queue", "retry", "caller", "task"]
+# a worker that has its task, or somebody to take it back from a worker that is gone.
+ObstacleKind = Wait | Block | Literal["queue", "retry", "caller", "task", "lapse"]
 
 _LOOKED_AT = 500
 _MOST_HOLDERS = 50
@@ -85,7 +85,7 @@ def wait_queue(kind: LimitKind, name: str, offset: int, count: int) -> Operation
 
 
 def obstacles(run_ids: Sequence[str]) -> Operation[dict[str, Obstacle]]:
-    """For those of the runs that are queued or retrying."""
+    """For those of the runs that are queued or retrying, or running with no lease."""
     found = {}
     for offset in range(0, len(run_ids), _BATCH):
         answer = yield Call("queue/read_obstacles", {"ids": run_ids[offset : offset + _BATCH]})

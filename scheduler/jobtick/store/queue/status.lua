@@ -20,6 +20,14 @@ function status.wait_of(run)
   return lines.load(lines.name_of(run)).blocked or limit_on(run)
 end
 
+-- The count of its queue that a queued run is in: see read_snapshot.lua.
+function status.counted_under(run)
+  if run.wait then return not require('queue/placement').is_in_turn(run) and (run.wait == 'parent' and 'pause' or run.wait) end
+  local blocked = not run.isolated and lines.load(lines.name_of(run)).blocked
+  if blocked then return blocked == 'hold' and 'pause' or blocked end
+  return paused and require('queue/pauses').of('queue', policy(run).queue or prefix) and 'pause' or 'worker'
+end
+
 -- A success that has no record has no policy either. Its definition has any queue that it was given.
 function status.queue_of(run)
   local rules = run.policy or run.schedule and run.state == 'succeeded' and policy(records.owner(run)) or NONE

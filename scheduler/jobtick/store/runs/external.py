@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 from jobtick.errors import StateError, shown
 from jobtick.model import external, planner
+from jobtick.model.overrides import Override
 from jobtick.model.run import CurrentRun, Run
 from jobtick.store import definitions
 from jobtick.store.connection.session import Session
 from jobtick.store.runs.attempts import Holder, Report, encode_report
-from jobtick.store.schedules import changes
+from jobtick.store.schedules import changes, overrides
 from jobtick.store.schedules.catalog import Stored, require_stored
 from jobtick.store.schedules.slots import move_to
 from jobtick.store.scripts import Call, Operation, present
@@ -43,6 +44,7 @@ class Attendance(NamedTuple):
     attempt: CurrentRun | None = None  # that the caller is to make now
     retry_in: int | None = None  # ms
     refused: bool = False  # the report came after the lease had run out
+    override: Override | None = None  # that its schedule had as it was claimed
 
 
 def claim(
@@ -56,6 +58,9 @@ def claim(
             raise StateError(
                 f"{shown(id)} has just been changed so that workers run it. Remove one of the two."
             )
+        if schedule.override and schedule.override.until and schedule.override.until <= from_ms(now):
+            yield from overrides.end_expired(session, [id])  # it needs no ticker
+            continue
         if schedule.paused or (schedule.limit and state.get("count", 0) >= schedule.limit):
             return Passed("paused" if schedule.paused else "finished")
         timing = definitions.timing_of(definition, state["created"])
@@ -70,7 +75,7 @@ def claim(
         request = {**_plan(found, timing, slot), "holder": holder.name, "lease": holder.lease}
         answer = yield Call("runs/claim", request | present(reap=reap or None))
         if answer["status"] == "claimed":
-            return _attendance(answer)
+            return _attendance(answer)._replace(override=schedule.override)
         if answer["status"] == "lapsed":
             return Lapsed(slot)
         if answer["status"] == "taken":

@@ -127,8 +127,7 @@ def page_ids(view: View, offset: int, count: int, tag: str | None = None) -> Ope
 
 class Sample(NamedTuple):
     ids: list[str]
-    total: int
-    now: int
+    weight: float  # how many schedules each stands for
 
 
 def search(
@@ -145,12 +144,17 @@ def search(
 
 
 def scan_due(due_by: int, cursor: str) -> Operation[tuple[list[str], str]]:
-    """One step through the schedules whose next run is due by then. The cursor is "0" at the start and the end."""
+    """One step through the schedules that may start a run by then. The cursor is "0" at the start and the end."""
     answer = yield Call("schedules/scan", {"due_by": due_by, "cursor": cursor})
     return list(answer["ids"]), answer["cursor"]
 
 
-def sample_due(span: int, most: int) -> Operation[Sample]:
-    """An even pick of the schedules whose next run is due within `span` ms."""
+def sample_due(span: int, most: int) -> Operation[tuple[int, list[Sample]]]:
+    """Redis's time, and even picks of the schedules that may start a run within `span` ms."""
     answer = yield Call("schedules/sample", {"span": span, "most": most})
-    return Sample(list(answer["ids"]), answer["total"], answer["now"])
+    return answer["now"], [Sample(list(each["ids"]), each["weight"]) for each in answer["samples"]]
+
+
+def tags(most: int, like: str | None = None) -> Operation[list[str]]:
+    """With `like`, those that differ from it only in the case of ASCII letters."""
+    return list((yield Call("schedules/read_tags", present(most=most, like=like)))["tags"])

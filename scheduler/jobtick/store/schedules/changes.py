@@ -1,5 +1,6 @@
 """Operations that create, change and remove schedules."""
 
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -19,21 +20,19 @@ from jobtick.store.declarations import entries as declarations
 from jobtick.store.definitions import time_or_none
 from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
-from jobtick.store.records import Policy, StateRecord
-from jobtick.store.schedules import ownership, pausing, replacing, returning
-from jobtick.store.schedules.catalog import server_time
+from jobtick.store.records import StateRecord
+from jobtick.store.schedules import overriding, ownership, pausing, replacing, returning
+from jobtick.store.schedules.catalog import Stored, read_stored, server_time
 from jobtick.store.schedules.follows import check_follows
-from jobtick.store.schedules.slots import move_to
+from jobtick.store.schedules.redefining import Entry, entry_of
 from jobtick.store.schedules.sync_turns import Owner, Turn, TurnLostError, unless_stale
-from jobtick.store.scripts import Call, Operation, batch_among, present, reporting_stored
+from jobtick.store.scripts import Call, Confirm, Operation, batch_among, present, reporting_stored
 
 BATCH = 250
 BATCH_BYTES = 500_000
 # Each try after the second keeps tickers off the schedule, so only other writers can use these up.
 TRIES = 100
-
-# A schedule, its definition and its policy.
-_Entry = tuple[Schedule, str, Policy | None]
+_READ = 100
 
 
 def upsert_all(
@@ -65,16 +64,14 @@ def upsert_all(
 def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
     if "follows" in schedule._given:
         yield from check_follows([schedule])
-    [result] = yield from _upsert_batch(
-        session, [(schedule, *definitions.encode(schedule))], None, new_call()
-    )
+    [result] = yield from _upsert_batch(session, [entry_of(schedule)], None, new_call())
     return result
 
 
 def upsert_by_hand(session: Session, schedule: Schedule, replace: bool) -> Operation[UpsertResult]:
     """For `jobtick upsert`. See replacing.py."""
     yield from check_follows([schedule])
-    batch = [(schedule, *definitions.encode(schedule))]
+    batch = [entry_of(schedule)]
     [result] = yield from _upsert_batch(session, batch, None, new_call(), by_hand=True, replace=replace)
     return result
 
@@ -89,24 +86,23 @@ def require_schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
     return listed
 
 
-def _batches(schedules: Sequence[Schedule]) -> Iterator[list[_Entry]]:
+def _batches(schedules: Sequence[Schedule]) -> Iterator[list[Entry]]:
     """No batch holds an id twice, so the later definition always wins."""
-    batch: dict[str, _Entry] = {}
+    batch: dict[str, Entry] = {}
     size, most = 0, batch_among(len(schedules), BATCH)
     for schedule in schedules:
         if len(batch) == most or size > BATCH_BYTES or schedule.id in batch:
             yield list(batch.values())
             batch, size = {}, 0
-        definition, policy = definitions.encode(schedule)
-        batch[schedule.id] = schedule, definition, policy
-        size += len(definition)
+        batch[schedule.id] = entry = entry_of(schedule)
+        size += len(entry.definition)
     if batch:
         yield list(batch.values())
 
 
 def _upsert_batch(
     session: Session,
-    batch: list[_Entry],
+    batch: list[Entry],
     owner: Owner | None,
     by: By,
     meanwhile: Callable[[], object] | None = None,
@@ -145,21 +141,29 @@ def _upsert_batch(
             elif status == "pruned":
                 pruned[schedule.id] = result["pruned"]
             elif status == "differs":
+                in_force, state = result["definition"], result["state"]
+                own = overriding.own_text(schedule.id, in_force, state)
                 # Another group may have created it since the sync looked.
-                other = in_sync and result["state"].get("group")
-                if (
-                    other
-                    and other != owned.get("group")
-                    and definitions.differ(result["definition"], entry[1])
-                ):
+                other = in_sync and state.get("group")
+                if other and other != owned.get("group") and definitions.differ(own, entry.definition):
                     raise ownership.refusal({schedule.id: other}, owned.get("group"))
-                differing.append((entry, result["definition"], result["state"]))
+                if in_force != own == entry.definition and (
+                    "declared_paused" in state or not schedule.paused
+                ):
+                    results[schedule.id] = UpsertResult(
+                        "unchanged", schedule, time_or_none(state.get("next"))
+                    )
+                else:
+                    differing.append((entry, own, in_force, state))
         if differing:
-            known = yield from _parameters([(each.id, old, new) for (each, new, _), old, _ in differing])
-            for (each, definition, _), old, state in () if replace else differing:
-                replacing.check(each.id, old, definition, state, known)
-            changing = [entry[0] for entry, _, _ in differing]
-            changes = [_change(*each, answer["now"], known) for each in differing]
+            known = yield from _parameters([(each.id, own, new) for (each, new, _), own, *_ in differing])
+            for (each, definition, _), own, _, state in () if replace else differing:
+                replacing.check(each.id, own, definition, state, known)
+            changing = [entry.schedule for entry, *_ in differing]
+            changes = [
+                _change(entry, in_force, state, answer["now"], known)
+                for entry, _, in_force, state in differing
+            ]
             request = {"changes": changes, "by": by, "defer_tickers": tries > 1, **owned}
             answer = unless_stale((yield Call("schedules/apply", request)))
             for schedule, change, result in zip(changing, changes, answer["results"], strict=True):
@@ -184,7 +188,7 @@ def _parameters(changes: list[tuple[str, str, str]]) -> Operation[dict[str, Para
     return known
 
 
-def _creations(entries: list[_Entry], now: int) -> list[dict[str, Any]]:
+def _creations(entries: list[Entry], now: int) -> list[dict[str, Any]]:
     news = []
     # First slots by the definition's first line, which decides them unless there is jitter or `immediately`.
     shared: dict[str, Slot] = {}
@@ -220,16 +224,20 @@ def _going_on(
 ) -> dict[str, Any]:
     """What this Redis has kept of a pruned schedule counts for more than an export."""
     if pruned:
-        return _returning(new, pruned, now, "the schedule had been pruned") | {"returning": True}
+        laid = overriding.again(schedule, returning.pruned_override(pruned), now)
+        return _returning(new, laid, pruned, now, "the schedule had been pruned") | {"returning": True}
     if isinstance(schedule, ExportedSchedule):
-        kept = returning.from_export(schedule, new["definition"], now)
-        return _returning(new, kept, now, "it fell between an export and its sync") | {"exported": True}
+        laid = overriding.again(schedule, returning.exported_override(schedule), now)
+        kept = returning.from_export(schedule, laid.entry.definition if laid else new["definition"], now)
+        return _returning(new, laid, kept, now, "it fell between an export and its sync") | {"exported": True}
     return new
 
 
-def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int, why: str) -> dict[str, Any]:
+def _returning(
+    new: dict[str, Any], laid: overriding.Laid | None, pruned: returning.Pruned, now: int, why: str
+) -> dict[str, Any]:
     """The creation of a schedule that has a past. If what was kept is damaged, it starts afresh."""
-    id, definition = new["id"], new["definition"]
+    id, definition = new["id"], laid.entry.definition if laid else new["definition"]
     try:
         kept, slot, gap = returning.going_on(id, definition, pruned, now, why)
         if pause := kept.get("pause"):
@@ -241,6 +249,9 @@ def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int, why: str
         slot = gap = None
     elif new.get("paused"):  # it has had its effect, so a resume since then still holds
         kept["declared_paused"] = "yes"
+    if laid:
+        kept["override"], follow = laid.record, definitions.follow_record(definition)
+        new = {**new, "in_force": present(definition=definition, policy=laid.entry.policy, follow=follow)}
     at, due, nominal = slot or (None, None, None)
     return present(
         **{**new, "kept": kept, "next": at, "due": due, "nominal": nominal, "gap": gap and gap._asdict()}
@@ -248,10 +259,10 @@ def _returning(new: dict[str, Any], pruned: returning.Pruned, now: int, why: str
 
 
 def _change(
-    entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
+    entry: Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
 ) -> dict[str, Any]:
     change = _update(entry, old_definition, state, now, named)
-    schedule, definition, _ = entry
+    schedule, definition = entry.schedule, change["definition"]
     # One that was read from Redis only tells of a pause, which may have an end.
     if schedule.paused and "declared_paused" not in state and not isinstance(schedule, StoredSchedule):
         change["declared_paused"] = True
@@ -266,44 +277,13 @@ def _change(
 
 
 def _update(
-    entry: _Entry, old_definition: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
+    entry: Entry, in_force: str, state: StateRecord, now: int, named: Mapping[str, Parameters]
 ) -> dict[str, Any]:
-    schedule, definition, policy = entry
-    id = schedule.id
-    change = present(
-        id=id, seen=seen(state), definition=definition, policy=policy, tags=schedule.tags or None
-    )
-    change |= present(follow=definitions.follow_record(definition))
-    if not definitions.differ(old_definition, definition):
-        # Only the order of arguments differs, or which defaults are given. That is stored, but is no news.
-        return change
-    change |= {"action": "changed", "diff": as_diff(id, old_definition, definition, named)}
-    new = definitions.timing_of(definition, state["created"])
-    old, slot = _timing_or_none(old_definition, state), definitions.next_slot(state)
-    if state.get("paused"):
-        if old is None or old.timeline != new.timeline:
-            change["retimed"] = True
-        if pause := state.get("pause"):
-            change["pause"] = pausing.with_slot_after(id, new, state, pause)
-        return change
-
-    # Moving `end` leaves the slots before it where they were.
-    same_slots = old is not None and old.timeline._replace(end=None) == new.timeline._replace(end=None)
-    if old is not None and same_slots and slot and (new.timeline.end is None or slot.at <= new.timeline.end):
-        if (old.jitter != new.jitter and slot.at > now) or old.external or new.external:
-            change["move"] = move_to(planner.with_jitter(id, new, slot.at))
-    elif old is None or old.timeline != new.timeline or "spare" in state:
-        change["move"] = move_to(planner.slot_after(id, new, now))
-        change["afresh"] = change["retimed"] = True
-        at = new.timeline.at
-        if slot and slot.at <= now:
-            change["gap"] = passed_slots(old, slot, now, "its timing was changed")
-        elif at is not None and at <= now and not same_slots:
-            change["gap"] = passed_slots(
-                new, Slot(at, at), now, "its timing was changed to a time already past"
-            )
-        if slot and at is not None and at <= now:
-            change["alarm"] = "it was moved to a time already past, and so will never run"
+    id, old = entry.schedule.id, overriding.own_text(entry.schedule.id, in_force, state)
+    change = {"id": id, "seen": seen(state), **overriding.redefine(entry, in_force, state, now)}
+    # If only the order of arguments differs, or which defaults are given, that is stored, but is no news.
+    if definitions.differ(old, entry.definition):
+        change |= {"action": "changed", "diff": as_diff(id, old, entry.definition, named)}
     return change
 
 
@@ -327,20 +307,42 @@ def seen(state: StateRecord) -> dict[str, Any]:
     return present(rev=state["rev"], next=state.get("next"), paused=state.get("paused"), ends=ends)
 
 
-def _timing_or_none(definition: str, state: StateRecord) -> Timing | None:
-    """A damaged definition must not stand in the way of the upsert that mends it."""
-    try:
-        timing = definitions.timing_of(definition, state["created"])
-        timing.timeline.after(state["created"])
-    except definitions.DAMAGE:
-        return None
-    return timing
-
-
-def passed_slots(timing: Timing | None, slot: Slot, now: int, reason: str) -> dict[str, Any]:
-    if timing is None:
-        return planner.Gap(slot.at, slot.at, 1, True, reason)._asdict()
-    return planner.gap_between(timing.timeline, slot.at, now, reason)._asdict()
+def change_each(
+    session: Session,
+    ids: Sequence[str],
+    by: By,
+    plan: Callable[[Stored, Timing], dict[str, Any] | None],
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+) -> Operation[list[str]]:
+    """Answers the ids for which a change was planned and made."""
+    waiting, conflicts, changed = deque(ids), Counter[str](), list[str]()
+    while waiting:
+        planned, asked = [], [waiting[n] for n in range(min(len(waiting), _READ))]
+        # It may find its change made already, by a call that no replica has confirmed.
+        for found in (yield from read_stored(session, asked, confirm or Confirm.ALWAYS)):
+            id = waiting.popleft()
+            if isinstance(found, Stored) and (
+                change := plan(found, definitions.timing_of(found.definition, found.state["created"]))
+            ):
+                planned.append({"id": id, "seen": seen(found.state), **change})
+        if dry_run or not planned:
+            changed += (each["id"] for each in planned)
+            continue
+        defer = any(conflicts[each["id"]] > 1 for each in planned)
+        answer = yield Call(
+            "schedules/apply", {"changes": planned, "by": by, "defer_tickers": defer}, confirm=confirm
+        )
+        waiting.extendleft(each["id"] for each in planned[len(answer["results"]) :])
+        for change, result in zip(planned, answer["results"], strict=False):
+            if result["status"] == "changed":
+                changed.append(change["id"])
+                continue
+            conflicts[id := change["id"]] += 1
+            if conflicts[id] == TRIES:
+                raise contended(id)
+            waiting.appendleft(id)
+    return sorted(changed)
 
 
 def contended(id: str) -> UnavailableError:

@@ -8,6 +8,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.reports.wording import some
 from jobtick.runtime.framework import Project
 from jobtick.store import definitions
+from jobtick.store.schedules import overriding
 from jobtick.store.scripts import Call, Confirm, Operation, present
 
 _BATCH = 1000
@@ -22,9 +23,10 @@ def check_schedules(schedules: Sequence[Schedule], group: str | None) -> Operati
         while others:
             found = (yield Call("schedules/read", {"ids": others}))["schedules"]
             for id, stored in zip(others, found, strict=False):
-                owner = stored["state"] and json.loads(stored["state"]).get("group")
-                if owner and definitions.differ(stored["definition"] or "", definitions.encode(batch[id])[0]):
-                    clashes[id] = owner
+                state = json.loads(stored["state"] or "{}")
+                own = overriding.own_text(id, stored["definition"] or "", state)
+                if state.get("group") and definitions.differ(own, definitions.encode(batch[id])[0]):
+                    clashes[id] = state["group"]
             del others[: len(found)]
     if clashes:
         raise refusal(clashes, group)

@@ -22,13 +22,14 @@ end
 function pauses.hold_runs(state)
   local records = require('core/records')
   local ids = call('ZRANGE', records.key(state, 'active'), 0, SHARED.BATCH - 1)
+  for _, id in ipairs(call('ZREVRANGE', records.key(state, 'waiting'), 0, SHARED.BATCH - 1)) do ids[#ids + 1] = id end
   for _, id in ipairs(ids) do
     local run = records.run(id)
     if run and run.unheld then
       run.unheld = nil
       records.save_run(run)
     end
-    if run and run.state == 'queued' and run.wait ~= 'time' then require('queue/placement').hold(run) end
+    if run and run.state == 'queued' and run.wait ~= 'time' and not require('queue/placement').is_in_turn(run) then require('queue/placement').hold(run) end
   end
   return #ids
 end

@@ -1,8 +1,7 @@
 """Operations that pause, resume and silence, one schedule or many."""
 
 import json
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jobtick.model.keywords import Duration, Time
@@ -18,7 +17,7 @@ from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, new_call
 from jobtick.store.schedules import changes, pausing
 from jobtick.store.schedules.catalog import Stored, not_found, read_stored, require_schedule, server_time
-from jobtick.store.scripts import Call, Confirm, Operation, present
+from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.durations import parse_duration
 from jobtick.timing.instants import HORIZON_MS, format_time, from_ms
 
@@ -56,7 +55,7 @@ def pause_all(
     session: Session, ids: Sequence[str], ends: int | None, by: By, selection: str | None = None
 ) -> Operation[list[str]]:
     """Answers the ids that it paused, some perhaps for the second time."""
-    by = yield from _with_reason_masked(session, ids, by)
+    by = yield from with_reason_masked(session, ids, by)
     new = pausing.Pause(ends, by.get("reason"), selection)
 
     def plan(found: Stored, timing: Timing) -> dict[str, Any]:
@@ -64,10 +63,10 @@ def pause_all(
         change = pausing.begin(found.schedule.id, timing, state, definitions.next_slot(state), found.now, new)
         return change | {
             "action": "paused",
-            **_until(state.get("pause", {}).get("ends"), change["pause"].get("ends")),
+            **_diff(state.get("pause", {}).get("ends"), change["pause"].get("ends"), selection),
         }
 
-    return (yield from _change_each(session, ids, by, plan))
+    return (yield from changes.change_each(session, ids, by, plan))
 
 
 class Resumed(NamedTuple):
@@ -92,52 +91,17 @@ def resume_all(
             return None
         if not (remains := selection and pausing.what_remains(state, selection, latest, found.now)):
             left.discard(id)
-            return pausing.end(id, timing, state, found.now)
+            return pausing.end(id, timing, state, found.now) | _diff(None, None, selection)
         left.add(id)
         return {"pause": pausing.with_slot_after(id, timing, state, remains)}
 
     if selection:
-        yield from _change_each(session, ids, by, note_pause)
-    changed = yield from _change_each(session, ids, by, plan, dry_run)
+        yield from changes.change_each(session, ids, by, note_pause)
+    changed = yield from changes.change_each(session, ids, by, plan, dry_run)
     return Resumed([id for id in changed if id not in left], sorted(left))
 
 
-def _change_each(
-    session: Session,
-    ids: Sequence[str],
-    by: By,
-    plan: Callable[[Stored, Timing], dict[str, Any] | None],
-    dry_run: bool = False,
-) -> Operation[list[str]]:
-    """Answers the ids for which a change was planned and made."""
-    waiting, conflicts, changed = deque(ids), Counter[str](), list[str]()
-    while waiting:
-        planned, asked = [], [waiting[n] for n in range(min(len(waiting), _BATCH))]
-        # It may find its change made already, by a call that no replica has confirmed.
-        for found in (yield from read_stored(session, asked, Confirm.ALWAYS)):
-            id = waiting.popleft()
-            if isinstance(found, Stored) and (
-                change := plan(found, definitions.timing_of(found.definition, found.state["created"]))
-            ):
-                planned.append({"id": id, "seen": changes.seen(found.state), **change})
-        if dry_run or not planned:
-            changed += (each["id"] for each in planned)
-            continue
-        defer = any(conflicts[each["id"]] > 1 for each in planned)
-        answer = yield Call("schedules/apply", {"changes": planned, "by": by, "defer_tickers": defer})
-        waiting.extendleft(each["id"] for each in planned[len(answer["results"]) :])
-        for change, result in zip(planned, answer["results"], strict=False):
-            if result["status"] == "changed":
-                changed.append(change["id"])
-                continue
-            conflicts[id := change["id"]] += 1
-            if conflicts[id] == changes.TRIES:
-                raise changes.contended(id)
-            waiting.appendleft(id)
-    return sorted(changed)
-
-
-def _with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operation[By]:
+def with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operation[By]:
     """A reason may quote a secret of these schedules, and the audit keeps it after they have changed."""
     if "reason" not in by:
         return by
@@ -154,9 +118,14 @@ def _with_reason_masked(session: Session, ids: Sequence[str], by: By) -> Operati
     return {**by, "reason": Masker(secrets).text(by["reason"])}
 
 
-def _until(old: int | None, new: int | None) -> dict[str, str]:
-    pair = [each and format_time(from_ms(each)) for each in (old, new)]
-    return {} if old == new else {"diff": json.dumps({"until": pair}, separators=(",", ":"))}
+def until_change(old: int | None, new: int | None) -> dict[str, list[Any]]:
+    """For the audit."""
+    return {} if old == new else {"until": [each and format_time(from_ms(each)) for each in (old, new)]}
+
+
+def _diff(old: int | None, new: int | None, selection: str | None = None) -> dict[str, str]:
+    changes = until_change(old, new) | ({"selection": [None, selection]} if selection else {})
+    return {"diff": json.dumps(changes, separators=(",", ":"))} if changes else {}
 
 
 def silence(session: Session, id: str, duration: Duration, reason: str | None) -> Operation[int | None]:
@@ -172,11 +141,13 @@ def silence_end(duration: Duration, field: str = "duration") -> Operation[int | 
     return (yield from fix_end(parse_duration(duration, field) or None, field))
 
 
-def set_silence(session: Session, ids: Sequence[str], ends: int | None, by: By) -> Operation[list[str]]:
+def set_silence(
+    session: Session, ids: Sequence[str], ends: int | None, by: By, selection: str | None = None
+) -> Operation[list[str]]:
     """Answers the names under which there is a schedule or a task."""
     found: list[str] = []
-    by = yield from _with_reason_masked(session, ids, by)
+    by = yield from with_reason_masked(session, ids, by)
     for offset in range(0, len(ids), _BATCH):
-        request = present(ids=ids[offset : offset + _BATCH], ends=ends, by=by, **_until(None, ends))
+        request = present(ids=ids[offset : offset + _BATCH], ends=ends, by=by, **_diff(None, ends, selection))
         found += (yield Call("schedules/silence", request))["found"]
     return found

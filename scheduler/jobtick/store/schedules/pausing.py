@@ -26,7 +26,7 @@ def begin(
         record["since"] = now
         change = {"paused": True, "move": {}, "afresh": True}
         if slot and slot.at <= now:
-            change |= _overdue(id, timing, slot, now, state["created"])
+            change |= overdue(id, timing, slot, now, state["created"], "the schedule was paused")
     else:
         record.pop("ends", None)
         if new.ends and "ends" in old:
@@ -42,16 +42,14 @@ def begin(
     return change | {"pause": with_slot_after(id, timing, state, record)}
 
 
-def _overdue(id: str, timing: Timing, slot: Slot, now: int, created: int) -> dict[str, Any]:
-    """Slots that were due become runs, as a ticker would have made them, and the pause holds those."""
+def overdue(id: str, timing: Timing, slot: Slot, now: int, created: int, why: str) -> dict[str, Any]:
+    """Slots that were due become runs, as a ticker would have made them."""
     if timing.external:
-        return {
-            "gap": planner.gap_between(timing.timeline, slot.at, now, "the schedule was paused")._asdict()
-        }
+        return {"gap": planner.gap_between(timing.timeline, slot.at, now, why)._asdict()}
     plan = planner.plan(id, timing._replace(jitter=0), slot._replace(due=min(slot.due, now)), now, created)
     change: dict[str, Any] = {"plan": encode_plan(plan._replace(next=None))}
     if plan.next and plan.next.at <= now:
-        reason = "too many slots were due as the schedule was paused"
+        reason = f"too many slots were due as {why}"
         change |= {
             "gap": planner.gap_between(timing.timeline, plan.next.at, now, reason)._asdict(),
             "alarm": reason,

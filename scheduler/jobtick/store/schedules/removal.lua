@@ -11,7 +11,7 @@ function removal.wind_up(state)
     if not call('ZSCORE', P .. 'forget', id) then owners.delete(state) end
   elseif not owners.is_following(state) then
     staging.write('ZREM', P .. 'watched', id)
-    if after and not state.paused and state.succeeded_last then
+    if after and not state.paused and state.succeeded_last and not require('schedules/overrides').end_of(state) then
       local time = math.max(state.fresh or state.skipped_at or now, state.skipped_at or 0) + after
       call('ZADD', P .. 'forget', time, id)
       require('queue/timers').wake_for(time)
@@ -30,6 +30,7 @@ local function replace_by_marker(state)
   require('schedules/calendars').index({ schedule = id }, state.policy)
   if state.follow then followers.set_follow(state, nil) end
   require('schedules/pauses').set(state, NONE)
+  require('schedules/overrides').set(state, NONE)
   staging.set('definitions', id, false)
   staging.set('broken', id, false)
   staging.set('unrun', id, false)

@@ -31,7 +31,8 @@ def check(id: str, old: str, new: str, state: StateRecord, named: Mapping[str, P
         source = f"A sync of group {shown(state['group'])}" if "group" in state else "A program or a sync"
         advice = (
             f"{source} stored it, and would undo this the next time. "
-            "Change it where it is defined, or add --replace to replace it all the same."
+            "Change it where it is defined. `jobtick override` makes a change that holds, "
+            "and --replace replaces it all the same."
         )
     raise StateError("\n".join([f"{opening} {shown(id)}:", *lines, advice]))
 

@@ -1,5 +1,7 @@
 """How a schedule goes on when it is registered again after a prune, or from an export. See pruned.lua."""
 
+import json
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypedDict, cast
 
@@ -7,7 +9,7 @@ from jobtick.model import planner
 from jobtick.model.exported import ExportedSchedule
 from jobtick.model.planner import Gap, Slot
 from jobtick.store import definitions
-from jobtick.store.records import StateRecord
+from jobtick.store.records import OverrideRecord, StateRecord
 from jobtick.store.schedules import pausing
 from jobtick.store.scripts import present
 from jobtick.timing.instants import to_ms
@@ -62,6 +64,25 @@ def from_export(schedule: ExportedSchedule, definition: str, now: int) -> Pruned
     return Pruned(state=cast(StateRecord, state), timing=definition.partition("\n")[0], at=min(left, now))
 
 
+def pruned_override(pruned: Pruned) -> OverrideRecord | None:
+    with suppress(*definitions.DAMAGE):
+        return pruned["state"].get("override")
+    return None
+
+
+def exported_override(schedule: ExportedSchedule) -> OverrideRecord | None:
+    state = schedule.state
+    if "override" not in state:
+        return None
+    record = present(
+        fields=json.dumps(state["override"]),
+        actor=state.get("override_actor", "an export"),
+        ends=to_ms(state["override_until"]) if "override_until" in state else None,
+        reason=state.get("override_reason"),
+    )
+    return cast(OverrideRecord, record)
+
+
 def going_on(
     id: str, definition: str, pruned: Pruned, now: int, why: str
 ) -> tuple[dict[str, Any], Slot | None, Gap | None]:
@@ -73,6 +94,8 @@ def going_on(
     if (ends := old.get("pause", {}).get("ends")) and ends <= now:
         del state["paused"], state["pause"]
         slot = pausing.slot_from(id, timing, old, old["pause"], ends)
+        if timing.external:
+            state["claimed"] = ends - 1
     if state.get("paused"):
         return state, None, None
 

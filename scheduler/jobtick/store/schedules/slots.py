@@ -46,6 +46,7 @@ class Reading(NamedTuple):
     timer_at: int | None
     among: int  # how many schedules there are in all, if any is due
     changes: str | None = None  # the latest change to a schedule, if none is due
+    expired: Sequence[str] = ()  # some of the schedules whose override has reached its end
 
 
 class Entry(NamedTuple):
@@ -68,6 +69,7 @@ def read_due(ticker: str, most: int, mark: dict[str, Any] | None = None) -> Oper
         answer.get("timer_at"),
         answer.get("among", 0),
         answer.get("changes"),
+        [*answer.get("expired", ())],
     )
 
 

@@ -166,6 +166,7 @@ local function repair_schedule(id, state)
     require('schedules/tags').index(state)
     require('schedules/calendars').index(state)
     require('schedules/pauses').set_timer(state)
+    require('schedules/overrides').index(state)
     if state.group then call('SADD', P .. 'group:' .. state.group, id) end
     if policy(state).alert_after then due_set.watch_afresh(state) end
   end

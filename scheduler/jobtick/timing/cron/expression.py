@@ -3,7 +3,7 @@
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.errors import Fault, ScheduleError, shown, suggestion
 from jobtick.timing.cron import fields as cron_fields
 from jobtick.timing.cron.days import next_day
 from jobtick.timing.cron.fields import UNRESTRICTED, expand
@@ -87,7 +87,7 @@ def _parse(expression: str) -> _Pattern:
     if days and not _has_a_date(day, month, weekday):
         raise _invalid(
             expression,
-            f"It can never fire: month {month} has no day {day}. "
+            f"It can never fire: month {month} has no day {day}.",
             "Use L for the last day of a month, or pause the schedule to park it.",
         )
     return _Pattern(" ".join(expression.split()), partial(times.search, days), "*" in (minute[0], hour[0]))
@@ -106,22 +106,23 @@ def _behind_nickname(text: str) -> str:
     if nickname in NICKNAMES:
         return NICKNAMES[nickname]
     if nickname == "@reboot":
-        raise _invalid(text, "A schedule belongs to no machine. Start that job from your process manager.")
+        raise _invalid(text, "A schedule belongs to no machine.", "Start that job from your process manager.")
     if nickname.startswith("@every"):
-        raise _invalid(text, 'For an interval, use every in place of cron, as in every="1h30m".')
+        raise _invalid(
+            text, "It is an interval.", 'For that, use every in place of cron, as in every="1h30m".'
+        )
     raise _invalid(text, f"The nicknames are {', '.join(NICKNAMES)}.{suggestion(nickname, NICKNAMES)}")
 
 
 def _wrong_count(expression: str, fields: list[str]) -> ScheduleError:
-    advice = " There is no year field: use start and end, or calendar." if len(fields) == 7 else ""
-    if len(fields) == 1:
-        advice = suggestion(fields[0], NICKNAMES)
+    near = suggestion(fields[0], NICKNAMES) if len(fields) == 1 else ""
     return _invalid(
         expression,
         "It needs 5 fields (minute, hour, day of month, month, day of week), or 6 with seconds first, "
-        f"and has {len(fields)}.{advice}",
+        f"and has {len(fields)}.{near}",
+        "There is no year field: use start and end, or calendar." * (len(fields) == 7),
     )
 
 
-def _invalid(value: object, fix: str) -> ScheduleError:
-    return ScheduleError(f"Invalid value for cron: {shown(value)}. {fix}")
+def _invalid(value: object, fix: str, advice: str = "") -> ScheduleError:
+    return ScheduleError(Fault(f"Invalid value for cron: {shown(value)}. {fix}", "cron", advice))

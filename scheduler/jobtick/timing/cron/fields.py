@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtick.errors import ScheduleError, printable, suggestion
+from jobtick.errors import Fault, ScheduleError, printable, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +98,14 @@ def _expand_term(field: Field, written: str) -> Expansion:
             raise _invalid(field, written, " After # comes the week of the month, from 1 to 5.")
         return Expansion((), (f"{weekday}#{int(nth[2])}" if nth[2] else f"l{weekday}",))
     if _FOREIGN.fullmatch(term):
-        raise _invalid(field, written, " R, H, W and ~ are not supported. To spread the load, use jitter.")
+        raise _invalid(field, written, " R, H, W and ~ are not supported.", "To spread the load, use jitter.")
     parts = _RANGE.fullmatch(term)
     if not parts:
         raise _invalid(field, written)
     step = int(parts[3] or 1)
     if not 1 <= step <= field.size:
-        advice = " For a longer interval, use every." if step else ""
-        raise _invalid(field, written, f" Its step must be from 1 to {field.size}.{advice}")
+        advice = "For a longer interval, use every." if step else ""
+        raise _invalid(field, written, f" Its step must be from 1 to {field.size}.", advice)
     if not parts[1]:
         return Expansion(_expand_range(field, field.low, field.high, step))
     first = last = number(field, written[: parts.end(1)])
@@ -132,6 +132,6 @@ def _expand_range(field: Field, first: int, last: int, step: int) -> tuple[int, 
     return tuple(range(field.low, field.high + 1)) if "*" in values else tuple(map(int, values))
 
 
-def _invalid(field: Field, text: str, advice: str = "") -> ScheduleError:
+def _invalid(field: Field, text: str, more: str = "", advice: str = "") -> ScheduleError:
     message = f"Invalid value for {field.name}: {printable(text[:80])} (allowed: {field.allowed})"
-    return ScheduleError(f"{message}.{advice}" if advice else message)
+    return ScheduleError(Fault(f"{message}.{more}" if more else message, "cron", advice))

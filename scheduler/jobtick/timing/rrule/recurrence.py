@@ -176,7 +176,9 @@ def recurrence(text: str, start_ms: int | None, tz: str) -> Recurrence:
         return Recurrence(rule, rule.start.wall_in(tz), tz)
     if start_ms is None:
         raise invalid(
-            text, 'It needs a start, which also gives its time of day: set start, such as "2027-01-08T09:00".'
+            text,
+            "It needs a start, which also gives its time of day.",
+            'Set start, such as "2027-01-08T09:00".',
         )
     return Recurrence(rule, start_ms // 1000 + offset_at(zone(tz), start_ms // 1000), tz)
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtick.errors import ScheduleError, shown, suggestion
+from jobtick.errors import Fault, ScheduleError, shown, suggestion
 from jobtick.timing.wallclock import first_instant, offset_at
 from jobtick.timing.zones import zone
 
@@ -206,5 +206,5 @@ def _stamp(text: str, name: str, word: str, named: str | None) -> Stamp:
     return Stamp(wall, "UTC" if found[2] else named, not found[1])
 
 
-def invalid(value: object, fix: str) -> ScheduleError:
-    return ScheduleError(f"Invalid value for rrule: {shown(value)}. {fix}")
+def invalid(value: object, fix: str, advice: str = "") -> ScheduleError:
+    return ScheduleError(Fault(f"Invalid value for rrule: {shown(value)}. {fix}", "rrule", advice))

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from jobtick.client.admin import AdminClient
+from jobtick.client.admin import AdminClient, AuditFilter
 from jobtick.reports.json_views import audit_json
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.waits import time_of
@@ -17,8 +17,10 @@ class AuditList(TypedDict):
     whole_since: str | None  # if older ones have been dropped
 
 
-def audit_list(jobs: AdminClient, id: str | None, most: int, cursor: tuple[int, int] | None) -> AuditList:
-    found = jobs.page_of_audit(id, most, cursor)
+def audit_list(
+    jobs: AdminClient, wanted: AuditFilter, most: int, cursor: tuple[int, int] | None
+) -> AuditList:
+    found = jobs.page_of_audit(wanted, most, cursor)
     return {
         "now": format_time(from_ms(found.now)),
         "entries": [{**audit_json(entry), "at_least": at_least} for entry, at_least in found.entries],

@@ -1,9 +1,11 @@
 """The reports on what runs where, and on what waits for each lock, rate and queue."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
-from jobtick.client.admin import AdminClient, LimitKind
+from jobtick.client.admin import AdminClient, LimitKind, Queue
 from jobtick.client.listing import Paging
+from jobtick.model.run import Run
+from jobtick.reports.json_views import pause_json
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.run_reports import RunReport, run_reports
 from jobtick.web.reports.waits import LimitReport, limit_report
@@ -20,6 +22,9 @@ class Limits(TypedDict):
 
 class WaitQueue(LimitReport):
     now: str
+    counts: dict[str, int]  # of a queue: its runs by what they wait for, which add up to `waiting`
+    plain_jobs: int
+    pause: dict[str, Any] | None
     page: int
     more: bool
     runs: list[RunReport]  # those that wait, the longest first
@@ -27,20 +32,77 @@ class WaitQueue(LimitReport):
 
 def limits(jobs: AdminClient) -> Limits:
     found = jobs.limits(MOST_LIMITS)
+    locks, rates = ([*map(limit_report, found[kind].listed)] for kind in ("lock", "rate"))
+    _add_arguments(jobs, locks + rates)
     return {
-        "locks": [*map(limit_report, found["lock"].listed)],
+        "locks": locks,
         "lock_count": found["lock"].total,
-        "rates": [*map(limit_report, found["rate"].listed)],
+        "rates": rates,
         "rate_count": found["rate"].total,
     }
 
 
-def wait_queue(jobs: AdminClient, kind: LimitKind, name: str, paging: Paging) -> WaitQueue:
+def _add_arguments(jobs: AdminClient, reports: list[LimitReport]) -> None:
+    """They tell one run of a task from the next."""
+    names = [name for each in reports for name in each["holders"] + each["first"]]
+    runs = {run.id: run for run in jobs.get_runs([name["id"] for name in names])}
+    for name in names:
+        if (run := runs.get(name["id"])) and run.origin == "enqueue":
+            name.update({"task": run.task, "args": run.args, "kwargs": run.kwargs})
+
+
+def counts_of(queue: Queue) -> dict[str, int]:
+    """Its queued runs, by what they wait for. Every page that counts or lists them goes by this."""
+    counts = {"worker": queue.depth - queue.plain_jobs, **queue.waiting}
+    return {wait: count for wait, count in counts.items() if count}
+
+
+def wait_queue(
+    jobs: AdminClient, kind: LimitKind, name: str, paging: Paging, wait: str | None = None
+) -> WaitQueue:
+    """With `wait`, only a queue's runs that wait for that are listed."""
     found = jobs.wait_queue(kind, name, paging)
-    return {
+    report: WaitQueue = {
         **limit_report(found.status),
         "now": format_time(from_ms(found.now)),
+        "counts": {},
+        "plain_jobs": 0,
+        "pause": None,
         "page": paging.page,
         "more": found.status.waiting > paging.offset + paging.size,
-        "runs": run_reports(jobs, found.runs),
+        "runs": [],
     }
+    runs = found.runs
+    if kind == "queue":
+        system = jobs.snapshot(name)
+        queue = next(each for each in system.queues if each.name == name)
+        counts = counts_of(queue)
+        listed = {each: count for each, count in counts.items() if wait in (None, each)}
+        in_order = found.runs if found.status.waiting == listed.get("worker") else None
+        runs = _page_of_queue(jobs, name, listed, paging, in_order)
+        report["counts"], report["waiting"], report["plain_jobs"] = (
+            counts,
+            sum(counts.values()),
+            queue.plain_jobs,
+        )
+        report["more"] = sum(listed.values()) > paging.offset + paging.size
+        pauses = (each for each in system.pauses if (each.kind, each.name) == (kind, name))
+        report["pause"] = next(map(pause_json, pauses), None)
+    _add_arguments(jobs, [report])
+    report["runs"] = run_reports(jobs, runs)
+    return report
+
+
+def _page_of_queue(
+    jobs: AdminClient, name: str, counts: dict[str, int], paging: Paging, in_order: list[Run] | None
+) -> list[Run]:
+    """`in_order` is this page of the runs that wait for a worker, if the queue's lines have them all."""
+    runs: list[Run] = []
+    offset = paging.offset
+    for wait, count in counts.items():
+        if wait == "worker" and in_order is not None:
+            runs += in_order
+        elif (wanted := min(count - offset, paging.size - len(runs))) > 0:
+            runs += jobs.waiting_on(name, wait, offset, wanted)
+        offset = max(offset - count, 0)
+    return runs

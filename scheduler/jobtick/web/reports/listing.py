@@ -1,5 +1,6 @@
 """The report that lists schedules, a page at a time."""
 
+from datetime import datetime
 from typing import Literal, TypedDict
 
 from jobtick.client.admin import AdminClient, Entry, View
@@ -37,7 +38,9 @@ class Row(TypedDict):
     next: str | None
     last_state: RunState | None
     last_run: str | None
+    last_ended: str | None  # when that run ended, if it had an attempt and is on record
     last_success: str | None
+    overridden: bool
     recent: list[RecentRun]  # newest first
 
 
@@ -61,12 +64,18 @@ class TaskList(TypedDict):
 
 def task_list(jobs: AdminClient, paging: Paging) -> TaskList:
     found, total = jobs.page_of_tasks(paging.offset, paging.size)
-    return {"total": total, "page": paging.page, "tasks": [task_json(each) for each in found]}
+    recent = jobs.recent([each.name for each in found], 1, tasks=True)
+    tasks = [
+        task_json(each) | {"last_ended": last_ended(each.last_run, recent[each.name].entries)}
+        for each in found
+    ]
+    return {"total": total, "page": paging.page, "tasks": tasks}
 
 
 def listing(jobs: AdminClient, view: View, text: str, paging: Paging, tag: str | None) -> ScheduleList:
     page = jobs.page(view, text, paging, tag)
-    recent = jobs.recent([each.id for each in page.rows], STRIP)
+    recent = jobs.recent([each.id for each in page.rows if each.schedule], STRIP)
+    of_tasks = jobs.recent([each.id for each in page.rows if not each.schedule], STRIP, tasks=True)
     return {
         "total": page.total,
         "complete": page.complete,
@@ -74,13 +83,19 @@ def listing(jobs: AdminClient, view: View, text: str, paging: Paging, tag: str |
         "order": page.order,
         "page": page.number,
         "pages": page.pages,
-        "schedules": [_row(each, recent[each.id].entries) for each in page.rows],
+        "schedules": [
+            _row(each, (recent if each.schedule else of_tasks)[each.id].entries) for each in page.rows
+        ],
     }
 
 
 def kind_of(schedule: StoredSchedule | Broken | None) -> Kind:
     """A name with a history and no schedule is that of an enqueued task, or of a schedule lately removed."""
     return "task" if schedule is None else "broken" if isinstance(schedule, Broken) else "schedule"
+
+
+def last_ended(slot: datetime | None, entries: list[Entry]) -> str | None:
+    return next((time_json(each.ended) for each in entries if each.at == slot), None)
 
 
 def _row(listed: Listed, entries: list[Entry]) -> Row:
@@ -99,7 +114,9 @@ def _row(listed: Listed, entries: list[Entry]) -> Row:
         "next": time_json(stored.next if stored else None),
         "last_state": stored.last_state if stored else entries[0].state if entries else None,
         "last_run": time_json(stored.last_run if stored else entries[0].at if entries else None),
+        "last_ended": last_ended(stored.last_run if stored else entries[0].at if entries else None, entries),
         "last_success": time_json(stored.last_success if stored else None),
+        "overridden": bool(stored and stored.override),
         "recent": [
             {"id": each.id, "state": each.state, "scheduled_for": format_time(each.at), "slots": each.slots}
             for each in entries

@@ -9,7 +9,9 @@ from jobtick.client.admin import AdminClient, Incident, Snapshot
 from jobtick.client.listing import Paging
 from jobtick.model.alert_kinds import KINDS, AlertKind
 from jobtick.model.run import Run
+from jobtick.model.stored import StoredSchedule
 from jobtick.monitoring import health
+from jobtick.reports.json_views import time_json
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.last_lines import last_line
 
@@ -20,7 +22,9 @@ class ProblemReport(TypedDict):
     kind: str  # an `AlertKind`, unless a later release wrote it
     schedule: str | None
     message: str
+    silenced_until: str | None
     # Only an incident has these.
+    enqueued: bool  # `schedule` names a task
     since: str | None
     run: str | None
     error: str | None
@@ -83,20 +87,32 @@ def explained(
 ) -> list[ProblemReport]:
     """Each with the run to look at. An incident names its first failure, but the latest tells more."""
     incidents = [each for each in problems if isinstance(each, Incident) and each.schedule]
-    names = list({each.schedule: None for each in incidents if each.schedule})
-    recent = jobs.recent(names, 1)
-    wanted = {
-        each.id: (each.kind == AlertKind.FAILED and recent[each.schedule or ""].last_failed) or each.run
+    failed = {
+        each.id: each.schedule or ""
         for each in incidents
+        if each.kind == AlertKind.FAILED and not each.enqueued
+    }
+    recent = jobs.recent([*{*failed.values()}], 1)
+    wanted = {
+        each.id: (each.id in failed and recent[failed[each.id]].last_failed) or each.run for each in incidents
     }
     on_record = {run.id: run for run in jobs.get_runs(list(filter(None, wanted.values())))}
-
-    return [
+    reports = [
         _incident(jobs, each, on_record.get(wanted.get(each.id) or ""), health.also(found, each))
         if isinstance(each, Incident)
         else _problem(each.kind, each.schedule, each.message)
         for each in problems
     ]
+    names = [*{each.schedule for each in problems if each.schedule}]
+    schedules = {
+        each.id: each.schedule for each in jobs.look_up(names) if isinstance(each.schedule, StoredSchedule)
+    }
+    tasks = {each.name: each for each in jobs.get_tasks(names)}
+    for report in reports:
+        name = report["schedule"] or ""
+        owner = tasks.get(name) if report["enqueued"] else schedules.get(name) or tasks.get(name)
+        report["silenced_until"] = time_json(owner.silenced_until if owner else None)
+    return reports
 
 
 def _problem(kind: str, schedule: str | None, message: str) -> ProblemReport:
@@ -104,6 +120,8 @@ def _problem(kind: str, schedule: str | None, message: str) -> ProblemReport:
         "kind": kind,
         "schedule": schedule,
         "message": message,
+        "silenced_until": None,
+        "enqueued": False,
         "since": None,
         "run": None,
         "error": None,
@@ -120,6 +138,7 @@ def _incident(jobs: AdminClient, incident: Incident, run: Run | None, also: str)
         if (incident.count or 0) > 1 or incident.dropped:
             message = f"{health.failure_count(incident)}."
     return _problem(incident.kind, incident.schedule, message + also) | {
+        "enqueued": incident.enqueued,
         "since": format_time(from_ms(incident.since)),
         "run": run.id if run else None,
         "error": error,

@@ -4,7 +4,7 @@ import re
 
 from jobtick.client.admin import AdminClient
 from jobtick.model.results import result_json
-from jobtick.model.run import Attempt, Run, RunState, duration_of
+from jobtick.model.run import Attempt, Run, duration_of
 from jobtick.reports import json_views
 from jobtick.reports.json_views import AttemptJson, RunOutlineJson
 from jobtick.reports.masked import shown_result_of
@@ -24,13 +24,13 @@ class RunReport(RunOutlineJson):
     duration: float | None  # of the last attempt, or the whole of a run that was suspended
     last_line: str | None  # that a failed command printed
     other_run: str | None  # the one that its reason names, while that is on record
-    waits_for: WaitReport | None  # while it is queued or retrying
+    waits_for: WaitReport | None  # while it is queued or retrying, or its worker is gone
 
 
 def run_reports(jobs: AdminClient, runs: list[Run]) -> list[RunReport]:
     named = {run.id: found[1] for run in runs if (found := _NAMED_RUN.search(run.reason or ""))}
     on_record = {each.id for each in jobs.get_runs(list(set(named.values())))}
-    obstacles = jobs.obstacles([run.id for run in runs if run.state in (RunState.QUEUED, RunState.RETRYING)])
+    obstacles = jobs.obstacles([run.id for run in runs if run.state.active])
     reports = []
     for run in runs:
         reports.append(report := _run_report(run))

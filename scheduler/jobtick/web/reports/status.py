@@ -6,6 +6,7 @@ from jobtick.client.admin import AdminClient, Snapshot
 from jobtick.model.roles import Role
 from jobtick.reports.json_views import pause_json
 from jobtick.timing.instants import format_time, from_ms
+from jobtick.web.reports.capacity import counts_of
 from jobtick.web.reports.problems import ProblemReport, all_problems, count_kinds, explained
 
 MOST_PROBLEMS = 50
@@ -41,6 +42,8 @@ class QueueReport(TypedDict):
     name: str
     depth: int
     waiting: dict[str, int]  # runs that lack more than a worker, by what: lock, rate, time, key or pause
+    counts: dict[str, int]  # the same, with those that lack only a `worker`
+    plain_jobs: int  # among its `depth`
     oldest_wait: float | None  # in seconds
     workers: int  # processes, ours and stock RQ's
     schedules: int  # that have a next slot
@@ -105,6 +108,8 @@ def _with_demand(found: Snapshot, demand: dict[str, int]) -> list[QueueReport]:
         "name": "",
         "depth": 0,
         "waiting": {},
+        "counts": {},
+        "plain_jobs": 0,
         "oldest_wait": None,
         "workers": 0,
         "schedules": 0,
@@ -119,6 +124,8 @@ def queue_reports(found: Snapshot) -> list[QueueReport]:
             "name": queue.name,
             "depth": queue.depth,
             "waiting": {str(reason): count for reason, count in queue.waiting.items()},
+            "counts": counts_of(queue),
+            "plain_jobs": queue.plain_jobs,
             "oldest_wait": None if queue.oldest_wait is None else queue.oldest_wait / 1000,
             "workers": queue.workers,
             "schedules": queue.schedules,

@@ -1,6 +1,6 @@
 """What a run waits for, and where a lock, a rate or a queue stands, as the reports tell them."""
 
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from jobtick.client.admin import LimitKind, LimitStatus, Obstacle, ObstacleKind, Outline
 from jobtick.model.run import RunState
@@ -12,6 +12,10 @@ class RunName(TypedDict):
     id: str
     schedule_id: str
     state: RunState
+    # In the lists of locks and rates.
+    task: NotRequired[str | None]
+    args: NotRequired[list[Any]]
+    kwargs: NotRequired[dict[str, Any]]
 
 
 class LimitReport(TypedDict):
@@ -34,7 +38,7 @@ class WaitReport(TypedDict):
     kind: ObstacleKind
     queue: str | None  # the one that it is in or will enter. An external run has none
     workers: int | None  # the processes that take runs from it
-    at: str | None  # for its time, or a retry
+    at: str | None  # for its time or a retry; or when its lease ran out
     limit: LimitReport | None  # for a lock or a rate
     ahead: int | None  # the runs that wait for that, or for their turn, and will go first
     behind: RunName | None  # for its turn or its key

@@ -44,13 +44,12 @@ function localise(root) {
     element.textContent = written(new Date(element.dataset.at), element.dataset.style);
   }
   for (const element of root.querySelectorAll("[data-zone]")) {
-    element.textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    element[element.matches("input") ? "value" : "textContent"] = Intl.DateTimeFormat().resolvedOptions().timeZone;
   }
 }
 
 // Changes only what differs, so that focus, selection, scrolling and open sections survive a refresh.
 function patch(old, fresh) {
-  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
     else old.data = fresh.data;
@@ -62,9 +61,21 @@ function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  const [olds, news] = [[...old.childNodes], [...fresh.childNodes]];
-  news.forEach((node, index) => (olds[index] ? patch(olds[index], node) : old.append(node)));
-  olds.slice(news.length).forEach((node) => node.remove());
+  const unmatched = new Map();
+  for (const node of old.childNodes) unmatched.get(identity(node))?.push(node) ?? unmatched.set(identity(node), [node]);
+  const pairs = [...fresh.childNodes].map((node) => [unmatched.get(identity(node))?.shift(), node]);
+  [...unmatched.values()].flat().forEach((node) => node.remove());
+  let place = old.firstChild;
+  for (const [kept, node] of pairs) {
+    if (kept) patch(kept, node);
+    if (kept === place) place = place.nextSibling;
+    else old.insertBefore(kept ?? node, place);
+  }
+}
+
+// A row or a control is only ever patched into the same one, so the focus cannot pass to its neighbour.
+function identity(node) {
+  return `${node.nodeName} ${node.dataset?.key ?? node.getAttribute?.("id") ?? ""}`;
 }
 
 function followOutput(change) {
@@ -119,7 +130,9 @@ async function refresh() {
       report(failure.querySelector("h1").textContent, failure.querySelector("p").textContent);
     } else {
       localise(fresh);
+      const focused = document.activeElement;
       followOutput(() => patch(main, fresh));
+      if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true }); // it has moved
       document.title = page.title;
       updated = new Date();
       report("");
@@ -135,15 +148,22 @@ async function refresh() {
 async function probe() {
   const recent = Date.now() - updated < PROBE_EVERY_MS - 500;
   if (recent || stopped || document.hidden || !Number(main.dataset.refresh) || document.querySelector("#failure")) return;
-  const [since, address] = [updated, new URL(main.dataset.probe, location.origin + location.pathname)];
-  const status = await fetch(address, { signal: AbortSignal.timeout(PROBE_PATIENCE_MS) }).then((reply) => reply.status, () => 0);
+  const since = updated;
+  // A static file needs no Redis, so it tells a Redis that hangs from a dashboard that does.
+  const [status, own] = await Promise.all([main.dataset.probe, main.dataset.asset].map(statusOf));
   if (updated !== since) return;
   if (status === 200) {
     if (outage.textContent) refresh();
   } else {
-    if (!outage.textContent) report(status === 503 ? "Redis is unreachable" : "The dashboard does not answer");
+    const silent = !status && own === 200 ? "Redis does not answer" : "The dashboard does not answer";
+    if (!outage.textContent) report(status === 503 ? "Redis is unreachable" : silent);
     loading?.abort();
   }
+}
+
+function statusOf(link) {
+  const options = { cache: "no-store", signal: AbortSignal.timeout(PROBE_PATIENCE_MS) };
+  return fetch(new URL(link, location.origin + location.pathname), options).then((reply) => reply.status, () => 0);
 }
 
 // A costly page, such as a search among a million ids, waits longer.
@@ -169,7 +189,7 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key === "/" && search && !event.target.matches("input") && !event.ctrlKey && !event.metaKey) {
+  if (event.key === "/" && search && !event.target.matches("input, select") && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     search.focus();
   }

@@ -206,6 +206,33 @@ class Dashboard(WithScheduler, TestCase):
         self.assertEqual(self.client.post("/ops/jobs/api/pause?id=backup").status_code, 403)
         self.assertFalse(self.scheduler.get_schedule("backup").paused)
 
+    def test_one_who_may_only_view_is_offered_no_action_and_cannot_override(self):
+        self.scheduler.upsert_schedule("backup", cron="@daily", tags=["db"])
+        self.scheduler.override("backup", attempts=2)
+        self.scheduler.pause(queue="jobs", until="1h")
+        self.staff.user_permissions.remove(self.change)
+        self.client.force_login(self.staff)
+        for page in ("", "?tag=db", "schedule?id=backup", "line?queue=jobs", "workers"):
+            for sign in ('method="post"', "override?id="):
+                self.assertNotContains(self.client.get(f"/ops/jobs/{page}"), sign)
+        self.assertEqual(self.client.get("/ops/jobs/override?id=backup").status_code, 403)
+        for action in (
+            "override?id=backup&attempts=3",
+            "api/override?id=backup&attempts=3",
+            "clear_override?id=backup",
+        ):
+            self.assertEqual(self.client.post(f"/ops/jobs/{action}").status_code, 403)
+        self.assertEqual(self.scheduler.get_schedule("backup").attempts, 2)
+
+    def test_the_audit_names_whoever_made_an_override(self):
+        self.client.force_login(self.staff)
+        self.assertEqual(
+            self.client.post("/ops/jobs/api/override?id=backup", {"cron": "0 5 * * *"}).status_code, 200
+        )
+        entry = self.scheduler.audit("backup")[0]
+        self.assertEqual((entry.actor, entry.action), ("Zoë", "overridden"))
+        self.assertEqual(self.scheduler.get_schedule("backup").override.actor, "Zoë")
+
     def test_the_permissions_need_no_table_and_no_migration(self):
         for options in ([], ["--all"]):
             call_command("dumpdata", "jobtick", *options, stdout=(dumped := StringIO()))

@@ -1,6 +1,6 @@
 -- One step through the runs that are running, waiting, retrying or queued.
 -- Takes:   state, most, and the `cursor` of the step before; any `names` of schedules and tasks, a `tag` and a `queue`;
---          `due_by`, to leave out runs that are delayed beyond that
+--          `wait`, for the runs in one of that queue's counts; `due_by`, to leave out runs that are delayed beyond that
 -- Answers: ids, and a `cursor` if there may be more
 local records = require('core/records')
 
@@ -25,7 +25,10 @@ local function add(ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     local on_queue = run and (not request.queue or (not run.caller and (policy(run).queue or prefix) == request.queue))
-    if on_queue and run.state == request.state and is_wanted(run) then table.insert(reply.ids, id) end
+    if on_queue and run.state == request.state and is_wanted(run)
+      and (not request.wait or require('queue/status').counted_under(run) == request.wait) then
+      table.insert(reply.ids, id)
+    end
   end
 end
 

@@ -1,5 +1,5 @@
 -- The newest entries of several histories, for as long as the records read stay small.
--- Takes:   ids, of schedules or of enqueued tasks; count
+-- Takes:   ids, of schedules or of enqueued tasks, and with `tasks` of the latter; count
 -- Answers: for each id, its entries, newest first, and the id of its latest failed run
 local history, listing = require('history/history'), require('history/listing')
 
@@ -14,14 +14,15 @@ local function advance(list)
     local run = parse(text) or require('history/unpacking').find(list.ids[list.at])
     bytes = bytes + 200 + (text and #text or 0)
     if run and type(run.last or run.slot) == 'number' then
-      list.head = { id = run.id, state = run.state, at = run.last or run.slot, slots = run.slots or 1 }
+      list.head = { id = run.id, state = run.state, at = run.last or run.slot, slots = run.slots or 1,
+        ended = run.tries and run.ended }
     end
   end
   return list
 end
 
 for index, name in ipairs(request.ids) do
-  local is_schedule = call('HEXISTS', P .. 'definitions', name) == 1
+  local is_schedule = not request.tasks and call('HEXISTS', P .. 'definitions', name) == 1
   local owner = is_schedule and { schedule = name } or { task = require('declarations/entries').own_name(name) }
   local lists, entries = {}, {}
   for place, ids in ipairs(listing.of_owner(owner, 0, request.count - 1)) do lists[place] = advance({ at = 0, ids = ids }) end

@@ -11,7 +11,7 @@ local definitions, due_set, removals = require('schedules/definitions'), require
 
 -- These fields of a state go with other keys, so they stay as the server has them, or change through their modules.
 local TIED = { 'rev', 'users', 'open', 'troubled', 'unheard', 'has_result', 'gone', 'followed', 'follow', 'tags', 'pause',
-  'failures', 'dropped', 'drop_mark', 'detail' }
+  'override', 'failures', 'dropped', 'drop_mark', 'detail' }
 local PAST = 'Redis went back to older data, and this run had ended since'
 local room, revision = 200, nil
 
@@ -84,7 +84,7 @@ end
 
 local function put_back(change, place, live)
   local id, state, old = change.id, change.state, records.state(change.id) or NONE
-  local follow, tags, pause = state.follow, state.tags, state.pause
+  local follow, tags, pause, override = state.follow, state.tags, state.pause, state.override
   if live then due_set.count_on_queue(live, -1) end
   if live and change.definition then definitions.retire_current(live) end
   for _, field in ipairs(TIED) do state[field] = old[field] end
@@ -104,6 +104,7 @@ local function put_back(change, place, live)
   if follow or state.follow then require('schedules/followers').set_follow(state, follow) end
   if staging.get('followers', id) then require('schedules/followers').review(id) end
   require('schedules/pauses').set(state, pause or NONE)
+  if override or state.override then require('schedules/overrides').set(state, override or NONE) end
   if change.gap then require('history/gaps').record(state, 'missed', change.gap) end
   require('history/unrun').start_afresh(state)
   due_set.set_next(state, change.slot)

@@ -1,6 +1,6 @@
 -- As read_audit.lua, but newest first, and it passes quickly over the parts that are not wanted.
 -- Takes:   log; `from`, the number of the newest part wanted, by default the last; most, of the parts to answer with;
---          id, to have only the parts that name it; `counted`, a call whose parts are not wanted
+--          id, to have only the parts that name it; an `action`; part of an `actor`, in any case; `counted`, a call whose parts are not wanted
 -- Answers: parts, as read_audit.lua has them but with their `number`; `next`, which is 0 at the end; the header of the `oldest`
 --          part, if older ones have been dropped
 local audit = require('monitoring/audit')
@@ -22,6 +22,11 @@ local function names_it(text)
 end
 
 local function is_wanted(text)
+  local header = (request.action or request.actor) and parse(string.match(text, '^[^\n]*'))
+  if request.action and (header or NONE).action ~= request.action then return false end
+  if request.actor and not string.find(string.lower((header or NONE).actor or ''), string.lower(request.actor), 1, true) then
+    return false
+  end
   if request.id then return names_it(text) end
   return not (request.counted and string.find(string.match(text, '^[^\n]*'), '"call":"' .. request.counted .. '"', 1, true))
 end

@@ -132,7 +132,7 @@ for _, name in ipairs(wanted) do
   local found = { depth = (queue.ready or 0) + isolated + jobs, jobs = jobs, stock_workers = workers - ours,
     lock = queue.lock, rate = queue.rate, pause = queue.hold }
   if paused and require('queue/pauses').of('queue', name) then
-    found.depth, found.jobs, found.pause = 0, 0, found.depth + (queue.hold or 0)
+    found.depth, found.jobs, found.pause = 0, 0, found.depth - jobs + (queue.hold or 0)
   elseif queue.ready or isolated > 0 then
     local first_isolated = tonumber(call('ZRANGE', P .. 'isolated:' .. name, 0, 0, 'WITHSCORES')[2])
     found.pressing = math.min(longest_wait(queue, 0, SHARED.LATE) or now, first_isolated or now)

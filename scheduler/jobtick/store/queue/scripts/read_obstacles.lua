@@ -1,4 +1,4 @@
--- Reads what some runs wait for.
+-- Reads what some runs wait for. One that is running does if its lease has run out.
 -- Takes:   ids
 -- Answers: `found`, by id for those that wait: a `kind`; its `queue` and that queue's `workers`, unless it is external;
 --          and as they apply, the time `at`, the `limit`, how many runs are `ahead`, the run that it is `behind`, and
@@ -50,5 +50,7 @@ local found = {}
 for _, id in ipairs(request.ids) do
   local run = records.run(id)
   if run and (run.state == 'queued' or run.state == 'retrying') then found[id] = obstacle_of(run) end
+  local lease = run and run.state == 'running' and tonumber(call('ZSCORE', P .. 'leases', run.tries[#run.tries].worker))
+  if lease and lease < now then found[id] = { kind = 'lapse', at = lease } end
 end
 return encode({ found = found })

@@ -1,7 +1,7 @@
 -- Applies updates, pauses and resumes that the client planned from a state it read.
 -- Takes:   by; changes, each with id, `seen` (rev, next, paused, ends) and any of: definition, policy, tags and follow;
---          paused, declared_paused; pause (empty for none); `plan`, for the slots that were due as a pause began;
---          `action` and `diff`, for the audit; `move` (the new next slot; empty for none);
+--          paused, declared_paused; pause and override (empty for none); `plan`, for slots that were due;
+--          `action` and `diff`, for the audit; `reverted` (why an upsert ends the override); `move` (the new next slot; empty for none);
 --          `gap` (overdue slots to record as skipped); `alarm` (why that is also a miss); `afresh` (start the wait for a
 --          success again); `retimed` (its past slots are now other ones).
 --          `defer_tickers` keeps tickers off a schedule that moves faster than this client's round trip.
@@ -32,6 +32,7 @@ local function apply(state, change)
   local alert_after = policy(state).alert_after
   if state.next and state.last == 'succeeded' and not incidents.is_failing(state) then state.succeeded_last = true end
   if change.definition then replace_definition(state, change) end
+  if change.override then require('schedules/overrides').set(state, change.override) end
   local entry = change.gap and require('history/gaps').record(state, 'skipped', change.gap)
   if entry and change.alarm then incidents.open_trouble(state, 'missed', entry.slot, { run = entry.id, reason = change.alarm, slots = 1 }) end
   if change.paused ~= nil then state.paused = change.paused or nil end
@@ -46,8 +47,12 @@ local function apply(state, change)
   if change.pause then pauses.set(state, change.pause) end
   if change.declared_paused or (change.pause and not change.definition) then state.steered = math.max(now, (state.steered or 0) + 1) end
   require('schedules/change_log').note(change.id)
-  if change.pause then require('schedules/change_log').hurry() end
+  if change.pause or change.override then require('schedules/change_log').hurry() end
   if change.action then require('monitoring/audit').add(change.action, state, change.diff) end
+  if change.reverted then
+    local by = { actor = request.by.actor, call = redis.sha1hex(request.by.call .. change.reverted), reason = change.reverted }
+    require('monitoring/audit').add('reverted', state, nil, nil, by)
+  end
   if change.declared_paused and change.pause then require('monitoring/audit').add('paused', state) end
   if change.move and not state.next then state.fresh = now end
   due_set.set_next(state, change.move or state.spare or { at = state.next, due = state.due or state.next, nominal = state.nominal })

@@ -4,10 +4,12 @@
 -- Takes:   ticker (its name), most; its `mark`, to be given nothing after a loss of data until that has been dealt with
 -- Answers: ids; for each, its state as it is stored and its timing, which is '' if the definition is damaged;
 --          `slot_at` and `timer_at`, when to look again; `among`, the count of all schedules, if any is due;
---          if none is, the latest of the `changes`, for the ticker's copy
+--          if none is, the latest of the `changes`, for the ticker's copy; the ids whose overrides have `expired`
 
 local reply = { slot_at = tonumber(call('ZRANGE', P .. 'due', 0, 0, 'WITHSCORES')[2]), timer_at = require('queue/timers').first() }
-if not reply.slot_at or reply.slot_at > now then
+local override_ends = tonumber(call('ZRANGE', P .. 'overrides', 0, 0, 'WITHSCORES')[2]) or math.huge
+if override_ends > now and override_ends < (reply.slot_at or math.huge) then reply.slot_at = override_ends end
+if (reply.slot_at or math.huge) > now and override_ends > now then
   reply.changes = call('HGET', P .. 'meta', 'changes') or nil
   return answer(reply)
 end
@@ -16,6 +18,9 @@ if request.mark and (not require('losses/marks').holds(request.mark) or require(
   reply.slot_at = now + 100
   return answer(reply)
 end
+
+if override_ends <= now then reply.expired = require('schedules/overrides').expired() end
+if (reply.slot_at or math.huge) > now then return answer(reply) end
 
 local turn = call('HMGET', P .. 'meta', 'turn', 'turn_until')
 local turn_until = tonumber(turn[2]) or 0

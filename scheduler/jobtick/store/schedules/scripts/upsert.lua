@@ -1,6 +1,7 @@
 -- Creates the schedules that are absent and compares the rest.
 -- Takes:   schedules (id, definition, policy, tags, follow, paused, next, due, nominal; for one that is `returning` or
---          `exported`, the fields of its state that are `kept`, and any `gap`); by; `by_hand`, from `jobtick upsert`;
+--          `exported`, the fields of its state that are `kept`, any `gap`, and the definition, policy and follow
+--          that are `in_force` if those have an override); by; `by_hand`, from `jobtick upsert`;
 --          group, with any generation and `adopt`; `created`,
 --          the client's estimate of the time, from which it worked out the first slots; `slack`, how far behind that may
 --          be; any `parameters` and `declarations`
@@ -16,6 +17,7 @@ local function go_on(state, new)
   for field, value in pairs(new.kept) do state[field] = value end
   state.fresh = now
   require('schedules/pauses').set_timer(state)
+  require('schedules/overrides').index(state)
   require('schedules/pruned').forget(new.id)
   require('history/unrun').start_afresh(state)
   if new.gap then require('history/gaps').record(state, 'skipped', new.gap) end
@@ -25,6 +27,7 @@ local function create(new, rev, had_definition)
   local id, earlier, due_set = new.id, records.state(new.id), require('schedules/due_set')
   if earlier then due_set.count_on_queue(earlier, -1) end
   if earlier or had_definition then staging.set('broken', id, false) end
+  if new.in_force then new.definition, new.policy, new.follow = new.in_force.definition, new.in_force.policy, new.in_force.follow end
   local rules = new.policy
   if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
@@ -89,7 +92,7 @@ return require('core/transaction')(function()
       change_log.note(new.id)
       records.save_owner(state)
     end
-    if state and definition == new.definition and (state.declared_paused or not new.paused) then
+    if state and definition == new.definition and not state.override and (state.declared_paused or not new.paused) then
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
