@@ -86,6 +86,10 @@ def test_a_plan_that_was_made_before_its_end_changes_nothing_after_it(jobs, rig)
 def test_the_next_slot_is_one_that_will_run(jobs, rig):
     jobs.upsert_schedule("a", cron="0 5 * * *")
     assert jobs.override("a", cron="0 0 1 1 *", until="2d").next == after("53h")
+    assert [jobs.upsert_schedule("a", cron=f"0 {hour} * * *").next for hour in (5, 6)] == [
+        after("53h"),
+        after("54h"),
+    ]
 
 
 def test_it_ends_when_the_definition_says_the_same_or_it_no_longer_fits(jobs, rig):

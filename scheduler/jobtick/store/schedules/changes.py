@@ -1,5 +1,6 @@
 """Operations that create, change and remove schedules."""
 
+import dataclasses
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -22,7 +23,7 @@ from jobtick.store.monitoring import secret_sources
 from jobtick.store.monitoring.audit import By, as_diff, new_call, tasks_to_look_up
 from jobtick.store.records import StateRecord
 from jobtick.store.schedules import overriding, ownership, pausing, replacing, returning
-from jobtick.store.schedules.catalog import Stored, read_stored, server_time
+from jobtick.store.schedules.catalog import Stored, read_schedules, read_stored, server_time
 from jobtick.store.schedules.follows import check_follows
 from jobtick.store.schedules.redefining import Entry, entry_of
 from jobtick.store.schedules.sync_turns import Owner, Turn, TurnLostError, unless_stale
@@ -113,6 +114,7 @@ def _upsert_batch(
 ) -> Operation[list[UpsertResult]]:
     results: dict[str, UpsertResult] = {}
     pruned: dict[str, returning.Pruned] = {}
+    overridden: list[str] = []
     pending, owned = batch, owner.fields() if owner else {}
     named = parameters.of({each.task or each.id for each, _, _ in batch if each._given.get("args")})
     declared = declarations.known({each.task for each, _, _ in batch if each.task})
@@ -143,6 +145,7 @@ def _upsert_batch(
             elif status == "differs":
                 in_force, state = result["definition"], result["state"]
                 own = overriding.own_text(schedule.id, in_force, state)
+                overridden += [schedule.id] * ("override" in state)
                 # Another group may have created it since the sync looked.
                 other = in_sync and state.get("group")
                 if other and other != owned.get("group") and definitions.differ(own, entry.definition):
@@ -150,9 +153,7 @@ def _upsert_batch(
                 if in_force != own == entry.definition and (
                     "declared_paused" in state or not schedule.paused
                 ):
-                    results[schedule.id] = UpsertResult(
-                        "unchanged", schedule, time_or_none(state.get("next"))
-                    )
+                    results[schedule.id] = UpsertResult("unchanged", schedule, None)
                 else:
                     differing.append((entry, own, in_force, state))
         if differing:
@@ -174,6 +175,10 @@ def _upsert_batch(
                         time_or_none(result.get("next")),
                     )
         if len(results) == len(batch):
+            # The slot that Redis holds as the next may lie beyond the end of an override.
+            for stored in (yield from read_schedules(session, overridden)) if overridden else ():
+                if isinstance(stored, StoredSchedule):
+                    results[stored.id] = dataclasses.replace(results[stored.id], next=stored.next)
             return [results[entry[0].id] for entry in batch]
         pending = [entry for entry in pending if entry[0].id not in results]
     raise contended(pending[0][0].id)
