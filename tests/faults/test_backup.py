@@ -72,7 +72,9 @@ def test_a_restore_repeats_the_work_since_the_backup_and_forgets_the_changes(
         assert {each.id for each in jobs.get_schedules()} == {"before", "ticking"}
         start(), worker("later")
         first, _ = wait_for_state(jobs, running, "succeeded").attempts
-        assert first.error == "The worker was killed."
+        assert first.error.startswith(
+            ("The worker was killed", "The worker stopped renewing")
+        )  # whichever is seen first
         wait_for(lambda: [starts()[id] for id in (running.id, waiting.id, slot)] == [2, 2, 2])
         jobs.upsert_schedule("before", cron="@yearly", task="record")
         jobs.trigger("before")

@@ -12,8 +12,8 @@ from support.waiting import wait_for
 
 
 @pytest.fixture
-def demand(redis, rig):
-    client = dashboard_client(redis)
+def demand(url, rig):
+    client = dashboard_client(url)
 
     def demand(queue="jobs"):
         [count] = [

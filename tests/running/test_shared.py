@@ -249,9 +249,11 @@ def test_among_200_in_flight_each_is_recorded_for_what_it_did(jobs, redis, ticke
     ledger.wait(event="swallowed")
     (tmp_path / "block").touch()
     process.wait_for_output(f"loop-blocked schedule=blocks run={blocker.id}")
+    (tmp_path / "block").unlink()  # or its next attempt could keep the crash from happening
     wait_for_state(jobs, deaf, "failed", 60)
     (tmp_path / "crash").touch()
     process.wait_for_output("child-died", 90)
+    (tmp_path / "block").touch()
     (tmp_path / "gate").touch()
 
     ended = {run.id: wait_for_state(jobs, run, "failed", 200) for run in (timed, deaf, crasher)}

@@ -188,6 +188,7 @@ def test_it_comes_back_with_a_pruned_schedule_but_not_with_a_removed_one(jobs, r
     assert jobs.get_schedule("a").override is None
 
 
+@pytest.mark.single_server("it empties the server")
 @pytest.mark.parametrize("registered_again", [False, True])
 def test_it_outlasts_a_loss_of_data(jobs, rig, redis, registered_again):
     jobs.upsert_schedule("a", cron="0 * * * *")
@@ -202,6 +203,7 @@ def test_it_outlasts_a_loss_of_data(jobs, rig, redis, registered_again):
     assert run_for(rig, 2) == ["00:30", "01:30", "02:00"]
 
 
+@pytest.mark.single_server("it empties the server")
 def test_a_copy_from_before_its_end_runs_no_slot_again(jobs, rig, redis):
     jobs.upsert_schedule("a", cron="0 * * * *")
     jobs.override("a", cron="30 5 * * *", until="50m")

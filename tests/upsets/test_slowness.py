@@ -120,6 +120,6 @@ def test_a_new_run_wakes_one_idle_process(jobs, redis, start, app, tmp_path):
         looks = [
             each
             for each in iter_until(monitor, "ECHO enough")
-            if re.fullmatch("LPOP rq:queue:jobs", each["command"])
+            if re.match('EVALSHA .*"holder":', each["command"])
         ]
     assert 10 <= len(looks) <= 60

@@ -99,6 +99,7 @@ end
 
 function lines.resize(line, change)
   local queue = lines.queue(line.queue)
+  change = math.max(change, -(line.size or 0)) -- a failed script may have added a run that it never counted
   if not queue.size and change > 0 and queue.has_tickets then require('queue/tickets').watch(queue.name) end
   lines.count(line, 'size', change)
   lines.count(queue, 'size', change)
