@@ -1,8 +1,6 @@
 """Steps and children in OpenTelemetry's spans."""
 
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+import pytest
 
 from jobtick import call, current_run, task
 from jobtick.model import tracing
@@ -11,7 +9,13 @@ from jobtick.opentelemetry import instrument
 from jobtick.testing import drain
 
 
+@pytest.mark.long
 def test_steps_and_children_are_in_their_parents_trace(app, request):
+    # The SDK cannot be imported beside the lowest API, where this module is collected too.
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
     for hooks in (tracing.around_sending, tracing.around_step, registry.on_flush):
         request.addfinalizer(lambda hooks=hooks, before=hooks[:]: hooks.__setitem__(slice(None), before))
     provider, exporter = TracerProvider(), InMemorySpanExporter()
