@@ -499,3 +499,19 @@ def test_the_command_line_lists_steps_and_children(app, shop, cli):
     assert "No run" in cli("runs", "--parent", "nobody").stderr
     with pytest.raises(ScheduleError, match="Both parent and an id"):
         app.runs("bill", parent=id)
+
+
+def test_an_attempt_that_has_lost_its_run_is_given_no_results_that_are_gone(app, rig):
+    seen = []
+    child = task("child")(lambda: 7)
+    parent = task("parent", backoff="0s")(lambda: seen.append(current_run().gather("one", [call(child)])))
+    app.enqueue(parent)
+    for _ in range(2):
+        rig.take().perform()
+        rig.tick()
+    cut_off = rig.take()
+    cut_off.abandon(Outcome("lost", "It was cut off."))
+    rig.tick("2m")
+    assert rig.take().perform().ended == "succeeded"
+    assert cut_off.attempt().result != "succeeded"
+    assert seen == [[7]]

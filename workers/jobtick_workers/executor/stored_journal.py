@@ -75,7 +75,9 @@ class StoredJournal(Journal):
         again = {"name": step["name"], "kind": "gather"}
         if step["state"] == "waiting":
             self.suspend(again)
-        gathered = self._through_outages(lambda: recording.read_gathered(self._run, step))
+        gathered = self._through_outages(lambda: recording.read_gathered(self._by, step))
+        if gathered is None:
+            self.suspend()
         # One is active if a person has retried it.
         awaited = {"active", *(UNDONE if "redo" in step else ())}
         if any(child.standing in awaited for child in gathered.children):

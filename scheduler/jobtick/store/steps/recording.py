@@ -73,12 +73,15 @@ def store_calls(
     return True
 
 
-def read_gathered(run: str, step: StepRecord) -> Operation[Gathered]:
+def read_gathered(by: Recorder, step: StepRecord) -> Operation[Gathered | None]:
+    """Answers nothing if the attempt may not go on."""
     children: list[Child] = []
     order, end = None, step["first"] + step["size"]
     while (first := step["first"] + len(children)) < end:
-        request = {"run": run, "first": first, "last": min(first + PLACES, end) - 1, "results": True}
+        request = {**by.fields(), "first": first, "last": min(first + PLACES, end) - 1, "results": True}
         answer = yield Call("steps/read_children", request)
+        if "lost" in answer:
+            return None
         order = json.loads(answer["order"]) if "order" in answer and not children else order
         for place, (entry, result) in enumerate(
             zip(answer["entries"], answer["results"], strict=True), first

@@ -1,12 +1,15 @@
 -- Reads what a parent has at some of its places, for as long as the answer stays small.
--- Takes:   run; first and last, the places; `results`, to read those too
+-- Takes:   run; first and last, the places; `results`, to read those too, with holder, lane and attempt
 -- Answers: `entries`, 'STANDING ID' or false for each place that it has read. With `results`: those, or false; `calls`,
---          the order of each that is undone, by its place; and any `order` of a gather that starts at `first`
+--          the order of each that is undone, by its place; and any `order` of a gather that starts at `first`.
+--          Or `lost`, if the attempt is no longer the holder's: its run may have ended, and its results be gone
 local children = require('steps/children')
 
 local fields, id = {}, request.run
 for place = request.first, request.last do fields[#fields + 1] = children.field(place) end
 if not request.results then return encode({ entries = call('HMGET', P .. 'children:' .. id, unpack(fields)) }) end
+
+if not require('runs/leases').attempt_in(request) then return encode({ lost = true }) end
 
 local reply, bytes = { entries = {}, results = {}, calls = {} }, 0
 reply.order = call('HGET', P .. 'gathered:' .. id, 'order ' .. fields[1]) or nil
