@@ -1,7 +1,6 @@
 """What a deep backlog costs: memory, the taking of a run among many tenants, and Redis's time while it is idle."""
 
 import sys
-import time
 from collections.abc import Iterator
 
 from bench.metrics import AtMost, Flat, Metric, Sample
@@ -48,14 +47,7 @@ def idle(system: Jobtick, settings: Settings) -> Iterator[Sample]:
             system.in_shape(system.best).start_workers(rig)
             _produce(rig, "rates", settings.many_count + keys, keys)
             rig.wait_for_runs(keys)
-            rig.wait_until_idle()
-            before = rig.script_microseconds()
-            time.sleep(settings.idle_seconds)
-            yield Sample(
-                IDLE,
-                f"{keys:,} rate keys",
-                (rig.script_microseconds() - before) / 1000 / settings.idle_seconds,
-            )
+            yield Sample(IDLE, f"{keys:,} rate keys", rig.idle_script_time(settings.idle_seconds))
 
 
 WORKLOADS = (

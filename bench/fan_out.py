@@ -1,7 +1,6 @@
 """The workloads of long runs: a parent that waits for many children, checkpoints, and runs that sleep."""
 
 import sys
-import time
 from collections.abc import Iterator
 
 from bench.metrics import AllOf, AtMost, Beats, Metric, Sample
@@ -77,14 +76,7 @@ def sleeping(system: Jobtick, settings: Settings) -> Iterator[Sample]:
             system.in_shape(system.best).start_workers(rig)
             rig.run([sys.executable, APPS / "jobtick_producer.py", "sleep", str(count)])
             rig.wait_for_runs(count)
-            rig.wait_until_idle()
-            before = rig.script_microseconds()
-            time.sleep(settings.idle_seconds)
-            yield Sample(
-                SLEEPING,
-                f"{count:,} sleeping",
-                (rig.script_microseconds() - before) / 1000 / settings.idle_seconds,
-            )
+            yield Sample(SLEEPING, f"{count:,} sleeping", rig.idle_script_time(settings.idle_seconds))
 
 
 WORKLOADS = (

@@ -138,6 +138,13 @@ class Rig:
         self.redis.slowlog_reset()
         return self._used_bytes() - self._empty_bytes
 
+    def idle_script_time(self, seconds: float) -> float:
+        """Redis's time in scripts once all is idle, in ms a second."""
+        self.wait_until_idle()
+        before = self.script_microseconds()
+        time.sleep(seconds)
+        return (self.script_microseconds() - before) / 1000 / seconds
+
     def script_microseconds(self) -> int:
         return int(self.redis.info("commandstats")["cmdstat_evalsha"]["usec"])
 
