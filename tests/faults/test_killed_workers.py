@@ -118,7 +118,8 @@ def test_a_worker_that_was_killed_with_all_its_processes_is_reported_by_the_next
     first.signal(signal.SIGSTOP)
     for number, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), first.descendants()):
         os.kill(pid, number)
-    first.kill()
+    first.signal(signal.SIGKILL)  # while it is stopped, or it would report its children's deaths itself
+    first.wait()
     assert worker().wait_for_output("started").count("found-dead") == 1
     assert wait_for_state(jobs, run, "succeeded").attempts[0].error == "The worker was killed."
     assert neighbour.pid in [each.pid for each in jobs.workers()]
