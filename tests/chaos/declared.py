@@ -2,8 +2,9 @@
 
 import os
 
-from chaos.tasks import work
+from chaos.tasks import PREFETCHED, work
 from jobtick import task
+from jobtick_workers.child.prefetch import Prefetcher
 
 
 @task("charge", attempts=1)
@@ -21,3 +22,15 @@ if not os.environ.get("CHAOS_OLD"):
     @task("novel")
     def novel():
         work()
+
+
+def _noting(hold):
+    def noted(self, runs, taken_at):
+        with open(PREFETCHED, "ab") as file:
+            file.write(b"." * len(runs))
+        hold(self, runs, taken_at)
+
+    return noted
+
+
+Prefetcher.hold = _noting(Prefetcher.hold)

@@ -8,7 +8,7 @@ from chaos import checker, families, faults, launcher
 from chaos.client import Client
 from chaos.fleet import Member, crashes
 from chaos.service import Network, Service
-from chaos.tasks import LEDGER, now
+from chaos.tasks import LEDGER, PREFETCHED, now
 from chaos.workload import RATE, to_time, workload
 from jobtick import Scheduler, UnavailableError
 from support.processes import Processes
@@ -21,7 +21,7 @@ PATIENCE = 40
 def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
     """Print the figures and return the problems. With `losses`, Redis also comes back empty now and then."""
     folder.mkdir(exist_ok=True)
-    for name in (LEDGER, families.LEDGER):
+    for name in (LEDGER, PREFETCHED, families.LEDGER):
         (folder / name).touch()
     with ExitStack() as stack:
         processes = stack.enter_context(Processes(folder))
@@ -73,6 +73,8 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         problems.append(f"stuck: only {saboteur.done.total()} faults found a target")
     if not verdict.slots_overridden:
         problems.append("stuck: no override took a slot away")
+    if not (prefetched := (folder / PREFETCHED).stat().st_size):
+        problems.append("stuck: no run was prefetched")
     if not verdict.slots_external:
         problems.append("stuck: no host ran a slot")
     print(
@@ -84,7 +86,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
         f"{len(client.rounds):,} pauses of a task, {client.overrides:,} overrides, "
         f"{len(client.returned):,} changes returned, "
-        f"{verdict.once:,} runs with one attempt started, "
+        f"{verdict.once:,} runs with one attempt started, {prefetched:,} prefetched, "
         f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
         f"{verdict.cut_short} attempts cut short, {resumed:,} parents resumed, "
         f"{verdict.excused} met their retry on a frozen or cut-off worker"

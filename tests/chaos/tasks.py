@@ -9,6 +9,7 @@ from functools import cache
 from jobtick import Scheduler, call, current_run
 
 LEDGER = "ledger.txt"
+PREFETCHED = "prefetched.txt"  # a byte for each such run
 BEAT = 0.1
 
 

@@ -374,6 +374,19 @@ def exchanging_a_batch(rig):
     return lambda: rig.link.run(attempts.exchange(hands[0].holder, reports, wanted))
 
 
+@scene("runs/report_and_take")
+def handing_back_and_prefetching(rig):
+    rig.jobs.enqueue_many(["t"] * 5)
+    first, second, third = rig.take_batch(["t"], 3)
+    reports = [
+        first.report(),
+        second.report(),
+        attempts.Report.unstarted(third.lane, third.run.id, third.batch),
+    ]
+    wanted = attempts.Wanted([0, 1, 2], ["jobs"], batch=third.batch + 1, brief=["t"])
+    return lambda: rig.link.run(attempts.exchange(first.holder, reports, wanted))
+
+
 @scene("schedules/apply_plans")
 def ticking_a_burst(rig):
     rig.jobs.upsert_schedules(Schedule(f"s{n}", every="1m", queue=f"q{n % 2}", limit=1 + n) for n in range(4))

@@ -159,12 +159,22 @@ def test_steps_sleeps_and_children_agree_with_the_model(rig, redis, no_tasks, se
     world.compare()
 
 
-ORDER_WEIGHTS = {"enqueue": 16, "take": 30, "finish": 26, "wait": 10, "cancel": 2, "pause": 2, "resume": 3}
+ORDER_WEIGHTS = {
+    "enqueue": 16,
+    "take": 24,
+    "take_batch": 8,
+    "finish": 26,
+    "wait": 10,
+    "cancel": 2,
+    "pause": 2,
+    "resume": 3,
+}
 ORDER_BEHAVIOURS = {
     "passed a lower priority",
     "held by its task's pause",
     "held by its queue's pause",
     "pause over",
+    "prefetched and handed back",
 }
 LIMITED_BEHAVIOURS = {"kept out by a lock", "kept out by a rate", "started under both limits"}
 

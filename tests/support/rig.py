@@ -31,6 +31,7 @@ class Rig:
         self.link = jobs._link
         self.ticker = Ticker(self.link, None)
         self._names = (f"hand-{number}" for number in itertools.count())
+        self._batches = itertools.count(1)
         self.set(MONDAY)
 
     def forget_data(self):
@@ -66,6 +67,13 @@ class Rig:
             attempts.exchange(holder, (), attempts.Wanted([*range(lanes)], queues, **wanted))
         )
         return [Hand(self, holder, work) for work in reply.taken]
+
+    def take_batch(self, brief, most=10, queues=("jobs",), holder=None):
+        """As a process with one attempt at a time would, which has found these tasks brief."""
+        holder, batch = attempts.Holder(holder or next(self._names), LEASE), next(self._batches)
+        wanted = attempts.Wanted([*range(most)], queues, batch=batch, brief=brief)
+        reply = self.link.run(attempts.exchange(holder, (), wanted))
+        return [Hand(self, holder, work, batch) for work in reply.taken]
 
     def publish(self, worker="publisher", starting=True):
         """Say what this process's tasks declare, as a worker would, and see the change through."""
@@ -114,8 +122,8 @@ class Finished(NamedTuple):
 class Hand:
     """A worker in the middle of an attempt."""
 
-    def __init__(self, rig, holder, assignment):
-        self.rig, self.holder = rig, holder
+    def __init__(self, rig, holder, assignment, batch=0):
+        self.rig, self.holder, self.batch = rig, holder, batch
         self.lane, self.run, self.schedule = assignment.lane, assignment.run, assignment.definition
         self.held = leases.Held(holder.name, self.lane, self.run.id)
         self.assignment = assignment
@@ -142,7 +150,7 @@ class Hand:
         return attempts.Report(self.lane, self.run.id, self.run.attempt, outcome, output)
 
     def finish(self, result="succeeded", output="", then_take=(), **details):
-        wanted = attempts.Wanted([self.lane] if then_take else [], then_take)
+        wanted = attempts.Wanted([self.lane] if then_take else [], then_take, batch=self.batch)
         reply = self.rig.link.run(
             attempts.exchange(self.holder, [self.report(result, output, **details)], wanted)
         )
@@ -153,6 +161,13 @@ class Hand:
         name = self.run.task
         declared = entries.with_aliases(name) if result == "undeclared" else None
         return self.finish(result, then_take=then_take, task=name, declarations=declared)
+
+    def return_unstarted(self):
+        """Hand a prefetched run back, as its supervisor would. Gives the run's state."""
+        report = attempts.Report.unstarted(self.lane, self.run.id, self.batch)
+        return (
+            self.rig.link.run(leases.report_for_children([(self.holder.name, report)], [], [])).ended[0].state
+        )
 
     def renew(self, process=None, draining=False, lease=LEASE):
         """`None` once the attempt is no longer its own."""

@@ -48,6 +48,19 @@ def gated(gate="gate"):
 
 
 @task
+def mostly_brief(odd=None):
+    note("start")
+    if odd == "print":
+        print("printed")
+    elif odd == "crash":
+        os._exit(3)
+    elif odd == "raise":
+        raise RuntimeError("boom")
+    while odd == "wait" and not Path("gate").exists():
+        time.sleep(0.01)
+
+
+@task
 def flaky(failures):
     note("start")
     if current_run().attempt <= failures:

@@ -50,6 +50,14 @@ class Ended(Message):
     stopped: bool  # it saw the order to stop, so the supervisor reports it
 
 
+class Prefetched(Message):
+    """It has taken these runs beside the one that it begins now. It starts none of them after `until`."""
+
+    batch: int
+    until: float
+    runs: list[tuple[int, str]]  # each one's lane and id
+
+
 class Reported(Message):
     serial: int
     state: str  # the run's, or "stale"

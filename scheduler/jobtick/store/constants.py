@@ -27,6 +27,8 @@ LACKING_FOR = 15 * 60_000
 # The most attempts that one call reports or takes, and about the most text that goes with them.
 BATCH = 100
 BATCH_BYTES = 500_000
+# How many runs a process that has one attempt at a time may hold beside that one.
+MOST_PREFETCHED = 49
 # About how many ids one step of a scan goes through.
 SCAN_STEP = 1000
 # How many runs of one owner and ending are kept by age.

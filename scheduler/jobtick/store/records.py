@@ -174,6 +174,9 @@ class AttemptRecord(TypedDict, total=False):
     suspended: bool  # it ended at a step, a checkpoint, a sleep or a gather, and the run went on from there
     checkpoints: int  # while it runs, how many of its checkpoints the stored cursors stand for
     expires: int  # while it runs, the deadline that the run gets back if it is handed back
+    # While a prefetched one runs: its holder's number for the batch, and the position that the run had in its line.
+    batch: int
+    position: str
     rev: int  # on the last attempt before a retry gave the run another definition: the one that it had
 
 

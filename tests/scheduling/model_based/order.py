@@ -21,6 +21,7 @@ class Run:
     key: str
     lock: str | None
     rate: str | None
+    tried: bool = False
 
     @property
     def line(self):
@@ -64,6 +65,24 @@ class Order:
         # A limit may be on offer to the other queue for a while.
         assert hands or not [run for run in self._startable(queue) if not (run.lock or run.rate)]
         return hands
+
+    def take_batch(self):
+        """Some of its runs are handed back, and are then where they were."""
+        queue, brief = self.dice.choice(QUEUES), self.dice.sample(TASKS, 2)
+        before = list(self.queued)
+        hands = self.rig.take_batch(brief, 4, [queue])
+        for hand in hands:
+            self._start(hand, queue)
+        runs = [self.running[hand] for hand in hands]
+        assert len(runs) < 2 or all(
+            run.task in brief and not (run.lock or run.rate or run.tried) for run in runs
+        )
+        for hand in hands[self.dice.randint(1, 4) :]:
+            assert hand.return_unstarted() == "queued"
+            del self.running[hand]
+            self.met["prefetched and handed back"] += 1
+            self.passed_by.clear()  # its key has had a turn
+        self.queued = [run for run in before if run not in self.running.values()]
 
     def _start(self, hand, queue):
         startable = self._startable(queue)
@@ -112,6 +131,7 @@ class Order:
             hand = self.dice.choice(list(self.running))
             run, result = self.running.pop(hand), result or self.dice.choice(["succeeded"] * 5 + ["failed"])
             hand.finish(result)
+            run.tried = True
             self.queued += [run] * (result == "failed")
 
     def wait(self):

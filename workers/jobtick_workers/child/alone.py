@@ -51,7 +51,8 @@ class AloneRunner(BaseRunner):
         work.close(self.stray)
         if output := self._collect_output():
             # The supervisor knows nothing of variables that the task has just set.
-            output = work.masked(output)
+            output, as_read = work.masked(output), output
+            item.is_urgent = output != as_read
         state.serial, self._item, self._untidy = 0, None, work
         if state.stop_serial == item.serial:
             # The supervisor reports it once this process and all that it started are gone.

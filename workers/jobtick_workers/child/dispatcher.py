@@ -32,6 +32,7 @@ from jobtick.store.runs.attempts import (
 )
 from jobtick.store.upkeep import recovery
 from jobtick_workers.child.pings import Pinger
+from jobtick_workers.child.prefetch import Prefetcher
 from jobtick_workers.child.rq_jobs import RQJobs
 from jobtick_workers.child.runner import BaseRunner, Item
 from jobtick_workers.executor.endings import describe
@@ -71,6 +72,7 @@ class Dispatcher:
         self._rq_jobs = RQJobs(name, settings, runner.channel)
         self.pinger = Pinger(runner.channel.log, settings.per_process)
         self._free = deque(range(settings.per_process))
+        self._prefetcher = Prefetcher(runner.channel)
         self._underway: dict[int, Item] = {}
         self._serials = itertools.count(1)
         self._turn = random.SystemRandom().randrange(1000)
@@ -86,10 +88,11 @@ class Dispatcher:
     def run(self) -> None:
         """Work until told to drain, or until this process is due to be replaced."""
         while True:
+            unstarted = self._finish_batch() if self._prefetcher else []
             done = self._collect_finished() if self._runner.finished else []
             room = self._room()
-            if done or (room and self._should_look):
-                self._exchange(done, room)
+            if done or unstarted or (room and self._should_look):
+                self._exchange(done, room, unstarted)
             elif not self._underway and (self._retired or self._isolated or self._settings.stock):
                 return
             else:
@@ -101,6 +104,24 @@ class Dispatcher:
         self._link.close()
         self._rq_jobs.close()
 
+    def _finish_batch(self) -> list[Report]:
+        """Starts prefetched runs for as long as all goes well. Answers the reports that hand back the rest."""
+        prefetcher = self._prefetcher
+        while prefetcher and not (self._retired or self._consider_retiring()) and (work := prefetcher.next()):
+            self._start(self._item(work, prefetcher.taken_at))
+        return prefetcher.hand_back()
+
+    def _start(self, items: list[Item]) -> None:
+        began = time.monotonic()
+        if starting := [item for item in items if not isinstance(item.report, Report)]:
+            self._runner.start(starting)
+        for item in () if self._settings.shared else items:
+            task, report = item.work.run.task if item.work.run else None, item.report
+            if isinstance(report, Report) and report.outcome.result == "succeeded" and not item.is_urgent:
+                self._prefetcher.note(task, time.monotonic() - began)
+            else:
+                self._prefetcher.note_setback(task)
+
     def _collect_finished(self) -> list[Item]:
         """Those that Redis has to hear of, as many as make one batch."""
         done: list[Item] = []
@@ -108,7 +129,8 @@ class Dispatcher:
         while finished and len(done) < BATCH and size < BATCH_BYTES:
             item = finished.popleft()
             del self._underway[item.serial]
-            if not (item.stopped and item.work.run):  # else the supervisor frees it, when it has reported it
+            # The supervisor frees a stopped attempt's, when it has reported it.
+            if item.lane < self._holder.lanes and not (item.stopped and item.work.run):
                 self._free.appendleft(item.lane)
             if isinstance(item.report, Report) and item.report.outcome.result == "undeclared":
                 self._taken -= 1
@@ -153,7 +175,7 @@ class Dispatcher:
 
     # Talking to Redis
 
-    def _exchange(self, done: list[Item], room: int) -> None:
+    def _exchange(self, done: list[Item], room: int, unstarted: list[Report]) -> None:
         settings, free = self._settings, self._free
         lanes = [free.popleft() for _ in range(room)]
         now = time.monotonic()
@@ -167,12 +189,16 @@ class Dispatcher:
         if self._isolated:
             crowd = min((item.crowd or settings.per_process for item in self._underway.values()), default=0)
             wanted = wanted._replace(isolated=True, company=len(self._underway), crowd=crowd or None)
-        reply, asked_at = self._ask([item.report for item in done if item.report], wanted)
+        reports = [*(item.report for item in done if item.report), *unstarted]
+        if not (settings.shared or settings.stock):
+            most = settings.max_runs - self._taken - 1 if settings.max_runs else BATCH
+            wanted = self._prefetcher.widen(wanted, most, any(report.lane for report in reports))
+        reply, asked_at = self._ask(reports, wanted)
         if reply is None:
             return
 
         items, hooked = [], False
-        for item, ended in zip(done, reply.ended, strict=True):
+        for item, ended in zip(done, reply.ended, strict=False):
             self._channel.send_later(Reported(item.serial, ended.state, ended.retry_in))
             if isinstance(item.work, Attempt):
                 definition = item.work.definition
@@ -181,11 +207,15 @@ class Dispatcher:
             if ended.notice:
                 hooked = True
                 items += self._notice(ended.notice, item.error)
-        for work in reply.taken:
+        taken = reply.taken
+        if wanted.brief and (later := [work for work in taken if work.lane and isinstance(work, Assignment)]):
+            self._prefetcher.hold(later, asked_at)
+            taken = [work for work in taken if not work.lane]
+        for work in taken:
             items += self._notice(work, None) if isinstance(work, Notice) else self._item(work, asked_at)
         used = {item.lane for item in items}
         if hooked or len(used) < room:
-            for lane in used.difference(lanes):
+            for lane in used.difference(lanes).intersection(free):
                 free.remove(lane)
             # Lanes that were not wanted go to the back, so that each is compared with Redis now and then.
             free.extend(lane for lane in lanes if lane not in used)
@@ -200,8 +230,7 @@ class Dispatcher:
         elif self._woken and room:
             self._said_idle = False  # the supervisor has taken it off its list
         self._woken = self._woken and not room
-        if starting := [item for item in items if not isinstance(item.report, Report)]:
-            self._runner.start(starting)
+        self._start(items)
         if settings.burst:
             self._say_if_drained(bool(room) and not (self._should_look or self._underway))
 

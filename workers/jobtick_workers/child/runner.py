@@ -37,6 +37,7 @@ class Item:
     report: Report | PlainJob | HooksCalled | None = None
     error: BaseException | None = None
     stopped: bool = False
+    is_urgent: bool = False  # only this process can report it as it should be
 
 
 class BaseRunner(ABC):

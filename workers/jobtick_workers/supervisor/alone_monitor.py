@@ -2,11 +2,14 @@
 
 import signal
 
-from jobtick.store.runs.attempts import Outcome
+from jobtick.store.runs.attempts import Outcome, Report
 from jobtick_workers.deadlines import GRACE
-from jobtick_workers.messages import Ended, Message, OutputReady, WantsOutput
-from jobtick_workers.supervisor.child_monitor import ChildMonitor
+from jobtick_workers.messages import Ended, Message, OutputReady, Prefetched, WantsOutput
+from jobtick_workers.supervisor.child_monitor import ChildMonitor, Orphan
 from jobtick_workers.supervisor.verdicts import Tracked
+
+# Seconds after a batch's time, in which the child would have reported it.
+_RECALL_AFTER = 0.02
 
 
 class AloneMonitor(ChildMonitor):
@@ -51,6 +54,23 @@ class AloneMonitor(ChildMonitor):
         super()._ended(work, ended)
         if ended.stopped:
             self._expect_exit(work.deadlines.force_at)
+
+    def enforce(self, now: float) -> None:
+        if self._prefetched and now > self._prefetched.until + _RECALL_AFTER:
+            self._recall(self._prefetched)
+            self._prefetched = None
+        super().enforce(now)
+
+    def _recall(self, batch: Prefetched) -> None:
+        """One run of a batch is taking long. Nothing else waits for it: not those that have ended, nor the rest."""
+        for lane, run in batch.runs:
+            if not self.process.state.has_reached(batch.batch, lane):
+                self.orphans.append(Orphan(self, None, Report.unstarted(lane, run, batch.batch)))
+        # All but the latest to begin are plain successes, or the batch would have ended with them.
+        for work in [*self._unreported.values(), *self.underway.values()][:-1]:
+            if work.ended:
+                work.is_recalled = True
+                self._orphan(work, work.ended.outcome)
 
     def _tell_to_stop(self, work: Tracked, now: float) -> None:
         state = self.process.state

@@ -26,7 +26,7 @@ class Orphan(NamedTuple):
     """Work that its child will not report."""
 
     child: "ChildMonitor"
-    work: Tracked
+    work: Tracked | None  # unless it never began
     report: Report | PlainJob
 
 
@@ -59,6 +59,7 @@ class ChildMonitor(ABC):
             int, Tracked
         ] = {}  # those under way with a timeout, a verdict, or a fence that is near
         self._unreported: dict[int, Tracked] = {}
+        self._prefetched: messages.Prefetched | None = None  # until the child has reported that batch
         self._secrets = known.NONE  # in its environment, which a hook or an import may have added to
         self._exit_by = inf
         self._killed_for: str | None = None
@@ -90,6 +91,7 @@ class ChildMonitor(ABC):
                 if work := self.underway.pop(message.serial, None):
                     self._ended(work, message)
             elif type(message) is messages.Reported:
+                self._prefetched = None
                 if (work := self._unreported.pop(message.serial, None)) and work.ended and work.began.attempt:
                     log_ending(self._log, work, work.ended.outcome, message.state, message.retry_in)
             elif type(message) is messages.Printed:
@@ -141,6 +143,8 @@ class ChildMonitor(ABC):
             case messages.Event(event, level, fields):
                 # Its own handlers have had a task's record.
                 self._log.write(event, level, fields, offer=event != "log", secrets=self._secrets)
+            case messages.Prefetched():
+                self._prefetched = message
             case messages.Exiting():
                 self._expect_exit(time.monotonic() + GRACE + 5)  # the 5 are for its pings
             case _:
@@ -250,6 +254,9 @@ class ChildMonitor(ABC):
 def log_ending(log: EventLog, work: Tracked, outcome: Outcome, state: str, retry_in: int | None) -> None:
     began = work.began
     about = {"schedule": began.schedule, "run": began.run}
+    if work.is_logged or (state == STALE and work.is_recalled):
+        return
+    work.is_logged = True
     if state == STALE:
         log("refused", "warning", **about, reason="the lease had passed on")
     elif outcome.result == "succeeded":

@@ -229,9 +229,9 @@ class Heartbeat:
         del self.orphans[: len(beat.orphans)]
         self.departures = [each for each in self.departures if each.holder not in cleared.holders]
         for (child, work, report), ended in zip(beat.orphans, cleared.ended, strict=True):
-            if isinstance(report, Report) and ended.state != STALE:
+            if work and isinstance(report, Report) and ended.state != STALE:
                 log_ending(self._log, work, report.outcome, ended.state, ended.retry_in)
-            if child.process.status is None:
+            if child.process.status is None and self._settings.shared:
                 child.process.send(LaneFree(report.lane))
 
 

@@ -38,6 +38,8 @@ class Tracked:
     checkpoints_sent: int = 0
     group: int = 0  # its command's
     ended: Ended | None = None
+    is_recalled: bool = False  # its batch has stalled, so both the supervisor and the child report it
+    is_logged: bool = False  # its ending
     stalled_for: float = 0
     stalled_by: str | None = None
 

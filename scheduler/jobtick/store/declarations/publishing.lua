@@ -33,7 +33,7 @@ return function(declarations, from)
   local names = {}
   for name in pairs(declarations) do names[#names + 1] = name end
   table.sort(names)
-  if from.worker then require('core/prefetch').fields('declarations', names) end
+  if from.worker then require('core/read_ahead').fields('declarations', names) end
   for _, name in ipairs(names) do
     local new, old = declarations[name], entries.of(name)
     local changed = (old or NONE).digest ~= new.digest or (old and old.client and old.alias_of and not from.client)

@@ -22,7 +22,7 @@ function aging.drop_first(owner, ending, most, may_go)
   local key, deletion = history.key(owner, 'expiry', ending), require('history/deletion')
   if most > drops_left then aging.look_at(owner, ending, now) end
   local ids = drops_left > 0 and call('ZRANGE', key, 0, math.min(most, drops_left) - 1) or NONE
-  require('core/prefetch').fields('runs', ids)
+  require('core/read_ahead').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     if not (run and run.kept_until and run.state == ending) then

@@ -35,7 +35,7 @@ function durations.find_unlimited()
   local found, ids = call('HSCAN', P .. 'held', staging.get('meta', 'held_at') or 0, 'COUNT', SHARED.BATCH), {}
   staging.set('meta', 'held_at', found[1] ~= '0' and found[1])
   for index = 2, #found[2], 2 do ids[#ids + 1] = found[2][index] end
-  require('core/prefetch').fields('runs', ids)
+  require('core/read_ahead').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     if run and run.state == 'running' and not run.slow and durations.slow_at(run) <= now and not has_a_limit(run) then

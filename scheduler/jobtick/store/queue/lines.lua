@@ -60,7 +60,7 @@ function lines.head(line, ahead)
   if not (head and head[head.at]) then
     head = call('ZRANGE', P .. 'line:' .. line.name, '0', ahead == 1 and '1' or ahead or '0', 'WITHSCORES')
     head.at, heads[line] = 1, head
-    if head[5] then require('core/prefetch').line(head) end
+    if head[5] then require('core/read_ahead').line(head) end
   end
   return head[head.at], tonumber(head[head.at + 1])
 end

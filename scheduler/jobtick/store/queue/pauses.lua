@@ -70,7 +70,7 @@ function pauses.excuse_schedules()
   local first, left, found = tonumber(staging.get('meta', 'excused_at')) or 0, 0, false
   local count = math.min(call('ZCOUNT', P .. 'watched', '-inf', now + NOTICE) - first, 2 * SHARED.BATCH)
   local ids = count > 0 and call('ZRANGE', P .. 'watched', first, first + count - 1) or NONE
-  require('core/prefetch').fields('states', ids)
+  require('core/read_ahead').fields('states', ids)
   for _, id in ipairs(ids) do
     local state = records.schedule(id)
     local is_held = state and pauses.holding(state) and (state.fresh ~= now or not policy(state).alert_after)

@@ -56,12 +56,12 @@ end
 
 -- The caller frees the lane. attempts.py says what each of an outcome's results means.
 function attempts.finish(run, outcome, output)
-  if outcome.task and require('runs/unstarted').hand_back(run, outcome) then return end
+  if (outcome.task or outcome.result == 'unstarted') and require('runs/unstarted').hand_back(run, outcome) then return end
   local owner, try, rules = records.owner(run), run.tries[#run.tries], policy(run)
   if outcome.cursors then require('steps/steps').save_cursors(run, outcome.cursors) end
   try.finished, try.error, try.exit_code, try.expires, try.checkpoints = now, outcome.error, outcome.exit_code, nil, nil
   if outcome.result == 'suspended' then try.suspended, run.began = true, run.began or try.started end
-  run.lacking, run.moves = nil, nil
+  run.lacking, run.moves, try.batch, try.position = nil, nil, nil, nil
   if outcome.traceback and not require('runs/output').no_room then try.traceback = outcome.traceback end
   if output or run.logged then require('runs/output').close(run, output) end
   run.lease, run.lane, run.progress = nil, nil, outcome.progress or run.progress
@@ -87,9 +87,10 @@ end
 
 -- A report has its lane, and either an outcome with the run and attempt that it is of and the place of its `output`;
 -- or a plain RQ `job`, with an `error` if that is to be rejected. `finish` and `reject` are the functions for each.
+-- A run that is handed back can be taken again with the same number, so a prefetched one is named by its `batch` too.
 function attempts.take_report(holder, report, finish, reject)
   local _, run, queue, job = leases.work_in(holder, report.lane)
-  if run and run.id == report.run and #run.tries == report.attempt then
+  if run and run.id == report.run and #run.tries == report.attempt and (not report.batch or report.batch == run.tries[1].batch) then
     finish(run, report, raw_text(report.output))
   elseif job and job == report.job then
     if report.error then reject(queue, job, report.error) end

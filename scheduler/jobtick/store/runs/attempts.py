@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -14,6 +14,7 @@ from jobtick.model.run import CurrentRun, Progress, Run
 from jobtick.model.tracing import Trace
 from jobtick.model.work import Work
 from jobtick.store import definitions
+from jobtick.store.constants import MOST_PREFETCHED
 from jobtick.store.records import StepRecord
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.instants import from_ms
@@ -52,8 +53,8 @@ class Outcome(NamedTuple):
     unless it is `unbegun`. `later` and `skipped` are `RetryAfter` and `Skip`.
     After `suspended` the run goes on from where it has got to, at no cost.
 
-    Two results hand the run back, as if it had not been taken. `undeclared` is for a run that lacks what its task
-    declares, and `unknown` for a task that the worker lacks.
+    Three results hand the run back, as if it had not been taken. `undeclared` is for a run that lacks what its task
+    declares, `unknown` for a task that the worker lacks, and `unstarted` for a prefetched run.
     """
 
     result: Literal[
@@ -67,6 +68,7 @@ class Outcome(NamedTuple):
         "suspended",
         "undeclared",
         "unknown",
+        "unstarted",
     ]
     error: str | None = None
     traceback: str | None = None
@@ -106,6 +108,11 @@ class Report(NamedTuple):
     outcome: Outcome
     output: str = ""
     notice: bool = False  # leave one even for a success
+    batch: int = 0  # it counts only for an attempt that was prefetched in this one
+
+    @classmethod
+    def unstarted(cls, lane: int, run: str, batch: int) -> "Report":
+        return cls(lane, run, 1, Outcome("unstarted"), batch=batch)
 
     @property
     def size(self) -> int:
@@ -153,6 +160,9 @@ class Wanted(NamedTuple):
     hooks: bool = False  # it will call the failure hooks of a notice that it gets, and report that
     again: bool = False  # an earlier request may have been answered unheard
     tasks: Sequence[str] = ()  # it has these, whose runs other workers have left
+    # From a process that starts one attempt at a time: its number for this batch, and the tasks whose runs may join it.
+    batch: int = 0
+    brief: Collection[str] = ()
 
 
 class Assignment(NamedTuple):
@@ -207,6 +217,10 @@ def exchange(
     }
     if holder.lanes > 1:
         request["lanes"] = holder.lanes
+    if wanted.batch:
+        request["lanes"], request["batch"] = MOST_PREFETCHED + 1, wanted.batch
+        if wanted.brief:
+            request["brief"] = dict.fromkeys(wanted.brief, True)
     if wanted.weights:
         request |= {"weights": wanted.weights, "turn": wanted.turn}
     if wanted.stock or wanted.notices or wanted.count_backlog or wanted.isolated:
@@ -229,7 +243,8 @@ def exchange(
     ]
     if len(ended) < len(reports):
         hooked = {each.notice.lane for each in ended if each.notice}
-        wanted = wanted._replace(lanes=[lane for lane in wanted.lanes if lane not in hooked])
+        lanes = [] if hooked and wanted.batch else [lane for lane in wanted.lanes if lane not in hooked]
+        wanted = wanted._replace(lanes=lanes)
         rest = yield from exchange(holder, reports[len(ended) :], wanted)
         return rest._replace(ended=ended + rest.ended)
     return Exchange(
@@ -263,6 +278,8 @@ def encode_report(report: Report | PlainJob | HooksCalled, texts: list[str]) -> 
         fields["value"] = len(texts)
     if report.notice:
         fields["notice"] = True
+    if report.batch:
+        fields["batch"] = report.batch
     return fields
 
 

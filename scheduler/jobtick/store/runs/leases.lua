@@ -1,6 +1,6 @@
 -- A worker process, the holder, has one lease and a number of lanes, each for one piece of work. `held` says what
 -- is in each lane, and `leases` until when. An outcome counts only from the holder and lane that `held` names.
--- A holder with more than one lane also has a record in `lanes`.
+-- A holder that uses more than one lane also has a record in `lanes`.
 local staging, records = require('core/staging'), require('core/records')
 local leases, suffixes = {}, { [0] = '' }
 

@@ -53,14 +53,16 @@ function orphans.abandon(holder, outcome, most, keeps)
   for first = 0, count - 1, 1000 do
     local lanes = {}
     for lane = first, math.min(first + 1000, count) - 1 do lanes[#lanes + 1] = lane end
-    require('core/prefetch').lanes(holder, lanes)
+    require('core/read_ahead').lanes(holder, lanes)
     for _, lane in ipairs(lanes) do
       local work, run, queue, job = leases.work_in(holder, lane)
       if run and keeps and keeps(run) then
         kept = true
       elseif work then
         if most <= 0 or staging.is_spent() then return ended, false end
-        if run then orphans.finish_attempt(run, outcome) end
+        if run then
+          orphans.finish_attempt(run, run.tries[1].batch and require('runs/prefetch').outcome_after_death(outcome) or outcome)
+        end
         if job then orphans.reject_job(queue, job, outcome.error) end
         ended[#ended + 1], most = run, most - 1
         leases.fill(holder, lane, false)

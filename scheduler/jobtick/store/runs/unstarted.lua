@@ -1,5 +1,6 @@
--- A worker hands a run back before its code has started: the run lacks what its task declares, or the worker lacks the
--- task. The attempt is taken off the record and its start off the rate, and its permit is given back.
+-- A worker hands a run back before its code has started: the run lacks what its task declares, the worker lacks the task,
+-- or a prefetched run's turn has not come. The attempt is taken off the record and its start off the rate, and its
+-- permit is given back.
 local records, placement = require('core/records'), require('queue/placement')
 local unstarted = {}
 
@@ -53,12 +54,15 @@ function unstarted.hand_back(run, outcome)
     outcome.result, outcome.reason = 'permanent', 'no worker had its task for ' .. SHARED.LACKING_FOR / 60000 .. ' minutes'
     return false
   end
+  local position = run.tries[#run.tries].position
   undo_attempt(run)
   local ending = run.stop or run.final or (run.successor and 'run ' .. run.successor .. ' has replaced it')
   if ending then
     require('runs/endings')(run, records.owner(run), 'cancelled', ending)
     activity.review(records.owner(run))
     return true
+  elseif outcome.result == 'unstarted' then
+    placement.enter(run, 'queued', nil, position or true)
   elseif outcome.result == 'unknown' then
     require('queue/lacking').leave_for_another(run, outcome.task)
   else

@@ -66,7 +66,7 @@ function children.read_ahead(ids)
       table.insert(places[run.parent], children.field(run.place))
     end
   end
-  for parent, fields in pairs(places) do require('core/prefetch').fields('children:' .. parent, fields) end
+  for parent, fields in pairs(places) do require('core/read_ahead').fields('children:' .. parent, fields) end
 end
 
 local function tell(link, run, result)

@@ -97,10 +97,10 @@ local function visit(parent, step, place, new_revision)
 end
 
 local function read_ahead(parent, step, last)
-  local fields, prefetch = {}, require('core/prefetch')
+  local fields, read_ahead = {}, require('core/read_ahead')
   for place = step.next, last do fields[#fields + 1] = children.field(place) end
-  if step.next <= step.made then prefetch.fields('children:' .. parent.id, fields) end
-  if last > step.made then prefetch.fields('calls:' .. parent.id, fields) end
+  if step.next <= step.made then read_ahead.fields('children:' .. parent.id, fields) end
+  if last > step.made then read_ahead.fields('calls:' .. parent.id, fields) end
 end
 
 local function revisions(count)

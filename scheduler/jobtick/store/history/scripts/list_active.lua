@@ -21,7 +21,7 @@ local function is_wanted(of)
 end
 
 local function add(ids)
-  require('core/prefetch').fields('runs', ids)
+  require('core/read_ahead').fields('runs', ids)
   for _, id in ipairs(ids) do
     local run = records.run(id)
     local on_queue = run and (not request.queue or (not run.caller and (policy(run).queue or prefix) == request.queue))

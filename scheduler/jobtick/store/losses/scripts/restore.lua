@@ -118,7 +118,7 @@ end
 local function put_all_back(changes)
   local ids, again, count = {}, {}, 0
   for place, change in ipairs(changes) do ids[place] = change.id end
-  for _, hash in ipairs({ 'states', 'followers', 'broken' }) do require('core/prefetch').fields(hash, ids) end
+  for _, hash in ipairs({ 'states', 'followers', 'broken' }) do require('core/read_ahead').fields(hash, ids) end
   for place, change in ipairs(changes) do
     local live = records.schedule(change.id)
     local wanted = not is_unwanted(change, live)

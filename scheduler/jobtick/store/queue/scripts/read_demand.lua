@@ -1,7 +1,7 @@
 -- One step through what keeps workers busy, or will within a minute. Whatever a pause holds is left out.
 -- Takes:   source: 'held', 'ready', or one of the sorted sets of things that have a time; the `cursor` of the step before
 -- Answers: `runs`, a count for each queue; a `cursor` if there may be more. For 'ready', it has each queue that is known
-local records, lines, prefetch = require('core/records'), require('queue/lines'), require('core/prefetch')
+local records, lines, read_ahead = require('core/records'), require('queue/lines'), require('core/read_ahead')
 
 local STEP, SOON = 500, now + 60000
 local reply, first = { runs = {} }, tonumber(request.cursor) or 0
@@ -44,7 +44,7 @@ local function add_running()
     local queue = string.match(found[2][index], '^(%S+) ')
     if queue then add(queue, 1) else ids[#ids + 1] = found[2][index] end
   end
-  prefetch.fields('runs', ids)
+  read_ahead.fields('runs', ids)
   for _, id in ipairs(ids) do add_one(records.run(id), true) end
   reply.cursor = found[1] ~= '0' and found[1] or nil
 end
@@ -64,7 +64,7 @@ elseif request.source == 'held' then
 else
   local count = math.min(call('ZCOUNT', P .. request.source, '-inf', SOON) - first, STEP)
   local members = count > 0 and call('ZRANGE', P .. request.source, first, first + count - 1) or NONE
-  prefetch.fields(request.source == 'due' and 'states' or 'runs', members)
+  read_ahead.fields(request.source == 'due' and 'states' or 'runs', members)
   for _, member in ipairs(members) do add_timed(member) end
   reply.cursor = count == STEP and first + STEP or nil
 end

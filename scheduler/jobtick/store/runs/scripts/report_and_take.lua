@@ -5,7 +5,8 @@
 --          for a stock RQ worker, and takes only runs. `notices`: look for those too. `count`: count the backlog.
 --          `isolated`: take only isolated runs, beside `company` attempts that allow a `crowd` of so many.
 --          `hooks`: it has failure hooks, and reports each lane in which it has `called` a run's. `again`: an earlier
---          request may have been answered. `tasks`: those of the `lacking` that it has
+--          request may have been answered. `tasks`: those of the `lacking` that it has. `batch`, a number: it starts
+--          one attempt at a time, and its further lanes are only for runs of the `brief` tasks. See prefetch.lua
 -- Answers: `ended`, for each report (state, or 'stale' if the lease had passed on; retry_at; notice, if it failed for
 --          good), unless the first ones were as much as one call should do; `taken`,
 --          each with its lane and one of run, job and notice; `more` if the search was cut short;
@@ -15,12 +16,15 @@ local attempts, leases = require('runs/attempts'), require('runs/leases')
 
 local MOST_STEPS = 2 * SHARED.BATCH
 local holder, reply = request.holder, { ended = {}, taken = {} }
+local is_shared = request.lanes and not request.batch
 local taken, in_use, steps, bytes, needs_lease = reply.taken, {}, 0, 0, false
 
 -- With one lane, the records themselves can tell again what a success and the next attempt were answered.
 local repeatable = not request.lanes
 -- A lane that had work has a lease, which its supervisor renews.
 local has_lease = false
+-- In a batch: its first run is one that others may follow, and nothing else has come in between.
+local prefetching = false
 
 local function hold_for_hooks(lane, run)
   if not (request.hooks and run.state == 'failed' and not run.ping_url) then return end
@@ -58,6 +62,7 @@ local function take_notice(lane, queue, pings_only)
   local notice = require('runs/notices').take(queue, lane, pings_only)
   if notice and notice.notice then hold_for_hooks(lane, notice.notice.run) end
   taken[#taken + 1] = notice
+  if notice and not pings_only then in_use[lane] = true end
   return notice
 end
 
@@ -92,14 +97,33 @@ local function give_job(lane, queue, job)
   taken[#taken + 1], in_use[lane], needs_lease = { lane = lane, queue = queue, job = job }, true, true
 end
 
+local function batch_is_full()
+  return request.batch and not prefetching and next(in_use)
+end
+
 local function has_room()
-  return steps < MOST_STEPS and not staging.is_spent()
+  return steps < MOST_STEPS and not staging.is_spent() and not batch_is_full()
 end
 
 local function start(lane, run, line)
   local started = attempts.start(run, holder, lane, request.lease, line)
   if started then give_run(lane, run) end
   return started
+end
+
+-- A run that cannot join the batch ends it, so that the order holds.
+local function start_in_batch(lane, run, line)
+  local prefetch = require('runs/prefetch')
+  local allowed = prefetch.allows(run, request.brief)
+  local is_first, _, position = not prefetching, lines.head(line)
+  if not (allowed or is_first) then
+    prefetching = false
+  elseif start(lane, run, line) then
+    prefetching = allowed
+    if allowed then prefetch.count_successes(run, taken[#taken]) end
+    if not is_first then prefetch.mark(run, request.batch, position) end
+    return true
+  end
 end
 
 -- A run with a `crowd` has been in a process that crashed, or was killed, and may share the next with only so many.
@@ -120,18 +144,18 @@ end
 
 local function take_run(lane, queue)
   while has_room() do
-    local line, run = require('queue/choice').next(queue, #request.free - #taken)
+    local line, run = require('queue/choice').next(queue, request.batch and not prefetching and 1 or #request.free - #taken)
     if not line then return false end
     steps = steps + 1
-    if run and run.crowd and request.lanes then
+    if run and run.crowd and is_shared then
       require('queue/placement').leave(run)
       run.isolated = true
       require('queue/placement').enter(run, 'queued')
-    elseif run and start(lane, run, line) then
+    elseif run and (request.brief and start_in_batch or start)(lane, run, line) then
       queue.served = line.name
       return true
     end
-    if not has_room() then queue.served = line.name end -- so that a key with many lines to set aside delays no other
+    if not (has_room() or batch_is_full()) then queue.served = line.name end -- so that a key with many lines to set aside delays no other
   end
 end
 
@@ -159,6 +183,8 @@ local function take_queued(lane, name)
     lines.note(queue, 'has_only_a_ticket', false)
   end
   local list = require('queue/tickets').look(name)
+  if prefetching and list.jobs[1] then prefetching = false end
+  if not has_room() then return false end
   if list.jobs[1] and (queue.job_next or (list.first == list.jobs[1] and list.tickets[1])) then
     queue.job_next = nil
     lines.count(queue)
@@ -200,9 +226,9 @@ local function fill_lanes()
   if request.tasks and lacking_tasks then send_lacking() end
   local looks_aside = request.notices and not (request.isolated or request.stock)
   local notices, queues = all_queues(looks_aside), all_queues(not request.isolated)
-  local isolated = all_queues(request.isolated or (looks_aside and not request.lanes))
+  local isolated = all_queues(request.isolated or (looks_aside and not is_shared))
   for _, lane in ipairs(request.free) do
-    if bytes > SHARED.BATCH_BYTES then return true end
+    if bytes > SHARED.BATCH_BYTES or batch_is_full() then return true end
     if not (in_use[lane] or take_with(take_notice, lane, notices) or take_with(take_isolated, lane, isolated)
       or take_with(take_queued, lane, queues)) then
       break
@@ -214,7 +240,7 @@ end
 return require('core/transaction')(function()
   if raw_text(1) then require('runs/output').look_for_room(#request.reports) end
   staging.go_on_when_full()
-  if request.lanes then require('core/prefetch').exchange(holder, request.reports, request.free) end
+  if request.lanes then require('core/read_ahead').exchange(holder, request.reports, request.free) end
   for index, each in ipairs(request.reports) do
     if staging.is_spent() then return reply end
     reply.ended[index] = report(each)
@@ -232,6 +258,7 @@ return require('core/transaction')(function()
     if request.lanes then staging.set('lanes', holder, encode({ count = request.lanes, lease = request.lease })) end
   elseif not request.lanes and request.reports[1] and not leases.work_in(holder, 0) then
     leases.give_up(holder)
+    staging.set('lanes', holder, false)
   end
   if lacking_tasks then reply.lacking = require('queue/lacking').list() end
   if request.count and taken[1] then

@@ -28,7 +28,7 @@ return require('core/transaction')(function()
   for _, plan in ipairs(request.plans) do
     for _, id in ipairs(plan.ids) do ids[#ids + 1] = id end
   end
-  require('core/prefetch').fields('states', ids)
+  require('core/read_ahead').fields('states', ids)
 
   local current, plans, first_ids, watch = {}, {}, {}, {}
   for _, plan in ipairs(request.plans) do
@@ -45,7 +45,7 @@ return require('core/transaction')(function()
     end
   end
   if watch[1] then call('ZADD', P .. 'watched', 'NX', unpack(watch)) end
-  require('core/prefetch').fields('runs', first_ids)
+  require('core/read_ahead').fields('runs', first_ids)
 
   local any_broken = call('EXISTS', P .. 'broken') == 1
   for place, state in ipairs(current) do

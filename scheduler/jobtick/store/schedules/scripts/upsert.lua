@@ -74,7 +74,7 @@ return require('core/transaction')(function()
 
   for index, new in ipairs(request.schedules) do ids[index] = new.id end
   local definitions = call('HMGET', P .. 'definitions', unpack(ids))
-  if ids[2] then require('core/prefetch').fields('states', ids) end
+  if ids[2] then require('core/read_ahead').fields('states', ids) end
 
   for index, new in ipairs(request.schedules) do
     local definition = definitions[index]
@@ -101,7 +101,7 @@ return require('core/transaction')(function()
     elseif not timely then
       results[index] = { status = 'clock' }
     else
-      if ids[2] and not first_revision then require('core/prefetch').fields('followers', ids) end
+      if ids[2] and not first_revision then require('core/read_ahead').fields('followers', ids) end
       first_revision = first_revision or require('schedules/definitions').new_revision(#ids)
       create(new, first_revision + index - 1, definition)
       results[index] = new.kept and { status = 'created', next = records.schedule(new.id).next or false } or created
