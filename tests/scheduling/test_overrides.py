@@ -300,7 +300,8 @@ def test_the_command_line_shows_it_everywhere(jobs, cli, tmp_path):
     assert json.loads(cli("sync", "jobs.toml", "--json").stdout)["overridden"]["a"]["reason"] == "INC-7"
     assert 'every "2h"' in cli("audit", "a").stdout
     assert "jobtick override" in cli("upsert", "a", "--every", "2h").stderr
-    assert "an override of days_off, attempts" in cli("override", "a", "--cron", "0 6 * * *").stderr
+    second = json.loads(cli("override", "a", "--cron", "0 6 * * *", "--json").stdout)["override"]
+    assert ([*second["fields"]], second["reason"]) == (["cron", "days_off", "attempts"], "INC-7")
     assert cli("override", "a", "--clear", "--attempts", "2").returncode == 2
     assert cli("override", "a", "--clear").stdout.startswith("reverted a: At 03:00")
     assert cli("override", "a", "--clear").stdout.startswith("unchanged a")
@@ -321,3 +322,19 @@ def test_an_application_can_show_its_customers_a_timing_and_its_faults():
             describe(**timing)
         assert (error.value.field, error.value.problem.endswith(problem)) == (field, True)
         assert str(error.value).startswith(error.value.problem)
+
+
+def test_a_second_override_keeps_what_it_does_not_give(jobs, rig):
+    jobs.upsert_schedule("a", cron="0 * * * *")
+    jobs.override("a", cron="30 * * * *", timeout="5m", until="2h", reason="INC-7")
+    override = jobs.override("a", attempts=2).override
+    assert override.fields == {"cron": "30 * * * *", "attempts": 2, "timeout": "5m"}
+    assert (override.until, override.reason) == (after("2h"), "INC-7")
+    assert jobs.override("a", every="7m").override.fields == {"every": "7m", "attempts": 2, "timeout": "5m"}
+    extended = jobs.override("a", until="3h").override
+    assert (extended.until, [*extended.fields]) == (after("3h"), ["every", "attempts", "timeout"])
+    rig.sleep("3h")  # with no ticker to end it
+    with pytest.raises(ScheduleError, match="No field given"):
+        jobs.override("a", until="1h")
+    afresh = jobs.override("a", attempts=9).override
+    assert (afresh.fields, afresh.until, afresh.reason) == ({"attempts": 9}, None, None)

@@ -1,5 +1,6 @@
 """Seeded fleets with every kind of schedule and wait. Each count is checked against the list that it links to."""
 
+import json
 import random
 import re
 from collections import Counter
@@ -7,9 +8,12 @@ from datetime import timedelta
 from html import unescape
 
 import pytest
+from rq import Queue
+from rq.serializers import JSONSerializer
 
+from jobtick.store.runs import attempts
 from jobtick.timing.instants import format_time
-from support.rig import after
+from support.rig import LEASE, after
 
 SEEDS = [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 6))]
 MINUTE = timedelta(minutes=1)
@@ -171,3 +175,41 @@ def test_each_count_is_the_length_of_the_list_that_it_links_to(web, rig, jobs, s
     assert checked.keys() == ROWS.keys()
     reasons = {each for queue in web.get("/api/status").json["queues"] for each in queue["counts"]}
     assert reasons == {"worker", "lock", "rate", "time", "key", "pause"}
+
+
+def test_the_command_line_has_the_same_counts_and_lists(web, rig, jobs, cli):
+    waits(jobs, rig, random.Random(0))
+    page = web.get("/api/line?queue=a").json
+    for wait in page["counts"]:
+        done = cli("runs", "--queue", "a", "--waits-for", wait, "--json")
+        listed_ids = [run["id"] for run in json.loads(done.stdout)]
+        assert len(listed_ids) == page["counts"][wait]
+        assert f"{wait} {page['counts'][wait]}" in done.stderr
+        shown = [run["id"] for run in web.get(f"/api/line?queue=a&for={wait}").json["runs"]]
+        assert listed_ids[: len(shown)] == shown
+    entries = web.get("/api/audit?action=paused").json["entries"]
+    found = json.loads(cli("audit", "--action", "paused", "--json").stdout)
+    assert [each | {"at_least": False} for each in found] == entries != []
+    assert "Nothing is on record" in cli("audit", "--actor", "nobody at all").stderr
+    assert "Did you mean" in cli("audit", "--action", "pause").stderr
+
+
+@pytest.mark.single_server("RQ's own client needs the plain names of its keys")
+def test_running_counts_runs_and_no_plain_rq_job(web, rig, jobs, redis):
+    Queue("jobs", connection=redis, serializer=JSONSerializer).enqueue("math.sqrt", 4)
+    jobs.enqueue("t")
+    wanted = attempts.Wanted([0, 1], ["jobs"])
+    assert len(rig.link.run(attempts.exchange(attempts.Holder("h", LEASE, 2), (), wanted)).taken) == 2
+    assert web.get("/api/status").json["running"] == listed(web, "runs?state=running") == 1
+
+
+def test_each_hours_bar_leads_to_its_runs(web, rig, jobs):
+    for hour in range(1, 4):
+        jobs.enqueue_many(["t"] * 3 * hour, attempts=1)
+        for place, hand in enumerate(rig.take_many(9)):
+            hand.finish("failed" if place % 3 else "succeeded")
+        rig.sleep("1h")
+    bars = re.findall(r'<a href="./([^"#]+)#runs" tabindex="-1">\s*<title>(\d+)', web.get("/runs").text)
+    assert [(listed(web, unescape(address)), int(count)) for address, count in bars] == [
+        (count, count) for count in (1, 2, 3, 2, 4, 6)
+    ]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from jobtick.client import listing, sync
+from jobtick.client import listing, queued, sync
 from jobtick.client.blocking import Scheduler
 from jobtick.client.listing import Listed, Page, Paging
 from jobtick.client.sync import SyncResult
@@ -15,6 +15,7 @@ from jobtick.model.schedule import Schedule
 from jobtick.model.selection import Selection
 from jobtick.model.steps import UNDONE
 from jobtick.model.stored import StoredSchedule, StoredTask, UpsertResult
+from jobtick.model.values import check_queue
 from jobtick.monitoring import health
 from jobtick.monitoring.health import Problem
 from jobtick.reports.masked import Sources
@@ -303,8 +304,8 @@ class AdminClient(Scheduler):
     def wait_queue(self, kind: LimitKind, name: str, paging: Paging) -> WaitQueue:
         return self._link.run(limits.wait_queue(kind, name, paging.offset, paging.size))
 
-    def waiting_on(self, queue: str, wait: str, offset: int, count: int) -> list[Run]:
-        return self._link.run(timeline.waiting_on(queue, wait, offset, count))
+    def queued_on(self, queue: str, wait: str | None, paging: Paging) -> queued.Queued:
+        return self._link.run(queued.page(check_queue(queue), wait, paging))
 
     def server_time(self) -> int:
         """Redis's time, in ms."""

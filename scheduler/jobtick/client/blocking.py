@@ -167,9 +167,10 @@ class Scheduler:
         reason: str | None = None,
         **fields: Unpack[OverrideKeywords],
     ) -> StoredSchedule:
-        """Lay these fields over the definition, in place of any earlier override. It survives upserts and syncs.
+        """Lay these fields over the definition. The override survives upserts and syncs.
 
         It ends at `until`, a time or a duration, when it is cleared, or when the definition comes to say the same.
+        A second call keeps the other fields, the end and the reason, unless it gives new ones.
         """
         return self._link.run(overrides.override(self._link, overrides.Request(id, fields, until, reason)))
 

@@ -25,14 +25,26 @@ class Override:
     reason: str | None = None
 
 
-def check_fields(fields: Mapping[str, object]) -> dict[str, object]:
-    """Answers those that have a value."""
-    given = {name: value for name, value in fields.items() if value is not None}
+def check_names(fields: Mapping[str, object]) -> None:
+    given = (name for name, value in fields.items() if value is not None)
     if faults := [_refusal(name) for name in given if name not in OVERRIDABLE]:
         raise ScheduleError(*faults)
-    if not given:
+
+
+def check_fields(fields: Mapping[str, object]) -> dict[str, object]:
+    """Answers those that have a value."""
+    check_names(fields)
+    if not (given := {name: value for name, value in fields.items() if value is not None}):
         raise ScheduleError("No field given. An override sets at least one, such as cron or attempts.")
     return given
+
+
+def added_to(earlier: Mapping[str, object], fields: Mapping[str, object]) -> dict[str, object]:
+    """These fields, and those of the earlier ones that they do not displace."""
+    displaced = [*(() if fields.keys().isdisjoint(TIMINGS) else TIMINGS)]
+    if fields.get("days_off") in ([], ()):
+        displaced.append("on_day_off")
+    return {**{name: value for name, value in earlier.items() if name not in displaced}, **fields}
 
 
 def _refusal(name: str) -> Fault:
@@ -44,11 +56,8 @@ def _refusal(name: str) -> Fault:
 def laid_over(schedule: Schedule, fields: Mapping[str, object]) -> Schedule:
     """The schedule as it then is. It raises `ScheduleError` if the fields do not fit the rest."""
     fields = check_fields(fields)
-    replaced = [*_PAYLOAD, *(() if fields.keys().isdisjoint(TIMINGS) else TIMINGS)]
-    if fields.get("days_off") in ([], ()):
-        replaced.append("on_day_off")
-    rest = {name: value for name, value in given_fields(schedule).items() if name not in replaced}
-    checked = Schedule(schedule.id, **{**rest, **fields})._given
+    rest = {name: value for name, value in given_fields(schedule).items() if name not in _PAYLOAD}
+    checked = Schedule(schedule.id, **added_to(rest, fields))._given  # type: ignore[arg-type]
     kept = {name: value for name, value in schedule._given.items() if name not in OVERRIDABLE}
     return Schedule._unchecked(
         schedule.id, kept | {name: checked[name] for name in OVERRIDABLE if name in checked}

@@ -9,7 +9,6 @@ from typing import get_args
 from flask import request
 
 from jobtick.client.admin import (
-    ACTIONS,
     WAITS,
     AdminClient,
     AuditFilter,
@@ -145,9 +144,7 @@ def run_query(jobs: AdminClient, tag: str | None) -> Query:
 
 
 def audit_filter() -> AuditFilter:
-    action = text("action")
-    actor = (text("actor") or "").strip() or None
-    return AuditFilter(text("id"), actor, action and check_choice(action, "action", ACTIONS))
+    return AuditFilter.checked(text("id"), text("actor"), text("action"))
 
 
 def wait() -> str | None:
@@ -163,7 +160,9 @@ def override(id: str) -> OverrideRequest:
     """A parameter that it does not know is refused, so that nobody takes it for applied."""
     names = [name for name in (*request.values, *_body()) if name not in _BESIDE_FIELDS]
     fields = {name: _field(name) for name in names}
-    return OverrideRequest(id, fields, time("until"), text("reason"), version())
+    return OverrideRequest(
+        id, fields, time("until"), text("reason"), version(), whole="previewed" in request.form
+    )
 
 
 def _field(name: str) -> object:

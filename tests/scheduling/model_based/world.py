@@ -128,13 +128,15 @@ class World(Callers):
                 self.jobs.override(schedule.id, every=every * MS, until=span and span * MS)
             else:
                 self.jobs.clear_override(schedule.id)
-            schedule.override(every, span and self.clock.now + span)
+            kept = schedule.override_until if (schedule.override_until or 0) > self.clock.now else None
+            schedule.override(every, self.clock.now + span if span else kept)
 
     def _make_overrides_endless(self):
         """Other tests cover one that ends while its schedule is away."""
         for schedule in self.schedules.values():
             if schedule.override_until:
-                self.jobs.override(schedule.id, every=schedule.every * MS)
+                request = overrides.Request(schedule.id, {"every": schedule.every * MS}, whole=True)
+                self.rig.link.run(overrides.override(self.rig.link, request))
                 schedule.override_until = None
 
     def pause(self):

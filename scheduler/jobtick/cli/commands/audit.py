@@ -8,6 +8,7 @@ import click
 from jobtick.cli.display import for_people, local, print_json_array, print_table, say
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
 from jobtick.model.on_call import AuditEntry
+from jobtick.model.values import check_count
 from jobtick.reports.json_views import audit_json
 from jobtick.timing.instants import from_ms
 
@@ -16,11 +17,21 @@ _MOST = 1000
 
 @click.command()
 @click.argument("id", required=False)
+@click.option("--actor", metavar="TEXT", help="Only entries whose actor has this text, in any case.")
+@click.option("--action", metavar="ACTION", help="Only entries of this action, such as paused or overridden.")
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
 @reveal_option
 @json_option
 @server_options
-def audit(id: str | None, limit: int, as_json: bool, url: str | None, prefix: str | None) -> None:
+def audit(
+    id: str | None,
+    actor: str | None,
+    action: str | None,
+    limit: int,
+    as_json: bool,
+    url: str | None,
+    prefix: str | None,
+) -> None:
     """Show who changed what, and why, newest first.
 
     The actor is JOBS_ACTOR, else user@host, or the dashboard's user. A call on many schedules is one entry.
@@ -29,13 +40,22 @@ def audit(id: str | None, limit: int, as_json: bool, url: str | None, prefix: st
     Example:
       jobtick audit orphan-files
     """
+    from jobtick.client.admin import AuditFilter
+
     jobs = connect(url, prefix)
-    entries, whole_since = jobs.read_audit(id, limit)
+    if actor is None and action is None:
+        entries, whole_since = jobs.read_audit(id, limit)
+        found = [(entry, False) for entry in entries]
+    else:
+        wanted = AuditFilter.checked(id, actor, action)
+        _, found, _, whole_since = jobs.page_of_audit(wanted, check_count(limit, "limit", 1, 100_000), None)
+        entries = [entry for entry, _ in found]
+    rows = (
+        map(_entry_row, for_people(entries, jobs), (at_least for _, at_least in found)) if not as_json else ()
+    )
     if as_json:
         print_json_array(map(audit_json, entries))
-    elif not print_table(
-        ("WHEN", "WHO", "ACTION", "WHAT", "NOTE"), map(_entry_row, for_people(entries, jobs))
-    ):
+    elif not print_table(("WHEN", "WHO", "ACTION", "WHAT", "NOTE"), rows):
         say("Nothing is on record.")
     if len(entries) == limit == _MOST:
         say(f"These are the newest {limit:,}. Use --limit for more.")
@@ -45,10 +65,11 @@ def audit(id: str | None, limit: int, as_json: bool, url: str | None, prefix: st
         )
 
 
-def _entry_row(entry: AuditEntry) -> list[str]:
+def _entry_row(entry: AuditEntry, at_least: bool) -> list[str]:
+    others = " and at least {:,} more" if at_least else " and {:,} more"
     if entry.schedule is None:
         more = entry.count - len(entry.schedules[:3])
-        what = ", ".join(entry.schedules[:3]) + f" and {more:,} more" * (more > 0)
+        what = ", ".join(entry.schedules[:3]) + others.format(more) * (more > 0)
         diffs = {name: _diff(changes) for name, changes in entry.changes.items()}
         alike = set(diffs.values()) if len(diffs) == len(entry.schedules) else set()
         diff = (
@@ -56,7 +77,7 @@ def _entry_row(entry: AuditEntry) -> list[str]:
         )
     else:
         what, diff = (
-            entry.schedule + f" and {entry.count - 1:,} more" * (entry.count > 1),
+            entry.schedule + others.format(entry.count - 1) * (entry.count > 1),
             _diff(entry.changes),
         )
     notes = (entry.reason, diff, entry.run and f"run {entry.run}")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jobtick.cli.display import echo, print_json, say, warn
+from jobtick.cli.display import echo, print_json, say
 from jobtick.cli.options import (
     connect,
     field_options,
@@ -16,14 +16,15 @@ from jobtick.cli.options import (
 from jobtick.cli.selection import check_alone
 from jobtick.cli.upcoming import print_upcoming
 from jobtick.model.overrides import OVERRIDABLE
-from jobtick.model.schedule import TIMINGS
 from jobtick.reports.json_views import in_words, schedule_json
 
 
 @click.command()
 @click.argument("id")
 @field_options(OVERRIDABLE, defaults=False)
-@click.option("--until", metavar="TIME|DURATION", help="When it ends by itself. [default: never]")
+@click.option(
+    "--until", metavar="TIME|DURATION", help="When it ends by itself. [default: as before, else never]"
+)
 @reason_option
 @click.option("--clear", is_flag=True, help="End the override now.")
 @click.option("--dry-run", is_flag=True, help="Show the next slots, and change nothing.")
@@ -42,7 +43,7 @@ def override(
 ) -> None:
     """Change a schedule's timing or limits, in a way that survives deploys.
 
-    It takes the place of any earlier override. It ends at --until, with --clear, or when the definition says the same.
+    It adds to any earlier override. It ends at --until, with --clear, or when the definition says the same.
 
     \b
     Examples:
@@ -70,7 +71,3 @@ def override(
         print_upcoming(schedule)
     if not (clear or schedule.override):
         say("Its definition says the same, so it needs no override.")
-    elif before and not clear:
-        retimed = () if fields.keys().isdisjoint(TIMINGS) else TIMINGS
-        if dropped := [name for name in before.fields if name not in fields and name not in retimed]:
-            warn(f"this takes the place of an override of {', '.join(dropped)}. To keep that, give it too.")

@@ -8,7 +8,7 @@ import click
 
 from jobtick.cli.display import echo, for_people, local, print_json_array, print_table, roughly, say
 from jobtick.cli.options import connect, json_option, reveal_option, server_options
-from jobtick.cli.selection import check_target, select, selection_options
+from jobtick.cli.selection import check_alone, check_target, select, selection_options
 from jobtick.errors import NotFoundError, ScheduleError, printable, shown
 from jobtick.model import search
 from jobtick.model.results import result_json
@@ -16,7 +16,7 @@ from jobtick.model.run import Run, RunState, attempts_made, duration_of
 from jobtick.model.selection import Selection
 from jobtick.model.steps import Step
 from jobtick.model.stored import StoredSchedule
-from jobtick.model.values import check_count
+from jobtick.model.values import check_choice, check_count
 from jobtick.reports import wording
 from jobtick.reports.json_views import run_json
 from jobtick.timing.instants import from_ms
@@ -34,6 +34,10 @@ _HEADINGS = ("SCHEDULED FOR", "STATE", "ATTEMPTS", "TOOK", "RUN", "NOTE")
 @click.option("-n", "--limit", type=int, default=_MOST, help="Show only this many.")
 @click.option("--state", metavar="STATE", help=f"Only runs in this state: {', '.join(RunState)}.")
 @click.option("--parent", metavar="RUN", help="Show this run's steps, and its children.")
+@click.option("--queue", metavar="NAME", help="Show the runs that are queued there, by what they wait for.")
+@click.option(
+    "--waits-for", metavar="WHAT", help="With --queue: only worker, lock, rate, time, key or pause."
+)
 @click.option(
     "--where",
     metavar="NAME=VALUE",
@@ -50,6 +54,8 @@ def runs(
     limit: int,
     state: str | None,
     parent: str | None,
+    queue: str | None,
+    waits_for: str | None,
     where: tuple[str, ...],
     selection: Selection,
     as_json: bool,
@@ -66,9 +72,14 @@ def runs(
       jobtick runs --since 12h --state failed
       jobtick runs --parent RUN --state failed
       jobtick runs charge --where order=1234
+      jobtick runs --queue mail --waits-for lock
     """
     if id is not None:
         check_target(id, selection)
+    if queue is not None:
+        check_alone("queue", id=id, selection=selection, since=since, state=state, parent=parent)
+    elif waits_for is not None:
+        raise ScheduleError("--waits-for is given with no --queue. Name the queue.")
     conditions, most = search.read_conditions(where), check_count(limit, "limit", 1, 1_000_000)
     jobs, limit = connect(url, prefix), search.MOST_SEARCHED + 1 if conditions else limit
     if parent is not None:
@@ -76,6 +87,8 @@ def runs(
             raise ScheduleError("Both --parent and a selection given. Keep one.")
         history = jobs.runs(id, limit=limit, state=state, since=since, parent=parent)
         _print_steps(jobs, parent, quiet=as_json)
+    elif queue is not None:
+        history = _queued(jobs, queue, waits_for, limit)
     elif id is not None and since is None:
         history = jobs.require_runs(id, limit, state)
     else:
@@ -85,7 +98,7 @@ def runs(
             say(search.CUT_SHORT)
         history = [run for run in history if search.matches(run, conditions)][:most]
     if len(history) == most == _MOST:
-        say(f"These are the {'first' if parent else 'newest'} {most:,}. Use --limit for more.")
+        say(f"These are the {'first' if parent or queue else 'newest'} {most:,}. Use --limit for more.")
     if as_json:
         print_json_array(map(run_json, history))
         return
@@ -104,10 +117,23 @@ def runs(
             if state
             else "No runs in that time."
             if since
+            else "None is queued."
+            if queue
             else "It has no children on record."
             if parent
             else "No runs yet."
         )
+
+
+def _queued(jobs: "AdminClient", queue: str, wait: str | None, limit: int) -> list[Run]:
+    from jobtick.client.admin import WAITS
+    from jobtick.client.listing import Paging
+
+    wait = wait and check_choice(wait, "waits-for", ("worker", *WAITS))
+    found = jobs.queued_on(queue, wait, Paging(page=1, size=limit))
+    if counts := found.queue.counts:
+        say("Waiting for: " + ", ".join(f"{each} {count:,}" for each, count in counts.items()) + ".")
+    return found.runs
 
 
 def _print_steps(jobs: "AdminClient", id: str, quiet: bool) -> None:

@@ -18,7 +18,7 @@ from jobtick.model.field import Reader
 from jobtick.model.on_call import AuditEntry
 from jobtick.model.parameters import Parameters
 from jobtick.model.schedule import FIELDS
-from jobtick.model.values import MAX_NAME, check_count, check_name, check_text
+from jobtick.model.values import MAX_NAME, check_choice, check_count, check_name, check_text
 from jobtick.reports.masked import masked, secrets_of, without_types
 from jobtick.runtime.masking import MASK, Masker
 from jobtick.store import definitions
@@ -146,6 +146,16 @@ class _Parts:
     lines: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # each schedule's changes
 
 
+class AuditFilter(NamedTuple):
+    id: str | None = None
+    actor: str | None = None  # any part of it, in any case
+    action: str | None = None
+
+    @classmethod
+    def checked(cls, id: str | None, actor: str | None, action: str | None) -> "AuditFilter":
+        return cls(id, (actor or "").strip() or None, action and check_choice(action, "action", ACTIONS))
+
+
 def read(id: str | None, limit: int) -> Operation[Audit]:
     check_count(limit, "limit", 1, 100_000)
     request = present(id=None if id is None else check_name(id, "id"))
@@ -192,12 +202,6 @@ class _Log:
                     self.parts.append({**part, "at": int(header["at"]), "call": header["call"]})
             with suppress(*definitions.DAMAGE):
                 self.whole_since = int(json.loads(answer["oldest"])["at"])
-
-
-class AuditFilter(NamedTuple):
-    id: str | None = None
-    actor: str | None = None  # any part of it, in any case
-    action: str | None = None
 
 
 def page(wanted: AuditFilter, limit: int, start: tuple[int, int] | None) -> Operation[AuditPage]:

@@ -38,6 +38,12 @@ class Queue:
     plain_jobs: int = 0  # among its `depth`
     pressing_wait: int = 0  # `oldest_wait`, but for low priority
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """Its queued runs, by what they wait for. Whatever counts or lists them goes by this."""
+        counts = {"worker": self.depth - self.plain_jobs, **self.waiting}
+        return {wait: count for wait, count in counts.items() if count}
+
 
 @dataclass(frozen=True)
 class Overdue:

@@ -26,14 +26,17 @@ class Request(NamedTuple):
     until: Duration | Time | None = None
     reason: str | None = None
     version: int | None = None  # that the schedule must still have
+    whole: bool = (
+        False  # it says all that is to hold, as a form does, so nothing of an earlier override stays
+    )
 
 
 def override(session: Session, request: Request) -> Operation[StoredSchedule]:
-    """It takes the place of any earlier override."""
-    _, fields, about, by = yield from _check(session, request)
+    """What it does not give stays as an earlier override has it: other fields, the end and the reason."""
+    _, about, by = yield from _check(session, request)
 
     def plan(found: Stored, timing: Timing) -> dict[str, Any] | None:
-        return _change(found, fields, about, request.version)
+        return _change(found, request, about)
 
     yield from changes.change_each(session, [request.id], by, plan)
     return (yield from require_schedule(session, request.id))
@@ -41,8 +44,8 @@ def override(session: Session, request: Request) -> Operation[StoredSchedule]:
 
 def preview(session: Session, request: Request) -> Operation[StoredSchedule]:
     """The schedule as `override` would leave it."""
-    found, fields, about, _ = yield from _check(session, request)
-    if not (change := _change(found, fields, about, request.version)):
+    found, about, _ = yield from _check(session, request)
+    if not (change := _change(found, request, about)):
         return found.schedule
     state: dict[str, Any] = {**found.state, "override": change["override"] or None}
     if (move := change.get("move")) is not None:
@@ -54,30 +57,36 @@ def preview(session: Session, request: Request) -> Operation[StoredSchedule]:
     return schedule
 
 
-def _check(
-    session: Session, request: Request
-) -> Operation[tuple[Stored, dict[str, object], dict[str, Any], By]]:
-    id, fields, by = (
-        check_name(request.id, "id"),
-        overrides.check_fields(request.fields),
-        new_call(request.reason),
-    )
+def _check(session: Session, request: Request) -> Operation[tuple[Stored, dict[str, Any], By]]:
+    id, by = check_name(request.id, "id"), new_call(request.reason)
+    overrides.check_names(request.fields)
     found = yield from require_stored(session, id)
+    fields = _fields(found, request)
     in_force = overrides.laid_over(_own(found).schedule, fields)
     if "follows" in fields:
         yield from check_follows([in_force])
-    ends, by = (
-        (yield from pauses.fix_end(request.until)),
-        (yield from pauses.with_reason_masked(session, [id], by)),
-    )
-    return found, fields, present(ends=ends, actor=by["actor"], reason=by.get("reason")), by
+    ends = yield from pauses.fix_end(request.until)
+    by = yield from pauses.with_reason_masked(session, [id], by)
+    return found, present(ends=ends, actor=by["actor"], reason=by.get("reason")), by
 
 
-def _change(
-    found: Stored, fields: Mapping[str, object], about: Mapping[str, object], version: int | None
-) -> dict[str, Any] | None:
-    _check_version(found, version)
-    if not (laid := overriding.lay(_own(found).schedule, fields, about)):
+def _earlier(found: Stored, request: Request) -> Mapping[str, Any]:
+    """The record of the override that the request adds to, if there is one."""
+    record: Mapping[str, Any] = {} if request.whole else found.state.get("override", {})
+    return record if record.get("ends", found.now + 1) > found.now else {}
+
+
+def _fields(found: Stored, request: Request) -> dict[str, object]:
+    given = present(**request.fields)
+    if not (given or request.until or request.reason):
+        return {}
+    return overrides.added_to(json.loads(_earlier(found, request).get("fields", "{}")), given)
+
+
+def _change(found: Stored, request: Request, about: Mapping[str, object]) -> dict[str, Any] | None:
+    _check_version(found, request.version)
+    about = {**_earlier(found, request), **about}
+    if not (laid := overriding.lay(_own(found).schedule, _fields(found, request), about)):
         return _clearing(found)
     if laid.record == found.state.get("override"):
         return None

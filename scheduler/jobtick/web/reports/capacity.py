@@ -2,9 +2,8 @@
 
 from typing import Any, TypedDict
 
-from jobtick.client.admin import AdminClient, LimitKind, Queue
+from jobtick.client.admin import AdminClient, LimitKind
 from jobtick.client.listing import Paging
-from jobtick.model.run import Run
 from jobtick.reports.json_views import pause_json
 from jobtick.timing.instants import format_time, from_ms
 from jobtick.web.reports.run_reports import RunReport, run_reports
@@ -51,17 +50,11 @@ def _add_arguments(jobs: AdminClient, reports: list[LimitReport]) -> None:
             name.update({"task": run.task, "args": run.args, "kwargs": run.kwargs})
 
 
-def counts_of(queue: Queue) -> dict[str, int]:
-    """Its queued runs, by what they wait for. Every page that counts or lists them goes by this."""
-    counts = {"worker": queue.depth - queue.plain_jobs, **queue.waiting}
-    return {wait: count for wait, count in counts.items() if count}
-
-
 def wait_queue(
     jobs: AdminClient, kind: LimitKind, name: str, paging: Paging, wait: str | None = None
 ) -> WaitQueue:
     """With `wait`, only a queue's runs that wait for that are listed."""
-    found = jobs.wait_queue(kind, name, paging)
+    found = jobs.wait_queue(kind, name, Paging(page=1, size=0) if kind == "queue" else paging)
     report: WaitQueue = {
         **limit_report(found.status),
         "now": format_time(from_ms(found.now)),
@@ -74,35 +67,9 @@ def wait_queue(
     }
     runs = found.runs
     if kind == "queue":
-        system = jobs.snapshot(name)
-        queue = next(each for each in system.queues if each.name == name)
-        counts = counts_of(queue)
-        listed = {each: count for each, count in counts.items() if wait in (None, each)}
-        in_order = found.runs if found.status.waiting == listed.get("worker") else None
-        runs = _page_of_queue(jobs, name, listed, paging, in_order)
-        report["counts"], report["waiting"], report["plain_jobs"] = (
-            counts,
-            sum(counts.values()),
-            queue.plain_jobs,
-        )
-        report["more"] = sum(listed.values()) > paging.offset + paging.size
-        pauses = (each for each in system.pauses if (each.kind, each.name) == (kind, name))
-        report["pause"] = next(map(pause_json, pauses), None)
+        queue, pause, runs, report["more"] = jobs.queued_on(name, wait, paging)
+        report["counts"], report["waiting"] = queue.counts, sum(queue.counts.values())
+        report["plain_jobs"], report["pause"] = queue.plain_jobs, pause_json(pause) if pause else None
     _add_arguments(jobs, [report])
     report["runs"] = run_reports(jobs, runs)
     return report
-
-
-def _page_of_queue(
-    jobs: AdminClient, name: str, counts: dict[str, int], paging: Paging, in_order: list[Run] | None
-) -> list[Run]:
-    """`in_order` is this page of the runs that wait for a worker, if the queue's lines have them all."""
-    runs: list[Run] = []
-    offset = paging.offset
-    for wait, count in counts.items():
-        if wait == "worker" and in_order is not None:
-            runs += in_order
-        elif (wanted := min(count - offset, paging.size - len(runs))) > 0:
-            runs += jobs.waiting_on(name, wait, offset, wanted)
-        offset = max(offset - count, 0)
-    return runs

@@ -6,7 +6,6 @@ from jobtick.client.admin import AdminClient, Snapshot
 from jobtick.model.roles import Role
 from jobtick.reports.json_views import pause_json
 from jobtick.timing.instants import format_time, from_ms
-from jobtick.web.reports.capacity import counts_of
 from jobtick.web.reports.problems import ProblemReport, all_problems, count_kinds, explained
 
 MOST_PROBLEMS = 50
@@ -124,7 +123,7 @@ def queue_reports(found: Snapshot) -> list[QueueReport]:
             "name": queue.name,
             "depth": queue.depth,
             "waiting": {str(reason): count for reason, count in queue.waiting.items()},
-            "counts": counts_of(queue),
+            "counts": queue.counts,
             "plain_jobs": queue.plain_jobs,
             "oldest_wait": None if queue.oldest_wait is None else queue.oldest_wait / 1000,
             "workers": queue.workers,

@@ -55,6 +55,15 @@ local function some_incidents(count)
   return map
 end
 
+-- A lane may also hold a plain RQ job, which has a space in its name.
+local function count_running()
+  local count = 0
+  for _, work in pairs(fields(call('HGETALL', P .. 'held'))) do
+    if not string.find(work, ' ', 1, true) then count = count + 1 end
+  end
+  return count
+end
+
 local reply = {
   rq = RQ, refusal = require('core/commands').refusal_to_write(),
   stepped = call('HGET', P .. 'meta', 'stepped'), unfounded = some('unfounded'),
@@ -62,7 +71,7 @@ local reply = {
   paused = call('ZCOUNT', P .. 'due', SHARED.PAUSED, SHARED.PAUSED),
   finished = call('ZCOUNT', P .. 'due', SHARED.FINISHED, SHARED.FINISHED),
   failing = call('ZCARD', P .. 'failing'),
-  running = call('HLEN', P .. 'held'),
+  running = count_running(),
   timers = call('ZCARD', P .. 'timers') + call('ZCARD', P .. 'retrying') + call('ZCARD', P .. 'suspended'),
   waits = fields(call('HGETALL', P .. 'waits')),
   stats = call('HGETALL', P .. 'stats'),
