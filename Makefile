@@ -109,5 +109,5 @@ $(READY): $(INSTALLED) tests/requirements.txt
 # The example has an environment of its own, so that its dependencies never mix with the product's.
 $(EXAMPLE)/.venv/.installed: pyproject.toml $(EXAMPLE)/requirements.txt
 	$(PYTHON) -m venv $(EXAMPLE)/.venv
-	$(EXAMPLE)/$(PIP) --editable ".[embedded,reload,web]" --requirement $(EXAMPLE)/requirements.txt
+	$(EXAMPLE)/$(PIP) --editable ".[embedded,reload,sqlalchemy,web]" --requirement $(EXAMPLE)/requirements.txt
 	touch $@

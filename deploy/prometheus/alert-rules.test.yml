@@ -147,6 +147,19 @@ tests:
             exp_annotations:
               summary: "2 schedules or tasks have the problem overdue. `jobtick check` names them."
 
+  - name: JobtickOutboxStuck
+    interval: 1m
+    input_series:
+      - {series: 'jobs_problems{job="jobtick",instance="a",kind="outbox"}', values: '0x9 1x20'}
+    alert_rule_test:
+      - {alertname: JobtickOutboxStuck, eval_time: 9m}
+      - alertname: JobtickOutboxStuck
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: jobtick, severity: warning}
+            exp_annotations:
+              summary: "Rows of an outbox are not reaching Redis. `jobtick check` says why."
+
   - name: JobtickQueueStalled
     interval: 1m
     input_series:

@@ -77,6 +77,12 @@ groups:
         annotations:
           summary: "{{ $value }} schedules or tasks have the problem {{ $labels.kind }}. `jobtick check` names them."
 
+      - alert: JobtickOutboxStuck
+        expr: max by (job) (jobs_problems{kind="outbox"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows of an outbox are not reaching Redis. `jobtick check` says why."
+
       - alert: JobtickQueueStalled
         expr: max by (job, queue) (jobs_queue_oldest_wait_seconds) > 900
         for: 5m

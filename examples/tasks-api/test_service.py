@@ -80,13 +80,22 @@ def succeed(jobs, id):
 
 
 def test_replicas_register_each_schedule_once(service, user):
-    service.jobs.remove_schedule(f"digest:{user}")
     with ExitStack() as stack:
         start_replicas(stack)
-    digest, orphans, outbox, stuck = service.jobs.get_schedules()
+    digest, orphans, stuck = service.jobs.get_schedules()
     assert (digest.id, digest.cron, digest.tz) == (f"digest:{user}", "0 9 * * 1-5", "America/Santiago")
     assert (orphans.id, f"{orphans.next:%H:%M}") == ("orphan-files", "22:30")
-    assert (outbox.id, stuck.id) == ("outbox-cleanup", "stuck-notifications")
+    assert stuck.id == "stuck-notifications"
+
+
+def test_a_sign_up_while_redis_is_down_gets_its_digest(service):
+    service.redis.stop()
+    user = service.api.post("/users", json={"name": "test", "tz": "UTC"}).raise_for_status().json()["id"]
+    service.redis.start()
+    with worker():
+        eventually(lambda: service.jobs.get_schedule(f"digest:{user}"))
+    service.other.delete(f"/users/{user}").raise_for_status()
+    assert service.jobs.get_schedule(f"digest:{user}") is None
 
 
 def test_a_bad_zone_makes_no_user(service):
@@ -116,7 +125,7 @@ def test_the_clean_up_deletes_old_orphans_and_keeps_the_rest(service, user):
         assert {str(id) for (id,) in service.db.execute("select id from uploads")} == {attached, fresh}
 
 
-def test_stuck_notifications_and_old_messages_are_tidied(service, user):
+def test_stuck_notifications_are_released(service, user):
     db = service.db
     for age in ("1 hour", "1 minute"):
         db.execute(
@@ -124,45 +133,39 @@ def test_stuck_notifications_and_old_messages_are_tidied(service, user):
             "values (%s, %s, 'sending', now() - %s::interval)",
             [user, age, age],
         )
-    for age in ("8 days", "6 days", None):
-        db.execute(
-            "insert into outbox (user_id, body, sent_at) values (%s, %s, now() - %s::interval)",
-            [user, str(age), age],
-        )
     succeed(service.jobs, "stuck-notifications")
-    succeed(service.jobs, "outbox-cleanup")
     assert dict(db.execute("select body, state from notifications").fetchall()) == {
         "1 hour": "pending",
         "1 minute": "sending",
     }
-    assert db.execute("select body from outbox order by id").fetchall() == [("6 days",), ("None",)]
 
 
 @pytest.mark.parametrize("killed", ["before the commit", "after the commit"])
 def test_a_worker_killed_in_the_middle_of_a_digest_leaves_one_digest(service, user, killed):
-    def rows():
-        query = "select (select count(*) from digests), (select count(*) from outbox)"
-        return service.db.execute(query).fetchone()
+    def digests():
+        return service.db.execute("select count(*) from digests").fetchone()[0]
+
+    def mails():
+        return [run for run in service.jobs.runs("send_mail") if run.args[0] == user]
 
     with worker() as doomed, psycopg.connect(os.environ["DATABASE_URL"]) as blocker:
-        blocker.execute("lock table outbox in share mode")
+        blocker.execute("lock table jobtick_outbox in share mode")
         run = service.jobs.trigger(f"digest:{user}")
-        waiting = (
-            "select from pg_stat_activity where wait_event_type = 'Lock' and query like 'insert into outbox%'"
-        )
+        waiting = "select from pg_stat_activity where wait_event_type = 'Lock' and query ~ 'jobtick_outbox'"
         eventually(lambda: service.db.execute(waiting).rowcount)
         if killed == "after the commit":
             service.redis.stop()  # so that the worker cannot report its success
             blocker.commit()
-            eventually(lambda: rows() == (1, 1))
+            eventually(lambda: digests() == 1)
         doomed.kill()
         doomed.wait()
     service.redis.start()
     with worker():
         eventually(lambda: service.jobs.get_run(run.id).state == "succeeded")
+        eventually(lambda: mails() and not service.db.execute("select from jobtick_outbox").rowcount)
     assert len(service.jobs.get_run(run.id).attempts) == 2
     assert ("earlier attempt" in service.jobs.logs(run.id)) == (killed == "after the commit")
-    assert rows() == (1, 1)
+    assert (digests(), len(mails())) == (1, 1)
 
 
 def test_the_lifecycle_rules_are_in_force_and_an_export_falls_under_them(service, user):

@@ -21,6 +21,7 @@ from jobtick.model.registry import declaration_of, registry
 from jobtick.model.run import CurrentRun, Run
 from jobtick.model.values import check_name, invalid
 from jobtick.model.work import make_work
+from jobtick.outbox.relay import deliver_for_test
 from jobtick.runtime.stand_in import (
     guard_pytest,
     in_place_of_the_real_server,
@@ -151,6 +152,7 @@ def _start_worker(link: Link) -> Holder:
 
 def _drain(link: Link, executor: Executor) -> list[Run]:
     ticker, holder = Ticker(link, None), _start_worker(link)
+    deliver_for_test()
     # Only the slots that are due at the start, or a frequent schedule would keep it going.
     start = link.run(server_time())
     while any(due.slot and due.slot.due <= start for due in ticker.tick().schedules):
@@ -159,7 +161,8 @@ def _drain(link: Link, executor: Executor) -> list[Run]:
     while len(attempted) < _MOST_DRAINED:
         while ticker.sweep() or link.run(recovery.fire_timers()).more:
             pass
-        if not (runs := list(islice(_work(link, executor, holder), _MOST_DRAINED - len(attempted)))):
+        runs = list(islice(_work(link, executor, holder), _MOST_DRAINED - len(attempted)))
+        if not (deliver_for_test() or runs):
             return list({run.id: run for run in attempted}.values())
         attempted += runs
     raise StateError(
@@ -173,6 +176,7 @@ def _advance(link: Link, executor: Executor, now: int, until: int) -> list[Run]:
     attempted: dict[str, Run] = {}
     while True:
         link.fixed_time = now
+        deliver_for_test()
         while ticker.sweep() or ticker.tick().schedules:
             pass
         worked = False

@@ -2,12 +2,17 @@
 
 import itertools
 import threading
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
 from chaos import order
 from chaos.tasks import now
+from chaos.workload import RETRIES
 from jobtick import Scheduler, UnavailableError
+from jobtick.outbox.relay import Relay
+from outboxes.shop import Shop
+from support.waiting import wait_for
 
 
 class Change(NamedTuple):
@@ -17,7 +22,12 @@ class Change(NamedTuple):
 
 
 class Client:
-    def __init__(self, url):
+    def __init__(self, url, folder):
+        self._shop, self.posted = (
+            Shop(f"sqlite:///{folder}/outbox.db?timeout=30", url, "jobs").__enter__(),
+            {},
+        )
+        self._relay = Relay(lambda *_, **__: None)
         self._jobs, self._stop = Scheduler(url, "jobs"), threading.Event()
         self.returned, self.rounds, self.overrides = [], [], 0
         self._thread = threading.Thread(target=self._make_changes, daemon=True)
@@ -27,10 +37,25 @@ class Client:
         self._stop.set()
         self._thread.join()
 
+    def close(self):
+        self.stop()
+        self._relay.close(30)
+        self._shop.__exit__()
+
+    def misdelivered(self, since):
+        """A sentence for each row of its outbox, from that time on, that has not made exactly one run."""
+        wait_for(lambda: not self._shop.left(), "the outbox to empty")
+        runs = Counter(run.kwargs["number"] for run in self._jobs.runs("posted", limit=100_000))
+        wrong = [number for number, at in self.posted.items() if at > since and runs[number] != 1]
+        return [f"change lost or repeated: row {number} made {runs[number]} runs" for number in wrong]
+
     def _make_changes(self):
         for number in itertools.count():
             if self._stop.wait(0.1):
                 return
+            self.posted[number] = now()
+            with self._shop.Session.begin() as session:
+                self._shop.outbox.enqueue(session, "posted", kwargs={"number": number}, **RETRIES)
             with suppress(UnavailableError):
                 asked_at = now()
                 self.returned.append(Change("enqueue", self._jobs.enqueue("errand").id, asked_at))

@@ -17,6 +17,11 @@ def errand():
     work(seconds=0.05)
 
 
+@task("posted")
+def posted(number):
+    pass
+
+
 if not os.environ.get("CHAOS_OLD"):
 
     @task("novel")

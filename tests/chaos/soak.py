@@ -44,13 +44,14 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
             if load.paused_at_first:
                 jobs.pause(load.schedule.id, until=to_time(load.slots[0]))
         saboteur = faults.Saboteur(service, members, jobs, folder / LEDGER)
-        client = Client(service.url + launcher.url_options(broken))
-        stack.callback(client.stop)
+        client = Client(service.url + launcher.url_options(broken), folder)
+        stack.callback(client.close)
         plan = faults.draw(random.Random(seed), fault_count, losses)
         _inflict(plan, saboteur, members, begun + 4.5, slots / rate / max(fault_count, 1))
         client.stop()
         totals = _settle(jobs, loads, members)
         problems = saboteur.problems + client.lost(since=saboteur.whole_since)
+        problems += client.misdelivered(saboteur.whole_since)
         problems += client.disorder(saboteur.whole_since) if client.rounds else ["stuck: no task was paused"]
         problems += [
             f"stuck: the override of {each.id}"
@@ -85,7 +86,7 @@ def soak(folder, *, seed, slots, fault_count, rate, losses=False, broken=None):
         f"{verdict.slots_overridden:,} were overridden\n"
         f"{saboteur.done.total()} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(saboteur.done.items()))}\n"
         f"{len(client.rounds):,} pauses of a task, {client.overrides:,} overrides, "
-        f"{len(client.returned):,} changes returned, "
+        f"{len(client.returned):,} changes returned, {len(client.posted):,} rows of an outbox, "
         f"{verdict.once:,} runs with one attempt started, {prefetched:,} prefetched, "
         f"{sum(member.network.replies_dropped for member in members)} replies dropped, "
         f"{verdict.cut_short} attempts cut short, {resumed:,} parents resumed, "

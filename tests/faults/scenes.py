@@ -1,10 +1,12 @@
 """For each way in which a script writes, a scene: it sets the stage, and returns the step that runs the script."""
 
 import json
+import time
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from faults.observing import contents, go_back_to
@@ -17,6 +19,7 @@ from jobtick.store.constants import COUNTED_HOURS
 from jobtick.store.history import timeline
 from jobtick.store.migrations import migration
 from jobtick.store.monitoring import alerts
+from jobtick.store.outbox import delivery, messages
 from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.runs import actions, attempts, external, failures, leases
@@ -925,3 +928,31 @@ def ending_an_override_late(rig):
     rig.jobs.override("a", every="1m", until="90s")
     rig.sleep("2m")
     return lambda: rig.link.run(overrides.end_expired(rig.link, ["a"]))
+
+
+def _rows(*said):
+    return [
+        delivery.Row(id, f"token{id}", each.subject, messages.encode(each), 0, None)
+        for id, each in enumerate(said)
+    ]
+
+
+@scene("outbox/enqueue")
+def delivering_rows(rig):
+    rows = _rows(*(messages.Enqueue.of(make_request("t", {"key": key}), "jobs") for key in (None, None, "k")))
+    rig.link.run(delivery.deliver(rig.link, rows[:1], time.monotonic()))
+    [request] = islice(delivery.deliver(rig.link, rows, time.monotonic()), 1)
+    return lambda: rig.link._serve(request)
+
+
+@scene("outbox/mark")
+def marking_rows(rig):
+    rig.link._serve(Call("outbox/mark", {"delivered": ["a"]}))
+    return lambda: rig.link._serve(
+        Call("outbox/mark", {"delivered": ["b"], "deleted": ["a"], "kept_for": 1000})
+    )
+
+
+@scene("outbox/report")
+def reporting_a_stuck_outbox(rig):
+    return lambda: rig.link.run(delivery.report("outbox", _rows(messages.Remove.of("a"))[0], 1))

@@ -38,7 +38,7 @@ def test_the_page_leads_to_a_working_project(processes, tmp_path, url):
     assert start("manage.py", "migrate").wait(90) == 0
     for line in (line for block in blocks(PAGE, "sh") for line in block.splitlines()):
         program, *words = shlex.split(line, comments=True)
-        if program != "python":
+        if program != "python" or words[1] == "migrate":
             continue
         service = {"dev": "worker started", "worker": "started", "ticker": "started", "watch": "started"}
         process = start(*words, *["--port", free_port()] * (words[2] == "dev"))

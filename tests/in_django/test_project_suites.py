@@ -26,7 +26,7 @@ def test_under_djangos_runner(project, app):
 
 
 def test_under_pytest_django(project):
-    assert "5 passed" in project.python("-m", "pytest", "shop/with_pytest.py").stdout
+    assert "6 passed" in project.python("-m", "pytest", "shop/with_pytest.py").stdout
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pytest
 
 from scheduling.model_based.families import Families
 from scheduling.model_based.order import Order
+from scheduling.model_based.outbox import Outboxes
 from scheduling.model_based.world import World
 from support import invariants
 
@@ -200,3 +201,20 @@ def test_order_and_pauses_agree_with_the_model(rig, redis, seed, limits):
         + redis.keys("jobs:turns*")
         + redis.keys("*rq:job:*")
     )
+
+
+OUTBOX_WEIGHTS = {"commit": 12, "read": 14, "step": 50, "die": 3, "wait": 3, "settle": 2}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_outboxes_agree_with_the_model(rig, redis, seed):
+    world = Outboxes(rig, seed)
+    for name in world.dice.choices(list(OUTBOX_WEIGHTS), list(OUTBOX_WEIGHTS.values()), k=1500):
+        getattr(world, name)()
+    world.settle()
+    assert {*+world.met} >= {"late", "delivered", "delivered twice"}
+    assert invariants.faults(redis) == []
+    rig.tick("7m")
+    assert 0 < redis.hlen("jobs:delivered") < world.written / 3
+    rig.tick("365d")
+    assert not redis.exists("jobs:delivered")

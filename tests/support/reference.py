@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 import jobtick
-from jobtick import django, opentelemetry, sentry, testing, web
+from jobtick import django, opentelemetry, sentry, sqlalchemy, testing, web
 from jobtick.cli import main
 from jobtick.model.work import Work
 
@@ -21,10 +21,12 @@ CLI_PAGE = ROOT / "docs" / "cli.md"
 def surface():
     """One line for each name, parameter, flag and route, so that a change shows in the diff."""
     public = [(f"jobtick.{name}", getattr(jobtick, name)) for name in jobtick.__all__]
-    for module in (opentelemetry, sentry, testing):
+    for module in (opentelemetry, sentry, sqlalchemy, testing):
         public += [(f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__]
     public += [("jobtick.web.create_app", web.create_app)]
-    public += [("jobtick.django.enqueue_on_commit", django.enqueue_on_commit)]
+    public += [
+        (f"jobtick.django.{name}", getattr(django, name)) for name in django.__all__ if "commit" in name
+    ]
     lines = {line for name, value in public for line in _describe(name, value)}
     # These can be imported only in a project.
     lines |= {"jobtick.django.TaskBackend", "jobtick.django.urls"}

@@ -1,17 +1,26 @@
-"""PostgreSQL. A `with pool.connection()` block is one transaction."""
+"""PostgreSQL. A `with Session.begin()` block is one transaction."""
 
 import os
 from pathlib import Path
+from typing import Any
 
-from psycopg_pool import ConnectionPool
+from sqlalchemy import CursorResult, MetaData, create_engine, make_url, orm
 
-# Closed until a process opens it, since connections must not cross a worker's fork.
-pool = ConnectionPool(
-    os.environ["DATABASE_URL"], min_size=1, max_size=4, open=False, check=ConnectionPool.check_connection
+from jobtick.sqlalchemy import Outbox
+
+engine = create_engine(
+    make_url(os.environ["DATABASE_URL"]).set(drivername="postgresql+psycopg"), pool_pre_ping=True
 )
+Session, metadata = orm.sessionmaker(engine), MetaData()
+outbox = Outbox(metadata, engine)
+
+
+def sql(db: orm.Session, query: str, *values: object) -> CursorResult[Any]:
+    return db.connection().exec_driver_sql(query, values)
 
 
 def create_tables() -> None:
-    with pool.connection() as db:
-        db.execute("select pg_advisory_xact_lock(1)")  # replicas start at the same moment
-        db.execute((Path(__file__).parent / "schema.sql").read_bytes())
+    with Session.begin() as db:
+        sql(db, "select pg_advisory_xact_lock(1)")  # replicas start at the same moment
+        sql(db, (Path(__file__).parent / "schema.sql").read_text())
+        metadata.create_all(db.connection())

@@ -9,10 +9,10 @@ from uuid import UUID, uuid4
 from fastapi import Body, FastAPI, HTTPException
 
 from app import storage
-from app.database import create_tables, pool
+from app.database import Session, create_tables, outbox, sql
 from app.storage import BUCKET, s3, upload_key
-from app.tasks import digest_for
-from jobtick import ScheduleError, Scheduler, declared_schedules
+from app.tasks import write_digest
+from jobtick import ScheduleError, Scheduler, call, declared_schedules
 
 jobs = Scheduler()
 Text = Annotated[str, Body(embed=True, max_length=500, pattern=r"^[^\x00]+$")]
@@ -20,7 +20,7 @@ Text = Annotated[str, Body(embed=True, max_length=500, pattern=r"^[^\x00]+$")]
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with pool, jobs:
+    with jobs:
         create_tables()
         storage.create_bucket()
         app.state.refused_rules = storage.set_lifecycle_rules()
@@ -28,9 +28,6 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
             logging.warning("The lifecycle rule %s is not in force: %s", rule, reason)
 
         jobs.sync(declared_schedules(), group="tasks-api", prune=True)
-        # This also repairs a sign-up that reached PostgreSQL and not Redis.
-        with pool.connection() as db:
-            jobs.upsert_schedules(digest_for(user, tz) for user, tz in db.execute("select id, tz from users"))
         yield
 
 
@@ -44,37 +41,39 @@ def health() -> dict[str, object]:
 
 @app.post("/users", status_code=201)
 def create_user(name: Text, tz: Text) -> dict[str, object]:
-    with pool.connection() as db:
-        [(user,)] = db.execute("insert into users (name, tz) values (%s, %s) returning id", [name, tz])
+    with Session.begin() as db:
+        [(user,)] = sql(db, "insert into users (name, tz) values (%s, %s) returning id", name, tz)
         try:
-            digest = digest_for(user, tz)
+            # A morning digest is of no use in the afternoon.
+            digest = {"cron": "0 9 * * 1-5", "tz": tz, "deadline": "3h"}
+            outbox.upsert_schedule(db, f"digest:{user}", task=call(write_digest, user), **digest)
         except ScheduleError as error:
-            raise HTTPException(422, str(error)) from None
-    return {"id": user, "next_digest": jobs.upsert_schedules([digest])[0].next}
+            raise HTTPException(422, error.problem) from None
+    return {"id": user}
 
 
 @app.delete("/users/{user}", status_code=204)
 def delete_user(user: int) -> None:
-    with pool.connection() as db:
-        db.execute("delete from users where id = %s", [user])
-    jobs.remove_schedule(f"digest:{user}")
+    with Session.begin() as db:
+        sql(db, "delete from users where id = %s", user)
+        outbox.remove_schedule(db, f"digest:{user}")
 
 
 @app.post("/users/{user}/tasks", status_code=201)
 def create_task(user: int, title: Text) -> dict[str, object]:
-    with pool.connection() as db:
+    with Session.begin() as db:
         query = "insert into tasks (user_id, title) select id, %s from users where id = %s returning id"
-        if (row := db.execute(query, [title, user]).fetchone()) is None:
+        if (row := sql(db, query, title, user).fetchone()) is None:
             raise HTTPException(404, f"There is no user {user}.")
-        db.execute("insert into notifications (user_id, body) values (%s, %s)", [user, f"New task: {title}"])
+        sql(db, "insert into notifications (user_id, body) values (%s, %s)", user, f"New task: {title}")
     return {"id": row[0]}
 
 
 @app.post("/users/{user}/exports", status_code=201)
 def export_tasks(user: int) -> dict[str, object]:
     """Nothing tracks an export. It lies under tmp/, which the store expires by itself."""
-    with pool.connection() as db:
-        titles = [title for (title,) in db.execute("select title from tasks where user_id = %s", [user])]
+    with Session.begin() as db:
+        titles = [title for (title,) in sql(db, "select title from tasks where user_id = %s", user)]
     where = {"Bucket": BUCKET, "Key": f"tmp/{uuid4()}.txt"}
     s3().put_object(**where, Body="\n".join(titles).encode())
     return {"url": s3().generate_presigned_url("get_object", where)}
@@ -83,17 +82,17 @@ def export_tasks(user: int) -> dict[str, object]:
 @app.post("/uploads", status_code=201)
 def upload(content: Annotated[bytes, Body(media_type="application/octet-stream")]) -> dict[str, object]:
     # The row comes first, so that the clean-up knows of every object.
-    with pool.connection() as db:
-        [(id,)] = db.execute("insert into uploads default values returning id")
+    with Session.begin() as db:
+        [(id,)] = sql(db, "insert into uploads default values returning id")
     s3().put_object(Bucket=BUCKET, Key=upload_key(id), Body=content)
     return {"id": id}
 
 
 @app.put("/tasks/{task}/attachments/{id}", status_code=204)
 def attach(task: int, id: UUID) -> None:
-    with pool.connection() as db:
+    with Session.begin() as db:
         query = (
             "update uploads u set task_id = t.id from tasks t where t.id = %s and u.id = %s and not u.doomed"
         )
-        if not db.execute(query, [task, id]).rowcount:
+        if not sql(db, query, task, id).rowcount:
             raise HTTPException(404, "There is no such task or upload.")

@@ -26,13 +26,6 @@ create table if not exists notifications (
     changed_at timestamptz not null default now()
 );
 
-create table if not exists outbox (
-    id bigint generated always as identity primary key,
-    user_id bigint not null references users on delete cascade,
-    body text not null,
-    sent_at timestamptz
-);
-
 create table if not exists digests (
     run_id text primary key,
     user_id bigint not null references users on delete cascade,

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jobtick.django.backend import TaskBackend
-    from jobtick.django.enqueueing import enqueue_on_commit
+    from jobtick.django.enqueueing import enqueue_on_commit, remove_on_commit, upsert_on_commit
 
-__all__ = ["TaskBackend", "enqueue_on_commit"]
+__all__ = ["TaskBackend", "enqueue_on_commit", "remove_on_commit", "upsert_on_commit"]
 
 # Loaded at first use, since on Django 5.2 the backend needs a package that not every project has.
-_HOMES = {"TaskBackend": "backend", "enqueue_on_commit": "enqueueing"}
+_HOMES = dict.fromkeys(__all__, "enqueueing") | {"TaskBackend": "backend"}
 
 if not TYPE_CHECKING:
 

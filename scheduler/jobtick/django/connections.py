@@ -79,15 +79,6 @@ def _at_once(coroutine: Coroutine[Any, Any, object]) -> None:
         coroutine.send(None)
 
 
-def in_a_transaction() -> bool:
-    """Other than the one in which a `TestCase` wraps each test."""
-    return any(
-        not getattr(block, "_from_testcase", False)
-        for connection in connections.all(initialized_only=True)
-        for block in connection.atomic_blocks
-    )
-
-
 def _in_transaction(alias: str) -> bool:
     return connections[alias].in_atomic_block
 

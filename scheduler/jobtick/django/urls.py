@@ -13,7 +13,7 @@ from django.urls import NoReverseMatch, path, reverse
 from django.views.decorators.csrf import csrf_exempt
 
 from jobtick.client.admin import AdminClient
-from jobtick.django.enqueueing import client
+from jobtick.django.client import client
 from jobtick.web.extra import require_web_extra
 
 

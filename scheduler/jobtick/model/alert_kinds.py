@@ -51,6 +51,7 @@ class AlertKind(StrEnum):
     WORKER_REFUSED = "worker-refused", Source.SURVEY, None, False, True
     NO_WORKER = "no-worker", Source.SURVEY, None, False, True
     UNKNOWN_TASK = "unknown-task", Source.SURVEY, "no longer waits for a worker that has it", False, True
+    OUTBOX = "outbox", Source.SURVEY
     PAUSED = "paused", Source.SURVEY
     FAILED = "failed", Source.RUN, "is no longer failing", True
     MISSED = "missed", Source.RUN, "is no longer missing runs", True

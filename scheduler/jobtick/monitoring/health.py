@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Literal
 
-from jobtick.errors import shown, suggestion
+from jobtick.errors import printable, shown, suggestion
 from jobtick.model.alert_kinds import AlertKind
 from jobtick.model.on_call import Pause
 from jobtick.model.roles import Role
@@ -24,7 +24,7 @@ from jobtick.store.monitoring.snapshot import (
     Troubles,
     take_snapshot,
 )
-from jobtick.store.records import Incident, Process
+from jobtick.store.records import Incident, OutboxRecord, Process
 from jobtick.store.schedules.catalog import unreadable
 from jobtick.store.scripts import Info, Operation, ServerFacts
 from jobtick.store.upkeep.processes import host_name
@@ -130,6 +130,9 @@ def conditions(found: Snapshot) -> Iterator[Problem]:
             yield Problem(AlertKind.NO_WORKER, message, queue=queue.name)
     for task, group in groupby(sorted(found.lacking, key=attrgetter("task")), attrgetter("task")):
         yield _unknown_task(found, task, list(group))
+    if found.outboxes:
+        stuck = (_stuck_outbox(name, record, found.now) for name, record in found.outboxes.items())
+        yield Problem(AlertKind.OUTBOX, " ".join(stuck))
     if found.unannounced:
         message = (
             f"{found.unannounced:,} alerts cannot reach a watchdog, because Redis refuses to add them to the stream. "
@@ -166,6 +169,20 @@ def _needs_a_worker(queue: Queue, found: Snapshot) -> bool:
         queue.schedules > 0
         or queue.oldest_wait is not None
         or not queue.waiting.keys().isdisjoint(("lock", "rate"))
+    )
+
+
+def _stuck_outbox(name: str, record: OutboxRecord, now: int) -> str:
+    rows = f"The outbox {printable(name)} has {record['rows']:,} {'row' if record['rows'] == 1 else 'rows'}"
+    if "error" in record:
+        error = record["error"].rstrip(". ")
+        return (
+            f"{rows}. Row {record['row']} cannot be delivered: {error}. Mend the cause, or delete that row."
+        )
+    waited = format_duration(timedelta(minutes=(now - record["since"]) // 60_000))
+    return (
+        f"{rows}, and row {record['row']} has waited {waited}. "
+        "Run a worker on this prefix that imports the application and can reach its database."
     )
 
 

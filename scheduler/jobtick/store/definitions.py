@@ -282,6 +282,12 @@ def own_definition(id: str, definition: str, state: StateRecord) -> Schedule:
     return Schedule._unchecked(id, _under(given, state["override"]) if "override" in state else given)
 
 
+def decode_definition(id: str, definition: str, paused: bool) -> Schedule:
+    """The reverse of `encode`, which leaves `paused` out."""
+    timing, rest = definition.split("\n")
+    return Schedule._unchecked(id, _load(timing) | _load(rest) | ({"paused": True} if paused else {}))
+
+
 def silence_end(state: StateRecord, now: int) -> datetime | None:
     return (
         from_ms(state["silence"]["ends"]) if "silence" in state and state["silence"]["ends"] > now else None

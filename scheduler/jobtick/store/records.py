@@ -486,3 +486,12 @@ class Process(_Tolerant):
     routes: int = 0  # on which a watchdog tells anyone
     rq: str = "rq"  # the prefix of RQ's keys, as it has it
     trouble: str | None = None  # what Redis answers when a worker's processes ask for runs, if it refuses
+
+
+class OutboxRecord(TypedDict):
+    """An outbox that is stuck."""
+
+    rows: int  # in all
+    row: int  # the id of one that was refused, or else of the oldest
+    since: int  # when that was written
+    error: NotRequired[str]  # why it was refused

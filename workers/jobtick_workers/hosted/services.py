@@ -1,4 +1,4 @@
-"""The threads behind a `Runner`: a ticker, a supervisor and perhaps a watchdog."""
+"""The threads behind a `Runner`: a ticker, a supervisor, and perhaps a relay and a watchdog."""
 
 import asyncio
 import concurrent.futures.thread  # noqa: F401 - its hook at the exit must be the older, and so run after ours
@@ -15,7 +15,10 @@ from jobtick.alerts.routes import Route
 from jobtick.alerts.routing import configure_routes
 from jobtick.errors import StoreError
 from jobtick.model.registry import registry
+from jobtick.outbox.relay import Relay
+from jobtick.outbox.sources import sources
 from jobtick.runtime.log import EventLog
+from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.services.lifetime import Outage, Stop
 from jobtick.services.ticker import run_ticker
 from jobtick.services.watchdog import run_watchdog
@@ -70,6 +73,14 @@ class _Service:
         self.log.close()
 
 
+def _relay(place: Place, log: EventLog, stop: Stop) -> None:
+    surroundings.task.set(place)
+    relay = Relay(log)
+    while not stop.requests:
+        stop.sleep(60)
+    relay.close(GRACE)
+
+
 class Services:
     """Making it starts them, and `close` stops them. Both block, so neither may be called on the loop's thread."""
 
@@ -94,6 +105,10 @@ class Services:
             )
             stack.callback(self._stop)
             self._others.append(_Service("ticker", partial(run_ticker, settings.server, settings.prefix)))
+            if sources():
+                self._others.append(
+                    _Service("worker", partial(_relay, Place(settings.server, settings.prefix)))
+                )
             if routes:
                 configured = configure_routes(routes, (), None, None)
                 watch = partial(

@@ -9,9 +9,7 @@ from contextlib import ExitStack, suppress
 from jobtick.store.upkeep.processes import host_name
 from jobtick_workers.child.capture import flush_streams
 from jobtick_workers.child.channel import Channel
-from jobtick_workers.child.main import live
 from jobtick_workers.groups import die_with_parent, session_groups, signal_group, signal_name
-from jobtick_workers.settings import Settings
 from jobtick_workers.supervisor.child_handle import ChildHandle
 from jobtick_workers.supervisor.sockets import connections, hang_up
 
@@ -19,8 +17,8 @@ from jobtick_workers.supervisor.sockets import connections, hang_up
 class ChildProcess(ChildHandle):
     """It leads a session, which holds all that it starts. Nothing here blocks."""
 
-    def __init__(self, settings: Settings, isolated: bool, in_child: Callable[[], None]) -> None:
-        """The child first calls `in_child`, to let go of what is the supervisor's."""
+    def __init__(self, live: Callable[[str, Channel], int], in_child: Callable[[], None]) -> None:
+        """The child first calls `in_child`, to let go of what is the supervisor's, and then `live` with its name."""
         super().__init__()
         with ExitStack() as on_failure:
             ends = self._connect(on_failure)
@@ -40,8 +38,7 @@ class ChildProcess(ChildHandle):
                 in_child()
                 hang_up(inherited)
                 if os.getppid() == supervisor:
-                    channel = Channel(ends, self.state)
-                    status = live(self.name, settings, channel, isolated)
+                    status = live(self.name, Channel(ends, self.state))
             finally:
                 os._exit(status)
         for descriptor in (ends.messages, ends.output_writer, ends.control):

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -10,6 +11,7 @@ from math import inf
 from jobtick.errors import StoreError
 from jobtick.model import parameters
 from jobtick.model.registry import registry
+from jobtick.outbox.sources import sources
 from jobtick.runtime.log import EventLog
 from jobtick.runtime.masking import known
 from jobtick.runtime.pace import Pace
@@ -20,6 +22,8 @@ from jobtick.store.queue import names
 from jobtick.store.records import Process
 from jobtick.store.upkeep.processes import leave, this_process
 from jobtick_workers import messages
+from jobtick_workers.child.channel import Channel
+from jobtick_workers.child.main import live
 from jobtick_workers.deaths import report_dead_neighbours
 from jobtick_workers.groups import Guard, adopt_orphans
 from jobtick_workers.settings import Settings
@@ -30,6 +34,7 @@ from jobtick_workers.supervisor.child_monitor import ChildMonitor
 from jobtick_workers.supervisor.child_process import ChildProcess
 from jobtick_workers.supervisor.heartbeat import Heartbeat
 from jobtick_workers.supervisor.idle_children import IdleChildren
+from jobtick_workers.supervisor.relay_monitor import RelayMonitor
 from jobtick_workers.supervisor.shared_monitor import SharedMonitor
 
 # How often deadlines are looked at, in seconds.
@@ -52,6 +57,8 @@ class Supervisor:
         self._guard = Guard(self._link)
         self._guarded: list[int] = []
         self._children: list[ChildMonitor] = []
+        self._relay: RelayMonitor | None = None  # among the children
+        self._needs_relay = not (settings.stock or settings.hosted) and bool(sources())
         self._idle = IdleChildren(settings.shared)
         self._burst = Burst()
         self._check_at = self._fork_at = self._heard_at = 0.0
@@ -104,6 +111,11 @@ class Supervisor:
         if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an application's handler could reap our children
 
+    @property
+    def _takers(self) -> list[ChildMonitor]:
+        """The children that take runs."""
+        return [child for child in self._children if child is not self._relay]
+
     def _wants_children(self) -> bool:
         return not self._stop.requests and not (self._settings.stock and self._forked)
 
@@ -121,7 +133,7 @@ class Supervisor:
         if (
             self._settings.burst
             and not (self._stop.requests or heartbeat.isolated)
-            and self._burst.is_over(self._children)
+            and self._burst.is_over(self._takers)
         ):
             self._stop.request()
         self._handle_stop()
@@ -136,8 +148,12 @@ class Supervisor:
             child.orphans.clear()
         # A fork while the other thread is at work could copy a lock that nobody will release.
         if not heartbeat.busy:
-            self._fork_missing()
-            heartbeat.begin(self._children, self._describe)
+            try:
+                self._fork_missing()
+            except OSError as error:
+                self._log("fork-failed", "error", error=str(error))
+                self._fork_at = time.monotonic() + 1
+            heartbeat.begin(self._takers, self._describe)
         self._update_guard()
         dying = any(child.process.hung_up and not child.underway for child in self._children)
         self._check_at = time.monotonic() + (0.005 if dying else _TICK)
@@ -148,15 +164,15 @@ class Supervisor:
         # fills its pipe sooner.
         gather_until = self._heard_at + (0.005 if self._settings.shared or self._pace.torrential else _TICK)
         gathering = self._pace.flooding and now < gather_until
-        sources: dict[int, ChildMonitor | None] = {self._stop.descriptor: None}
+        readers: dict[int, ChildMonitor | None] = {self._stop.descriptor: None}
         for child in self._children:
             process = child.process
             for descriptor in (process.control, process.output, process.messages)[: 2 if gathering else 3]:
                 if descriptor not in process.hung_up:
-                    sources[descriptor] = child
+                    readers[descriptor] = child
         until = min(self._check_at, gather_until) if gathering else self._check_at
-        for descriptor in wait_readable(list(sources), until - now):
-            if (source := sources[descriptor]) is None:
+        for descriptor in wait_readable(list(readers), until - now):
+            if (source := readers[descriptor]) is None:
                 self._stop.clear()
                 self._check_at = 0
                 continue
@@ -235,7 +251,11 @@ class Supervisor:
     def _fork_missing(self) -> None:
         started = time.monotonic()
         while self._wants_children() and self._fork_at <= (now := time.monotonic()) < started + _TICK:
-            regular = [child for child in self._children if not child.isolated]
+            if self._needs_relay and not self._relay:
+                self._fork_relay()
+            if self._settings.burst and self._relay and not (self._relay.has_caught_up or self._forked):
+                return  # or the others would find nothing, and leave
+            regular = [child for child in self._takers if not child.isolated]
             most = self._settings.concurrency
             # A shared process may wait a long time for its last attempts, so it is replaced before it has gone.
             lingering = sum(
@@ -243,31 +263,37 @@ class Supervisor:
             )
             if len(regular) - min(lingering, most) < most:
                 self._fork(isolated=False)
-            elif self._heartbeat.isolated and len(self._children) - len(regular) <= most:
+            elif self._heartbeat.isolated and len(self._takers) - len(regular) <= most:
                 self._heartbeat.isolated = 0
                 self._fork(isolated=True)
             else:
                 return
 
     def _new_child(self, isolated: bool) -> ChildHandle:
+        return self._new_process(lambda name, channel: live(name, self._settings, channel, isolated))
+
+    def _new_process(self, life: Callable[[str, Channel], int]) -> ChildHandle:
         def in_child() -> None:
             self._guard.disown()
             for child in self._children:
                 child.process.close()
 
         with self._log.out_of_handlers():
-            return ChildProcess(self._settings, isolated, in_child)
+            return ChildProcess(life, in_child)
 
     def _fork(self, isolated: bool) -> None:
-        try:
-            process = self._new_child(isolated)
-        except OSError as error:
-            self._log("fork-failed", "error", error=str(error))
-            self._fork_at = time.monotonic() + 1
-        else:
-            monitor = SharedMonitor if self._settings.shared else AloneMonitor
-            self._children.append(monitor(process, self._settings, isolated, self._log, self._on_message))
-            self._forked += 1
+        monitor = SharedMonitor if self._settings.shared else AloneMonitor
+        self._children.append(
+            monitor(self._new_child(isolated), self._settings, isolated, self._log, self._on_message)
+        )
+        self._forked += 1
+
+    def _fork_relay(self) -> None:
+        from jobtick_workers.child.relay import relay
+
+        process = self._new_process(lambda _, channel: relay(self._settings, channel))
+        self._relay = RelayMonitor(process, self._settings, False, self._log, self._on_message)
+        self._children.append(self._relay)
 
     def _update_guard(self) -> None:
         groups = [
@@ -300,7 +326,9 @@ class Supervisor:
                 child.process.close()
                 self._heartbeat.orphans += child.orphans
                 self._heartbeat.departures.append(departure)
-                if not child.ready:
+                if child is self._relay:
+                    self._relay, self._fork_at = None, time.monotonic() + 1
+                elif not child.ready:
                     self._hooks_passed, self._fork_at = False, time.monotonic() + 1
 
     def _report_exit(self) -> None:

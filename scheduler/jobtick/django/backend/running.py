@@ -13,7 +13,7 @@ from jobtick.django.backend import api
 from jobtick.django.backend.results import Result, changed, result_of
 from jobtick.django.backend.task_backend import TaskBackend
 from jobtick.django.backend.tasks import AnyTask, fields_of, name_of, note_parameters, task_named
-from jobtick.django.enqueueing import client
+from jobtick.django.client import client
 from jobtick.errors import JobtickError, PermanentError
 from jobtick.model import declaring
 from jobtick.model.registry import current_run, on_final_failure, registry

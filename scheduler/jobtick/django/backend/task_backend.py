@@ -20,7 +20,7 @@ from jobtick.django.backend.tasks import (
     notes_on,
     task_named,
 )
-from jobtick.django.enqueueing import client
+from jobtick.django.client import client
 from jobtick.errors import ScheduleError, shown, suggestion
 from jobtick.model.enqueue_request import make_request
 from jobtick.model.keywords import TaskKeywords

@@ -81,6 +81,8 @@ return function(change)
     -- The first sending of an older request has arrived late. Nobody waits for this answer.
     if tonumber(number) > tonumber(ARGV[5]) then return '{}' end
   end
+  local objection = request.rows and require('outbox/marks').objection(request.rows)
+  if objection then return objection end
   local ok, text = xpcall(function() return commit(change()) end, locate)
   -- Some records may be written already, so the rest must follow.
   local committed = ok or (committing and pcall(write_records))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, cast
 
+import msgspec
+
 from jobtick.errors import shown
 from jobtick.model import planner
 from jobtick.model.alert_kinds import AlertKind
@@ -16,7 +18,7 @@ from jobtick.model.stored import Broken
 from jobtick.store import definitions
 from jobtick.store.constants import BUCKETS
 from jobtick.store.queue import pauses
-from jobtick.store.records import Incident, Process, StateRecord
+from jobtick.store.records import Incident, OutboxRecord, Process, StateRecord
 from jobtick.store.scripts import Call, Operation, present
 from jobtick.timing.calendar_ends import NOTICE, CalendarEnd, calendar_end
 
@@ -131,6 +133,7 @@ class Snapshot:
     lacking: tuple[Lacking, ...]
     troubles: Troubles
     stalls: tuple[Stall, ...]
+    outboxes: dict[str, OutboxRecord]  # those that are stuck
     unlisted: dict[AlertKind, int]  # the kinds of which `troubles` may lack some, and how many at least
     emptied: Incident | None  # if Redis has lost data, until a person dismisses that
     incidents: tuple[Incident, ...]
@@ -216,6 +219,7 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         lacking=tuple(sorted(Lacking(**each) for each in answer["lacking"] if each["runs"])),
         troubles=_troubles(answer),
         stalls=tuple(Stall(**each) for each in answer["stalls"]),
+        outboxes=dict(_outboxes(answer["outboxes"])),
         unlisted=unlisted,
         emptied=_incident("emptied:", answer["emptied"], now) if answer["emptied"] else None,
         incidents=tuple(incidents),
@@ -228,6 +232,12 @@ def take_snapshot(queue: str | None = None) -> Operation[Snapshot]:
         lateness=_histogram(stats, "lateness"),
         duration=_histogram(stats, "duration"),
     )
+
+
+def _outboxes(texts: dict[str, str]) -> Iterator[tuple[str, OutboxRecord]]:
+    for name, text in sorted(texts.items()):
+        with suppress(*definitions.DAMAGE):
+            yield name, msgspec.json.decode(text, type=OutboxRecord)
 
 
 def _pauses(texts: dict[str, str]) -> Iterator[Pause]:

@@ -69,6 +69,13 @@ def upsert_one(session: Session, schedule: Schedule) -> Operation[UpsertResult]:
     return result
 
 
+def upsert_together(session: Session, schedules: Sequence[Schedule], by: By) -> Operation[None]:
+    """For schedules whose ids all differ."""
+    yield from check_follows(schedules)
+    for batch in _batches(schedules):
+        yield from _upsert_batch(session, batch, None, by)
+
+
 def upsert_by_hand(session: Session, schedule: Schedule, replace: bool) -> Operation[UpsertResult]:
     """For `jobtick upsert`. See replacing.py."""
     yield from check_follows([schedule])

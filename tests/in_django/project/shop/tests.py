@@ -27,7 +27,7 @@ from jobtick import (
     declared_schedules,
     upsert_schedule,
 )
-from jobtick.django import enqueue_on_commit
+from jobtick.django import enqueue_on_commit, remove_on_commit, upsert_on_commit
 from jobtick.testing import drain, private_scheduler, run_task, run_until, set_time
 from shop import tasks
 from shop.models import Note, notes
@@ -97,8 +97,18 @@ class Tasks(WithScheduler, TestCase):
     def test_callbacks_on_commit_can_be_captured(self):
         with self.captureOnCommitCallbacks(execute=True):
             enqueue_on_commit(call(tasks.write, "a"))
-            self.assertEqual(drain(self.scheduler), [])
+            self.assertEqual(self.scheduler.runs(), [])
+        self.assertEqual(len(self.scheduler.runs()), 1)
         self.assertEqual([run.result for run in drain(self.scheduler)], [1])
+
+    def test_drain_delivers_the_outbox_with_no_extra_step(self):
+        with transaction.atomic():
+            enqueue_on_commit(call(tasks.write, "a"))
+            upsert_on_commit("digest:7", cron="@yearly", task=call(tasks.write, "b"))
+            upsert_on_commit("digest:8", cron="@yearly", task=call(tasks.write, "c"))
+            remove_on_commit("digest:8")
+        self.assertEqual([run.result for run in drain(self.scheduler)], [1])
+        self.assertEqual([each.id for each in self.scheduler.get_schedules()], ["digest:7"])
 
     def test_call_command_prints_to_its_stream_and_raises_on_failure(self):
         call_command("jobtick", "sync", stdout=StringIO())

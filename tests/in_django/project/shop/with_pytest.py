@@ -9,11 +9,10 @@ from shop import tasks
 from shop.models import Note, notes
 
 
-def test_tasks_share_the_tests_transaction(db, scheduler, django_capture_on_commit_callbacks):
+def test_tasks_share_the_tests_transaction(db, scheduler):
     Note.objects.create(text="first")
-    with django_capture_on_commit_callbacks(execute=True):
-        enqueue_on_commit(call(tasks.write, "a"))
-        enqueue_on_commit(call(tasks.awrite, "b"))
+    enqueue_on_commit(call(tasks.write, "a"))
+    enqueue_on_commit(call(tasks.awrite, "b"))
     assert [run.result for run in drain(scheduler)] == [2, 3]
     assert notes() == ["a", "b", "first"]
 
@@ -22,6 +21,10 @@ def test_tasks_share_the_tests_transaction(db, scheduler, django_capture_on_comm
 def test_with_real_commits(scheduler):
     enqueue_on_commit(call(tasks.awrite, "b"))
     assert [run.result for run in drain(scheduler)] == [1]
+
+
+def test_drain_needs_no_database_after_a_test_that_used_the_outbox(scheduler):
+    assert drain(scheduler) == []
 
 
 def test_a_task_with_no_queries_needs_no_database(capsys):

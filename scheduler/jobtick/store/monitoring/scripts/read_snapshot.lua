@@ -78,6 +78,7 @@ local reply = {
   incident_count = call('HLEN', P .. 'incidents'),
   emptied = call('HGET', P .. 'conditions', 'emptied:'),
   broken = some('broken'), broken_count = call('HLEN', P .. 'broken'),
+  outboxes = some('outboxes'),
   unannounced = call('LLEN', P .. 'unannounced'),
   lacking = require('queue/lacking').list(true),
   pauses = paused and fields(call('HGETALL', P .. 'pauses')) or {},

@@ -86,6 +86,8 @@ end
 local function expire()
   fire('expiring', {
     rate = function(key) require('queue/rates').forget(key) end,
+    delivered = function(token) staging.set('delivered', token, false) end,
+    outbox = function(name) staging.set('outboxes', name, false) end,
     list = function(key) call('DEL', P .. key) end,
     syncing = function(group) call('DEL', require('schedules/sync_turns').key(group)) end,
     route = function(digest) call('DEL', P .. 'route:' .. digest, P .. 'told:' .. digest) end,
