@@ -20,6 +20,7 @@ from bench import (
     fan_out,
     machine,
     no_ops,
+    producers,
     redis_time,
     release,
     replica,
@@ -48,6 +49,7 @@ GROUPS: dict[str, Sequence[Workload[Any]]] = {
     "worker": (waiting.CROWD, alone.WORKLOAD, comparison.STOCK_RQ),
 }
 GROUPS["release"] = [*map(release.beside_baseline, (*GROUPS["compare"], alone.WORKLOAD))]
+GROUPS["compare"] = [*GROUPS["compare"], *producers.WORKLOADS]
 GROUPS["replica"] = [*map(replica.with_and_without, (*no_ops.WORKLOADS, *comparison.WORKLOADS))]
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
 SYSTEMS = list(dict.fromkeys(system.name for workload in WORKLOADS.values() for system in workload.systems))
@@ -144,7 +146,7 @@ def _options() -> argparse.Namespace:
     add(
         "--repeats",
         type=_positive,
-        help="trials of each kind (3, but 1 for days, sizes and Docket in async and many, and 5 in release)",
+        help="trials of each kind (3, but 1 for days, sizes and the slowest peers in async and many, and 5 in release)",
     )
     add("--count", type=_positive, default=5000, help="schedules in each comparison (%(default)s)")
     add("--slots", type=_positive, default=7, help="slots in a trial of delay (%(default)s)")

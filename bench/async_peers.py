@@ -15,12 +15,14 @@ class AsyncPeer(TaskQueue):
     package: str = ""
     app: str = ""
     settings: str = ""
+    client: str | None = "redis"  # the package through which it talks to Redis
 
     def prepare(self) -> str:
         python = peers.python_with(self.package)
         pins = ", ".join(f"{name} {pin}" for name, pin in peers.SOLO_PINS[self.package].items())
+        client = f", {self.client} {peers.version_in(python, self.client)}" if self.client else ""
         return (
-            f"{pins}, redis-py {peers.version_in(python, 'redis')} with hiredis, uvloop {peers.UVLOOP_PIN}: "
+            f"{pins}{client}, uvloop {peers.UVLOOP_PIN}: "
             f"{self.settings} For async no-ops, {self.best}; for tasks that wait, one process."
         )
 
@@ -94,4 +96,29 @@ TASKIQ = Taskiq(
         "so 20 single ones are kept in flight, and `add_schedule` only adds: it is no upsert."
     ),
 )
-ASYNC_PEERS = (BULLMQ_PYTHON, DOCKET, TASKIQ)
+_DELAYED = "A burst is of delayed tasks that are due at one instant, so it has no schedule to move on."
+STREAQ = AsyncPeer(
+    "streaq",
+    best=Shape(2, 100),
+    package="streaq",
+    app="streaq_app.py",
+    client="coredis",
+    settings=f"silent tasks, whose results it keeps for 5 minutes. `enqueue_many` gets 1,000 at a time. {_DELAYED}",
+)
+SAQ = AsyncPeer(
+    "saq",
+    best=Shape(2, 50),
+    package="saq",
+    app="saq_app.py",
+    settings=f"workers with no log. It has no bulk call, so 20 single ones are kept in flight. {_DELAYED}",
+)
+ARDIQ = AsyncPeer(
+    "ardiq",
+    best=Shape(2, 100),
+    package="ardiq",
+    app="ardiq_app.py",
+    client=None,
+    settings=f"on Python 3.12, with no log, and polls every 25 ms. `enqueue_many` gets 1,000 at a time. {_DELAYED}",
+)
+SCHEDULING_PEERS = (BULLMQ_PYTHON, DOCKET, TASKIQ)
+ASYNC_PEERS = (*SCHEDULING_PEERS, STREAQ, SAQ, ARDIQ)

@@ -52,6 +52,6 @@ def idle(system: Jobtick, settings: Settings) -> Iterator[Sample]:
 
 WORKLOADS = (
     Workload("depth", memory, (JOBTICK,), repeats=1),
-    Workload("tenants", tenants, (JOBTICK,), repeats=1),
+    Workload("tenants", tenants, (JOBTICK,)),
     Workload("rate-keys", idle, (JOBTICK,), repeats=1),
 )

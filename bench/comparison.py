@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from bench.async_peers import ASYNC_PEERS, TASKIQ
+from bench.async_peers import SCHEDULING_PEERS, TASKIQ
 from bench.burst import burst
 from bench.metrics import Beats, Metric, Sample
 from bench.order import Order
@@ -30,7 +30,7 @@ BULK = Metric("bulk", "Bulk upsert", "a second", Beats(8), more_is_better=True)
 MEMORY = Metric("memory", "Redis memory for a new schedule", "bytes", Beats(2.5, BULLMQ.name))
 ENQUEUE = Metric("enqueue", "A burst, until all are enqueued", "s", Beats(10))
 RUN = Metric("run", "A burst of plain tasks, until all have run", "s", Beats(1.5, among=NODE_NAMES))
-DELAY = Metric("delay", "Median delay from slot to task", "ms", Beats(8, BULLMQ.name))
+DELAY = Metric("delay", "Median delay from slot to task", "ms", Beats(10, BULLMQ.name))
 DRAIN = Metric("drain", "Runs from a full queue, on two processes", "a second", more_is_better=True)
 
 # A stock worker would need minutes for the whole count, and a rate does not depend on it.
@@ -89,7 +89,7 @@ def drain(system: System, settings: Settings) -> Iterator[Sample]:
 
 WORKLOADS = (
     Workload("single", single, (JOBTICK, BULLMQ, REDBEAT, APSCHEDULER)),
-    Workload("bulk", bulk, (JOBTICK, BULLMQ, *ASYNC_PEERS, REDBEAT, APSCHEDULER)),
+    Workload("bulk", bulk, (JOBTICK, BULLMQ, *SCHEDULING_PEERS, REDBEAT, APSCHEDULER)),
     Workload("enqueue", enqueue, (JOBTICK, TASKIQ, REDBEAT, APSCHEDULER)),
     Workload(
         "run",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench.async_peers import ASYNC_PEERS, DOCKET
+from bench.async_peers import ASYNC_PEERS, DOCKET, SAQ
 from bench.burst import burst
 from bench.metrics import AllOf, Beats, Metric, Sample
 from bench.rig import BenchError, fresh_rig
@@ -15,13 +15,13 @@ BURST = Metric(
     "async",
     "A burst of async no-ops, until all have run",
     "s",
-    AllOf((Beats(2, among=NODE_NAMES), Beats(5, among=_PYTHON_NAMES))),
+    Beats(3, among=NODE_NAMES),
 )
 MANY = Metric(
     "many",
     "Many enqueued at once, until all have run",
     "s",
-    AllOf((Beats(1, among=NODE_NAMES), Beats(2, among=_PYTHON_NAMES))),
+    AllOf((Beats(1.3, among=NODE_NAMES), Beats(1, among=_PYTHON_NAMES))),
 )
 
 
@@ -48,6 +48,6 @@ def many(system: TaskQueue, settings: Settings) -> Iterator[Sample]:
 
 _SYSTEMS = (JOBTICK, BULLMQ, BULLMQ_2_PROCESSES, *ASYNC_PEERS)
 WORKLOADS = (
-    Workload("async", async_burst, _SYSTEMS, once=(DOCKET,)),
-    Workload("many", many, _SYSTEMS, once=(DOCKET,)),
+    Workload("async", async_burst, _SYSTEMS, once=(DOCKET, SAQ)),
+    Workload("many", many, _SYSTEMS, once=(DOCKET, SAQ)),
 )

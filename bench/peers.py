@@ -9,13 +9,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench.rig import BenchError, Command
-from jobtick.runtime.embedded import cache_folder
+from jobtick.runtime.embedded import cache_folder, conda_environment
 
 PYTHON_PINS = {"apscheduler": "3.11.3", "celery": "5.7.0", "celery-redbeat": "2.4.2"}
 # Each of these has an environment of its own, since their dependencies conflict.
 SOLO_PINS = {
     "bullmq": {"bullmq": "3.4.4"},
     "pydocket": {"pydocket": "0.36.1"},
+    "ardiq": {"ardiq": "1.2.0"},
+    "saq": {"saq[hiredis]": "0.26.4", "typing-extensions": "4.15.0"},
+    "streaq": {"streaq": "7.2.0"},
     "taskiq": {"taskiq": "0.13.0", "taskiq-redis": "1.2.4"},
 }
 UVLOOP_PIN = "0.24.0"
@@ -35,7 +38,8 @@ def python() -> Path:
 def python_with(package: str) -> Path:
     """A Python for this peer alone. It chooses its own redis-py, and gets uvloop and the parser that jobtick has."""
     pins = SOLO_PINS[package] | {"hiredis": version("hiredis"), "uvloop": UVLOOP_PIN}
-    return _environment(package, [f"{name}=={pin}" for name, pin in pins.items()])
+    base = conda_environment("python=3.12") / "bin/python3" if package == "ardiq" else Path(sys.executable)
+    return _environment(package, [f"{name}=={pin}" for name, pin in pins.items()], base)
 
 
 def version_in(program: Path, package: str) -> str:
@@ -69,13 +73,13 @@ def jobtick_at(revision: str) -> Path:
     return folder
 
 
-def _environment(name: str, requirements: list[str]) -> Path:
+def _environment(name: str, requirements: list[str], base: Path = Path(sys.executable)) -> Path:
     folder = cache_folder() / f"bench-{name}"
     program = folder / "bin" / "python"
     _install(
         folder,
         [sys.version, *requirements],
-        [sys.executable, "-m", "venv", folder],
+        [base, "-m", "venv", folder],
         [program, "-m", "pip", "install", *requirements],
     )
     return program

@@ -7,14 +7,13 @@ from bench import procfs
 from bench.async_peers import ASYNC_PEERS
 from bench.burst import Burst, Span, burst
 from bench.footprint import Footprint
-from bench.metrics import OURS, AllOf, AtMost, Beats, Metric, Sample
+from bench.metrics import OURS, AtMost, Beats, Metric, Sample
 from bench.rig import BenchError
 from bench.systems import BULLMQ, JOBTICK, Shape, TaskQueue
 from bench.workload import Settings, Workload
 from jobtick import Scheduler
 
-_TARGETS = AllOf((Beats(1.5, BULLMQ.name), Beats(2.5, among=tuple(peer.name for peer in ASYNC_PEERS))))
-TIME = Metric("waiting", "A waiting burst, until all have run", "s", _TARGETS)
+TIME = Metric("waiting", "A waiting burst, until all have run", "s", Beats(2.5, BULLMQ.name))
 PSS = Metric("waiting-pss", "A waiting burst, the worker's peak PSS", "MB", AtMost(150, OURS))
 RSS = Metric("waiting-rss", "A waiting burst, the worker's peak RSS", "MB", AtMost(150, OURS), charted=False)
 

@@ -52,3 +52,8 @@ async def in_lanes(send: Callable[[int], Awaitable[object]], users: range, lanes
             await send(user)
 
     await asyncio.gather(*(lane() for _ in range(lanes)))
+
+
+def in_chunks(count: int) -> list[range]:
+    """The users, a thousand to a bulk call, so that workers can begin before the last."""
+    return [range(first, min(first + 1000, count)) for first in range(0, count, 1000)]

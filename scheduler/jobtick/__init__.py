@@ -1,7 +1,8 @@
 """A job scheduler on Redis and RQ. The names here and in `jobtick.testing` are the public interface."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jobtick.runtime.lazy import on_first_use
 
 if TYPE_CHECKING:
     from jobtick.client.asynchronous import AsyncScheduler
@@ -83,31 +84,32 @@ __all__ = [
     "upsert_schedule",
 ]
 
-# Names are loaded at first use, lightest module first, so that `jobs --help` imports no Redis client.
-_HOMES = (
-    "errors",
-    "model.run",
-    "model.on_call",
-    "model.requests",
-    "model.registry",
-    "model.calls",
-    "model.declaring",
-    "model.stored",
-    "model.preview",
-    "client.blocking",
-    "client.asynchronous",
-    "runner",
-)
+# Each is imported at its first use, so that a program pays only for what it needs.
+_HOMES = {
+    "client.asynchronous": "AsyncScheduler",
+    "client.blocking": "Scheduler upsert_schedule",
+    "client.sync": "SyncResult",
+    "errors": "ChildrenFailed JobtickError NotFoundError PermanentError ScheduleError "
+    "StateError StoreError UnavailableError",
+    "model.calls": "Call call",
+    "model.declaring": "declared_schedules scheduled task",
+    "model.on_call": "AuditEntry Pause Worker",
+    "model.overrides": "Override",
+    "model.preview": "describe next_runs",
+    "model.registry": "around_attempt current_run on_final_failure on_worker_start on_worker_stop",
+    "model.requests": "RetryAfter Skip",
+    "model.run": "Attempt CurrentRun Progress Run RunState",
+    "model.schedule": "Schedule",
+    "model.steps": "Step",
+    "model.stored": "StoredSchedule UpsertResult",
+    "monitoring.health": "Problem",
+    "runner": "Runner",
+}
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in __all__:
-            for home in _HOMES:
-                if value := getattr(import_module(f"jobtick.{home}"), name, None):
-                    globals()[name] = value
-                    return value
-        raise AttributeError(f"module 'jobtick' has no attribute {name!r}")
+    __getattr__ = on_first_use(
+        __name__, {name: f"{home}:" for home, names in _HOMES.items() for name in names.split()}
+    )
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

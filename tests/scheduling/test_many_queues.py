@@ -10,6 +10,7 @@ from jobtick.store.monitoring import snapshot
 from jobtick.store.schedules import slots
 from support import invariants
 from support.rig import after
+from support.waiting import wait_for, wait_for_state
 
 
 def commands_for(redis, action):
@@ -109,3 +110,20 @@ def test_a_batch_takes_a_few_commands_for_each_run(jobs, rig, redis):
     jobs.upsert_schedules(Schedule(f"s{n}", every="1h", task="t") for n in range(100))
     assert commands_for(redis, rig.ticker.tick) < 300
     assert commands_for(redis, lambda: rig.take_many(100)) < 50
+
+
+@pytest.mark.single_server("it counts one server's connections")
+def test_an_idle_worker_on_many_queues_opens_no_connections_and_serves_them_all(jobs, worker, redis):
+    def looks():
+        return redis.info("commandstats")["cmdstat_evalsha"]["calls"]
+
+    def after_some_looks():
+        wanted = looks() + 10
+        wait_for(lambda: looks() >= wanted)
+        return redis.info()["total_connections_received"]
+
+    worker(*(f"q{number}" for number in range(150)))
+    wait_for(lambda: redis.info()["blocked_clients"] >= 90)
+    assert after_some_looks() == after_some_looks()
+    for queue in ("q0", "q149"):
+        wait_for_state(jobs, jobs.enqueue("record", queue=queue), "succeeded")

@@ -1,67 +1,48 @@
 """The command line. Commands import what is heavy only when they run."""
 
+import atexit
+import gc
 import sys
+from collections import UserDict
+from importlib import import_module
 from typing import Any
 
 import click
 
 from jobtick import __version__
-from jobtick.cli.commands.audit import audit
-from jobtick.cli.commands.backfill import backfill
-from jobtick.cli.commands.cancel import cancel
-from jobtick.cli.commands.check import check
-from jobtick.cli.commands.dev import dev
-from jobtick.cli.commands.dismiss import dismiss
-from jobtick.cli.commands.enqueue import enqueue
-from jobtick.cli.commands.exec import exec_command
-from jobtick.cli.commands.export import export
-from jobtick.cli.commands.import_ import import_command
-from jobtick.cli.commands.list import list_command
-from jobtick.cli.commands.logs import logs
-from jobtick.cli.commands.migrate import migrate
-from jobtick.cli.commands.next import next_command
-from jobtick.cli.commands.override import override
-from jobtick.cli.commands.pause import pause
-from jobtick.cli.commands.remove import remove
-from jobtick.cli.commands.resume import resume
-from jobtick.cli.commands.retry import retry
-from jobtick.cli.commands.runs import runs
-from jobtick.cli.commands.shell_init import shell_init
-from jobtick.cli.commands.show import show
-from jobtick.cli.commands.silence import silence
-from jobtick.cli.commands.sync import sync
-from jobtick.cli.commands.ticker import ticker
-from jobtick.cli.commands.trigger import trigger
-from jobtick.cli.commands.upsert import upsert
-from jobtick.cli.commands.watch import watch
-from jobtick.cli.commands.web import web_command
-from jobtick.cli.commands.worker import worker
-from jobtick.cli.commands.workers import workers
 from jobtick.cli.display import echo
 from jobtick.cli.options import server_options
 from jobtick.errors import JobtickError, ScheduleError
 
 _SECTIONS = {
-    "Schedules": [upsert, next_command, list_command, show, override, pause, resume, remove],
-    "Runs": [
-        trigger,
-        enqueue,
-        runs,
-        logs,
-        cancel,
-        retry,
-        dismiss,
-        backfill,
-        exec_command,
-    ],
-    "Files": [sync, export, import_command],
-    "Processes": [dev, ticker, worker, watch, web_command],
-    "On call": [check, silence, audit, workers],
-    "Other": [migrate, shell_init],
+    "Schedules": ["upsert", "next", "list", "show", "override", "pause", "resume", "remove"],
+    "Runs": ["trigger", "enqueue", "runs", "logs", "cancel", "retry", "dismiss", "backfill", "exec"],
+    "Files": ["sync", "export", "import"],
+    "Processes": ["dev", "ticker", "worker", "watch", "web"],
+    "On call": ["check", "silence", "audit", "workers"],
+    "Other": ["migrate", "shell-init"],
 }
 
 
+class _Commands(UserDict[str, Any]):
+    """Each is imported, from the module of its name, when it is first wanted."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        if self.data[name] is None:
+            module = import_module(f"jobtick.cli.commands.{name.replace('-', '_')}{'_' * (name == 'import')}")
+            found = (each for each in vars(module).values() if isinstance(each, click.Command))
+            self.data[name] = next(each for each in found if each.name == name)
+        return self.data[name]  # type: ignore[no-any-return]
+
+
 class _Program(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """A short command is mostly imports, which leave no garbage. Looking for some takes a fifth of its time."""
+        if not args and {*_SECTIONS["Processes"], "exec"}.isdisjoint(sys.argv):
+            gc.set_threshold(200_000)
+            atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -70,9 +51,11 @@ class _Program(click.Group):
             sys.exit(2 if isinstance(error, ScheduleError) else 1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, names in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{each.name:10}", each.get_short_help_str(66)) for each in commands])
+                formatter.write_dl(
+                    [(f"{name:10}", self.commands[name].get_short_help_str(66)) for name in names]
+                )
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -89,6 +72,4 @@ def main(url: str | None, prefix: str | None) -> None:
     """
 
 
-for _commands in _SECTIONS.values():
-    for _command in _commands:
-        main.add_command(_command)
+main.commands = _Commands(dict.fromkeys(name for names in _SECTIONS.values() for name in names))

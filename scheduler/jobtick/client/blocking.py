@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Self, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack, cast, overload
 
 import redis
 
-from jobtick.client import listing, sync
+from jobtick.client import operations as ops
 from jobtick.client.links import Links
-from jobtick.client.sync import SyncResult
 from jobtick.model.calls import name_of
 from jobtick.model.enqueue_request import EnqueueRequest, make_request, make_requests
 from jobtick.model.keywords import (
@@ -23,26 +22,21 @@ from jobtick.model.keywords import (
     Time,
     spelled_out,
 )
-from jobtick.model.on_call import AuditEntry, Pause, Worker
 from jobtick.model.run import Run, RunState
 from jobtick.model.schedule import Schedule
-from jobtick.model.selection import Selection
 from jobtick.model.stored import Broken, StoredSchedule, UpsertResult
 from jobtick.model.tracing import sending
-from jobtick.monitoring import health
-from jobtick.monitoring.health import Problem
 from jobtick.store.connection.address import choose_prefix, choose_url
 from jobtick.store.connection.link import Link
 from jobtick.store.definitions import time_or_none
-from jobtick.store.history import reading, timeline
-from jobtick.store.losses import dismissing
-from jobtick.store.monitoring import audit
-from jobtick.store.queue import pauses as holds
-from jobtick.store.runs import actions, failures, tasks
-from jobtick.store.schedules import catalog, changes, overrides, pauses
-from jobtick.store.upkeep.workers import live_workers
+from jobtick.store.runs import tasks
 
 _Client = TypeVar("_Client", bound="Scheduler")
+
+if TYPE_CHECKING:
+    from jobtick.client.sync import SyncResult
+    from jobtick.model.on_call import AuditEntry, Pause, Worker
+    from jobtick.monitoring.health import Problem
 
 
 class Scheduler:
@@ -70,13 +64,13 @@ class Scheduler:
     def upsert_schedule(self, id: str, **fields: Unpack[ScheduleKeywords]) -> UpsertResult:
         """Create the schedule or replace its whole definition. The same definition again changes nothing."""
         link = self._link
-        return link.run(changes.upsert_one(link, Schedule(id, **fields)))
+        return link.run(ops.changes.upsert_one(link, Schedule(id, **fields)))
 
     def upsert_schedules(
         self, schedules: Iterable[Schedule], *, on_progress: Callable[[int], object] | None = None
     ) -> list[UpsertResult]:
         """Upsert many, in batches. If one is invalid, none is stored. `on_progress` gets the count so far."""
-        return self._link.run(changes.upsert_all(self._link, schedules, None, on_progress))
+        return self._link.run(ops.changes.upsert_all(self._link, schedules, None, on_progress))
 
     def sync(
         self,
@@ -88,7 +82,7 @@ class Scheduler:
         force: bool = False,
         adopt: bool = False,
         generation: int | None = None,
-    ) -> SyncResult:
+    ) -> "SyncResult":
         """Upsert these, and with `prune` remove the others that `group` created: all of them only with `force`.
 
         With `adopt`, the group takes over those that it did not create. Without it, a change to another group's
@@ -96,24 +90,26 @@ class Scheduler:
         highest changes nothing, and sets `stale`.
         """
         return self._link.run(
-            sync.sync(self._link, schedules, sync.Options(group, prune, dry_run, force, adopt, generation))
+            ops.sync.sync(
+                self._link, schedules, ops.sync.Options(group, prune, dry_run, force, adopt, generation)
+            )
         )
 
     def get_schedule(self, id: str) -> StoredSchedule | None:
         """The schedule with where it stands, or `None`."""
-        return self._link.run(catalog.get_schedule(self._link, id))
+        return self._link.run(ops.catalog.get_schedule(self._link, id))
 
     def get_schedules(
         self, *, failing: bool = False, group: str | None = None, tag: str | None = None
     ) -> Iterator[StoredSchedule]:
         """Schedules in order of id, read a page at a time. One that cannot be read gives a warning."""
-        selection = Selection(failing=failing, group=group, tags=() if tag is None else (tag,))
-        for batch in self._link.run(listing.scan(self._link, selection)).batches:
+        selection = ops.listing.selection_of(failing, group, tag)
+        for batch in self._link.run(ops.listing.scan(self._link, selection)).batches:
             yield from readable(self._link.run(batch))
 
     def remove_schedule(self, id: str) -> bool:
         """Remove it and cancel its waiting runs; a running attempt finishes. Answers whether it existed."""
-        return self._link.run(changes.remove(id))
+        return self._link.run(ops.changes.remove(id))
 
     @overload
     def pause(
@@ -127,7 +123,7 @@ class Scheduler:
         queue: str | None = None,
         until: Duration | Time | None = None,
         reason: str | None = None,
-    ) -> Pause: ...
+    ) -> "Pause": ...
     def pause(
         self,
         id: str | None = None,
@@ -136,27 +132,27 @@ class Scheduler:
         queue: str | None = None,
         until: Duration | Time | None = None,
         reason: str | None = None,
-    ) -> StoredSchedule | Pause:
+    ) -> "StoredSchedule | Pause":
         """Give a schedule no slots until it is resumed, and hold its waiting runs. A pause survives upserts.
 
         With `task` or `queue` in place of an id, it holds every run of that, scheduled or enqueued.
         With `until`, a time or a duration, it resumes then. That never cuts an earlier pause short.
         """
-        if what := holds.target(id, None if task is None else name_of(task), queue):
-            return self._link.run(holds.pause(what, until, reason))
-        return self._link.run(pauses.pause(self._link, cast(str, id), until, reason))
+        if what := ops.holds.target(id, None if task is None else name_of(task), queue):
+            return self._link.run(ops.holds.pause(what, until, reason))
+        return self._link.run(ops.pauses.pause(self._link, cast(str, id), until, reason))
 
     @overload
     def resume(self, id: str) -> StoredSchedule: ...
     @overload
-    def resume(self, *, task: Task | None = None, queue: str | None = None) -> Pause | None: ...
+    def resume(self, *, task: Task | None = None, queue: str | None = None) -> "Pause | None": ...
     def resume(
         self, id: str | None = None, *, task: Task | None = None, queue: str | None = None
-    ) -> StoredSchedule | Pause | None:
+    ) -> "StoredSchedule | Pause | None":
         """Go on from now. For a task or a queue, it answers the pause that it has ended, if there was one."""
-        if what := holds.target(id, None if task is None else name_of(task), queue):
-            return self._link.run(holds.resume(what))
-        return self._link.run(pauses.resume(self._link, cast(str, id)))
+        if what := ops.holds.target(id, None if task is None else name_of(task), queue):
+            return self._link.run(ops.holds.resume(what))
+        return self._link.run(ops.pauses.resume(self._link, cast(str, id)))
 
     @spelled_out(OverrideKeywords)
     def override(
@@ -172,19 +168,21 @@ class Scheduler:
         It ends at `until`, a time or a duration, when it is cleared, or when the definition comes to say the same.
         A second call keeps the other fields, the end and the reason, unless it gives new ones.
         """
-        return self._link.run(overrides.override(self._link, overrides.Request(id, fields, until, reason)))
+        return self._link.run(
+            ops.overrides.override(self._link, ops.overrides.Request(id, fields, until, reason))
+        )
 
     def clear_override(self, id: str, *, reason: str | None = None) -> StoredSchedule:
         """Go back to the definition. With no override, it changes nothing."""
-        return self._link.run(overrides.clear(self._link, id, reason))
+        return self._link.run(ops.overrides.clear(self._link, id, reason))
 
     def silence(self, id: Task, duration: Duration, *, reason: str | None = None) -> datetime | None:
         """Send no alert of a schedule or task for this long. "0s" lifts a silence. Answers when it ends."""
-        return time_or_none(self._link.run(pauses.silence(self._link, name_of(id), duration, reason)))
+        return time_or_none(self._link.run(ops.pauses.silence(self._link, name_of(id), duration, reason)))
 
     def trigger(self, id: str, *, force: bool = False) -> Run:
         """Run it now, even if it is paused. Unless forced this obeys `overlap`, so the run may be skipped."""
-        return self._link.run(actions.trigger(id, force))
+        return self._link.run(ops.actions.trigger(id, force))
 
     @spelled_out(EnqueueKeywords)
     def enqueue(self, task: Task, **fields: Unpack[EnqueueKeywords]) -> Run:
@@ -204,18 +202,18 @@ class Scheduler:
 
     def wait(self, run_id: str, timeout: Duration | float | None = None) -> Run:
         """The run, once it has ended in any way. After `timeout` it raises an error that is a `TimeoutError`."""
-        return self._link.run(actions.wait(run_id, timeout))
+        return self._link.run(ops.actions.wait(run_id, timeout))
 
     def backfill(self, id: str, start: Time, end: Time, *, force: bool = False) -> list[Run]:
         """Run the past slots from `start` to `end`, inclusive, that have not run, oldest first.
 
         If nothing is on record for some, it raises `StateError`, unless `force` has them run too.
         """
-        return self._link.run(actions.backfill(self._link, id, start, end, force))
+        return self._link.run(ops.actions.backfill(self._link, id, start, end, force))
 
     def cancel(self, id: Task, *, key: str | None = None) -> list[str]:
         """Cancel a run, all the active runs of a schedule or task, or a task's run with this key. Answers their ids."""
-        return self._link.run(actions.cancel(name_of(id), key))
+        return self._link.run(ops.actions.cancel(name_of(id), key))
 
     def retry(
         self, id: str, *, latest: bool = False, original: bool = False, from_start: bool = False
@@ -226,7 +224,7 @@ class Scheduler:
         work, it raises `StateError` unless one is chosen. It goes on after its last finished step, and runs its failed
         children again. `from_start` forgets its steps and its cursor.
         """
-        return self._link.run(failures.retry(id, failures.choose(latest, original), None, from_start))
+        return self._link.run(ops.failures.retry(id, ops.failures.choose(latest, original), None, from_start))
 
     def retry_failed(
         self,
@@ -237,14 +235,16 @@ class Scheduler:
         original: bool = False,
     ) -> int:
         """Retry a task's unresolved failures, or those since a time or for a duration back. Answers how many."""
-        return self._link.run(failures.retry_failed(name_of(task), since, failures.choose(latest, original)))
+        return self._link.run(
+            ops.failures.retry_failed(name_of(task), since, ops.failures.choose(latest, original))
+        )
 
     def dismiss(self, id: Task | None = None, *, kind: str | None = None) -> int:
         """Stop counting a failed run as a problem, or all those of a task or schedule. Answers how many.
 
         `kind="emptied"`, in place of an id, dismisses a loss of data.
         """
-        return self._link.run(dismissing.dismiss(None if id is None else name_of(id), kind))
+        return self._link.run(ops.dismissing.dismiss(None if id is None else name_of(id), kind))
 
     def runs(
         self,
@@ -263,29 +263,31 @@ class Scheduler:
         finds runs by their arguments.
         """
         return self._link.run(
-            timeline.runs(None if id is None else name_of(id), since, state, limit, parent, where)
+            ops.timeline.runs(None if id is None else name_of(id), since, state, limit, parent, where)
         )
 
     def get_run(self, run_id: Task, *, key: str | None = None) -> Run | None:
         """The run, or `None` if it is not on record. With `key`, give a task in place of the run's id."""
         name = name_of(run_id)
-        return self._link.run(reading.get_run(name) if key is None else reading.run_with_key(name, key))
+        return self._link.run(
+            ops.reading.get_run(name) if key is None else ops.reading.run_with_key(name, key)
+        )
 
     def logs(self, run_id: str, attempt: int | None = None) -> str:
         """What an attempt has printed so far; by default the run's latest."""
-        return self._link.run(reading.output(run_id, attempt))
+        return self._link.run(ops.reading.output(run_id, attempt))
 
-    def check(self) -> list[Problem]:
+    def check(self) -> "list[Problem]":
         """What is wrong now, then advice."""
-        return self._link.run(health.check())
+        return self._link.run(ops.health.check())
 
-    def audit(self, id: Task | None = None, *, limit: int = 1000) -> list[AuditEntry]:
+    def audit(self, id: Task | None = None, *, limit: int = 1000) -> "list[AuditEntry]":
         """Who changed what, or who changed this schedule or task, newest first."""
-        return (self._link.run(audit.read(None if id is None else name_of(id), limit))).entries
+        return (self._link.run(ops.audit.read(None if id is None else name_of(id), limit))).entries
 
-    def workers(self) -> list[Worker]:
+    def workers(self) -> "list[Worker]":
         """The live workers with what each runs, and then the tickers and watchdogs."""
-        return self._link.run(live_workers())
+        return self._link.run(ops.workers.live_workers())
 
     def close(self) -> None:
         """Close the connections. A later call opens new ones."""
@@ -302,10 +304,10 @@ class Scheduler:
         return f"<Scheduler {self._link.prefix!r} at {self._link.address}>"
 
 
-def readable(batch: list[listing.Listed]) -> Iterator[StoredSchedule]:
+def readable(batch: "list[ops.listing.Listed]") -> Iterator[StoredSchedule]:
     for each in batch:
         if isinstance(each.schedule, Broken):
-            warnings.warn(str(catalog.unreadable(each.schedule)), RuntimeWarning, stacklevel=3)
+            warnings.warn(str(ops.catalog.unreadable(each.schedule)), RuntimeWarning, stacklevel=3)
         elif each.schedule:
             yield each.schedule
 

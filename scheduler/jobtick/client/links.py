@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from jobtick.runtime.stand_in import guard_conftest
 from jobtick.runtime.surroundings import Place, surroundings
 from jobtick.store.connection.address import choose_prefix
 
@@ -15,6 +14,8 @@ L = TypeVar("L")
 class Links(Generic[L]):
     def __init__(self, make: Callable[[Any, str], L], server: Any, prefix: str | None) -> None:
         if "_pytest" in sys.modules and not surroundings.stand_in:
+            from jobtick.runtime.stand_in import guard_conftest
+
             guard_conftest()
         self._make, self._server = make, server or None
         self._given_prefix, self._prefix = prefix, choose_prefix(prefix)

@@ -55,6 +55,10 @@ class Page:
     counts: dict[View, int] | None  # of a search: its matches in each view where they have all been found
 
 
+def selection_of(failing: bool, group: str | None, tag: str | None) -> Selection:
+    return Selection(failing=failing, group=group, tags=() if tag is None else (tag,))
+
+
 def scan(session: Session, selection: Selection) -> Operation[Scan]:
     failing, tag = selection.failing and selection.covers_tasks, next(iter(selection.tags), None)
     found = yield from catalog.all_ids(failing=failing, group=None if tag else selection.group, tag=tag)

@@ -1,7 +1,8 @@
 """jobtick as a Django app. Put "jobtick.django" in INSTALLED_APPS, and configure it with the setting JOBTICK."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jobtick.runtime.lazy import on_first_use
 
 if TYPE_CHECKING:
     from jobtick.django.backend import TaskBackend
@@ -9,12 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["TaskBackend", "enqueue_on_commit", "remove_on_commit", "upsert_on_commit"]
 
-# Loaded at first use, since on Django 5.2 the backend needs a package that not every project has.
-_HOMES = dict.fromkeys(__all__, "enqueueing") | {"TaskBackend": "backend"}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOMES:
-            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # On Django 5.2 the backend needs a package that not every project has.
+    __getattr__ = on_first_use(
+        __name__, dict.fromkeys(__all__, "django.enqueueing:") | {"TaskBackend": "django.backend:"}
+    )

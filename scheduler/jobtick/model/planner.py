@@ -75,7 +75,8 @@ def with_jitter(id: str, timing: Timing, at: int) -> Slot:
 
 
 def slot_after(id: str, timing: Timing, moment: int) -> Slot | None:
-    at = _after(timing.timeline, moment)
+    # Cron's slots are whole seconds, so calls within one second share an answer.
+    at = _after(timing.timeline, moment - moment % 1000 if timing.timeline.cron else moment)
     return None if at is None else with_jitter(id, timing, at)
 
 

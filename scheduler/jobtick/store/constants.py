@@ -1,6 +1,7 @@
 """The facts that Python and the scripts share. What only one Lua module needs is in that module."""
 
 import json
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache
 from typing import Literal, get_args, get_origin, get_type_hints
@@ -96,13 +97,21 @@ def for_prelude() -> str:
         "ROLL_CALL": ROLL_CALL,
         "ROUTE_KEPT_FOR": 30 * DAY,  # after its last use
         "SCAN_STEP": SCAN_STEP,
+        "SOON": 1500,  # a ticker is woken for what is due sooner than this
         "WAITS": get_args(Wait),
         # Scores in the due set for schedules that have no next slot. No real time comes near them.
         "FOLLOWING": "500000000000000",
         "PAUSED": "1000000000000000",
         "FINISHED": "2000000000000000",
     }
-    return f"local SHARED = {_lua(shared)}\nlocal DEFAULT = {_lua(defaults)}\n{_type_check()}"
+    return f"local SHARED = {_on_demand(shared)}\nlocal DEFAULT = {_on_demand(defaults)}\n{_type_check()}"
+
+
+def _on_demand(values: Mapping[str, object]) -> str:
+    """A table that makes each value when it is first read, since a call reads few of them."""
+    cases = " else".join(f"if name == '{name}' then value = {_lua(each)}" for name, each in values.items())
+    lookup = f"function(known, name) local value {cases} end known[name] = value return value end"
+    return f"setmetatable({{ _ = nil, _ = nil, _ = nil, _ = nil }}, {{ __index = {lookup} }})"
 
 
 def _type_check() -> str:

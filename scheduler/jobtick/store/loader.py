@@ -7,11 +7,11 @@ Redis also collects garbage every 50 calls, over all the code that it holds. A t
 of the modules, would cost a lone run a fifth more.
 """
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
-from importlib.resources import files
 from itertools import groupby
 
 from jobtick.store import constants
@@ -74,13 +74,12 @@ def bundle() -> Bundle:
 @cache
 def sources() -> dict[str, str]:
     """Each file's text, by its path with no ending."""
-    texts, folders = {"alert_kinds": constants.alert_kinds()}, [("", files(__package__))]
-    for path, folder in folders:
-        for each in folder.iterdir():
-            if each.name.endswith(".lua"):
-                texts[path + each.name.removesuffix(".lua")] = each.read_text("utf-8")
-            elif "." not in each.name and each.name != "__pycache__" and each.is_dir():
-                folders.append((f"{path}{each.name}/", each))
+    texts, root = {"alert_kinds": constants.alert_kinds()}, os.path.dirname(__file__)
+    for folder, folders, names in os.walk(root):
+        folders[:] = (each for each in folders if each != "__pycache__")
+        for path in (f"{folder}/{name}" for name in names if name.endswith(".lua")):
+            with open(path, "rb", buffering=0) as file:
+                texts[path[len(root) + 1 : -len(".lua")]] = file.read().decode()
     return texts
 
 

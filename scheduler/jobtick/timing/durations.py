@@ -2,7 +2,6 @@
 
 import re
 from datetime import timedelta
-from fractions import Fraction
 from functools import lru_cache
 
 from jobtick.errors import Fault, ScheduleError, shown, suggestion
@@ -87,7 +86,7 @@ def _parse_text(value: str, field: str) -> timedelta:
     if re.search(r"(?<![A-Za-z])M(?![A-Za-z])", value) and not re.search(r"[0-9]\s*[hs]", text):
         fix = 'A capital M could be minutes or months. For minutes write m; for months use days, as in "30d", or cron.'
         raise _invalid(field, value, fix)
-    total, position = Fraction(0), 0
+    total, position, parts = 0, 0, 10**_MAX_LENGTH  # of a millisecond, so that every sum is exact
     while position < len(text) or not position:
         part = _PART.match(text, position)
         if not part:
@@ -98,11 +97,11 @@ def _parse_text(value: str, field: str) -> timedelta:
         if unit not in _MILLIS_IN:
             near = suggestion(unit, _MILLIS_IN)
             raise _invalid(field, value, f"{shown(unit)} is not a unit (allowed: ms, s, m, h, d, w).{near}")
-        total += Fraction(int(whole + decimals) * _MILLIS_IN[unit], 10 ** len(decimals))
+        total += int(whole + decimals) * _MILLIS_IN[unit] * parts // 10 ** len(decimals)
         position = part.end()
-    if total > to_millis(LONGEST):
+    if total > to_millis(LONGEST) * parts:
         raise _invalid(field, value, "The longest is 100 years.")
-    return timedelta(milliseconds=round(total))
+    return timedelta(milliseconds=round(total, -_MAX_LENGTH) // parts)
 
 
 def _bare_number(field: str, value: str | float) -> ScheduleError:

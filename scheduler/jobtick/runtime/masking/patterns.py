@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from jobtick.runtime.masking import names
 
@@ -65,17 +66,20 @@ _ANYWHERE = (
 # A traceback shows source lines, such as `connect(password=settings.DB_PASSWORD)`.
 _CODE = re.compile(r"[a-z_.]+[(\[][a-z_.]*|(?:self|settings|config|args|os)\.[A-Za-z_.]+")
 
-_after_a_name = [*map(re.compile, _AFTER_A_NAME)]
-_anywhere = [*map(re.compile, _ANYWHERE)]
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> list[re.Pattern[str]]:
+    """At first use, since a program that only enqueues has none."""
+    return [*map(re.compile, patterns)]
 
 
 def find(text: str) -> Iterator[Span]:
-    for pattern in _anywhere:
+    for pattern in _compiled(_ANYWHERE):
         yield from (each.span(1) for each in pattern.finditer(text) if not names.is_no_value(each[1]))
     reached = 0
     for label in _NAME.finditer(text):
         if label.start() >= reached and names.is_secret_name(name := label[0]):
-            matches = (pattern.match(text, label.start()) for pattern in _after_a_name)
+            matches = (pattern.match(text, label.start()) for pattern in _compiled(_AFTER_A_NAME))
             if found := next(filter(None, matches), None):
                 value, reached = found["secret"], found.end()
                 is_code = _CODE.fullmatch(value) or value.lower() == name.strip("-").lower()

@@ -13,6 +13,8 @@ from jobtick.store.connection.link import Link
 
 # How long a connection may be silent before it is taken for dead and made again.
 _SILENCE = 30.0
+# So many queues are waited on. What cannot be heard is looked for after this many seconds.
+_MOST_LINES, _POLL = 90, 0.2
 
 
 class _Line:
@@ -57,8 +59,8 @@ class _Line:
 class Wakeup:
     """It only hastens: a caller looks for work whenever `wait` returns, so a call that is lost costs time alone."""
 
-    def __init__(self, lines: list[_Line]) -> None:
-        self._lines = lines
+    def __init__(self, lines: list[_Line], hears_all: bool = True) -> None:
+        self._lines, self._hears_all = lines, hears_all
 
     @classmethod
     def for_changes(cls, link: Link) -> "Wakeup":
@@ -71,11 +73,13 @@ class Wakeup:
             key = f"{keys.rq}:queue:{queue}"
             return "BLMOVE", key, key, "LEFT", "LEFT", "10"
 
-        return cls([_Line(link, partial(command, queue)) for queue in queues])
+        # Each takes a connection, and the pool must keep some for other calls.
+        most = min(max(link.client.connection_pool.max_connections - 10, 1), _MOST_LINES)
+        return cls([_Line(link, partial(command, queue)) for queue in queues[:most]], len(queues) <= most)
 
     def wait(self, seconds: float, interrupt: int) -> bool:
         """Answers whether there may be news."""
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + (seconds if self._hears_all else min(seconds, _POLL))
         try:
             lines = {line.listen().fileno(): line for line in self._lines}
             heard = [
@@ -87,9 +91,9 @@ class Wakeup:
                 lines[ready].hear()
         except FAILURES:
             self.close()
-            wait_readable([interrupt], min(deadline - time.monotonic(), 0.2))
+            wait_readable([interrupt], min(deadline - time.monotonic(), _POLL))
             return True
-        return bool(heard)
+        return bool(heard) or (not self._hears_all and time.monotonic() >= deadline)
 
     def forget_old_news(self) -> None:
         """A job that is still there wakes the next wait."""

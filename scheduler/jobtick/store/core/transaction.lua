@@ -45,7 +45,7 @@ local function commit(reply, repeatable)
   local text = answer(reply)
   if not repeatable and (next(staging.changes) or staging.after[1] or staging.undo[1]) then
     if not receipt then require('core/receipts').drop_old() end
-    staging.set('meta', ARGV[4], ARGV[5] .. ' ' .. now .. ' ' .. text)
+    staging.set('meta', ARGV[4], string.format('%s %d ', ARGV[5], now) .. text)
   end
   committing = true
   write_records()

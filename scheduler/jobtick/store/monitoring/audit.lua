@@ -17,14 +17,14 @@ local function write_part(part)
     text, last = encode(part.header) .. body, last + 1
     bytes = bytes + #text
   end
-  staging.set('audit', log .. ':' .. last, text)
+  staging.set('audit', string.format('%s:%d', log, last), text)
   for _ = 1, 1000 do
     if first == last or (last - first < SHARED.MOST_AUDITED and bytes <= SHARED.MOST_AUDIT_BYTES) then break end
     bytes = math.max(bytes - #(staging.get('audit', log .. ':' .. first) or ''), 0)
     staging.set('audit', log .. ':' .. first, false)
     first = first + 1
   end
-  staging.set('audit', log, first .. ' ' .. last .. ' ' .. bytes .. ' ' .. part.mark)
+  staging.set('audit', log, string.format('%d %d %d %s', first, last, bytes, part.mark))
 end
 
 local function write_audit()

@@ -6,7 +6,7 @@ local timers = { woken = false }
 -- A ticker sleeps for a second at most, so it need not hear of anything much later than that.
 -- A user who may not publish loses only promptness.
 function timers.wake_for(time)
-  if timers.woken or time >= now + 1500 then return end
+  if timers.woken or time >= now + SHARED.SOON then return end
   timers.woken = true
   staging.after_commit(pcall, call, 'PUBLISH', P .. 'wake', '')
 end

@@ -14,7 +14,6 @@ from jobtick.store import definitions
 from jobtick.store.constants import BATCH_BYTES
 from jobtick.store.declarations import entries
 from jobtick.store.definitions import Described
-from jobtick.store.history.reading import read_runs
 from jobtick.store.records import RunRecord, StateRecord
 from jobtick.store.scripts import Call, Operation, present, reporting_stored
 from jobtick.timing.durations import to_millis
@@ -60,6 +59,8 @@ def enqueue(orders: Sequence[EnqueueRequest], trace: Trace | None = None) -> Ope
             batch = following()
             undecoded += _described(answer, (requests, texts))
             if answer["earlier"]:
+                from jobtick.store.history.reading import read_runs
+
                 earlier = {
                     len(made) + place - 1: answer["runs"][place - 1]["run"] for place in answer["earlier"]
                 }

@@ -12,7 +12,7 @@ end
 local function write()
   local number = number_in(staging.get('meta', 'changes')) + 1
   local head = string.format('%d %d', number, now)
-  staging.set('changes', tostring(number % SIZE), head .. '\n' .. table.concat(noted, '\n'))
+  staging.set('changes', string.format('%d', number % SIZE), head .. '\n' .. table.concat(noted, '\n'))
   staging.set('meta', 'changes', head)
   noted = {}
 end

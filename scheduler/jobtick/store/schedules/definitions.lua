@@ -9,7 +9,7 @@ function definitions.new_revision(count)
     format = SHARED.FORMAT
     call('HSET', P .. 'meta', 'format', format)
   end
-  return call('HINCRBY', P .. 'meta', 'revision', count) - count + 1
+  return call('HINCRBY', P .. 'meta', 'revision', string.format('%d', count)) - count + 1
 end
 
 -- With `users` left out it has one, as the definition of an enqueued run always does.

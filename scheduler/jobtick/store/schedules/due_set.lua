@@ -1,5 +1,5 @@
 -- A schedule's place in the due set, and in the set of those watched for being overdue.
-local staging, records, owners = require('core/staging'), require('core/records'), require('core/owners')
+local staging, records = require('core/staging'), require('core/records')
 local due_queues = require('schedules/due_queues')
 local due_set = {}
 
@@ -8,7 +8,7 @@ function due_set.count_on_queue(state, change)
   if not state.next or policy(state).external then return end
   local queue = policy(state).queue or prefix
   local count = (tonumber(staging.get('queues', queue)) or 0) + change
-  staging.set('queues', queue, count)
+  staging.set('queues', queue, string.format('%d', count))
   if change < 0 then due_queues.place(state.schedule, queue, nil) end
   -- The next sweep drops it from `queues`, unless runs are queued.
   if count <= 0 then staging.write('ZADD', P .. 'busy_queues', now, queue) end
@@ -16,10 +16,10 @@ end
 
 function due_set.place(state)
   local due, queue = state.due or state.next, policy(state).queue or prefix
-  local score = due or state.paused and SHARED.PAUSED or owners.is_following(state) and SHARED.FOLLOWING or SHARED.FINISHED
+  local score = due or state.paused and SHARED.PAUSED or require('core/owners').is_following(state) and SHARED.FOLLOWING or SHARED.FINISHED
   staging.write('ZADD', P .. 'due', score, state.schedule)
   if not due then return end
-  require('queue/timers').wake_for(due)
+  if due < now + SHARED.SOON then require('queue/timers').wake_for(due) end
   if not policy(state).external and due_queues.is_needed(queue) then due_queues.place(state.schedule, queue, due) end
 end
 
@@ -28,7 +28,9 @@ end
 function due_set.set_next(state, slot)
   local at, had_none = slot.at, not state.next
   state.spare = nil
-  if at and owners.at_limit(state) then state.spare, at = { at = at, due = slot.due, nominal = slot.nominal }, nil end
+  if at and policy(state).limit and require('core/owners').at_limit(state) then
+    state.spare, at = { at = at, due = slot.due, nominal = slot.nominal }, nil
+  end
   if not at then due_set.count_on_queue(state, -1) end
   state.next, state.due, state.nominal = at, at and slot.due ~= at and slot.due or nil, at and slot.nominal
   if had_none then due_set.count_on_queue(state, 1) end
@@ -39,7 +41,7 @@ end
 -- Starts the wait for a success afresh. With no `alert_after`, the next slot starts it.
 function due_set.watch_afresh(state)
   local after = policy(state).alert_after
-  if after and (state.next or owners.is_following(state)) then
+  if after and (state.next or require('core/owners').is_following(state)) then
     staging.write('ZADD', P .. 'watched', (state.fresh or state.created) + after, state.schedule)
   else
     staging.write('ZREM', P .. 'watched', state.schedule)

@@ -9,7 +9,9 @@
 --          client plans how it goes on) or 'clock' (the estimate is off; plan again from `now`). Or `stale`
 local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
 
-local any_declared = request.declarations or call('EXISTS', P .. 'declarations') == 1
+-- One command spares three, and their modules, where there is none of these.
+local any_past = call('EXISTS', P .. 'declarations', P .. 'pruned', P .. 'removals') > 0
+local any_declared = request.declarations or (any_past and call('EXISTS', P .. 'declarations') == 1)
 
 -- For a pruned schedule that has come back, or one from an export.
 local function go_on(state, new)
@@ -32,7 +34,7 @@ local function create(new, rev, had_definition)
   if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
     declared_paused = new.paused and 'yes', group = request.group, by_hand = request.by_hand, open = earlier and earlier.open }
-  local removed = require('schedules/removals').time_of(id)
+  local removed = any_past and require('schedules/removals').time_of(id)
   if removed or new.kept then state.edited = math.max(now, (removed or 0) + 1) end
   if had_definition then staging.set('unrun', id, false) end
   if new.kept then go_on(state, new) elseif new.paused then require('history/unrun').add(state, state.created) end
@@ -96,7 +98,7 @@ return require('core/transaction')(function()
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
-    elseif not new.returning and require('schedules/pruned').find(new.id) then
+    elseif any_past and not new.returning and require('schedules/pruned').find(new.id) then
       results[index] = { status = 'pruned', pruned = require('schedules/pruned').find(new.id) }
     elseif not timely then
       results[index] = { status = 'clock' }
