@@ -1,6 +1,6 @@
 -- Up to ten of a schedule's plain successes are one text in `packs`, under the digest that its runs' ids have. That
 -- takes a seventh of the memory of a record for each. The text is the schedule's id and then a line for each, newest
--- first: SLOT REV WAITED TOOK LATENESS PRINTED EXIT WORKER. EXIT is 0 or -.
+-- first: SLOT REV WAITED TOOK EXCUSED PRINTED EXIT WORKER. EXCUSED is the part of the wait that was no lateness. EXIT is 0 or -.
 -- What they printed is one text in `logs`, under the same digest and in the same order.
 -- `packed` has the schedules that have a pack, by its latest success.
 local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
@@ -34,7 +34,7 @@ local function line_for(run, slot, output)
     return nil
   end
   return string.format('%s %d %d %d %d %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,
-    run.lateness or 0, #output, try.exit_code and '0' or '-', try.worker)
+    try.started - run.slot - (run.lateness or 0), #output, try.exit_code and '0' or '-', try.worker)
 end
 
 -- The count is for packed and recorded successes together. Answers how many lines stay.

@@ -102,9 +102,9 @@ end
 
 -- A scan can give a field twice, so the line may have it already.
 local function with_lateness(line, delays)
-  local head, slot, waited, rest = string.match(line, '^((%d+) %d+ (%-?%d+) %-?%d+) (%d+ [0-] .*)$')
+  local head, slot, rest = string.match(line, '^((%d+) %d+ %-?%d+ %-?%d+) (%d+ [0-] .*)$')
   if not head or string.find(rest, '^%d+ 0 [0-] ') then return line end
-  return string.format('%s %d %s', head, waited - (delays[slot] or 0), rest)
+  return string.format('%s %d %s', head, delays[slot] or 0, rest)
 end
 
 -- Lines that only named a record go.
