@@ -9,6 +9,7 @@ of the modules, would cost a lone run a fifth more.
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
@@ -19,7 +20,7 @@ from jobtick.store import constants
 _PRELUDE = "core/prelude"
 _PLACE = re.compile(r"@?user_script: ?(\d+)")
 
-# A file is found by the length of its name first, which takes a fifth of the comparisons.
+# A file is found by a binary search for the length of its name, and then by the name.
 _BEFORE_FILES = """\
 local loaded, require = {}, nil
 local function run_file(name)
@@ -60,15 +61,24 @@ def bundle() -> Bundle:
     texts = sources().copy()
     parts: list[tuple[str | None, str]] = [(None, constants.for_prelude())]
     parts += [(_PRELUDE, texts.pop(_PRELUDE)), (None, _BEFORE_FILES)]
-    for size, names in groupby(sorted(sorted(texts), key=len), len):
-        parts.append((None, f"if size == {size} then\n"))
-        for name in names:
-            parts += [(None, f"if name == '{name}' then\n"), (name, texts[name]), (None, "end\n")]
-        parts.append((None, "end\n"))
+    parts += _by_size([[*names] for _, names in groupby(sorted(sorted(texts), key=len), len)], texts)
     parts.append((None, _AFTER_FILES))
     source = "".join(text for _, text in parts).encode()
     digest = sha1(source, usedforsecurity=False).hexdigest().encode()
     return Bundle(source, digest, tuple((file, text.count("\n")) for file, text in parts))
+
+
+def _by_size(groups: list[list[str]], texts: dict[str, str]) -> Iterator[tuple[str | None, str]]:
+    """Each group has the names of one length, shortest first."""
+    if half := len(groups) // 2:
+        yield None, f"if size < {len(groups[half][0])} then\n"
+        yield from _by_size(groups[:half], texts)
+        yield None, "else\n"
+        yield from _by_size(groups[half:], texts)
+        yield None, "end\n"
+    else:
+        for name in groups[0]:
+            yield from ((None, f"if name == '{name}' then\n"), (name, texts[name]), (None, "end\n"))
 
 
 @cache

@@ -1,6 +1,7 @@
 -- Up to ten of a schedule's plain successes are one text in `packs`, under the digest that its runs' ids have. That
 -- takes a seventh of the memory of a record for each. The text is the schedule's id and then a line for each, newest
--- first: SLOT REV WAITED TOOK EXCUSED PRINTED EXIT WORKER. EXCUSED is the part of the wait that was no lateness. EXIT is 0 or -.
+-- first: SLOT REV WAITED TOOK EXCUSED PRINTED EXIT WORKER.
+-- EXCUSED is the part of the wait that was no lateness, and EXIT is 0 for a command. Either may be empty.
 -- What they printed is one text in `logs`, under the same digest and in the same order.
 -- `packed` has the schedules that have a pack, by its latest success.
 local staging, records, run_ids = require('core/staging'), require('core/records'), require('core/run_ids')
@@ -21,7 +22,7 @@ end
 
 -- A line's time of ending, its revision, and how many bytes it printed.
 function packs.read(line)
-  local slot, rev, waited, took, printed = string.match(line, '^(%d+) (%d+) (%-?%d+) (%-?%d+) %S+ (%d+)')
+  local slot, rev, waited, took, printed = string.match(line, '^(%d+) (%d+) (%-?%d+) (%-?%d+) %S* (%d+)')
   if not slot then return 0, nil, 0 end
   return slot + waited + took, tonumber(rev), tonumber(printed)
 end
@@ -33,8 +34,9 @@ local function line_for(run, slot, output)
     or run.steps or #output > SHARED.MOST_PACKED_OUTPUT or (try.exit_code or 0) ~= 0 or string.find(try.worker, '\n', 1, true) then
     return nil
   end
-  return string.format('%s %d %d %d %d %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,
-    try.started - run.slot - (run.lateness or 0), #output, try.exit_code and '0' or '-', try.worker)
+  local excused = try.started - run.slot - (run.lateness or 0)
+  return string.format('%s %d %d %d %s %d %s %s', slot, run.rev, try.started - run.slot, try.finished - try.started,
+    excused ~= 0 and string.format('%d', excused) or '', #output, try.exit_code and '0' or '', try.worker)
 end
 
 -- The count is for packed and recorded successes together. Answers how many lines stay.
@@ -86,7 +88,7 @@ function packs.add(run, owner, count, age)
   staging.set('packs', digest, text ~= '' and run.schedule .. '\n' .. text)
   if had_output or (line and output ~= '') then
     local size = 0
-    for printed in string.gmatch('\n' .. text, '\n%d+ %d+ %S+ %S+ %S+ (%d+)') do size = size + printed end
+    for printed in string.gmatch('\n' .. text, '\n%d+ %d+ %S+ %S+ %S* (%d+)') do size = size + printed end
     staging.set('logs', digest, size > 0 and string.sub((line and output or '') .. (staging.get('logs', digest) or ''), 1, size))
   end
   return line

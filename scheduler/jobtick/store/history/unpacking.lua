@@ -2,14 +2,14 @@
 local staging, run_ids, packs = require('core/staging'), require('core/run_ids'), require('history/packs')
 local unpacking = {}
 
-local LINE = '^(%d+) (%d+) (%-?%d+) (%-?%d+) (%-?%d+) (%d+) ([0-]) (.*)$'
+local LINE = '^(%d+) (%d+) (%-?%d+) (%-?%d+) (%-?%d*) (%d+) ([0-]?) (.*)$'
 
 local function run_in(line, schedule)
   local slot, rev, waited, took, excused, printed, exit, worker = string.match(line, LINE)
   if not slot then return nil end
   local try = { worker = worker, started = slot + waited, finished = slot + waited + took, exit_code = tonumber(exit) }
   return { id = run_ids.make(schedule, slot), schedule = schedule, slot = tonumber(slot), rev = tonumber(rev), tries = { try },
-    state = 'succeeded', ended = try.finished, lateness = waited - excused, logged = printed ~= '0' or nil }
+    state = 'succeeded', ended = try.finished, lateness = waited - (tonumber(excused) or 0), logged = printed ~= '0' or nil }
 end
 
 local function output_at(digest, lines, place)

@@ -17,15 +17,6 @@ function names.claim(queue)
   if owner ~= prefix or age > HOUR then call('HSET', OWNERS, queue, string.format('%d ', now) .. prefix) end
 end
 
--- The same for a run or a definition. A queue that is in use has been claimed, and what is read here is not read again.
-function names.claim_for(record)
-  local queue, known = policy(record).queue or prefix, staging.known.queues or {}
-  staging.known.queues = known
-  if known[queue] ~= nil or policy(record).external then return end
-  known[queue] = call('HGET', P .. 'queues', queue)
-  if not known[queue] then return names.claim(queue) end
-end
-
 local function is_in_use(queue)
   for _, wait in ipairs(SHARED.WAITS) do
     if staging.get('waits', wait .. ' ' .. queue) then return true end

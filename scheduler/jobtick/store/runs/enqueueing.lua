@@ -96,7 +96,7 @@ function enqueueing.claim_queues()
   for _, order in ipairs(request.orders) do
     local task = records.task(order.task)
     if request.declarations or not task or task.declared then order = require('declarations/entries').with_queue(order, order.task) end
-    local refusal = require('queue/names').claim_for(order)
+    local refusal = require('queue/claims')(order)
     if refusal then return refusal end
   end
 end

@@ -3,9 +3,7 @@
 local staging = require('core/staging')
 local due_queues = {}
 
--- The only queue has a due set while it has up to this many schedules.
-local SMALL_QUEUE = 1000
-local changed, needed, others = {}, {}, nil
+local changed = {}
 
 function due_queues.note_earliest(queue)
   local earliest = call('ZRANGE', P .. 'due:' .. queue, 0, 0, 'WITHSCORES')[2]
@@ -21,15 +19,6 @@ function due_queues.place(id, queue, due)
   if due then staging.write('ZADD', P .. 'due:' .. queue, due, id) else staging.write('ZREM', P .. 'due:' .. queue, id) end
   changed[queue] = true
   staging.before_commit(note_each_earliest)
-end
-
--- Where one large queue is all there is, its due set would only take memory.
-function due_queues.is_needed(queue)
-  if needed[queue] == nil then
-    others = others or call('HLEN', P .. 'queues') - 1
-    needed[queue] = others > 0 or (tonumber(staging.get('queues', queue)) or 0) <= SMALL_QUEUE
-  end
-  return needed[queue]
 end
 
 return due_queues

@@ -1,7 +1,12 @@
 -- A schedule's place in the due set, and in the set of those watched for being overdue.
 local staging, records = require('core/staging'), require('core/records')
-local due_queues = require('schedules/due_queues')
-local due_set = {}
+local due_set, needed, queue_count = {}, {}, nil
+
+-- Where one large queue is all there is, its own due set would only take memory.
+local function has_own_due_set(queue)
+  queue_count = queue_count or call('HLEN', P .. 'queues')
+  return queue_count > 1 or (tonumber(staging.get('queues', queue)) or 0) <= 1000
+end
 
 -- Counts the schedules that feed each queue, so that a queue with no worker is noticed before its first run.
 function due_set.count_on_queue(state, change)
@@ -9,7 +14,7 @@ function due_set.count_on_queue(state, change)
   local queue = policy(state).queue or prefix
   local count = (tonumber(staging.get('queues', queue)) or 0) + change
   staging.set('queues', queue, string.format('%d', count))
-  if change < 0 then due_queues.place(state.schedule, queue, nil) end
+  if change < 0 then require('schedules/due_queues').place(state.schedule, queue, nil) end
   -- The next sweep drops it from `queues`, unless runs are queued.
   if count <= 0 then staging.write('ZADD', P .. 'busy_queues', now, queue) end
 end
@@ -20,7 +25,8 @@ function due_set.place(state)
   staging.write('ZADD', P .. 'due', score, state.schedule)
   if not due then return end
   if due < now + SHARED.SOON then require('queue/timers').wake_for(due) end
-  if not policy(state).external and due_queues.is_needed(queue) then due_queues.place(state.schedule, queue, due) end
+  if needed[queue] == nil then needed[queue] = has_own_due_set(queue) end
+  if needed[queue] and not policy(state).external then require('schedules/due_queues').place(state.schedule, queue, due) end
 end
 
 -- `slot` has `at`, `due` and any `nominal`, or is empty if none is left.

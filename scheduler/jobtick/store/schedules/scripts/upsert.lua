@@ -9,9 +9,9 @@
 --          client plans how it goes on) or 'clock' (the estimate is off; plan again from `now`). Or `stale`
 local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
 
--- One command spares three, and their modules, where there is none of these.
-local any_past = call('EXISTS', P .. 'declarations', P .. 'pruned', P .. 'removals') > 0
-local any_declared = request.declarations or (any_past and call('EXISTS', P .. 'declarations') == 1)
+-- One command spares four, and their modules, where there is none of these.
+local any_extras = call('EXISTS', P .. 'declarations', P .. 'pruned', P .. 'removals', P .. 'followers') > 0
+local any_declared = request.declarations or (any_extras and call('EXISTS', P .. 'declarations') == 1)
 
 -- For a pruned schedule that has come back, or one from an export.
 local function go_on(state, new)
@@ -34,7 +34,7 @@ local function create(new, rev, had_definition)
   if any_declared then rules = require('declarations/policies').of_schedule(id, new.definition, rules) end
   local state = { schedule = id, rev = rev, created = request.created, policy = rules, paused = new.paused,
     declared_paused = new.paused and 'yes', group = request.group, by_hand = request.by_hand, open = earlier and earlier.open }
-  local removed = any_past and require('schedules/removals').time_of(id)
+  local removed = any_extras and require('schedules/removals').time_of(id)
   if removed or new.kept then state.edited = math.max(now, (removed or 0) + 1) end
   if had_definition then staging.set('unrun', id, false) end
   if new.kept then go_on(state, new) elseif new.paused then require('history/unrun').add(state, state.created) end
@@ -44,9 +44,12 @@ local function create(new, rev, had_definition)
   if policy(state).calendar_ends then require('schedules/calendars').index(state) end
   if new.tags then require('schedules/tags').set(state, new.tags) end
   require('monitoring/audit').add('created', state)
-  if new.follow then require('schedules/followers').set_follow(state, new.follow) end
+  if new.follow then
+    require('schedules/followers').set_follow(state, new.follow)
+    any_extras = true
+  end
   due_set.set_next(state, { at = new.next, due = new.due, nominal = new.nominal })
-  if staging.get('followers', id) then require('schedules/followers').review(id) end
+  if any_extras and staging.get('followers', id) then require('schedules/followers').review(id) end
   if policy(state).alert_after then due_set.watch_afresh(state) end
   if new.kept and not state.next then require('runs/activity').review(state) end
 end
@@ -63,7 +66,7 @@ end
 for _, new in ipairs(request.schedules) do
   local entries = any_declared and require('declarations/entries')
   if entries then new = entries.with_queue(new, entries.task_in(new.id, new.definition)) end
-  local refusal = require('queue/names').claim_for(new)
+  local refusal = require('queue/claims')(new)
   if refusal then return refusal end
 end
 
@@ -98,7 +101,7 @@ return require('core/transaction')(function()
       results[index] = { status = 'unchanged', next = state.next }
     elseif state then
       results[index] = { status = 'differs', definition = definition, state = state }
-    elseif any_past and not new.returning and require('schedules/pruned').find(new.id) then
+    elseif any_extras and not new.returning and require('schedules/pruned').find(new.id) then
       results[index] = { status = 'pruned', pruned = require('schedules/pruned').find(new.id) }
     elseif not timely then
       results[index] = { status = 'clock' }
