@@ -15,7 +15,7 @@ from support.processes import free_port
 from support.waiting import wait_for, wait_for_state
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/tasks-api/README.md"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "examples/tasks-api/README.md"]
 TUTORIAL = ROOT / "docs/tutorial.md"
 SERVICES = ("ticker", "worker", "watch", "web", "dev")
 MODULE = re.compile(r"# (\w+)\.py\n")
@@ -112,7 +112,7 @@ def test_the_samples_run(page, run_python, tmp_path, cli, spawn):
 
 @pytest.mark.long
 def test_the_tasks_in_the_framework_recipes_succeed(run_python, tmp_path, jobs, spawn):
-    run_python_samples(ROOT / "docs/frameworks.md", run_python, tmp_path)
+    run_python_samples(ROOT / "docs/how-to/frameworks.md", run_python, tmp_path)
     run_python("-c", USE_THE_RECIPES)
     assert [each.id for each in jobs.get_schedules()] == ["expire-carts", "send-report"]
     runs = [*jobs.runs("send-report"), jobs.trigger("expire-carts", force=True)]
@@ -146,12 +146,12 @@ def test_the_tutorial_does_what_it_says(processes, tmp_path):
 
 
 def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text()))
-    assert linked == {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
+    linked = set(re.findall(r"\]\((docs/[\w/-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md")}
 
 
 def test_the_sample_alert_has_the_fields_of_a_real_one():
-    [sample] = blocks(ROOT / "docs/alerts.md", "json")
+    [sample] = blocks(ROOT / "docs/reference/alerts.md", "json")
     assert Alert(**json.loads(sample)).to_json() == json.loads(sample)
 
 

@@ -21,7 +21,9 @@ def test_the_command_line_reference_is_current():
 
 
 def test_the_references_name_everything():
-    python, schedules = ((ROOT / "docs" / page).read_text() for page in ("python.md", "schedules.md"))
+    python, schedules = (
+        (ROOT / "docs/reference" / page).read_text() for page in ("python.md", "schedules.md")
+    )
     methods = [name for name in vars(jobtick.Scheduler) if name[0] != "_"]
     assert [name for name in (*jobtick.__all__, *methods) if f"`{name}" not in python] == []
     assert [name for name in FIELDS if f"`{name}`" not in schedules] == []

@@ -1,4 +1,4 @@
-# The pods read the Secret `jobtick`, which you make. docs/deploying.md says how.
+# The pods read the Secret `jobtick`, which you make. docs/how-to/deploying.md says how.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [ticker.yaml, worker.yaml, watchdog.yaml, web.yaml]

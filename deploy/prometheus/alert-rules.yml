@@ -1,4 +1,4 @@
-# Prometheus rules for jobtick. docs/metrics.md describes the metrics and the scrape job that they assume.
+# Prometheus rules for jobtick. docs/reference/metrics.md describes the metrics and the scrape job that they assume.
 # Every replica of the dashboard reports the same figures, so the rules take the `max` across instances.
 groups:
   - name: jobtick

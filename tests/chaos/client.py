@@ -50,6 +50,7 @@ class Client:
         return [f"change lost or repeated: row {number} made {runs[number]} runs" for number in wrong]
 
     def _make_changes(self):
+        override_at = 0
         for number in itertools.count():
             if self._stop.wait(0.1):
                 return
@@ -61,7 +62,9 @@ class Client:
                 self.returned.append(Change("enqueue", self._jobs.enqueue("errand").id, asked_at))
                 if number % 20 == 0 and (held := order.hold_and_enqueue(self._jobs)):
                     self.rounds.append(held)
-                if number % 25 == 0:
+                if asked_at >= override_at:
+                    override_at = asked_at + 2.5
+                    self._jobs.enqueue_many(["brief"] * 100)
                     with suppress(LookupError):
                         self._jobs.override("overridden", every="1s", until="1500ms")
                         self.overrides += 1

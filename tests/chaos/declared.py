@@ -17,6 +17,11 @@ def errand():
     work(seconds=0.05)
 
 
+@task("brief")
+def brief():
+    """Enough come at once for a worker to prefetch them."""
+
+
 @task("posted")
 def posted(number):
     pass

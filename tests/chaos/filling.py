@@ -7,7 +7,7 @@ from collections import Counter
 from chaos.fleet import signal_all
 from jobtick.model import planner
 
-# The kinds of entry that the memory run makes, and how many of each docs/runs.md says are kept.
+# The kinds of entry that the memory run makes, and how many of each docs/reference/runs.md says are kept.
 KEPT = Counter(succeeded=10, skipped=20, missed=20)
 # Each slot that a ticker plans adds to a cache, whose table reaches its full size only after it has turned over.
 PLANS = 4 * max(each.cache_info().maxsize for each in vars(planner).values() if hasattr(each, "cache_info"))

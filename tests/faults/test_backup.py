@@ -13,7 +13,7 @@ from jobtick.runtime.embedded import server_program
 from support.cluster import Cluster
 from support.waiting import wait_for, wait_for_state
 
-PAGE = Path(__file__).parents[2] / "docs/production.md"
+PAGE = Path(__file__).parents[2] / "docs/how-to/production.md"
 
 
 def run_documented(start, server):

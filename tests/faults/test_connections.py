@@ -31,7 +31,7 @@ PASSWORD = "correct-horse"
 
 def documented_rules():
     """The arguments of each ACL SETUSER in the production page."""
-    page = (ROOT / "docs" / "production.md").read_text().replace("\\\n", " ")
+    page = (ROOT / "docs/how-to/production.md").read_text().replace("\\\n", " ")
     lines = re.findall(r"ACL SETUSER jobtick (.*)", page)
     return [line.replace("'", "").replace("PASSWORD", PASSWORD).split() for line in lines]
 

@@ -110,7 +110,7 @@ def test_a_run_whose_work_horse_is_killed_is_retried(jobs, ticker, stock_worker,
 def test_a_stock_worker_and_a_producer_reach_a_cluster_as_documented(
     tmp_path_factory, processes, program_env, tmp_path
 ):
-    page = (Path(__file__).parents[2] / "docs/rq.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/rq.md").read_text()
     [command] = re.findall(r"^RQ_KEY_PREFIX=.*", page, re.MULTILINE)
     [producer] = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
     producer += "print('returned', job.latest_result(timeout=30).return_value)"

@@ -124,7 +124,7 @@ def test_the_procfile_on_a_platform_that_owns_the_url_and_signs_its_own_certific
     refused = cli("ticker")
     assert (refused.returncode, "JOBS_REDIS_OPTIONS" in refused.stderr) == (1, True)
 
-    [options] = re.findall(r"JOBS_REDIS_OPTIONS=(\S+)", (ROOT / "docs/deploying.md").read_text())
+    [options] = re.findall(r"JOBS_REDIS_OPTIONS=(\S+)", (ROOT / "docs/how-to/deploying.md").read_text())
     monkeypatch.setenv("JOBS_REDIS_OPTIONS", options)
     settings = {"JOBS_IMPORT": "sample_tasks", "JOBS_WEB_TOKEN": token, "JOBS_NOTIFY": webhook.url}
     honcho = processes.start(

@@ -1,4 +1,4 @@
-"""Follows docs/django.md in a project fresh from startproject."""
+"""Follows docs/how-to/django.md in a project fresh from startproject."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from support.processes import free_port
 from support.waiting import wait_for_state
 from test_docs import ROOT, blocks
 
-PAGE = ROOT / "docs/django.md"
+PAGE = ROOT / "docs/how-to/django.md"
 pytestmark = pytest.mark.long
 
 

@@ -1,4 +1,4 @@
-"""From the released code to the present code, as docs/upgrading.md says, under the ACL of the released docs."""
+"""From the released code to the present code, as docs/how-to/upgrading.md says, under the ACL of the released docs."""
 
 import json
 import signal

@@ -1,4 +1,4 @@
-"""The times that docs/workers.md and docs/guarantees.md give, with no process and no clock."""
+"""The times that docs/reference/workers.md and docs/reference/guarantees.md give, with no process and no clock."""
 
 import pytest
 

@@ -15,7 +15,7 @@ from jobtick.model.work import Work
 
 ROOT = Path(__file__).parents[2]
 SURFACE = ROOT / "tests" / "public_surface.txt"
-CLI_PAGE = ROOT / "docs" / "cli.md"
+CLI_PAGE = ROOT / "docs/reference/cli.md"
 
 
 def surface():

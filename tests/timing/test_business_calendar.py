@@ -283,7 +283,7 @@ def test_a_preview_says_what_was_moved_or_left_out_and_why(cli):
 
 
 def test_the_recipes_give_the_slots_that_the_page_says():
-    page = (Path(__file__).parents[2] / "docs/timing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/timing.md").read_text()
     recipes = re.findall(r"^\| [^|]+ \| `(.+)` \| ((?:\d\d-\d\d,? ?)+) \|$", page, re.MULTILINE)
     assert len(recipes) == 6
     for fields, slots in recipes:

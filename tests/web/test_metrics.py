@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobtick import Schedule
 from jobtick.testing import run_until, set_time
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 def scrape(client):
@@ -73,4 +73,4 @@ def test_the_docs_and_the_alert_rules_name_the_metrics_that_exist(client):
         return {name.removesuffix("_bucket") for name in re.findall(r"\bjobs_\w+", (DOCS / file).read_text())}
 
     assert named_in("metrics.md") == served
-    assert named_in("../deploy/prometheus/alert-rules.yml") <= served
+    assert named_in("../../deploy/prometheus/alert-rules.yml") <= served

@@ -13,7 +13,7 @@ from support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[2] / "docs/dashboard.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/dashboard.md").read_text()
 DOCUMENTED = re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1]
 BARE = "location /jobs/ { proxy_pass http://127.0.0.1:8377/; }"
 # `user` is ignored unless it runs as root, when its default names a group that Debian lacks.

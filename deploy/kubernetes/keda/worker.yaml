@@ -1,4 +1,4 @@
-# Scales the Deployment in ../worker.yaml from zero, by its queue's demand. It needs KEDA, and docs/deploying.md has the steps.
+# Scales the Deployment in ../worker.yaml from zero, by its queue's demand. It needs KEDA, and docs/how-to/deploying.md has the steps.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

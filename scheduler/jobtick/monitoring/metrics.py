@@ -23,7 +23,7 @@ from jobtick.store.schedules import catalog
 from jobtick.store.scripts import Operation
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-# The caps on label values, which docs/metrics.md states.
+# The caps on label values, which docs/reference/metrics.md states.
 MOST_SCHEDULES = 1000
 MOST_QUEUES = 100
 MOST_DEMANDS = 2000
