@@ -22,7 +22,7 @@ from jobtick.sqlalchemy import Outbox
 from jobtick.testing import drain, private_scheduler, run_until, set_time
 from outboxes.imported import as_async
 from outboxes.shop import Shop
-from support.waiting import wait_for
+from support.waiting import wait_for, wait_for_state
 
 
 def arguments(jobs, name="t"):
@@ -282,6 +282,19 @@ def test_a_busy_worker_delivers_with_an_async_engine_and_replaces_its_relay(
     with shop.dying() as session:
         shop.outbox.enqueue(session, "t", args=[1])
     wait_for(lambda: arguments(jobs) == [1])
+
+
+def test_an_engine_that_was_used_at_import_serves_the_first_task(jobs, worker, database, tmp_path):
+    (tmp_path / "used.py").write_text(
+        "from outboxes.imported import engine\n"
+        "def query():\n"
+        "    with engine.connect() as connection:\n"
+        "        connection.exec_driver_sql('select 1')\n"
+        "query()\n"
+    )
+    process = worker("--import", "used", env={"DATABASE_URL": database})
+    wait_for_state(jobs, jobs.enqueue("used:query", attempts=1), "succeeded")
+    assert "fork-unsafe" not in process.output
 
 
 def test_a_worker_that_starts_before_the_table_exists_says_nothing(database, relay):

@@ -36,7 +36,21 @@ def load_application(modules: Iterable[str]) -> list[str]:
         raise JobtickError(refusal)
     for prepare in registry.before_fork:
         prepare()
+    _empty_pools()
     return list(_unfit_to_fork(open_sockets() - sockets, threads))
+
+
+def _empty_pools() -> None:
+    """A pool of SQLAlchemy's would hand each process's first task a connection that the fork has closed."""
+    if not (sqlalchemy := sys.modules.get("sqlalchemy")):
+        return
+    for engine in [each for each in gc.get_objects() if issubclass(type(each), sqlalchemy.engine.Engine)]:
+        is_in_memory = engine.name == "sqlite" and (
+            engine.url.database in (None, "", ":memory:", "file::memory:")
+            or engine.url.query.get("mode") == "memory"
+        )
+        if not is_in_memory:  # else its connection is the database
+            engine.dispose(close=not engine.dialect.is_async)
 
 
 def _unfit_to_fork(sockets: set[int], earlier_threads: set[threading.Thread]) -> Iterator[str]:
