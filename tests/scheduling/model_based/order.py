@@ -37,11 +37,13 @@ class Order:
         # For each run, the keys that have been served since its own could have been.
         self.passed_by = defaultdict(set)
 
-    def enqueue(self):
+    def enqueue(self, may_limit=True):
         choose = self.dice.choice
         task, queue, key = choose(TASKS), choose(QUEUES[:1] * 2 + QUEUES), choose([None, "a", "b"])
         priority = choose(("normal",) * 3 + PRIORITIES)
-        lock, rate = (choose([None, *each]) if self.limits else None for each in (LOCKS, self.rates))
+        lock, rate = (
+            choose([None, *each]) if self.limits and may_limit else None for each in (LOCKS, self.rates)
+        )
         fields = {
             "queue": queue,
             "priority": priority,
@@ -69,6 +71,8 @@ class Order:
     def take_batch(self):
         """Some of its runs are handed back, and are then where they were."""
         queue, brief = self.dice.choice(QUEUES), self.dice.sample(TASKS, 2)
+        if self.dice.random() < 0.3:
+            self.enqueue(may_limit=False)
         before = list(self.queued)
         hands = self.rig.take_batch(brief, 4, [queue])
         for hand in hands:
