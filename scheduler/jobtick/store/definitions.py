@@ -151,6 +151,11 @@ def _load(line: str, declared: Mapping[str, Field[Any]] = FIELDS) -> dict[str, A
     return {name: FIELDS[name].kind.load(value) for name, value in stored.items() if name in declared}
 
 
+def _load_both(definition: str) -> dict[str, Any]:
+    timing, rest = definition.split("\n")
+    return _load(timing) | _load(rest)
+
+
 def decode_work(id: str, definition: str) -> Work:
     """The part of a definition that a worker needs. It was checked when it was stored."""
     return Work._unchecked(id, _load(definition.partition("\n")[2], WORK_FIELDS))
@@ -277,15 +282,13 @@ def _under(in_force: Mapping[str, Any], record: OverrideRecord) -> dict[str, Any
 
 def own_definition(id: str, definition: str, state: StateRecord) -> Schedule:
     """What was upserted, with no override."""
-    timing, rest = definition.split("\n")
-    given = _load(timing) | _load(rest)
+    given = _load_both(definition)
     return Schedule._unchecked(id, _under(given, state["override"]) if "override" in state else given)
 
 
 def decode_definition(id: str, definition: str, paused: bool) -> Schedule:
     """The reverse of `encode`, which leaves `paused` out."""
-    timing, rest = definition.split("\n")
-    return Schedule._unchecked(id, _load(timing) | _load(rest) | ({"paused": True} if paused else {}))
+    return Schedule._unchecked(id, _load_both(definition) | ({"paused": True} if paused else {}))
 
 
 def silence_end(state: StateRecord, now: int) -> datetime | None:

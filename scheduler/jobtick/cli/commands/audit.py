@@ -50,12 +50,12 @@ def audit(
         wanted = AuditFilter.checked(id, actor, action)
         _, found, _, whole_since = jobs.page_of_audit(wanted, check_count(limit, "limit", 1, 100_000), None)
         entries = [entry for entry, _ in found]
-    rows = (
-        map(_entry_row, for_people(entries, jobs), (at_least for _, at_least in found)) if not as_json else ()
-    )
     if as_json:
         print_json_array(map(audit_json, entries))
-    elif not print_table(("WHEN", "WHO", "ACTION", "WHAT", "NOTE"), rows):
+    elif not print_table(
+        ("WHEN", "WHO", "ACTION", "WHAT", "NOTE"),
+        map(_entry_row, for_people(entries, jobs), (at_least for _, at_least in found)),
+    ):
         say("Nothing is on record.")
     if len(entries) == limit == _MOST:
         say(f"These are the newest {limit:,}. Use --limit for more.")

@@ -30,12 +30,6 @@ function read_ahead.line(head)
   local ids = {}
   for index = 1, #head - 2, 2 do ids[#ids + 1] = head[index] end
   read_ahead.fields('definitions', read_ahead.runs(ids))
-  local revisions = {}
-  for _, id in ipairs(ids) do
-    local run = records.run(id)
-    if run and run.task and run.rev then revisions[#revisions + 1] = string.format('%d', run.rev) end
-  end
-  read_ahead.fields('retired', revisions)
 end
 
 -- What a holder's reports and free lanes concern.
