@@ -18,6 +18,7 @@ from support.processes import JOBTICK, Processes, environment
 from support.proxy import Proxy
 from support.reused_server import ReusedServer, kill
 from support.rig import Rig
+from support.sampling import beyond_samples
 from support.store_tests import is_store_test
 from support.webhook import Webhook
 
@@ -40,9 +41,12 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in filter(is_store_test, items):
         item.add_marker("store")
+    if not config.getoption("cluster"):  # which runs no long test later
+        for item in beyond_samples(items):
+            item.add_marker("long")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,6 +56,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 

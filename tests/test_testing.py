@@ -154,6 +154,7 @@ def test_without_the_fixture():
 """
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("variable", ["REDIS_URL", "JOBS_REDIS_URL"])
 def test_under_the_plugin_no_client_reaches_the_real_server(jobs, processes, url, tmp_path, variable):
     jobs.sync([Schedule("real", cron="@yearly")], group="app")

@@ -274,9 +274,8 @@ WEIGHTS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 20))]
-)
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seed", range(20))
 def test_once_things_are_quiet_each_routes_last_word_on_every_schedule_is_true(rig, redis, seed):
     night, met = Night(rig, redis, seed), Counter()
     for _ in range(4):

@@ -220,6 +220,7 @@ WEIGHTS = {"pass_time": 30, "toggle_tickers": 3, "toggle_workers": 3, "enqueue":
 WEIGHTS |= dict.fromkeys(("add_a_one_off", "upsert", "backfill", "cancel", "dismiss"), 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))])
 def test_work_that_is_not_done_is_named_or_was_given_up_on_record(rig, seed):
     fleet = Fleet(rig, seed)

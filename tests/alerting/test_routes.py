@@ -51,6 +51,7 @@ def recovery(alert):
     return replace(alert, state="resolved", message='"backup" has recovered.', error=None)
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("url", [*CHATS, PAGERDUTY])
 @pytest.mark.parametrize("filler", ["x", "<&", "я", "😀", "`", "@here ", "\udcff"], ids=ascii)
 def test_long_output_is_cut_to_fit_and_keeps_the_error_the_link_and_its_end(services, url, filler):

@@ -21,6 +21,7 @@ def dev(processes, tmp_path):
     return dev
 
 
+@pytest.mark.long
 def test_other_commands_find_it_its_data_lasts_and_neither_ctrl_c_nor_a_kill_leaves_anything(dev, cli):
     process = dev()
     address = re.search(r"web started address=(\S+)", process.wait_for_output("web started"))[1].strip('"')

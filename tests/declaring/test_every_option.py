@@ -181,6 +181,7 @@ def test_the_table_has_every_option():
     assert OPTIONS.keys() == TaskKeywords.__annotations__.keys()
 
 
+@pytest.mark.sampled(32)
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", OPTIONS)
 def test_an_option_holds_unless_it_is_given_and_follows_its_declaration(

@@ -62,6 +62,7 @@ def test_a_wrong_encoding_or_size_is_named(report_of, name):
         assert entry.schedule is None and cause in entry.messages[0]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_mangled_file_still_gives_valid_toml_and_a_reason_for_each_loss(report_of, name):
     rng, outcomes = random.Random(name), set()

@@ -15,6 +15,7 @@ print(json.dumps(later))
 """
 
 
+@pytest.mark.long
 def test_the_migration_is_whole_and_a_check_says_when_it_is_missing(project):
     project.manage("makemigrations", "jobtick", "--check", "--dry-run")
     assert "jobtick.W001" in project.manage("check", "--database", "default").stderr
@@ -23,7 +24,8 @@ def test_the_migration_is_whole_and_a_check_says_when_it_is_missing(project):
     assert "W001" not in project.manage("check", "--database", "default").stderr
 
 
-@pytest.mark.parametrize("engine", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 def test_with_redis_down_later_hooks_run_and_a_worker_delivers(project, jobs, url, tmp_path):
     project.migrate()
     project.settings["JOBTICK"]["URL"] = f"unix://{tmp_path}/down"

@@ -66,6 +66,7 @@ def test_a_run_counts_by_when_it_ended(rig, jobs):
     assert (jobs.runs("long", since="1h"), len(jobs.runs("long", since=after("13h")))) == ([], 1)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_it_agrees_with_the_histories(rig, jobs, seed):
     dice, ids = random.Random(seed), numbered(5)

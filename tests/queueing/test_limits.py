@@ -166,6 +166,7 @@ def test_idle_keys_cost_no_command_and_leave_nothing(jobs, rig, redis):
     )
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(6))
 def test_runs_under_both_limits_keep_to_each_and_all_end(jobs, rig, redis, seed):
     dice, sizes, counts = random.Random(seed), {"a": 1, "b": 3}, {"x": 2, "y": 5}

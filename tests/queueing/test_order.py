@@ -253,6 +253,7 @@ def test_a_bad_priority_is_refused(jobs):
         jobs.enqueue("t", priority="urgent")
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("ending", ["cancel", "deadline", "batch"])
 def test_runs_with_many_followers_end_in_bounded_steps(jobs, rig, redis, monkeypatch, ending):
     fields = {"every": "1s", "overlap": "allow", "missed": "all", "attempts": 1, "deadline": "1h"}

@@ -32,6 +32,7 @@ def list_and_retry(jobs, rig, runs):
     assert sorted(work_off(rig, "succeeded")) == sorted(run.id for run in runs)
 
 
+@pytest.mark.long
 def test_old_failures_shed_their_detail_and_can_all_be_retried(jobs, rig, failures):
     runs = fail_many(jobs, rig, 800)
     success = jobs.enqueue("newsletter")

@@ -35,6 +35,7 @@ def directly(function, args, kwargs):
     return asyncio.run(result) if inspect.isawaitable(result) else result
 
 
+@pytest.mark.sampled(1)
 @at_both
 def test_generated_values_pass_through_generated_tasks_and_back_as_in_a_direct_call(jobs, worker):
     worker("--import", "queueing.generated")

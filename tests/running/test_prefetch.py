@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from jobtick.store.runs import attempts, leases
+from jobtick.store.runs import attempts, leases, tasks
 from support import invariants
 from support.waiting import wait_for, wait_for_state
 
@@ -112,7 +112,8 @@ def backlog(jobs, odd, **fields):
 
 
 def succeeded(jobs):
-    return len(jobs.runs("mostly_brief", state="succeeded"))
+    [task] = jobs._link.run(tasks.read_tasks(["mostly_brief"]))
+    return task.totals.get("succeeded", 0)
 
 
 def starts(ledger):
@@ -147,6 +148,7 @@ def test_a_run_that_turns_out_long_holds_up_no_other(jobs, worker, ledger, tmp_p
     assert "refused" not in first.output
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("odd", ["crash", "raise", "wait"])
 def test_a_crash_a_failure_or_a_timeout_costs_only_its_own_run(jobs, worker, ledger, odd):
     runs, bad = backlog(jobs, odd, attempts=2, backoff="0s", timeout="1s")

@@ -69,6 +69,7 @@ def empty(rig, redis, now):
     rig.set(now)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(("fields", "step", "count"), KINDS.values(), ids=KINDS)
 def test_the_next_ten_runs_are_the_same(rig, jobs, redis, tmp_path, fields, step, count):
     jobs.upsert_schedule("first", every="1h")

@@ -37,6 +37,7 @@ def test_history_is_bounded_and_skips_push_out_no_failure(rig, jobs, redis):
     assert jobs.get_schedule("a").totals == {"failed": 5, "succeeded": 40, "skipped": 45, "missed": 1}
 
 
+@pytest.mark.long
 def test_a_removed_schedule_leaves_no_key_for_good(rig, jobs, redis):
     for version, result in enumerate(["succeeded", "failed"] * 300):
         jobs.upsert_schedule(

@@ -19,6 +19,7 @@ def commands_for(redis, action):
     return redis.info("stats")["total_commands_processed"] - before
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("first", ["burst", "other"])
 @pytest.mark.parametrize(("busy", "quiet"), [(None, "own"), ("bulk", None), ("bulk", "own")])
 def test_a_burst_delays_no_slot_on_another_queue(jobs, rig, redis, first, busy, quiet):

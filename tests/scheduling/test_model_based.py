@@ -93,9 +93,8 @@ BEHAVIOURS = {
 LEAST_STEPS, MOST_STEPS = 700, 4000
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 12))]
-)
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seed", range(12))
 def test_the_scripts_agree_with_the_model(rig, redis, seed):
     world = World(rig, seed)
 
@@ -144,7 +143,8 @@ FAMILY_BEHAVIOURS = {
 }
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 8))])
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seed", range(8))
 def test_steps_sleeps_and_children_agree_with_the_model(rig, redis, no_tasks, seed):
     world = Families(rig, seed)
     names = world.dice.choices(list(FAMILY_WEIGHTS), list(FAMILY_WEIGHTS.values()), k=MOST_STEPS)
@@ -180,8 +180,9 @@ ORDER_BEHAVIOURS = {
 LIMITED_BEHAVIOURS = {"kept out by a lock", "kept out by a rate", "started under both limits"}
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("limits", [False, True], ids=["plain", "limited"])
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 10))])
+@pytest.mark.parametrize("seed", range(10))
 def test_order_and_pauses_agree_with_the_model(rig, redis, seed, limits):
     world = Order(rig, seed, limits)
     wanted = ORDER_BEHAVIOURS | (LIMITED_BEHAVIOURS if limits else {"passed an older run of another key"})
@@ -206,6 +207,7 @@ def test_order_and_pauses_agree_with_the_model(rig, redis, seed, limits):
 OUTBOX_WEIGHTS = {"commit": 12, "read": 14, "step": 50, "die": 3, "wait": 3, "settle": 2}
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_outboxes_agree_with_the_model(rig, redis, seed):
     world = Outboxes(rig, seed)

@@ -105,6 +105,7 @@ def test_after_a_zones_rules_change_a_daily_job_runs_once_at_its_local_time(rig,
     ]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("how", ["next", "previous"])
 @pytest.mark.parametrize("turns", ["01", "10", "0011", "1110", "0001"])
 def test_tickers_with_different_rules_make_each_slot_once(rig, jobs, older, how, turns):

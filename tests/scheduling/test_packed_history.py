@@ -12,6 +12,7 @@ from support.rig import MONDAY, after
 OUTPUTS = ["", "", "one line\n", "Größe\n\n=1 2\n", "x" * 600, "y" * 601]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_successes_of_any_shape_read_back_as_they_ended_until_their_count_is_passed(jobs, rig, redis, seed):
     dice, kept, dropped = random.Random(seed), [], []

@@ -90,6 +90,7 @@ def random_rule(dice, start):
     return text, [wall for each in picked for wall in each if start <= wall and wall.year < start.year + 6]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_rules_agree_with_a_search_of_every_day(seed):
     dice, compared = random.Random(seed), 0
@@ -117,6 +118,7 @@ def test_rules_agree_with_a_search_of_every_day(seed):
     assert compared > 15
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_days_off_agree_with_a_search_of_every_day(seed):
     dice = random.Random(seed)

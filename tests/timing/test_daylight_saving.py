@@ -86,6 +86,7 @@ def random_field(rng, size, likely):
     )
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "change",
     [

@@ -15,7 +15,6 @@ from jobtick.store.runs import attempts
 from jobtick.timing.instants import format_time
 from support.rig import LEASE, after
 
-SEEDS = [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 6))]
 MINUTE = timedelta(minutes=1)
 # A link whose words are a number, or a label and then a number, or a number and then a label.
 COUNT = re.compile(
@@ -68,7 +67,8 @@ def schedules(jobs, dice):
     jobs.upsert_schedule("follower", follows="s1")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seed", range(6))
 def test_the_forecast_is_what_the_ticker_then_does(web, rig, jobs, seed):
     schedules(jobs, random.Random(seed))
     rig.tick("30s")
@@ -146,7 +146,8 @@ def listed(web, address):
     return rows
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seed", range(6))
 def test_each_count_is_the_length_of_the_list_that_it_links_to(web, rig, jobs, seed):
     dice = random.Random(seed)
     schedules(jobs, dice)

@@ -41,6 +41,7 @@ def test_the_page_shows_steps_children_and_grouped_failures(web, jobs, billing):
     assert f"A child of {billing}" in visible(web, f"/run?id={child.id}")
 
 
+@pytest.mark.long
 def test_a_parent_is_cancelled_and_started_afresh_in_a_browser(jobs, billing, serve, open_page):
     page = open_page(f"{serve().address}run?id={billing}")
     page.on("dialog", lambda dialog: dialog.accept())

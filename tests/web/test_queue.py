@@ -94,6 +94,7 @@ def test_arguments_keys_and_results_are_masked_and_stay_text(client, jobs, work)
         assert path.startswith("api") or "<script>" not in text
 
 
+@pytest.mark.long
 def test_from_the_overview_to_a_tasks_failures_and_retrying_them_all(jobs, spawn, serve, open_page, tmp_path):
     spawn("ticker")
     spawn("worker", "--concurrency", "1")

@@ -23,6 +23,7 @@ def walk(web, **query):
             return found
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("step", [1000, 2], ids=["in one step", "in many"])
 def test_pages_of_runs_agree_with_the_histories(web, rig, jobs, monkeypatch, step):
     for name in ("_ENTRIES", "_OWNERS"):

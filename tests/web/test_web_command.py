@@ -32,6 +32,7 @@ def test_it_logs_actions_and_stops_cleanly(jobs, serve, number):
     assert (events[1]["action"], events[1]["id"]) == ("pause", "report")
 
 
+@pytest.mark.long
 def test_with_no_token_it_makes_one_and_logs_an_address_that_signs_in(jobs, serve, open_page):
     jobs.upsert_schedule("report", cron="@yearly")
     web, other = (serve(env={"JOBS_WEB_TOKEN": token}) for token in (None, " "))

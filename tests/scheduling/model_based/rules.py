@@ -32,7 +32,8 @@ class Rate:
         return self.span + (min(self.span // 32, 50) if self.hold else 0)
 
     def allows(self, now):
-        return now >= self.hold and sum(start > now - self.window for start in self.starts) < self.most
+        since = now - self.window
+        return now >= self.hold and sum(start > since for start in self.starts[-self.most :]) < self.most
 
     def sweep(self, now):
         if self.hold and max(self.hold, *self.starts) + 2 * self.window <= now:
