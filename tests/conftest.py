@@ -41,12 +41,11 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
+    for item in beyond_samples(items):
+        item.add_marker("long")
     for item in filter(is_store_test, items):
         item.add_marker("store")
-    if not config.getoption("cluster"):  # which runs no long test later
-        for item in beyond_samples(items):
-            item.add_marker("long")
 
 
 @pytest.hookimpl(wrapper=True)
