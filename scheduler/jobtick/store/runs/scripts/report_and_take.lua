@@ -21,8 +21,6 @@ local taken, in_use, steps, bytes, needs_lease = reply.taken, {}, 0, 0, false
 
 -- With one lane, the records themselves can tell again what a success and the next attempt were answered.
 local repeatable = not request.lanes
--- A lane that had work has a lease, which its supervisor renews.
-local has_lease = false
 -- In a batch: its first run is one that others may follow, and nothing else has come in between.
 local prefetching = false
 
@@ -41,7 +39,6 @@ local function report(each)
   local run = each.result ~= 'succeeded' and select(2, leases.work_in(holder, each.lane))
   local hooks = run and require('runs/results').describe(run) -- its end may delete its definition
   local ended = attempts.take_report(holder, each, attempts.finish, each.job and require('queue/rq').reject)
-  has_lease = ended.state ~= 'stale' and not request.lanes
   if ended.state == 'stale' then
     -- The holder may have sent this report before, and not had the answer.
     local known = require('history/history').find(each.run)
@@ -254,7 +251,7 @@ return require('core/transaction')(function()
   reply.more = fill_lanes()
 
   if needs_lease then
-    if not has_lease then leases.extend(holder, request.lease) end
+    leases.extend(holder, request.lease)
     if request.lanes then staging.set('lanes', holder, encode({ count = request.lanes, lease = request.lease })) end
   elseif not request.lanes and request.reports[1] and not leases.work_in(holder, 0) then
     leases.give_up(holder)
