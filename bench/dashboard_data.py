@@ -42,7 +42,7 @@ def fill(jobs: Scheduler, size: int, now: datetime) -> None:
         jobs.silence(f"busy:{n}", "1d", reason="known")
     jobs.enqueue_many(["index"] * (size // 10), lock="search", lock_size=20)
     holder = attempts.Holder("bench-1-0", 3_600_000, BATCH)
-    jobs._link.run(attempts.exchange(holder, (), attempts.Wanted([*range(10)], ["jobs"])))
+    jobs._link.run(attempts.exchange(holder, (), attempts.Wanted([*range(BATCH)], ["jobs"])))
 
 
 def _run_digests(jobs: Scheduler, count: int, now: datetime) -> None:

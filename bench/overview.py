@@ -14,10 +14,12 @@ from socket import socket
 from typing import NamedTuple
 
 from bench.dashboard_data import fill
-from bench.rig import BenchError, Rig, fresh_rig
+from bench.rig import BenchError, Rig, Server, fresh_rig
 from jobtick import Scheduler
 
-SERVER = ("--appendonly", "no", "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000")
+SERVER = Server(
+    ("--appendonly", "no", "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"), replica=False
+)
 _TOKEN = secrets.token_hex(24)
 MOST_RATIO, MOST_SCRIPT_MS = 2, 25
 
