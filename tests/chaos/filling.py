@@ -45,10 +45,10 @@ class Stores:
 
 
 def fill(jobs, redis, started, every, patience):
-    """Return the problems. However fast the processes are, stalling them in turn makes every kind of entry.
+    """Return the problems. However fast the processes are, holding them up in turn makes every kind of entry.
 
-    A stalled worker has slots skipped. A stalled ticker has them missed, which opens an alert for each schedule,
-    and the next success closes it.
+    A stalled ticker has slots missed, which opens an alert for each schedule, and the next success closes it.
+    A paused queue has them skipped.
     """
     stores, deadline = Stores(jobs, redis), time.monotonic() + patience
     while unfilled := stores.unfilled():
@@ -56,8 +56,11 @@ def fill(jobs, redis, started, every, patience):
             return [f"not alive throughout: {name}" for name in ended]
         if time.monotonic() > deadline:
             return [f"not full after {patience:g} s: {name}" for name in unfilled]
-        for name in ("ticker", "worker"):
-            _stall(started[name], 3 * every)
+        _stall(started["ticker"], 3 * every)
+        jobs.pause(queue="jobs")
+        time.sleep(3 * every)
+        jobs.resume(queue="jobs")
+        time.sleep(3 * every)
     return []
 
 
