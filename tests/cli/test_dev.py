@@ -59,12 +59,14 @@ def test_the_file_is_synced_again_when_it_changes_and_a_bad_edit_is_survived(dev
     process.wait_for_output("dev removed schedule=first")
 
 
+@pytest.mark.long
 def test_it_can_end_by_itself(dev):
     process = dev("--for", "1s")
     assert process.wait() == 0
     assert "Traceback" not in process.output
 
 
+@pytest.mark.long
 def test_a_module_that_cannot_be_imported_stops_it_with_the_cause(dev, tmp_path):
     (tmp_path / "tasks.py").write_text("\nimport no_such_thing\n")
     process = dev("--import", "tasks")

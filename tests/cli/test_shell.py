@@ -12,6 +12,7 @@ kill $!
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_jobs_reaches_the_program_and_the_builtin(processes, program_env, jobs, shell):
     if not shutil.which(shell):

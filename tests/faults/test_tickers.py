@@ -2,6 +2,8 @@ import signal
 import time
 from datetime import datetime
 
+import pytest
+
 from chaos import launcher
 from faults.observing import assert_each_slot_ran_once, let_pass
 from support.waiting import wait_for
@@ -35,6 +37,7 @@ def test_a_tick_whose_reply_is_lost_makes_one_run(jobs, redis, ticker, proxy):
     assert redis.hlen("jobs:runs") == 1
 
 
+@pytest.mark.long
 def test_tickers_whose_clocks_differ_fire_no_slot_twice_or_early(
     jobs, url, processes, worker, ledger, tmp_path
 ):

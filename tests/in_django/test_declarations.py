@@ -1,8 +1,11 @@
 """The options of a task of django.tasks are its declaration."""
 
+import pytest
+
 from support.waiting import wait_for_state
 
 
+@pytest.mark.long
 def test_changed_options_reach_a_waiting_task_and_what_using_gave_stays(project, jobs):
     def deploy(**options):
         backend = {"BACKEND": "jobtick.django.TaskBackend", "QUEUES": ["default", "emails"]}

@@ -187,12 +187,14 @@ def test_the_plain_worker_and_ticker_set_the_project_up(project, jobs, url, serv
     assert jobs.wait(run.id, "60s").state == "succeeded"
 
 
+@pytest.mark.long
 def test_a_project_that_cannot_be_set_up_is_named(project):
     project.env["DJANGO_SETTINGS_MODULE"] = "mysite.setings"
     [line] = project.python("-m", "jobtick", "worker", status=1).stderr.splitlines()
     assert "DJANGO_SETTINGS_MODULE=mysite.setings" in line
 
 
+@pytest.mark.long
 def test_a_naive_datetime_is_in_the_projects_zone(project):
     found = project.evaluate(
         "from datetime import datetime\n"

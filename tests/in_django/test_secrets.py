@@ -1,5 +1,7 @@
 """The tasks of django.tasks have their positional secrets masked. Every secret is made up."""
 
+import pytest
+
 from support.dashboard import dashboard_client
 from support.waiting import wait_for
 
@@ -12,6 +14,7 @@ def login(context, user, password):
 """
 
 
+@pytest.mark.long
 def test_a_positional_secret_is_masked_before_and_after_a_worker_has_it(project, jobs, url):
     (project.folder / "billing/portal.py").write_text(PORTAL)
     id = project.evaluate(

@@ -114,6 +114,7 @@ def pages(address):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("per_process", [1, pytest.param(10, marks=pytest.mark.long)])
 def test_no_planted_secret_leaves_and_ordinary_text_stays_readable(
     url, program_env, spawn, cli, fork_server, webhook, tmp_path, per_process

@@ -143,6 +143,7 @@ def test_an_async_session_delivers_and_never_blocks_its_loop(shop, jobs, databas
     assert (arguments(jobs), shop.left()) == ([1], 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["refuse", "silence"])
 def test_with_redis_away_a_commit_neither_fails_nor_waits_for_it(database, proxy, jobs, relay, caplog, fault):
     # The socket would wait for an hour, so only the outbox's own limit can end these.
@@ -333,6 +334,7 @@ def test_a_test_that_rolls_back_its_connection_at_the_end_sees_its_runs(database
         assert (arguments(jobs), connection.in_transaction()) == ([1], True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rows", [2000, pytest.param(100_000, marks=pytest.mark.slow)])
 def test_several_workers_share_a_backlog_in_batches(shop, jobs, relay, rows, database):
     with shop.dying() as session:

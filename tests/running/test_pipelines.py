@@ -73,6 +73,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.long
 def test_in_any_setting_a_closed_pipe_changes_nothing_and_a_failure_counts():
     chance = random.Random(7)
     lines = [*SETTINGS, 'X=`@` && echo "$X"']

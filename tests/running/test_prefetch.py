@@ -133,6 +133,7 @@ def test_brief_runs_share_round_trips_and_each_runs_once_in_order(jobs, worker, 
     assert process.output.count(" succeeded ") == len(runs)
 
 
+@pytest.mark.long
 def test_a_run_that_turns_out_long_holds_up_no_other(jobs, worker, ledger, tmp_path):
     runs, long = backlog(jobs, "wait")
     first = worker()
@@ -159,6 +160,7 @@ def test_a_crash_a_failure_or_a_timeout_costs_only_its_own_run(jobs, worker, led
     assert {len(run.attempts) for run in jobs.runs("mostly_brief", state="succeeded")} == {1}
 
 
+@pytest.mark.long
 def test_a_drain_or_a_limit_on_runs_loses_and_repeats_nothing(jobs, worker, ledger):
     runs, _ = backlog(jobs, None)
     process = worker("--max-runs", 500)

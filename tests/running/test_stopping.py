@@ -1,3 +1,5 @@
+import pytest
+
 from support.kinds import at_both, slow_when_shared
 from support.processes import alive
 from support.waiting import wait_for, wait_for_state
@@ -75,6 +77,7 @@ def test_what_will_not_stop_is_killed_when_its_grace_ends(jobs, worker, ledger, 
     wait_for(lambda: not any(map(alive, pids)))
 
 
+@pytest.mark.long
 @at_both
 def test_a_timeout_that_races_with_the_end_never_hits_the_next_run(jobs, worker):
     worker()

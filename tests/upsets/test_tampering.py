@@ -123,6 +123,7 @@ def test_an_alarm_that_a_task_leaves_does_not_hit_the_next_run(jobs, start, ledg
     assert record(jobs, run) == CLEAN
 
 
+@pytest.mark.long
 @pytest.mark.fresh
 def test_a_default_socket_timeout_set_at_import_makes_no_run_repeat(jobs, start, app, ledger):
     start(*app("import socket\nsocket.setdefaulttimeout(30)"), concurrency=2)
@@ -153,6 +154,7 @@ def test_any_exception_is_an_ordinary_failure_that_waits_for_its_backoff(jobs, s
     assert "child-" not in process.output
 
 
+@pytest.mark.long
 @pytest.mark.fresh
 def test_gevent_patching_at_import_is_refused_by_name(cli, app):
     options = app("from gevent import monkey\nmonkey.patch_all()")

@@ -72,6 +72,7 @@ def test_a_group_is_retried_or_dismissed_without_the_others_or_later_failures(we
     assert web.post("/api/dismiss", json={"id": "charge", "group": ""}).status_code == 400
 
 
+@pytest.mark.long
 def test_failures_beyond_the_first_batch_can_be_reached(web, rig):
     fail(rig, ["old"] * 5)
     rig.sleep("1s")

@@ -43,6 +43,7 @@ def test_many_schedules_are_sampled_and_scaled_up(jobs, look):
     assert (found["minutes"][9 * 60], found["minutes"][18 * 60]) == (1500, 500)
 
 
+@pytest.mark.long
 def test_dense_timings_end_the_sample_early_and_the_page_says_so(jobs, client):
     jobs.upsert_schedules(Schedule(f"poll:{n}", every=f"{100 + n}ms") for n in range(500))
     found = client.get("/api/forecast").json

@@ -57,6 +57,7 @@ def now(jobs):
     return now
 
 
+@pytest.mark.long
 def test_awkward_ids_work_in_every_link_and_button(client, jobs, now):
     jobs.upsert_schedules(Schedule(id, every="2h", description="<script>", **FAILS) for id in AWKWARD)
     run_until(jobs, now)
@@ -91,6 +92,7 @@ def test_the_top_bar_marks_the_page_or_the_section_that_it_belongs_to(client, jo
         assert re.findall(r'aria-current="(\w+)">([^<]+)', bar) == [mark]
 
 
+@pytest.mark.long
 def test_read_only_leaves_no_action_on_any_page(url, client, jobs, now):
     jobs.upsert_schedule("report", every="2h", **FAILS)
     jobs.enqueue_many(["math:sqrt"] * 4, attempts=1)
