@@ -73,7 +73,7 @@ def forget_what_was_worked_out():
 
 @pytest.fixture
 def older(monkeypatch):
-    """Within it Berlin is an hour further east, and the 29th of January is no holiday in the US."""
+    """Within it Berlin is an hour further east, and the US has its real holidays, not just the 29th of January."""
     holidays, find = holiday_calendars.year_of, zones._find
     closed = {(at(1, 29) - datetime(1970, 1, 1, tzinfo=UTC)).days: "A day of mourning"}
     monkeypatch.setattr(
@@ -103,6 +103,38 @@ def test_after_a_zones_rules_change_a_daily_job_runs_once_at_its_local_time(rig,
     assert [(run.scheduled_for, run.lateness) for run in runs] == [
         (after(f"{n}h"), timedelta(0)) for n in (8, 32)
     ]
+
+
+@pytest.mark.parametrize(
+    ("how", "days"), [("skip", [15, 18, 19]), ("next", [15, 18, 19]), ("previous", [15, 19])]
+)
+def test_a_day_that_stops_being_a_holiday_gets_its_run(rig, jobs, older, how, days):
+    rig.set(at(1, 15, hour=17))
+    with older():  # the 18th is Martin Luther King Day
+        jobs.upsert_schedule(
+            "bill", cron="0 18 * * 1-5", days_off=["sat", "sun", "US"], on_day_off=how, keep_succeeded=0
+        )
+        runs = live(rig, at(1, 15, hour=19))
+        assert jobs.get_schedule("bill").next == at(1, 19)
+    rig.ticker = Ticker(rig.link, None)
+    runs += live(rig, at(1, 20, hour=0), "6h")
+    assert [run.scheduled_for for run in runs] == [at(1, day) for day in days]
+
+
+def test_a_zone_shift_that_lands_on_a_later_slot_loses_no_earlier_one(rig, jobs, older):
+    with older("Europe/London"):
+        jobs.upsert_schedule("twice", cron="0 9,10 * * *", tz="Europe/Berlin")
+    assert [run.scheduled_for for run in live(rig, after("12h"))] == [after("8h"), after("9h")]
+
+
+def test_a_slot_that_has_just_run_does_not_come_again_in_a_shifted_zone(rig, jobs, older):
+    with older():
+        jobs.upsert_schedule("daily", cron="0 9 * * *", tz="Europe/Berlin", keep_succeeded=0)
+        runs = live(rig, after("7h"))
+    rig.ticker = Ticker(rig.link, None)
+    rig.tick()
+    runs += live(rig, after("33h"))
+    assert [run.scheduled_for for run in runs] == [after("7h"), after("32h")]
 
 
 @pytest.mark.sampled(2)
