@@ -73,7 +73,8 @@ test-lowest: $(READY) ## Run the store's tests with the lowest dependencies that
 	$(BIN)/uv pip install --python .venv/lowest --upgrade --resolution lowest-direct \
 		--editable . --requirements pyproject.toml --all-extras
 	"$$($(BIN)/python -c 'import jobtick.runtime.embedded as e; print(e.server_program())')" --version
-	.venv/lowest/bin/pytest -n 4 -m "store and not slow" $(ARGS)
+	.venv/lowest/bin/pytest -n 4 -m "store and not long and not slow" $(ARGS)
+	.venv/lowest/bin/pytest -n 4 -m "store and long and not slow" tests/faults --ignore tests/faults/test_scripts.py $(ARGS)
 	.venv/lowest/bin/pytest -n 4 -m "store and not long and not slow" --cluster tests/queueing tests/test_async_client.py $(ARGS)
 	.venv/lowest/bin/pytest -n 4 -m "not long and not slow" tests/timing tests/outboxes tests/alerting/test_routes.py tests/leaks/test_sentry_options.py tests/web/test_pages.py $(ARGS)
 	.venv/lowest/bin/pytest -n 4 -m "not slow" tests/in_django $(ARGS)

@@ -15,7 +15,7 @@ CONNECTION = (
     "test_async_client.py",
     "test_bulk.py",
 )
-# Of these, even the long and the slow tests.
+# Of these, even the slow tests.
 TOPOLOGIES = (
     "faults/test_cluster.py",
     "faults/test_sentinel.py::test_clients_find",
@@ -29,7 +29,7 @@ def is_store_test(item):
     name = item.nodeid.removeprefix("tests/")
     if name.startswith(TOPOLOGIES):
         return True
-    if item.get_closest_marker("long") or item.get_closest_marker("slow"):
+    if item.get_closest_marker("slow"):
         return False
     if name.startswith(RULES) and "url" in item.fixturenames and "program_env" not in item.fixturenames:
         return True
