@@ -29,7 +29,7 @@ def check_args(value: object, field: str) -> Sequence[Any]:
 
 
 def check_kwargs(value: object, field: str) -> Mapping[str, Any]:
-    if not isinstance(value, dict | Mapping):
+    if type(value) is not dict and not isinstance(value, Mapping):
         raise invalid(field, value, 'give names with their values, such as {"user": 7}')
     if len(value) > MAX_PAYLOAD:
         raise too_large(field)

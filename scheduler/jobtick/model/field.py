@@ -99,7 +99,8 @@ def read_fields(
     read_time: Callable[[Mapping[str, object], str], datetime] | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
     """The values that differ from their defaults, those that do not, and the faults. `None` is not a value."""
-    changed, defaults, faults = {}, {}, list[str]()
+    changed, defaults = {}, {}
+    faults: list[str] = []
     for name, value in fields.items():
         field = declared.get(name)
         if field is None:

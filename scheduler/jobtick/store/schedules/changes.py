@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from jobtick.errors import ScheduleError, UnavailableError, shown
@@ -50,15 +50,22 @@ def upsert_all(
     if not in_sync:  # a sync has checked all that it has, of which these are some
         yield from check_follows(schedules)
     by, batches = by or new_call(), _batches(schedules)
-    batch = next(batches, None)
+
+    def prepare() -> tuple[list[Entry], dict[str, Any] | None]:
+        batch, now = next(batches, []), session.clock()
+        return batch, _request(batch, {}, now) if now else None
+
+    batch, request = prepare()
     # A sync answers in other terms, and has more schedules than these.
     with reporting_stored(lambda: [] if in_sync else results, len(schedules), "schedules"):
         while batch:
-            following = cache(partial(next, batches, None))  # encoded while Redis stores this one
-            results += yield from _upsert_batch(session, batch, owner, by, following, in_sync)
+            following = cache(prepare)  # while Redis stores this one
+            results += yield from _upsert_batch(
+                session, batch, owner, by, following, in_sync, prepared=request
+            )
             if on_progress:
                 on_progress(len(results))
-            batch = following()
+            batch, request = following()
     return results
 
 
@@ -116,6 +123,7 @@ def _upsert_batch(
     meanwhile: Callable[[], object] | None = None,
     in_sync: bool = False,
     *,
+    prepared: dict[str, Any] | None = None,
     by_hand: bool = False,
     replace: bool = True,
 ) -> Operation[list[UpsertResult]]:
@@ -123,30 +131,20 @@ def _upsert_batch(
     pruned: dict[str, returning.Pruned] = {}
     overridden: list[str] = []
     pending, owned = batch, owner.fields() if owner else {}
-    named = parameters.of({each.task or each.id for each, _, _ in batch if each._given.get("args")})
-    declared = declarations.known({each.task for each, _, _ in batch if each.task})
     for tries in range(TRIES):
-        now = session.clock() or (yield from server_time())
-        news = [
-            _going_on(new, entry[0], pruned.get(new["id"]), now)
-            if pruned or isinstance(entry[0], ExportedSchedule)
-            else new
-            for entry, new in zip(pending, _creations(pending, now), strict=True)
-        ]
-        request = {"schedules": news, "by": by, "created": now, "slack": 250 << min(tries, 8), **owned}
+        request = prepared or _request(pending, pruned, session.clock() or (yield from server_time()))
+        request |= {"by": by, "slack": 250 << min(tries, 8), **owned}
+        prepared, news = None, request["schedules"]
         if by_hand:
             request["by_hand"] = True
-        if named:
-            request["parameters"] = named
-        if declared:
-            request["declarations"] = declared
         answer = unless_stale((yield Call("schedules/upsert", request, meanwhile=meanwhile)))
         differing = []
         for entry, new, result in zip(pending, news, answer["results"], strict=True):
-            schedule, status = entry[0], result["status"]
-            if status in ("created", "unchanged"):
-                slot = (new if status == "created" and "kept" not in new else result).get("next") or None
-                results[schedule.id] = UpsertResult(status, schedule, time_or_none(slot))
+            schedule = entry[0]
+            if result is True:
+                results[schedule.id] = UpsertResult("created", schedule, time_or_none(new.get("next")))
+            elif (status := result["status"]) in ("created", "unchanged"):
+                results[schedule.id] = UpsertResult(status, schedule, time_or_none(result.get("next")))
             elif status == "pruned":
                 pruned[schedule.id] = result["pruned"]
             elif status == "differs":
@@ -189,6 +187,22 @@ def _upsert_batch(
             return [results[entry[0].id] for entry in batch]
         pending = [entry for entry in pending if entry[0].id not in results]
     raise contended(pending[0][0].id)
+
+
+def _request(entries: list[Entry], pruned: Mapping[str, returning.Pruned], now: int) -> dict[str, Any]:
+    """The part of an upsert's request that follows from its schedules."""
+    news = [
+        _going_on(new, entry[0], pruned.get(new["id"]), now)
+        if pruned or isinstance(entry[0], ExportedSchedule)
+        else new
+        for entry, new in zip(entries, _creations(entries, now), strict=True)
+    ]
+    request = {"schedules": news, "created": now}
+    if named := parameters.of({each.task or each.id for each, _, _ in entries if each._given.get("args")}):
+        request["parameters"] = named
+    if declared := declarations.known({each.task for each, _, _ in entries if each.task}):
+        request["declarations"] = declared
+    return request
 
 
 def _parameters(changes: list[tuple[str, str, str]]) -> Operation[dict[str, Parameters]]:

@@ -5,8 +5,9 @@
 --          group, with any generation and `adopt`; `created`,
 --          the client's estimate of the time, from which it worked out the first slots; `slack`, how far behind that may
 --          be; any `parameters` and `declarations`
--- Answers: for each, 'created', 'unchanged', 'differs' (the client plans the change; see apply.lua), 'pruned' (the
---          client plans how it goes on) or 'clock' (the estimate is off; plan again from `now`). Or `stale`
+-- Answers: for each, true if it was created as it was sent, or else a status: 'created', 'unchanged',
+--          'differs' (the client plans the change; see apply.lua), 'pruned' (the client plans how it goes on)
+--          or 'clock' (the estimate is off; plan again from `now`). Or `stale`
 local staging, records, change_log = require('core/staging'), require('core/records'), require('schedules/change_log')
 
 -- One command spares four, and their modules, where there is none of these.
@@ -75,7 +76,7 @@ return require('core/transaction')(function()
   if request.parameters then require('monitoring/parameters')(request.parameters) end
   if request.declarations then require('declarations/publishing')(request.declarations, { client = true }) end
   local timely = request.created <= now and now - request.created <= request.slack
-  local results, ids, created, first_revision = {}, {}, { status = 'created' }, nil
+  local results, ids, first_revision = {}, {}, nil
 
   for index, new in ipairs(request.schedules) do ids[index] = new.id end
   local definitions = call('HMGET', P .. 'definitions', unpack(ids))
@@ -109,7 +110,7 @@ return require('core/transaction')(function()
       if ids[2] and not first_revision then require('core/read_ahead').fields('followers', ids) end
       first_revision = first_revision or require('schedules/definitions').new_revision(#ids)
       create(new, first_revision + index - 1, definition)
-      results[index] = new.kept and { status = 'created', next = records.schedule(new.id).next or false } or created
+      results[index] = not new.kept or { status = 'created', next = records.schedule(new.id).next }
     end
   end
   return { results = results }
