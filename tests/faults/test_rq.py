@@ -130,8 +130,8 @@ def test_a_stock_worker_and_a_producer_reach_a_cluster_as_documented(
         worker, heir = work_on(home), cluster.other_than(home)
         list(cluster.move("jobs", heir))
         assert worker.wait() == 1
-        # Which one it meets depends on how far the move has come.
-        assert re.search("(Moved|Ask|TryAgain)Error", worker.output)
+        # Which one it meets depends on how far the move has come. Older redis-py has no class for each.
+        assert re.search("(Moved|Ask|TryAgain)Error|ResponseError: (MOVED|ASK|TRYAGAIN) ", worker.output)
         work_on(heir)
 
 
