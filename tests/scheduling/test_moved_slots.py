@@ -121,20 +121,40 @@ def test_a_day_that_stops_being_a_holiday_gets_its_run(rig, jobs, older, how, da
     assert [run.scheduled_for for run in runs] == [at(1, day) for day in days]
 
 
+@pytest.mark.parametrize(("tz", "midnight"), [("UTC", at(1, 18, 0)), ("America/New_York", at(1, 18, 5))])
+def test_a_former_holiday_gets_the_slots_that_follow_closely_on_the_latest_run(
+    rig, jobs, older, tz, midnight
+):
+    rig.set(midnight - timedelta(hours=2))
+    with older():
+        jobs.upsert_schedule("poll", cron="30 * * * *", tz=tz, days_off=["US"], keep_succeeded=0)
+        runs = live(rig, midnight, "30m")
+        assert jobs.get_schedule("poll").next == midnight + timedelta(days=1, minutes=30)
+    rig.ticker = Ticker(rig.link, None)
+    rig.tick()
+    runs += live(rig, midnight + timedelta(hours=3), "30m")
+    assert [run.scheduled_for for run in runs] == [midnight + timedelta(hours=n + 0.5) for n in range(-2, 3)]
+
+
 def test_a_zone_shift_that_lands_on_a_later_slot_loses_no_earlier_one(rig, jobs, older):
     with older("Europe/London"):
         jobs.upsert_schedule("twice", cron="0 9,10 * * *", tz="Europe/Berlin")
     assert [run.scheduled_for for run in live(rig, after("12h"))] == [after("8h"), after("9h")]
 
 
-def test_a_slot_that_has_just_run_does_not_come_again_in_a_shifted_zone(rig, jobs, older):
+@pytest.mark.parametrize(
+    ("cron", "today", "tomorrow"), [("0 9 * * *", [7], [32]), ("0 9,10 * * *", [7, 8], [32, 33])]
+)
+def test_a_slot_that_has_just_run_does_not_come_again_in_a_shifted_zone(
+    rig, jobs, older, cron, today, tomorrow
+):
     with older():
-        jobs.upsert_schedule("daily", cron="0 9 * * *", tz="Europe/Berlin", keep_succeeded=0)
-        runs = live(rig, after("7h"))
+        jobs.upsert_schedule("daily", cron=cron, tz="Europe/Berlin", keep_succeeded=0)
+        runs = live(rig, after(f"{today[-1]}h"))
     rig.ticker = Ticker(rig.link, None)
     rig.tick()
-    runs += live(rig, after("33h"))
-    assert [run.scheduled_for for run in runs] == [after("7h"), after("32h")]
+    runs += live(rig, after("34h"))
+    assert [run.scheduled_for for run in runs] == [after(f"{n}h") for n in today + tomorrow]
 
 
 @pytest.mark.sampled(2)

@@ -113,9 +113,30 @@ def by_present_rules(id: str, timing: Timing, slot: Slot, now: int, created: int
     return moved._replace(due=max(moved.due, min(slot.due, now)))
 
 
+def passed_over(id: str, timing: Timing, stored: Slot, latest: int, since: int) -> Slot | None:
+    """The first slot after `since` that other rules cannot have run, such as one on a day that was a holiday.
+
+    `latest` is the slot of the latest run. In a zone that has shifted, a slot soon after it may be the same one.
+    """
+    timeline = timing.timeline
+    if timeline.on_day_off == "previous" or (timeline.tz == "UTC" and not timeline.days_off):
+        return None
+    if latest + LARGEST_SHIFT > since and (
+        _has_shifted(timeline, latest) or _has_shifted(timeline, stored.nominal or stored.at)
+    ):
+        latest += LARGEST_SHIFT
+    slot = slot_after(id, timing, max(latest, since))
+    return None if slot is None or slot.nominal else slot
+
+
+def _has_shifted(timeline: Timeline, nominal: int) -> bool:
+    """Whether a time that was a slot is none by the present rules of its zone."""
+    return timeline.every is None and timeline.unmoved(nominal - 1) != nominal
+
+
 @lru_cache(maxsize=16384)
 def _placed_now(timeline: Timeline, at: int, nominal: int) -> int | None:
-    if timeline.every is None and timeline.unmoved(nominal - 1) != nominal:
+    if _has_shifted(timeline, nominal):
         unmoved = timeline._replace(days_off=(), on_day_off="skip", end=None)
         near = slots_between(unmoved, nominal - LARGEST_SHIFT - 1, nominal + LARGEST_SHIFT, MAX_BACKLOG)
         if not near:

@@ -9,7 +9,7 @@ from typing import Any
 from tzdata import IANA_VERSION  # type: ignore[import-untyped]
 
 from jobtick.model import planner
-from jobtick.model.planner import Slot, Timing
+from jobtick.model.planner import Slot
 from jobtick.store import definitions
 from jobtick.store.constants import FORMAT
 from jobtick.store.records import StateRecord
@@ -69,21 +69,12 @@ def _change(found: dict[str, Any], now: int, stepped: bool) -> dict[str, Any] | 
         return None
     timing = definitions.timing_of(found["timing"], state["created"])
     present_slot = planner.by_present_rules(found["id"], timing, slot, now, state["created"])
-    earliest = _earliest(found["id"], timing, state, now)
-    if earliest and earliest.at < (present_slot or slot).at:
-        present_slot = earliest
-    return None if present_slot == slot else about | move_to(present_slot)
-
-
-def _earliest(id: str, timing: Timing, state: StateRecord, now: int) -> Slot | None:
-    """The first slot to come that cannot have run by other rules, such as one on a day that was a holiday."""
-    timeline = timing.timeline
-    if timeline.on_day_off == "previous" or (timeline.tz == "UTC" and not timeline.days_off):
-        return None
     latest = max(state.get("last_at", 0), state.get("success", 0), state.get("claimed", 0))
-    since = max(now, latest + planner.LARGEST_SHIFT, state.get("spent", [0])[-1] - 1)
-    slot = planner.slot_after(id, timing, since)
-    return None if slot is None or slot.nominal else slot
+    since = max(now, state.get("spent", [0])[-1] - 1)
+    passed = planner.passed_over(found["id"], timing, slot, latest, since)
+    if passed and passed.at < (present_slot or slot).at:
+        present_slot = passed
+    return None if present_slot == slot else about | move_to(present_slot)
 
 
 def _calendar(found: dict[str, Any]) -> dict[str, Any] | None:
