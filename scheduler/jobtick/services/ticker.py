@@ -36,6 +36,8 @@ PLANNING_TIME = 0.2
 COPYING_TIME = 0.03
 # How often it asks who has reported in, after a loss of data.
 ROLL_CALL_EVERY = 0.1
+# `poll` may overrun a second by this much, so the end of a wait is left to `sleep`, which is exact.
+POLL_OVERRUN = 0.002
 
 Batch = tuple[list[tuple[slots.Due, planner.Plan]], list[tuple[slots.Due, Broken]]]
 
@@ -206,8 +208,9 @@ def _tick_until_stopped(link: Link, wakeup: Wakeup, log: EventLog, stop: Stop) -
         if wait is None:
             continue
         outage.over()
-        if wait > 0:
-            wakeup.wait(wait, stop.descriptor)
+        until = time.monotonic() + wait
+        if wait > 0 and not wakeup.wait(wait - POLL_OVERRUN, stop.descriptor):
+            time.sleep(min(max(until - time.monotonic(), 0), POLL_OVERRUN))
     with suppress(StoreError):
         link.run(leave(ticker.process.name))
     log("stopped")
