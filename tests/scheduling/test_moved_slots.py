@@ -143,7 +143,13 @@ def test_a_zone_shift_that_lands_on_a_later_slot_loses_no_earlier_one(rig, jobs,
 
 
 @pytest.mark.parametrize(
-    ("cron", "today", "tomorrow"), [("0 9 * * *", [7], [32]), ("0 9,10 * * *", [7, 8], [32, 33])]
+    ("cron", "today", "tomorrow"),
+    [
+        ("0 9 * * *", [7], [32]),
+        ("0 9,10 * * *", [7, 8], [32, 33]),
+        ("0 0 * * *", [22], [47]),
+        ("0 0,23 * * *", [21, 22], [46, 47]),
+    ],
 )
 def test_a_slot_that_has_just_run_does_not_come_again_in_a_shifted_zone(
     rig, jobs, older, cron, today, tomorrow
@@ -151,9 +157,11 @@ def test_a_slot_that_has_just_run_does_not_come_again_in_a_shifted_zone(
     with older():
         jobs.upsert_schedule("daily", cron=cron, tz="Europe/Berlin", keep_succeeded=0)
         runs = live(rig, after(f"{today[-1]}h"))
-    rig.ticker = Ticker(rig.link, None)
-    rig.tick()
-    runs += live(rig, after("34h"))
+    # The second ticker finds a next slot that the first has moved already.
+    for _ in range(2):
+        rig.ticker = Ticker(rig.link, None)
+        rig.tick()
+    runs += live(rig, after(f"{tomorrow[-1] + 2}h"))
     assert [run.scheduled_for for run in runs] == [after(f"{n}h") for n in today + tomorrow]
 
 

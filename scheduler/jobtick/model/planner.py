@@ -121,12 +121,18 @@ def passed_over(id: str, timing: Timing, stored: Slot, latest: int, since: int) 
     timeline = timing.timeline
     if timeline.on_day_off == "previous" or (timeline.tz == "UTC" and not timeline.days_off):
         return None
-    if latest + LARGEST_SHIFT > since and (
-        _has_shifted(timeline, latest) or _has_shifted(timeline, stored.nominal or stored.at)
-    ):
-        latest += LARGEST_SHIFT
     slot = slot_after(id, timing, max(latest, since))
+    if slot and slot.at <= latest + LARGEST_SHIFT and not _was_day_off(timeline, latest, slot, stored):
+        slot = slot_after(id, timing, latest + LARGEST_SHIFT)
     return None if slot is None or slot.nominal else slot
+
+
+def _was_day_off(timeline: Timeline, latest: int, slot: Slot, stored: Slot) -> bool:
+    """Whether the slot's whole day was left out between the latest run and the stored slot, and not by a shift."""
+    if not timeline.days_off or _has_shifted(timeline, latest):
+        return False
+    day_of = timeline.working_days().day_of
+    return day_of(latest) < day_of(slot.at) < day_of(stored.at)
 
 
 def _has_shifted(timeline: Timeline, nominal: int) -> bool:
