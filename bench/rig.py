@@ -83,17 +83,19 @@ class Rig:
     def pids(self) -> list[int]:
         return [process.pid for process in self._running]
 
-    def finish_programs(self) -> None:
-        """Ask the programs to end, and wait until they have."""
+    def finish_programs(self, but: int | None = None) -> None:
+        """Ask the programs to end, and wait until they have. `but` is the pid of one that goes on."""
         self._check_programs()
-        for process in self._running:
+        ending = [process for process in self._running if process.pid != but]
+        for process in ending:
             process.terminate()
-        for process, (command, _) in self._running.items():
+        for process in ending:
+            command, _ = self._running[process]
             try:
                 process.wait(60)
             except subprocess.TimeoutExpired:
                 raise BenchError(f"{_name(command)} did not end when it was asked to.") from None
-        self._running.clear()
+            del self._running[process]
 
     def stop_programs(self) -> None:
         for process in self._running:
