@@ -24,8 +24,8 @@ test: $(READY) ## Run the tests, but for the long and the slow ones
 	$(BIN)/pytest -n 6 --dist worksteal -m "not long and not slow" $(ARGS)
 
 test-long: $(READY) ## Run what CI adds: the long tests, then a short soak and Sentinel failovers
-	$(BIN)/pytest -n 4 -m "long and not slow" $(ARGS)
-	$(BIN)/pytest -m slow tests/chaos/test_soak.py::test_a_short_soak_keeps_the_guarantees \
+	$(BIN)/pytest -n 4 --dist worksteal -m "long and not slow" $(ARGS)
+	$(BIN)/pytest -n 3 -m slow tests/chaos/test_soak.py::test_a_short_soak_keeps_the_guarantees \
 		tests/faults/test_sentinel.py::test_a_failover_under_load_needs_no_restart $(ARGS)
 
 test-full: $(READY) ## Run all the tests and the example's, then try other Pythons, servers and dependencies

@@ -150,13 +150,20 @@ def drain(rig):
 @pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    "again", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["given up", "sent again"]
+    ("again", "stride"),
+    [
+        pytest.param(False, 3, id="at every third"),
+        pytest.param(False, 1, id="given up", marks=pytest.mark.slow),
+        pytest.param(True, 1, id="sent again", marks=pytest.mark.slow),
+    ],
 )
 @pytest.mark.parametrize("name", SCENES)
-def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(stage, redis, monkeypatch, name, again):
+def test_whichever_command_fails_no_run_is_stuck_and_no_lock_is_lost(
+    stage, redis, monkeypatch, name, again, stride
+):
     rig, step, go_back = stage(name)
     faulty = fused(SCENES[name][0])
-    for number in itertools.count(1):
+    for number in itertools.count(stride, stride):
         go_back()
         redis.set("jobs:fuse", number)
         with monkeypatch.context() as patch, suppress(StoreError):

@@ -93,8 +93,13 @@ BEHAVIOURS = {
 LEAST_STEPS, MOST_STEPS = 700, 4000
 
 
+def seeds(count):
+    """CI has time for every third."""
+    return [pytest.param(seed, marks=pytest.mark.slow if seed % 3 else ()) for seed in range(count)]
+
+
 @pytest.mark.sampled(1)
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_the_scripts_agree_with_the_model(rig, redis, seed):
     world = World(rig, seed)
 
@@ -144,7 +149,7 @@ FAMILY_BEHAVIOURS = {
 
 
 @pytest.mark.sampled(1)
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_steps_sleeps_and_children_agree_with_the_model(rig, redis, no_tasks, seed):
     world = Families(rig, seed)
     names = world.dice.choices(list(FAMILY_WEIGHTS), list(FAMILY_WEIGHTS.values()), k=MOST_STEPS)
@@ -182,7 +187,7 @@ LIMITED_BEHAVIOURS = {"kept out by a lock", "kept out by a rate", "started under
 
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("limits", [False, True], ids=["plain", "limited"])
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_order_and_pauses_agree_with_the_model(rig, redis, seed, limits):
     world = Order(rig, seed, limits)
     wanted = ORDER_BEHAVIOURS | (LIMITED_BEHAVIOURS if limits else {"passed an older run of another key"})

@@ -1,4 +1,4 @@
-"""Of a test that is marked `sampled(count)`, `make test` runs that many cases. CI runs them all."""
+"""Of a test that is marked `sampled(count)`, `make test` runs that many cases. The others are `long`."""
 
 from collections import defaultdict
 
