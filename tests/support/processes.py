@@ -1,7 +1,9 @@
 """Real processes for tests: started in the background, watched, and ended with all that they started."""
 
 import contextlib
+import itertools
 import os
+import random
 import shlex
 import signal
 import socket
@@ -14,11 +16,18 @@ from support.waiting import wait_for
 BIN = Path(sys.executable).parent
 JOBTICK = BIN / "jobtick"
 
+# Below the ports that the system gives to connections, and apart for each of pytest's processes. So nothing takes one
+# before its program has started.
+_OWN_PORTS = range(22_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 16, 32_000, 16)
+_ports = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, len(_OWN_PORTS)):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError(f"No port is free in {_OWN_PORTS}")
 
 
 def alive(pid):
