@@ -26,7 +26,7 @@ services:
   # Whoever can write to Redis can run code on the workers, so it publishes no port.
   redis:
     image: redis:7.4-alpine
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     restart: unless-stopped
     stop_grace_period: 1m
     volumes:

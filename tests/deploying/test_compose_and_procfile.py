@@ -30,7 +30,7 @@ def test_compose_accepts_the_file_with_no_variable_set():
 
 def test_compose_gives_redis_durable_settings_and_no_open_port(services):
     redis = services["redis"]
-    assert "--appendonly yes --maxmemory-policy noeviction" in " ".join(redis["command"])
+    assert "--appendonly yes --appendfsync always --maxmemory-policy noeviction" in " ".join(redis["command"])
     assert [volume["target"] for volume in redis["volumes"]] == ["/data"]
     assert "ports" not in redis
 
