@@ -1,7 +1,6 @@
 """A real cluster on the loopback address, and the steps by which an operator moves a slot."""
 
-import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,15 +9,8 @@ from redis.client import Pipeline
 from redis.crc import key_slot
 
 from jobtick.runtime.embedded import EmbeddedServer
-from support.processes import free_port
+from support.processes import free_port, is_free
 from support.waiting import wait_for
-
-
-def is_free(port):
-    with socket.socket() as probe, suppress(OSError):
-        probe.bind(("127.0.0.1", port))
-        return True
-    return False
 
 
 class Node(NamedTuple):

@@ -22,12 +22,17 @@ _OWN_PORTS = range(22_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]
 _ports = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
+def is_free(port):
+    with socket.socket() as probe, contextlib.suppress(OSError):
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False
+
+
 def free_port():
-    for port in itertools.islice(_ports, len(_OWN_PORTS)):
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
-    raise AssertionError(f"No port is free in {_OWN_PORTS}")
+    port = next(filter(is_free, itertools.islice(_ports, len(_OWN_PORTS))), None)
+    assert port, f"No port is free in {_OWN_PORTS}"
+    return port
 
 
 def alive(pid):
