@@ -932,7 +932,7 @@ def ending_an_override_late(rig):
 
 def _rows(*said):
     return [
-        delivery.Row(id, f"token{id}", each.subject, messages.encode(each), 0, None)
+        delivery.Row(id, f"token{id}", each.subject, messages.encode(each), 0, 0, None)
         for id, each in enumerate(said)
     ]
 

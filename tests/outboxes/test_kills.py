@@ -27,7 +27,7 @@ def test_each_committed_row_makes_one_run_and_each_schedule_follows_its_row(
     dice, counted, kills = random.Random(transactions), tmp_path / "transactions.txt", Counter()
     counted.touch()
     (tmp_path / "redis").mkdir()
-    with EmbeddedServer(tmp_path / "redis", options=["--appendfsync", "always"]) as server:
+    with EmbeddedServer(tmp_path / "redis") as server:
         env = program_env | {"JOBS_REDIS_URL": server.url, "DATABASE_URL": database}
         shop, jobs = Shop(database), Scheduler(server.url)
         if framework == "django":

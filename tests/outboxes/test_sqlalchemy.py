@@ -18,8 +18,10 @@ from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session, scoped_session
 
 from jobtick import Runner, Schedule, ScheduleError, Scheduler, call, task
+from jobtick.client.admin import AdminClient
 from jobtick.sqlalchemy import Outbox
 from jobtick.testing import drain, private_scheduler, run_until, set_time
+from jobtick.web.reports.run_reports import run_reports
 from outboxes.imported import as_async
 from outboxes.shop import Shop
 from support.waiting import wait_for, wait_for_state
@@ -224,6 +226,17 @@ def test_a_left_row_never_replaces_a_later_one_with_its_key(shop, jobs, relay):
     relay("elsewhere")
     wait_for(lambda: not shop.left())
     assert arguments(jobs) == ["later"]
+
+
+def test_the_dashboard_links_to_the_run_of_a_row(shop, jobs, url):
+    earlier = jobs.enqueue("builtins:int", args=["x"], key="k", attempts=2, backoff="1h")
+    with Runner(url):
+        wait_for_state(jobs, earlier, "retrying")
+    with shop.Session.begin() as session:
+        shop.outbox.enqueue(session, "builtins:int", key="k", replace=True)
+    [later] = jobs.runs(state="queued")
+    with AdminClient(url) as admin:
+        assert run_reports(admin, [jobs.get_run(earlier.id)])[0]["other_run"] == later.id
 
 
 def test_a_row_that_cannot_be_delivered_is_reported_and_holds_up_no_other(shop, jobs, url, relay):

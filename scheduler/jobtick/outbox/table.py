@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jobtick.store.connection.link import Link
@@ -13,6 +13,7 @@ from jobtick.store.outbox import delivery, messages
 from jobtick.store.outbox.delivery import Row
 from jobtick.store.outbox.messages import Enqueue, Message
 from jobtick.store.scripts import Operation
+from jobtick.timing.instants import to_ms
 
 T = TypeVar("T")
 
@@ -91,7 +92,8 @@ def row_of(
     created: datetime,
     now: datetime,
 ) -> Row:
-    return Row(id, token, subject, message, max((now - created) // timedelta(milliseconds=1), 0), error)
+    age = max((now - created) // timedelta(milliseconds=1), 0)
+    return Row(id, token, subject, message, to_ms(created.replace(tzinfo=created.tzinfo or UTC)), age, error)
 
 
 class Step(NamedTuple):

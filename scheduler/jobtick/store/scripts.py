@@ -14,6 +14,7 @@ class Confirm(Enum):
     """What becomes of a call's change until a replica has it, where the master has one online."""
 
     ALWAYS = auto()  # the call waits, and raises `UnavailableError` if none confirms
+    WRITTEN = auto()  # the same, and it also waits until the master's append-only file has the change
     IF_PROMPT = auto()  # it waits briefly, and its answer has `unconfirmed` if none has
     NEVER = auto()  # it changes nothing, or nothing that would not be done again after a failover
 

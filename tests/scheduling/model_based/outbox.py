@@ -30,7 +30,7 @@ class Outboxes:
             message = messages.Remove.of(id)
             self.hours.pop(id, None)
         token, text = f"token{self.written}", messages.encode(message)
-        self.rows.append(delivery.Row(self.written, token, message.subject, text, 0, None))
+        self.rows.append(delivery.Row(self.written, token, message.subject, text, 0, 0, None))
 
     def read(self):
         if rows := self.rows[: self.dice.randint(1, 5)]:

@@ -23,7 +23,7 @@ _PASSING = re.compile(r"\b(LOADING|READONLY|OOM|BUSY|MASTERDOWN|NOREPLICAS|MISCO
 
 
 class UnconfirmedError(exceptions.RedisError):
-    """The master has made a change, and a failover could still lose it."""
+    """The master has made a change, and a failover or a restart could still lose it."""
 
 
 class SilentReplicaError(UnconfirmedError):

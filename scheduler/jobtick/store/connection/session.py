@@ -13,6 +13,7 @@ from redis import exceptions
 
 from jobtick.errors import StoreError, UnavailableError, printable
 from jobtick.runtime.surroundings import surroundings
+from jobtick.store.connection import append_only
 from jobtick.store.connection.address import (
     Server,
     address_of,
@@ -127,11 +128,12 @@ class Session:
         """The commands that follow its script. With no replica, there mostly are none."""
         if call.confirm is Confirm.NEVER or not (call.confirm or has_receipts(call.script)):
             return ()
-        return self._replicas.commands(self.keys.declared[1])
+        commands = self._replicas.commands(self.keys.declared[1])
+        return (*commands, append_only.INFO) if call.confirm is Confirm.WRITTEN else commands
 
     def _ask_and_confirm(
         self, client: Any, connection: Any, call: Call, arguments: Command, confirming: tuple[Command, ...]
-    ) -> Generator[Pipeline | Probe, Any, Any]:
+    ) -> Generator[Pipeline | Probe | Sleep, Any, Any]:
         code, sent_at = bundle(), time.monotonic()
         for script in ((b"EVALSHA", code.digest), (b"EVAL", code.source)):
             raw, *replies = yield Pipeline(connection, ((*script, *arguments), *confirming), call.meanwhile)
@@ -140,6 +142,10 @@ class Session:
         if isinstance(raw, Exception):
             raise raw
         answer, needed = self._answer(raw), call.confirm is not Confirm.IF_PROMPT
+        if call.confirm is Confirm.WRITTEN:
+            yield from append_only.confirm(connection, replies.pop())
+        if not replies:
+            return answer
         try:
             yield from self._replicas.confirm(
                 client, connection, arguments[1], replies, sent_at, PATIENCE * needed

@@ -17,10 +17,10 @@ function run_ids.make(name, ending, room)
   return words_of(name, room or 32) .. run_ids.digest(name) .. '-' .. ending
 end
 
--- For a task's runs that are made now, each of which adds the end of its revision. A backlog holds each id four times,
--- so it is short.
-function run_ids.stem_for_task(name)
-  return string.format('%s%011x', words_of(name, 22), now)
+-- With no ending, it is the stem for a task's runs that are made now, each of which adds the end of its revision.
+-- A backlog holds each id four times, so it is short.
+function run_ids.for_task(name, ending)
+  return words_of(name, 22) .. (ending or string.format('%011x', now))
 end
 
 -- The digest and the slot in an id, if it is that of a slot's run.

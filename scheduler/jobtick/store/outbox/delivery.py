@@ -26,8 +26,14 @@ class Row(NamedTuple):
     token: str
     subject: str | None
     message: str
-    age: int  # in ms, by the database's clock
+    created: int  # in ms, by the database's clock
+    age: int  # likewise
     error: str | None  # why Redis refused it last
+
+    @property
+    def run_id_ending(self) -> str:
+        """Should Redis lose its run, the row makes the same one again. It sorts as other runs' ids do."""
+        return f"{self.created:011x}{self.id % 0x100000:05x}{self.token[:8]}"
 
 
 class _Parcel(NamedTuple):
@@ -43,6 +49,7 @@ def deliver(session: Session, rows: Sequence[Row], read_at: float) -> Operation[
     """Rows in order of id, which were read at that monotonic time. Answers why each one that was refused was.
 
     It raises if Redis takes no change at all. A refused row gives way to a later one of its subject.
+    The rows are deleted next, so each request is `Confirm.WRITTEN`.
     """
     now = session.clock() or (yield from server_time())
     delivery = _Delivery(session, now - int((time.monotonic() - read_at) * 1000))
@@ -128,12 +135,15 @@ class _Delivery:
 
     def _enqueue(self, group: list[_Parcel]) -> Operation[None]:
         calls = [(row, message) for row, message in group if isinstance(message, Enqueue)]
-        is_aged = self._session.fixed_time is None  # no time passes on a test's clock
+        is_aged = self._session.fixed_time is None  # a test's clock has nothing to do with the database's
         requests = [message.request(row.age * is_aged, self._read_at) for row, message in calls]
         unsent, facts = iter(calls), tasks.facts_of_tasks(requests)
         for orders, texts in tasks.batches(requests):
             for order, (row, message) in zip(orders, unsent, strict=False):
-                order.update(present(token=row.token, trace=message.trace, maker=message.maker))
+                ending = row.run_id_ending if is_aged else None
+                order.update(
+                    present(token=row.token, ending=ending, trace=message.trace, maker=message.maker)
+                )
             yield Call("outbox/enqueue", {"orders": orders, **facts}, tuple(texts))
 
     def _guarded(self, operation: Operation[Any], tokens: list[str]) -> Operation[None]:
@@ -146,7 +156,9 @@ class _Delivery:
                 except StopIteration:
                     return
                 if isinstance(request, Call):
-                    request = request._replace(request={**request.request, "rows": rows})
+                    request = request._replace(
+                        request={**request.request, "rows": rows}, confirm=Confirm.WRITTEN
+                    )
                 answer = yield request
                 objection = isinstance(answer, dict) and answer.get("outbox")
                 if objection == "late":
@@ -156,7 +168,7 @@ class _Delivery:
 
 
 def _mark(**tokens: list[str]) -> Operation[None]:
-    yield Call("outbox/mark", tokens)
+    yield Call("outbox/mark", tokens, confirm=Confirm.WRITTEN)
 
 
 def confirm_deletion(tokens: Sequence[str]) -> Operation[None]:

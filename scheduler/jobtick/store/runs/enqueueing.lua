@@ -61,9 +61,11 @@ local stems = {}
 
 -- `from` has any `trace`; `maker`, the run whose code enqueues it; and for a parent's child, its fields
 -- as `child` and the parent's `policy`.
--- Answers the run, and true if it held the key and was left as it is.
+-- Answers the run, and true if it held the key, or the order's id, and was left as it is.
 function enqueueing.add(order, definition, rev, from)
   local task, holder, lapsed = apply_declaration(order)
+  local id = order.ending and require('core/run_ids').for_task(order.task, order.ending)
+  if id and records.run(id) then return records.run(id), true end
   if from.policy then inherit(order, from.policy) end
   if order.key then holder, lapsed = require('runs/keys').holder(task, order.key, records.run(from.maker)) end
   if holder and from.maker then require('runs/keys').add_maker(holder, holder, from.maker) end
@@ -77,13 +79,14 @@ function enqueueing.add(order, definition, rev, from)
 
   records.save_owner(task)
   if not stems[order.task] then
-    stems[order.task] = require('core/run_ids').stem_for_task(order.task)
+    stems[order.task] = require('core/run_ids').for_task(order.task)
     call('ZADD', P .. 'tasks', 'NX', 0, order.task)
   end
   local run = {}
   for field, value in pairs(from.child or NONE) do run[field] = value end
   -- Ids sort in the order of their making, which decides among runs of one millisecond.
-  run.id, run.task, run.rev, run.key = string.format('%s%05x', stems[order.task], rev % 0x100000), order.task, rev, order.key
+  run.id = id or string.format('%s%05x', stems[order.task], rev % 0x100000)
+  run.task, run.rev, run.key = order.task, rev, order.key
   if run.key then require('runs/keys').take(run) end
   place(run, order, definition, from.trace, holder and succeed(holder, run, task))
   if run.key then require('runs/keys').add_maker(run, holder or lapsed, from.maker) end

@@ -11,7 +11,7 @@ from jobtick.reports.masked import shown_result_of
 from jobtick.web.reports.last_lines import last_line
 from jobtick.web.reports.waits import WaitReport, wait_report
 
-_NAMED_RUN = re.compile(r"\brun ([\w-]+-[0-9a-f]{16}\b(?:-[\w-]+)?)", re.ASCII)
+_NAMED_RUN = re.compile(r"\brun ([\w-]+-[0-9a-f]{16,}\b(?:-[\w-]+)?)", re.ASCII)
 
 
 class AttemptReport(AttemptJson):

@@ -1,5 +1,6 @@
 -- Makes a run for each row of an outbox that has made none yet.
--- Takes:   orders, as runs/scripts/enqueue.lua does, but each with its row's `token` and its own `trace` and `maker`
+-- Takes:   orders, as runs/scripts/enqueue.lua does, but each with its row's `token`, any `ending` for its run's id,
+--          and its own `trace` and `maker`
 -- Answers: nothing
 local enqueueing, marks = require('runs/enqueueing'), require('outbox/marks')
 
