@@ -5,7 +5,9 @@ import signal
 
 import httpx
 import pytest
+from redis import Redis
 
+from jobtick.runtime.embedded import find_dev_server
 from support.processes import alive, free_port
 from support.waiting import wait_for
 
@@ -22,7 +24,9 @@ def dev(processes, tmp_path):
 
 
 @pytest.mark.long
-def test_other_commands_find_it_its_data_lasts_and_neither_ctrl_c_nor_a_kill_leaves_anything(dev, cli):
+def test_other_commands_find_it_its_data_lasts_and_neither_ctrl_c_nor_a_kill_leaves_anything(
+    dev, cli, tmp_path
+):
     process = dev()
     address = re.search(r"web started address=(\S+)", process.wait_for_output("web started"))[1].strip('"')
     assert httpx.get(address, trust_env=False).status_code == 200
@@ -33,6 +37,8 @@ def test_other_commands_find_it_its_data_lasts_and_neither_ctrl_c_nor_a_kill_lea
     )
     process.wait_for_output("worker succeeded schedule=a")
     process.wait_for_output("watchdog started")
+    with Redis.from_url(find_dev_server(tmp_path)) as redis:
+        assert redis.config_get("appendfsync") == {"appendfsync": "always"}
     family = process.descendants()
     process.signal(signal.SIGINT)
     assert process.wait() == 0

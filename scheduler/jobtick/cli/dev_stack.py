@@ -73,7 +73,9 @@ class Stack:
         signal.signal(signal.SIGHUP, lambda *_: stop.request())
         with ExitStack() as stack:
             code = stack.enter_context(closing(CodeWatch())) if reload else None
-            server = stack.enter_context(EmbeddedServer(Path(DEV_FOLDER)))
+            server = stack.enter_context(
+                EmbeddedServer(Path(DEV_FOLDER), options=["--appendfsync", "always"])
+            )
             (server.folder / ".gitignore").write_text("*\n")
             stack.enter_context(closing(self._guard))
             stack.callback(self._stop_parts, stop)
