@@ -3,6 +3,8 @@
 import os
 import time
 from datetime import UTC, datetime, timedelta
+from heapq import nlargest
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -18,6 +20,9 @@ EVERY = timedelta(milliseconds=100)
 SAMPLES = 80
 # Growth beyond both of these, from the first quarter of the samples to the last, is a leak.
 SHARE, BYTES = 0.05, 1 << 20
+# How many of its largest steps up do not count. A watchdog keeps the memory of its busiest round so far, which
+# depends on chance. Filling that beforehand would leave so much room free as to hide a leak.
+STEPS = {"watch, RSS": 2}
 
 
 def measure(folder, seconds, schedules=600, *, worker_arguments=(), patience=300):
@@ -68,9 +73,10 @@ def judge(sizes):
     for name, series in sizes.items():
         early, late = median(series[:quarter]), median(series[-quarter:])
         print(f"{name:<32}{early / 2**20:8.2f} MiB, then {late / 2**20:6.2f} MiB")
+        steps = nlargest(STEPS.get(name, 0), (max(after - before, 0) for before, after in pairwise(series)))
         if len(series) < SAMPLES:
             problems.append(f"not alive throughout: {name}")
-        elif late - early > max(early * SHARE, BYTES):
+        elif late - early - sum(steps) > max(early * SHARE, BYTES):
             problems.append(f"grew: {name}")
     return problems
 

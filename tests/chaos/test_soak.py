@@ -156,6 +156,13 @@ def test_the_memory_check_tells_growth_from_noise():
     assert memory.judge({"noisy": noisy, "leaking": leaking}) == ["grew: leaking"]
 
 
+def test_the_memory_check_excuses_two_steps_of_the_watchdog_and_no_leak():
+    stepping = [(50 + 2 * (sample > 30) + 2 * (sample > 50)) << 20 for sample in range(memory.SAMPLES)]
+    leaking = [size + 60_000 * sample for sample, size in enumerate(stepping)]
+    assert memory.judge({"watch, RSS": stepping, "ticker, RSS": stepping}) == ["grew: ticker, RSS"]
+    assert memory.judge({"watch, RSS": leaking}) == ["grew: watch, RSS"]
+
+
 def test_the_memory_run_names_the_stores_that_did_not_fill(tmp_path):
     assert memory.measure(tmp_path, 1, schedules=2, patience=0) == [
         "not full after 0 s: the histories",
