@@ -70,7 +70,7 @@ class Process:
                     start_new_session=True,
                 )
         self.pid = self._popen.pid
-        self._seen = set()
+        self._seen = {}  # as a set that keeps its order
 
     @property
     def output(self):
@@ -112,23 +112,27 @@ class Process:
         table, family = _process_table(), [self.pid]
         for parent in family:
             family.extend(pid for pid, (its_parent, _) in table.items() if its_parent == parent)
-        self._seen.update((pid, table[pid][1]) for pid in family[1:])
+        self._seen |= {(pid, table[pid][1]): None for pid in family[1:]}
         return family[1:]
 
     def kill(self):
         """End it and every descendant that it is known to have had."""
+        # All are stopped first, so that none can fork between being listed and being killed.
+        stopped = []
+        while found := [pid for pid in self._family() if pid not in stopped]:
+            _signal_each(found, signal.SIGSTOP)
+            stopped += found
+        # Children go first: the system wakes a stopped group whose parent dies.
+        _signal_each(reversed(stopped), signal.SIGKILL)
+        self.wait()
+
+    def _family(self):
+        """What `kill` signals, parents first: its group, as a negative pid, and each known descendant."""
         self.descendants()
         table = _process_table([pid for pid, _ in self._seen])
         # The start time tells a descendant from a stranger that has since been given its pid.
         known = [pid for pid, started in self._seen if pid in table and table[pid][1] == started]
-        for number in (signal.SIGCONT, signal.SIGKILL):
-            if self.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(self.pid, number)
-            for pid in known:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, number)
-        self.wait()
+        return known if self.returncode is not None else [-self.pid, *known]
 
 
 class Processes:
@@ -176,6 +180,12 @@ class Processes:
     def close(self):
         for process in reversed(self.started):
             process.kill()
+
+
+def _signal_each(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _can_fork(argv, env, forks):
