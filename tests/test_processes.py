@@ -1,10 +1,9 @@
 """A test leaves no process behind."""
 
-import os
 import signal
 import sys
 
-from support.processes import alive
+from support.processes import alive, signal_all
 from support.waiting import wait_for
 
 # Each child prints its pid, then leaves its parent's group, as RQ's work horse does.
@@ -30,5 +29,4 @@ def test_a_program_that_is_killed_while_it_forks_leaves_no_child(processes):
     try:
         wait_for(lambda: not survivors(), "the end of every child", 10)
     finally:
-        for pid in survivors():
-            os.kill(pid, signal.SIGKILL)
+        signal_all(survivors(), signal.SIGKILL)

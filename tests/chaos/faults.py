@@ -8,10 +8,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from chaos.checker import Loss, Spell
-from chaos.fleet import signal_all
 from chaos.service import until
 from chaos.tasks import now
 from chaos.workload import FENCE, LEASE
+from support.processes import signal_all
 
 EVERYONE = ("ticker", "ticker", "worker", "worker", "host")
 # Each fault's weight, and whom it can strike.

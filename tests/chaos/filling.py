@@ -4,8 +4,8 @@ import signal
 import time
 from collections import Counter
 
-from chaos.fleet import signal_all
 from jobtick.model import planner
+from support.processes import signal_all
 
 # The kinds of entry that the memory run makes, and how many of each docs/reference/runs.md says are kept.
 KEPT = Counter(succeeded=10, skipped=20, missed=20)

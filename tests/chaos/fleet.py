@@ -1,12 +1,12 @@
 """The soak's tickers, workers and hosts, each with a network of its own, and started again when they die."""
 
-import os
 import re
 import signal
 from contextlib import suppress
 
 from chaos import launcher
 from chaos.workload import LEASE
+from support.processes import signal_all
 
 WORKER = ["--import", "chaos.declared", "--lease", f"{LEASE}s", "--grace", "1s"]
 ARGUMENTS = {"ticker": [], "worker": [*WORKER, "--concurrency", 4]}
@@ -84,12 +84,6 @@ def crashes(processes):
             r"^Traceback|^Exception in thread| child-failed | crashed ", process.output, re.MULTILINE
         )
     ]
-
-
-def signal_all(pids, number):
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
 
 
 def _command_line(pid):

@@ -9,10 +9,9 @@ from contextlib import suppress
 
 from redis import Redis, RedisError
 
-from chaos.fleet import signal_all
 from chaos.tasks import now
 from jobtick.runtime.embedded import EmbeddedServer, server_program
-from support.processes import free_port
+from support.processes import free_port, signal_all
 from support.proxy import Proxy
 from support.reused_server import kill
 

@@ -42,6 +42,12 @@ def alive(pid):
     return _read_stat(pid) is not None
 
 
+def signal_all(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
 def environment(changes=None):
     """This process's environment, with the venv's programs first on PATH. A value of None unsets a name."""
     path = f"{BIN}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
@@ -120,10 +126,10 @@ class Process:
         # All are stopped first, so that none can fork between being listed and being killed.
         stopped = []
         while found := [pid for pid in self._family() if pid not in stopped]:
-            _signal_each(found, signal.SIGSTOP)
+            signal_all(found, signal.SIGSTOP)
             stopped += found
         # Children go first: the system wakes a stopped group whose parent dies.
-        _signal_each(reversed(stopped), signal.SIGKILL)
+        signal_all(reversed(stopped), signal.SIGKILL)
         self.wait()
 
     def _family(self):
@@ -180,12 +186,6 @@ class Processes:
     def close(self):
         for process in reversed(self.started):
             process.kill()
-
-
-def _signal_each(pids, number):
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
 
 
 def _can_fork(argv, env, forks):

@@ -1,13 +1,12 @@
 """The fork, the event loop and the exit of a worker's processes."""
 
-import os
 import signal
 import socket
-from contextlib import suppress
 
 import psutil
 import pytest
 
+from support.processes import signal_all
 from support.waiting import attempts_spent, wait_for, wait_for_state
 from upsets.observing import CLEAN, command, ended, lines_of, record
 
@@ -189,9 +188,7 @@ def test_sigterm_to_every_process_at_once_costs_a_command_no_attempt(jobs, redis
     process = start()
     run = command(jobs, "a", "test -e begun || { : > begun; exec sleep 600; }", attempts=2)
     wait_for((tmp_path / "begun").exists)
-    for pid in [process.pid, *process.descendants()][::order]:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGTERM)
+    signal_all([process.pid, *process.descendants()][::order], signal.SIGTERM)
     assert process.wait() == 0
     assert jobs.get_run(run.id).state.active
     assert attempts_spent(redis, run) == 0
